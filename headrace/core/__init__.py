@@ -1,0 +1,1 @@
+"""Internal: settings, specs, protocols and errors that every layer shares."""

@@ -1,0 +1,31 @@
+"""What an algorithm offers. It knows nothing of processes."""
+
+from typing import Any, Literal, Protocol
+
+from headrace.core.policy import Policy
+from headrace.core.specs import Field, Obs
+
+
+class Agent(Protocol):
+    reads: Literal["transitions", "trajectories"]
+    extras: tuple[Field, ...]  # what `explore` adds to each row
+
+    def init(self, key: Any) -> Any:
+        """The state: every array that learning changes."""
+
+    def update(
+        self, state: Any, batch: dict[str, Any], key: Any, progress: Any
+    ) -> tuple[Any, Any, dict[str, Any]]:
+        """One gradient step: the new state, a priority for each row, and metrics.
+
+        `progress` runs from 0 to 1 over the run.
+        """
+
+    def params(self, state: Any) -> Any:
+        """What actors need. The normaliser travels with the weights."""
+
+    def explore(self, params: Any, obs: Obs, key: Any) -> tuple[Any, dict[str, Any]]:
+        """Actions in [-1, 1] for a batch of envs, and their extras."""
+
+    def policy(self, params: Any) -> Policy:
+        """The deterministic policy, from `params` on the host."""

@@ -1,0 +1,22 @@
+"""The errors that users see."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class BadInput(ValueError):
+    """A setting, env or folder that cannot be used. The command line exits with 2."""
+
+
+class RunFailed(RuntimeError):
+    """A run that started and could not finish. The command line exits with 1."""
+
+
+class UnsupportedOperation(NotImplementedError):
+    """Something that the lane compiler cannot compile."""
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known word, or nothing."""
+    close = get_close_matches(word.lower(), list(known), n=1)
+    return f" Did you mean {close[0]!r}?" if close else ""

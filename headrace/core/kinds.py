@@ -1,0 +1,129 @@
+"""The kinds of value that a setting takes. Each reads a flag's text, a TOML value or a keyword."""
+
+import math
+import numbers
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal, InvalidOperation
+from typing import Any, ClassVar, Protocol
+
+from headrace.core.errors import suggestion
+
+
+class Kind(Protocol):
+    @property
+    def placeholder(self) -> str: ...
+
+    def parse(self, value: Any) -> Any:
+        """The clean value. Raises ValueError with a sentence that says what is expected."""
+
+
+_SUFFIXES = {"k": 10**3, "m": 10**6, "g": 10**9, "b": 10**9}
+
+
+def short(count: float) -> str:
+    """A count to three digits, in a form that `Count` reads back: 950, 12.3k, 5M."""
+    for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if count >= size * 0.9995:
+            return f"{count / size:,.0f}G" if count >= 999e9 else f"{count / size:.3g}{suffix}"
+    return f"{count:.0f}"
+
+
+def _number(value: Any) -> Decimal | None:
+    if isinstance(value, bool) or not isinstance(value, str | numbers.Real):
+        return None
+    text = str(value).strip().lower()
+    scale = _SUFFIXES.get(text[-1:], 1)
+    try:
+        number = Decimal(text[:-1] if scale > 1 else text)
+    except InvalidOperation:
+        return None
+    return number * scale if number.is_finite() and abs(number.adjusted()) < 100 else None
+
+
+@dataclass(frozen=True)
+class Count:
+    low: int
+    high: int
+    word: str | None = None  # taken in place of a number
+    placeholder: ClassVar[str] = "N"
+
+    def parse(self, value: Any) -> int | str:
+        if isinstance(value, str) and value.strip().lower() == self.word:
+            return self.word
+        number = _number(value)
+        if number is None or not self.low <= number <= self.high or number != int(number):
+            word = f", or {self.word!r}" if self.word else ""
+            raise ValueError(f"Give a whole number from {self.low:,} to {self.high:,}{word}.")
+        return int(number)
+
+
+@dataclass(frozen=True)
+class Real:
+    low: float = -math.inf
+    high: float = math.inf
+    above_low: bool = False
+    word: str | None = None
+    placeholder: ClassVar[str] = "X"
+
+    def parse(self, value: Any) -> float | str:
+        if isinstance(value, str) and value.strip().lower() == self.word:
+            return self.word
+        exact = _number(value)
+        number = math.nan if exact is None else float(exact)
+        if not self.low <= number <= self.high or (self.above_low and number == self.low):
+            low = f" {'above' if self.above_low else 'from'} {self.low:g}" * math.isfinite(self.low)
+            high = f" up to {self.high:g}" * math.isfinite(self.high)
+            raise ValueError(f"Give a number{low}{high}{f', or {self.word!r}' * bool(self.word)}.")
+        return number
+
+
+@dataclass(frozen=True)
+class Choice:
+    options: tuple[str, ...]
+
+    @property
+    def placeholder(self) -> str:
+        return "|".join(self.options)
+
+    def parse(self, value: Any) -> str:
+        word = str(value).strip().lower()
+        if word not in self.options:
+            hint = suggestion(word, self.options)
+            raise ValueError(f"Choose from {', '.join(self.options)}.{hint}")
+        return word
+
+
+@dataclass(frozen=True)
+class Text:
+    placeholder: str
+
+    def parse(self, value: Any) -> str:
+        text = os.fspath(value) if isinstance(value, os.PathLike) else value
+        if not isinstance(text, str) or not text.strip() or "\0" in text:
+            raise ValueError("Give some text.")
+        return text
+
+
+class Widths:
+    placeholder = "N,N"
+
+    def parse(self, value: Any) -> tuple[int | str, ...]:
+        parts = re.split(r"[,\s]+", value.strip("[]() ,")) if isinstance(value, str) else value
+        try:
+            if isinstance(parts, Sequence) and 1 <= len(parts) <= 16:
+                return tuple(map(Count(1, 8192).parse, parts))
+        except ValueError:
+            pass
+        raise ValueError("Give a list of 1 to 16 layer widths from 1 to 8,192, such as 256,256.")
+
+
+class Switch:
+    placeholder = ""
+
+    def parse(self, value: Any) -> bool:
+        if not isinstance(value, bool):
+            raise ValueError("Give true or false.")
+        return value

@@ -1,0 +1,61 @@
+"""What roles send one another. Those that outlive a call carry the epoch of their learner."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from headrace.core.policy import Policy
+
+
+class Weights(NamedTuple):
+    epoch: int
+    version: int  # gradient steps behind them
+    env_steps: int
+    params: Any
+
+
+class Lease(NamedTuple):
+    """Leave to collect one chunk."""
+
+    epoch: int
+    number: int
+
+
+class Receipt(NamedTuple):
+    """What became of a lease."""
+
+    lease: Lease
+    actor: str
+    weights_version: int
+    steps: int
+    episodes: int
+    return_sum: float
+    bad_steps: int  # that ended in a non-finite state
+    # The writer fills in the rest.
+    shard: str = ""
+    rows: int = 0  # stored
+    lost_rows: int = 0
+    shard_rows: int = 0  # that the shard now holds
+
+
+class Block(NamedTuple):
+    """Sampled rows, with what is needed to weigh them and to find them again."""
+
+    rows: NDArray[np.float32]  # [..., width]
+    ids: NDArray[np.int64]  # shard << 40 | slot
+    generations: NDArray[np.int64]  # how often the slot had been overwritten
+    probabilities: NDArray[np.float32]
+
+
+class Evaluation(NamedTuple):
+    returns: NDArray[np.float64]
+    lengths: NDArray[np.int64]  # in policy decisions
+
+
+class Candidate(NamedTuple):
+    """A policy, and the point in the run that it comes from."""
+
+    policy: Policy
+    env_steps: int
+    gradient_steps: int

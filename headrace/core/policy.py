@@ -1,0 +1,68 @@
+"""A trained policy as plain arrays and a description. It needs NumPy alone."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from headrace.core.specs import Obs
+
+Arrays = dict[str, Any]  # obs_mean, obs_std, and kernel_N and bias_N for each layer
+
+
+@dataclass(frozen=True)
+class Design:
+    """Everything about a policy but its numbers. It is saved as JSON."""
+
+    obs_key: str
+    obs_shape: tuple[int, ...]
+    obs_clip: float  # in standard deviations
+    hidden_layers: tuple[int, ...]
+    activation: str
+    squash: str
+    action_low: tuple[float, ...]
+    action_high: tuple[float, ...]
+    control_period: float | None
+
+    def act(self, arrays: Arrays, obs: Obs) -> Any:
+        """Deterministic actions in [-1, 1] for a batch, in NumPy or JAX as the observation is."""
+        x = obs[self.obs_key]
+        xp = x.__array_namespace__()
+        x = (x.reshape(len(x), arrays["obs_mean"].size) - arrays["obs_mean"]) / arrays["obs_std"]
+        x = xp.clip(x, -self.obs_clip, self.obs_clip)
+        for n in range(len(self.hidden_layers) + 1):
+            x = (xp.maximum(x, 0) if n else x) @ arrays[f"kernel_{n}"] + arrays[f"bias_{n}"]
+        return xp.tanh(x)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Policy:
+    """Maps raw observations, single or batched, to the actions that the env's `step` takes.
+
+    It takes the env's own dict of observations, or just the array that it reads. Given JAX values
+    inside `jit`, `vmap` or `scan`, it computes in JAX.
+    """
+
+    design: Design
+    arrays: Arrays
+
+    def __call__(self, obs: Any) -> NDArray[np.float32]:
+        key, shape = self.design.obs_key, self.design.obs_shape
+        if isinstance(obs, Mapping):
+            if key not in obs:
+                raise ValueError(f"the policy reads obs[{key!r}], and was given {list(obs)}")
+            obs = obs[key]
+        is_traced = any(kind.__name__ == "Tracer" for kind in type(obs).__mro__)
+        x = obs if is_traced else np.asarray(obs, np.float32)
+        batch = x.shape[: x.ndim - len(shape)]
+        if x.shape[len(batch) :] != shape:
+            raise ValueError(f"the policy takes observations of shape {shape}, not {x.shape}")
+        actions = self.design.act(self.arrays, {key: x.reshape(-1, *shape)})
+        low, high = np.float32(self.design.action_low), np.float32(self.design.action_high)
+        actions = actions * ((high - low) / 2) + (high + low) / 2
+        return actions.reshape(*batch, len(self.design.action_low))
+
+    def __repr__(self) -> str:
+        return f"Policy({self.design.obs_shape} -> {len(self.design.action_low)} actions)"

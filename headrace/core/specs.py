@@ -1,0 +1,78 @@
+"""The shapes of what flows between the parts."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Obs = dict[str, Any]  # always a dict inside; an env's plain array goes under STATE
+STATE = "state"
+
+
+@dataclass(frozen=True)
+class EnvSpec:
+    obs: dict[str, tuple[int, ...]]
+    plain_obs: bool  # the env gives an array, not a dict
+    action_size: int
+    backend: str | None
+    control_period: float | None  # seconds between policy decisions
+
+
+class Field(NamedTuple):
+    name: str
+    shape: tuple[int, ...] = ()
+    dtype: str = "float32"  # any 32-bit type
+
+
+@dataclass(frozen=True)
+class RowLayout:
+    """Named fields packed side by side, so that a row is one run of 32-bit words."""
+
+    fields: tuple[Field, ...]
+
+    @property
+    def width(self) -> int:
+        return sum(math.prod(field.shape) for field in self.fields)
+
+    @property
+    def row_bytes(self) -> int:
+        return 4 * self.width
+
+    def unpack(self, rows: Any) -> dict[str, Any]:
+        """The fields of [..., width] rows, in NumPy (as views) or JAX."""
+        columns, start = {}, 0
+        for name, shape, dtype in self.fields:
+            end = start + math.prod(shape)
+            columns[name] = rows[..., start:end].view(dtype).reshape(rows.shape[:-1] + shape)
+            start = end
+        return columns
+
+    def pack(self, columns: Mapping[str, Any], leading: tuple[int, ...]) -> NDArray[np.float32]:
+        rows = np.empty((*leading, self.width), np.float32)
+        for name, view in self.unpack(rows).items():
+            view[...] = columns[name]
+        return rows
+
+
+def transition_layout(spec: EnvSpec, extras: tuple[Field, ...] = ()) -> RowLayout:
+    """`reward + discount * value(next_obs)` is a row's target. `discount` is 0 on termination."""
+    return RowLayout(
+        (
+            *(Field(f"obs/{key}", shape) for key, shape in spec.obs.items()),
+            *(Field(f"next_obs/{key}", shape) for key, shape in spec.obs.items()),
+            Field("action", (spec.action_size,)),
+            Field("reward"),
+            Field("discount"),
+            Field("truncated", dtype="int32"),
+            *extras,
+        )
+    )
+
+
+def observation(columns: Mapping[str, Any], side: str = "obs") -> Obs:
+    """The `obs` or `next_obs` dict of unpacked rows."""
+    start = f"{side}/"
+    return {name.removeprefix(start): x for name, x in columns.items() if name.startswith(start)}

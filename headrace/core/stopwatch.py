@@ -1,0 +1,36 @@
+"""Where a role's time goes."""
+
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class Stopwatch:
+    """Every moment is booked to one activity."""
+
+    def __init__(self, activity: str) -> None:
+        self._totals: dict[str, float] = defaultdict(float)
+        self._activity, self._since = activity, time.monotonic()
+        self._lock = threading.Lock()
+
+    def switch(self, activity: str) -> None:
+        with self._lock:
+            now = time.monotonic()
+            self._totals[self._activity] += now - self._since
+            self._activity, self._since = activity, now
+
+    @contextmanager
+    def during(self, activity: str) -> Iterator[None]:
+        before = self._activity
+        self.switch(activity)
+        try:
+            yield
+        finally:
+            self.switch(before)
+
+    def totals(self) -> dict[str, float]:
+        with self._lock:
+            running = self._totals[self._activity] + time.monotonic() - self._since
+            return self._totals | {self._activity: running}

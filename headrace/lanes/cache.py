@@ -1,0 +1,118 @@
+"""Kernels and their verdict on disk. A cache that is damaged or out of reach only costs time."""
+
+import base64
+import hashlib
+import json
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict, dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import filelock
+import llvmlite
+import platformdirs
+
+from headrace.core.files import write_atomically
+from headrace.lanes import machine
+from headrace.lanes.frames import Leaf
+from headrace.lanes.kernel import Kernel
+
+if TYPE_CHECKING:
+    from headrace.lanes.program import Program
+
+LOCK_SECONDS = 180.0  # after this long, a process stops waiting and does the work itself
+
+
+@dataclass(frozen=True)
+class Build:
+    """Kernels that were compiled together and are checked together."""
+
+    key: str
+    target: machine.Target
+    kernels: dict[str, Kernel]
+    checked: bool = False
+    mismatch: str | None = None
+
+
+def build(
+    programs: Mapping[str, "Program"], report: Callable[[str], None] = lambda phase: None
+) -> Build:
+    """The programs' kernels for this CPU, from the cache or newly compiled."""
+    target = machine.host()
+    digests = {name: program.digest for name, program in programs.items()}
+    identity = (digests, target, llvmlite.__version__, _compiler_digest())
+    key = hashlib.sha256(repr(identity).encode()).hexdigest()
+    # Looking before locking lets a run start while another process holds the lock for the check.
+    if found := _read(key):
+        return found
+    with _lock(key):
+        if found := _read(key):
+            return found
+        kernels = {
+            name: program.compile(target, lambda phase: report(f"{phase} for {name}"))  # noqa: B023
+            for name, program in programs.items()
+        }
+        return _write(Build(key, target, kernels))
+
+
+def verify(unchecked: Build, check: Callable[[], str | None]) -> Build:
+    """The build with its verdict. `check` returns what is wrong, and runs once for each key."""
+    if unchecked.checked:
+        return unchecked
+    with _lock(unchecked.key):
+        found = _read(unchecked.key)
+        if found and found.checked:
+            return found
+        return _write(replace(unchecked, checked=True, mismatch=check()))
+
+
+@cache
+def _compiler_digest() -> str:
+    sources = sorted(Path(__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+
+
+def _path(key: str) -> Path:
+    """Raises OSError unless the folder is this user's alone: what it holds is run as code."""
+    root = os.environ.get("HEADRACE_CACHE_DIR") or platformdirs.user_cache_dir("headrace")
+    folder = Path(root).expanduser() / "kernels"
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    status = folder.stat()
+    if sys.platform != "win32" and (status.st_uid != os.getuid() or status.st_mode & 0o022):
+        raise PermissionError(f"others can write to {folder}")
+    return folder / key
+
+
+@contextmanager
+def _lock(key: str) -> Iterator[None]:
+    with ExitStack() as stack:
+        with suppress(OSError):  # a timeout is one
+            path = _path(key).with_suffix(".lock")
+            stack.enter_context(filelock.FileLock(path, timeout=LOCK_SECONDS))
+        yield
+
+
+def _write(entry: Build) -> Build:
+    body = json.dumps(asdict(entry), default=lambda code: base64.b64encode(code).decode()).encode()
+    with suppress(OSError):
+        write_atomically(_path(entry.key), hashlib.sha256(body).digest() + body)
+    return entry
+
+
+def _read(key: str) -> Build | None:
+    try:
+        data = _path(key).read_bytes()
+    except OSError:
+        return None
+    checksum, body = data[:32], data[32:]
+    if hashlib.sha256(body).digest() != checksum or (entry := json.loads(body))["key"] != key:
+        return None
+    for name, kernel in entry["kernels"].items():
+        for side in ("inputs", "outputs"):
+            kernel[side] = tuple(Leaf(tuple(shape), dtype) for shape, dtype in kernel[side])
+        entry["kernels"][name] = Kernel(**kernel | {"code": base64.b64decode(kernel["code"])})
+    return Build(**entry | {"target": machine.Target(**entry["target"])})

@@ -1,0 +1,112 @@
+"""The scalar operations: what each yields, how it folds, and its LLVM IR.
+
+Values are float32 ("f"), 32-bit integers held as signed ("i"), or booleans ("b").
+In the IR, `{0}` is an operand, `{r}` the result, `{F}`, `{I}` and `{B}` the vector types, `{T}` the
+result's type and `{f}`, `{i}` the suffixes of intrinsics.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Op(NamedTuple):
+    kind: str | None  # None: that of the last operand
+    fold: Callable[..., Any]
+    ir: str
+    commutes: bool = False
+
+
+def signed(value: int) -> int:
+    return (int(value) + 2**31) % 2**32 - 2**31
+
+
+def unsigned(value: int) -> int:
+    return int(value) % 2**32
+
+
+def _saturate(low: int, high: int) -> Callable[[float], int]:
+    return lambda x: 0 if math.isnan(x) else int(min(max(float(x), low), high))
+
+
+def _float(name: str, fold: Callable[..., Any], commutes: bool = False) -> Op:
+    return Op("f", fold, f"{{r}} = {name} contract {{F}} {{0}}, {{1}}", commutes)
+
+
+def _intrinsic(name: str, fold: Callable[..., Any], arity: int = 1) -> Op:
+    operands = ", ".join(f"{{F}} {{{n}}}" for n in range(arity))
+    return Op("f", fold, f"{{r}} = call {{F}} @llvm.{name}.{{f}}({operands})")
+
+
+def _bitwise(name: str, fold: Callable[..., Any], commutes: bool = False) -> Op:
+    return Op(None, fold, f"{{r}} = {name} {{T}} {{0}}, {{1}}", commutes)
+
+
+def _compare(test: str, fold: Callable[..., Any], commutes: bool = False) -> Op:
+    operand = "{F}" if test.startswith("f") else "{I}"
+    return Op("b", fold, f"{{r}} = {test} {operand} {{0}}, {{1}}", commutes)
+
+
+def _as_unsigned(fold: Callable[[int, int], Any]) -> Callable[[int, int], Any]:
+    return lambda a, b: fold(unsigned(a), unsigned(b))
+
+
+OPS: dict[str, Op] = {
+    "add": _float("fadd", operator.add, commutes=True),
+    "sub": _float("fsub", operator.sub),
+    "mul": _float("fmul", operator.mul, commutes=True),
+    "div": _float("fdiv", operator.truediv),
+    "rem": _float("frem", np.fmod),
+    "neg": Op("f", operator.neg, "{r} = fneg {F} {0}"),
+    "abs": _intrinsic("fabs", abs),
+    "sqrt": _intrinsic("sqrt", np.sqrt),
+    "floor": _intrinsic("floor", np.floor),
+    "ceil": _intrinsic("ceil", np.ceil),
+    "trunc": _intrinsic("trunc", np.trunc),
+    "rint": _intrinsic("roundeven", np.rint),
+    "copysign": _intrinsic("copysign", np.copysign, 2),
+    "fma": _intrinsic("fma", lambda a, b, c: float(a) * float(b) + float(c), 3),
+    # LLVM turns these three into a call of the C library for each lane.
+    "pow": _intrinsic("pow", np.power, 2),
+    "sinh": _intrinsic("sinh", np.sinh),
+    "cosh": _intrinsic("cosh", np.cosh),
+    "small_angle": Op(
+        "f",
+        lambda x: x if abs(x) < 8192 else np.arctan2(np.sin(float(x)), np.cos(float(x))),
+        "{r} = call {F} @small_angle({F} {0})",
+    ),
+    "lt": _compare("fcmp olt", operator.lt),
+    "le": _compare("fcmp ole", operator.le),
+    "eq": _compare("fcmp oeq", operator.eq, commutes=True),
+    "ne": _compare("fcmp une", operator.ne, commutes=True),
+    "iadd": _bitwise("add", operator.add, commutes=True),
+    "isub": _bitwise("sub", operator.sub),
+    "imul": _bitwise("mul", operator.mul, commutes=True),
+    # The rules keep divisors off 0 and shifts under 32, where LLVM's are undefined.
+    "sdiv": _bitwise("sdiv", lambda a, b: int(a / b)),
+    "udiv": _bitwise("udiv", _as_unsigned(operator.floordiv)),
+    "shl": _bitwise("shl", operator.lshift),
+    "lshr": _bitwise("lshr", _as_unsigned(operator.rshift)),
+    "ashr": _bitwise("ashr", operator.rshift),
+    "and": _bitwise("and", operator.and_, commutes=True),
+    "or": _bitwise("or", operator.or_, commutes=True),
+    "xor": _bitwise("xor", operator.xor, commutes=True),
+    "not": Op("b", operator.not_, "{r} = xor {B} {0}, splat (i1 true)"),
+    "ilt": _compare("icmp slt", operator.lt),
+    "ult": _compare("icmp ult", _as_unsigned(operator.lt)),
+    "ieq": _compare("icmp eq", operator.eq, commutes=True),
+    "from_signed": Op("f", float, "{r} = sitofp {I} {0} to {F}"),
+    "from_unsigned": Op("f", unsigned, "{r} = uitofp {I} {0} to {F}"),
+    "to_signed": Op(
+        "i", _saturate(-(2**31), 2**31 - 1), "{r} = call {I} @llvm.fptosi.sat.{i}.{f}({F} {0})"
+    ),
+    "to_unsigned": Op(
+        "i", _saturate(0, 2**32 - 1), "{r} = call {I} @llvm.fptoui.sat.{i}.{f}({F} {0})"
+    ),
+    "to_bits": Op("i", lambda x: x.view(np.int32), "{r} = bitcast {F} {0} to {I}"),
+    "from_bits": Op("f", lambda x: np.int32(x).view(np.float32), "{r} = bitcast {I} {0} to {F}"),
+    "select": Op(None, lambda p, a, b: a if p else b, "{r} = select {B} {0}, {T} {1}, {T} {2}"),
+}

@@ -1,0 +1,124 @@
+"""A traced function: what identifies it, its reference on XLA, and its kernel."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend.core import Literal, jaxpr_as_fun
+
+from headrace.lanes import machine
+from headrace.lanes.emit import emit
+from headrace.lanes.frames import Leaf
+from headrace.lanes.kernel import Kernel
+from headrace.lanes.lower import lower
+from headrace.lanes.rules.site import is_key, stored_shape
+from headrace.lanes.schedule import schedule
+
+# The flags that act after tracing; the others have already shaped the jaxpr.
+_FLAGS = ("jax_enable_x64", "jax_threefry_partitionable", "jax_random_seed_offset")
+
+
+def raw(array: Any) -> Any:
+    """An array as it is stored: a typed PRNG key becomes its two words."""
+    return jax.random.key_data(array) if is_key(array.dtype) else array
+
+
+def typed(aval: Any, array: Any) -> Any:
+    """The inverse of `raw`."""
+    return jax.random.wrap_key_data(array, impl="threefry2x32") if is_key(aval.dtype) else array
+
+
+def _leaves(avals: Sequence[Any]) -> tuple[Leaf, ...]:
+    return tuple(
+        Leaf(stored_shape(aval), "uint32" if is_key(aval.dtype) else aval.dtype.name)
+        for aval in avals
+    )
+
+
+class Program:
+    """`function` traced for one row. `examples` are pytrees of anything with a shape and a dtype."""
+
+    def __init__(self, function: Callable[..., Any], *examples: Any) -> None:
+        # A new lambda gets past JAX's trace cache, which would not see changed globals.
+        trace = jax.make_jaxpr(lambda *args: function(*args), return_shape=True)
+        self.jaxpr, self.result = trace(*examples)
+        self.inputs = _leaves(self.jaxpr.in_avals)
+        self.outputs = _leaves(self.jaxpr.out_avals)
+
+    @cached_property
+    def output_names(self) -> list[str]:
+        paths = jax.tree.leaves_with_path(self.result)
+        return [jax.tree_util.keystr(path).lstrip(".") or "the result" for path, _ in paths]
+
+    @cached_property
+    def digest(self) -> str:
+        flags = [jax.__version__, *(getattr(jax.config, name, None) for name in _FLAGS)]
+        return _hash(flags, _describe(self.jaxpr, {}))
+
+    def compile(self, target: machine.Target, report: Callable[[str], None]) -> Kernel:
+        report("lowering")
+        graph, outputs = lower(self.jaxpr)
+        plan = schedule(graph, outputs)
+        report("generating machine code")
+        code = machine.assemble(emit(graph, plan, target), target)
+        scratch_slots = 1 + max(plan.slots.values(), default=0)
+        return Kernel(code, target.width, scratch_slots, plan.operations, self.inputs, self.outputs)
+
+    def reference(self, rows: int) -> Callable[[Sequence[Any]], list[Any]]:
+        """`jit(vmap(function))` on the CPU for batches of `rows`, from raw arrays to raw arrays."""
+
+        def flat(*arrays: Any) -> list[Any]:
+            results = jaxpr_as_fun(self.jaxpr)(*map(typed, self.jaxpr.in_avals, arrays))
+            return list(map(raw, results))
+
+        cpu = jax.sharding.SingleDeviceSharding(jax.devices("cpu")[0])
+        shapes = [jax.ShapeDtypeStruct((rows, *s), dtype, sharding=cpu) for s, dtype in self.inputs]
+        # It runs a few times only, so the time to compile matters more than the code.
+        options = {"xla_backend_optimization_level": 0}
+        compiled = jax.jit(jax.vmap(flat)).lower(*shapes).compile(options)
+        return lambda arrays: [np.asarray(x) for x in compiled(*jax.device_put(arrays, cpu))]
+
+
+def _hash(*parts: Any) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+def _describe(thing: Any, seen: dict[int, str]) -> Any:
+    """All that decides what a jaxpr, or a parameter of one of its equations, computes."""
+    if hasattr(thing, "eqns"):
+        if id(thing) not in seen:
+            seen[id(thing)] = _describe_jaxpr(thing, seen)
+        return seen[id(thing)]
+    if isinstance(thing, tuple | list):
+        return [_describe(item, seen) for item in thing]
+    if hasattr(thing, "__array__") and not isinstance(thing, type):
+        array = np.asarray(raw(thing))
+        return array.dtype.name, array.shape, hashlib.sha256(array.tobytes()).hexdigest()
+    # Functions are derivative rules, which a kernel never runs, and their text holds an address.
+    is_function = hasattr(thing, "call_wrapped") or (
+        callable(thing) and not isinstance(thing, type)
+    )
+    return None if is_function else repr(thing)
+
+
+def _describe_jaxpr(closed: Any, seen: dict[int, str]) -> str:
+    jaxpr = getattr(closed, "jaxpr", closed)
+    numbers: dict[Any, int] = {}
+
+    def name(var: Any) -> Any:
+        if isinstance(var, Literal):
+            return _describe(var.val, seen), var.aval.dtype.name
+        if var in numbers:
+            return numbers[var]
+        numbers[var] = len(numbers)
+        return var.aval.shape, var.aval.dtype.name
+
+    parts = [_describe(getattr(closed, "consts", ()), seen)]
+    parts += [list(map(name, variables)) for variables in (jaxpr.constvars, jaxpr.invars)]
+    for eqn in jaxpr.eqns:
+        params = [(key, _describe(value, seen)) for key, value in sorted(eqn.params.items())]
+        parts.append((eqn.primitive.name, params, list(map(name, [*eqn.invars, *eqn.outvars]))))
+    return _hash(parts, list(map(name, jaxpr.outvars)))

@@ -1,0 +1,188 @@
+"""Primitives that work element by element, with XLA's results in the corner cases."""
+
+import math
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from headrace.core.errors import UnsupportedOperation
+from headrace.lanes import elementary
+from headrace.lanes.rules.site import Nodes, Rule, Site, is_key, kind_of
+from headrace.lanes.scalar import Scalar
+
+
+def less(dtype: Any, a: Scalar, b: Scalar) -> Scalar:
+    if a.kind == "b":
+        return ~a & b
+    return a.op("ult", b) if dtype == np.uint32 else a < b
+
+
+def _at_most(dtype: Any, a: Scalar, b: Scalar) -> Scalar:
+    return a.op("le", b) if a.kind == "f" else ~less(dtype, b, a)
+
+
+def _extreme(largest: bool, dtype: Any, a: Scalar, b: Scalar) -> Scalar:
+    if a.known is not None:
+        a, b = b, a
+    best = (less(dtype, a, b) if largest else less(dtype, b, a)).pick(b, a)  # keeps a NaN in `a`
+    return b.is_nan().pick(b, best) if a.kind == "f" else best
+
+
+maximum = partial(_extreme, True)
+minimum = partial(_extreme, False)
+
+
+def add(dtype: Any, a: Scalar, b: Scalar) -> Scalar:
+    return a | b if a.kind == "b" else a + b
+
+
+def multiply(dtype: Any, a: Scalar, b: Scalar) -> Scalar:
+    return a & b if a.kind == "b" else a * b
+
+
+def _divide(dtype: Any, a: Scalar, b: Scalar) -> Scalar:
+    if a.kind == "f":
+        return a / b
+    if dtype == np.uint32:
+        return b.equals(0).pick(-1, a.op("udiv", b.equals(0).pick(1, b)))
+    traps = b.equals(0) | (a.equals(-(2**31)) & b.equals(-1))
+    return b.equals(0).pick(-1, a.op("sdiv", traps.pick(1, b)))
+
+
+def _remainder(dtype: Any, a: Scalar, b: Scalar) -> Scalar:
+    return a.op("rem", b) if a.kind == "f" else a - _divide(dtype, a, b) * b
+
+
+def _sign(dtype: Any, x: Scalar) -> Scalar:
+    zero = x.like(0)
+    return less(dtype, zero, x).pick(1, less(dtype, x, zero).pick(-1, x))
+
+
+def _shift(op: str, x: Scalar, by: Scalar) -> Scalar:
+    fits = by.op("ult", 32)
+    return x.op(op, fits.pick(by, 31)) if op == "ashr" else fits.pick(x.op(op, by & 31), 0)
+
+
+def _whole_power(x: Scalar, exponent: int) -> Scalar:
+    if exponent < 0:
+        return 1 / _whole_power(x, -exponent)
+    if exponent == 0:
+        return x.like(1)
+    half = _whole_power(x, exponent // 2)
+    return half * half * x if exponent % 2 else half * half
+
+
+def _power(x: Scalar, y: Scalar) -> Scalar:
+    y = y if y.kind == "f" else y.op("from_signed")
+    if y.known is not None and y.known in range(-4, 5):
+        return _whole_power(x, int(y.known))
+    return x.op("pow", y)
+
+
+def _round(site: Site, x: Nodes) -> Nodes:
+    def away_from_zero(value: Scalar) -> Scalar:
+        whole = value.op("trunc")
+        return (abs(value - whole) < 0.5).pick(whole, whole + value.like(1).op("copysign", value))
+
+    to_even = site["rounding_method"].name == "TO_NEAREST_EVEN"
+    return site.each((lambda value: value.op("rint")) if to_even else away_from_zero, x)
+
+
+def convert(source: Any, target: Any, x: Scalar) -> Scalar:
+    kind = kind_of(target)
+    if x.kind == kind:
+        return x
+    if kind == "b":
+        return ~x.equals(0)
+    if x.kind == "b":
+        return x.pick(1, 0, kind)
+    if kind == "f":
+        return x.op("from_unsigned" if source == np.uint32 else "from_signed")
+    return x.op("to_unsigned" if target == np.uint32 else "to_signed")
+
+
+def _bitcast(site: Site, x: Nodes) -> Nodes:
+    kind = kind_of(site.out.dtype)
+    if kind == kind_of(site.in_dtype):
+        return x
+    return site.each(lambda value: value.op("from_bits" if kind == "f" else "to_bits"), x)
+
+
+def select_n(site: Site, which: Nodes, *cases: Nodes) -> Nodes:
+    def choose(index: Scalar, *options: Scalar) -> Scalar:
+        if index.kind == "b":
+            return index.pick(options[-1], options[0])
+        chosen = options[0]
+        for number, option in enumerate(options[1:], 1):
+            chosen = (index < number).pick(chosen, option)
+        return chosen
+
+    return site.each(
+        choose, which.reshape(which.shape + (1,) * (cases[0].ndim - which.ndim)), *cases
+    )
+
+
+def _typed(formula: Callable[..., Scalar]) -> Rule:
+    """A rule for a formula that takes the operands' dtype first."""
+
+    def rule(site: Site, *operands: Nodes) -> Nodes:
+        if is_key(site.in_dtype):
+            raise UnsupportedOperation("operands that are PRNG keys")
+        return site.each(partial(formula, site.in_dtype), *operands)
+
+    return rule
+
+
+def _plain(formula: Callable[..., Scalar]) -> Rule:
+    return _typed(lambda dtype, *operands: formula(*operands))
+
+
+_ELEMENTARY = ["sin", "cos", "tan", "asin", "acos", "atan", "atan2", "exp", "expm1", "log", "log1p", "tanh", "logistic", "erf_inv"]
+
+RULES: dict[str, Rule] = {
+    "add": _typed(add),
+    "add_any": _typed(add),
+    "sub": _plain(operator.sub),
+    "mul": _typed(multiply),
+    "div": _typed(_divide),
+    "rem": _typed(_remainder),
+    "neg": _plain(operator.neg),
+    "abs": _plain(abs),
+    "sign": _typed(_sign),
+    "max": _typed(maximum),
+    "min": _typed(minimum),
+    "clamp": _typed(lambda dtype, low, x, high: minimum(dtype, maximum(dtype, x, low), high)),
+    "square": _plain(lambda x: x * x),
+    "rsqrt": _plain(lambda x: 1 / x.op("sqrt")),
+    "exp2": _plain(lambda x: elementary.exp(x * math.log(2))),
+    "pow": _plain(_power),
+    "integer_pow": lambda site, x: site.each(lambda value: _whole_power(value, site["y"]), x),
+    "round": _round,
+    "is_finite": _plain(lambda x: abs(x) < math.inf),
+    "eq": _plain(Scalar.equals),
+    "ne": _plain(lambda a, b: ~a.equals(b)),
+    "lt": _typed(less),
+    "gt": _typed(lambda dtype, a, b: less(dtype, b, a)),
+    "le": _typed(_at_most),
+    "ge": _typed(lambda dtype, a, b: _at_most(dtype, b, a)),
+    "and": _plain(operator.and_),
+    "or": _plain(operator.or_),
+    "xor": _plain(operator.xor),
+    "not": _plain(operator.invert),
+    "shift_left": _plain(partial(_shift, "shl")),
+    "shift_right_logical": _plain(partial(_shift, "lshr")),
+    "shift_right_arithmetic": _plain(partial(_shift, "ashr")),
+    "select_n": select_n,
+    "convert_element_type": lambda site, x: site.each(
+        partial(convert, site.in_dtype, site.out.dtype), x
+    ),
+    "bitcast_convert_type": _bitcast,
+    **{
+        name: _plain(partial(Scalar.op, name=name))
+        for name in ("sqrt", "floor", "ceil", "sinh", "cosh")
+    },
+    **{name: _plain(getattr(elementary, name)) for name in _ELEMENTARY},
+}

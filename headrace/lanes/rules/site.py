@@ -1,0 +1,80 @@
+"""What a rule is given: one equation, and the means to make nodes for it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+
+from headrace.core.errors import UnsupportedOperation
+from headrace.lanes.graph import Graph
+from headrace.lanes.scalar import Scalar
+
+Nodes = NDArray[np.int64]  # an array's elements as node numbers; a PRNG key adds a last axis of 2
+
+_KINDS = {"float32": "f", "int32": "i", "uint32": "i", "bool": "b", "key<fry>": "i"}
+
+
+def is_key(dtype: Any) -> bool:
+    return jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key)
+
+
+def kind_of(dtype: Any) -> str:
+    if dtype.name not in _KINDS:
+        raise UnsupportedOperation(f"values of type {dtype.name}")
+    return _KINDS[dtype.name]
+
+
+def stored_shape(aval: Any) -> tuple[int, ...]:
+    return (*aval.shape, 2) if is_key(aval.dtype) else tuple(aval.shape)
+
+
+def constants(graph: Graph, array: Any, dtype: Any) -> Nodes:
+    kind = kind_of(dtype)
+    values = np.asarray(jax.random.key_data(array)) if is_key(dtype) else np.asarray(array, dtype)
+    graph.spend(values.size)
+    nodes = [graph.const(kind, value) for value in values.ravel().tolist()]
+    return np.array(nodes, np.int64).reshape(values.shape)
+
+
+@dataclass(frozen=True)
+class Site:
+    graph: Graph
+    eqn: Any
+    call: Callable[[Any, Sequence[Nodes]], list[Nodes]]  # lowers a nested jaxpr
+
+    def __getitem__(self, parameter: str) -> Any:
+        return self.eqn.params[parameter]
+
+    @property
+    def in_dtype(self) -> Any:
+        return self.eqn.invars[0].aval.dtype
+
+    @property
+    def out(self) -> Any:
+        """The shape and dtype of the first result."""
+        return self.eqn.outvars[0].aval
+
+    def constant(self, value: Any) -> Nodes:
+        """Constants of the first result's dtype."""
+        return constants(self.graph, value, self.out.dtype)
+
+    def each(self, formula: Callable[..., Scalar], *arrays: Nodes) -> Nodes:
+        """Apply `formula` element by element, with broadcasting."""
+        graph, spread = self.graph, np.broadcast_arrays(*arrays)
+        graph.spend(spread[0].size)
+        rows = zip(*(array.ravel().tolist() for array in spread), strict=True)
+        nodes = [formula(*(Scalar(graph, node) for node in row)).node for row in rows]
+        return np.array(nodes, np.int64).reshape(spread[0].shape)
+
+    def select(self, test: Nodes | Scalar, yes: Nodes, no: Nodes) -> Nodes:
+        if isinstance(test, Scalar):
+            if test.known is not None:
+                return yes if test.known else no
+            test = np.array(test.node)
+        return self.each(Scalar.pick, test, yes, no)
+
+
+Rule = Callable[..., Any]  # (site, *operands) -> Nodes, or a list of them
