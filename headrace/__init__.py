@@ -1,0 +1,72 @@
+"""Fast reinforcement learning on Brax.
+
+The names in `__all__` are the whole public API, and every submodule is internal. Importing this
+package starts neither JAX nor Ray.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from headrace.core.errors import BadInput, RunFailed, UnsupportedOperation
+
+if TYPE_CHECKING:
+    from headrace.core.policy import Policy
+
+__all__ = [
+    "BadInput",
+    "Result",
+    "RunFailed",
+    "UnsupportedOperation",
+    "lane_map",
+    "load_policy",
+    "train",
+]
+
+
+class Result(NamedTuple):
+    summary: dict[str, Any]  # summary.json
+    metrics: list[dict[str, Any]]  # the lines of metrics.jsonl
+    policy: Policy  # the final one, as `load_policy` gives it
+
+
+def train(
+    env: str | None = None, *, config: str | os.PathLike[str] | None = None, **settings: Any
+) -> Result:
+    """Train, as `headrace train` does, with its settings as keywords.
+
+    Raises `BadInput` before anything is written, or `RunFailed`.
+    """
+    started = time.time()
+    from headrace.core.config import resolve
+    from headrace.launch import training
+    from headrace.runs.logs import read_metrics
+
+    path, summary = training.train(resolve({"env": env, **settings}, config), started)
+    return Result(summary, read_metrics(path), load_policy(path))
+
+
+def load_policy(dir: str | os.PathLike[str], checkpoint: str | int = "final") -> Policy:
+    """A callable from raw observations, single or batched, to deterministic actions.
+
+    `checkpoint` is "final", "best" or a saved step. It imports neither JAX nor the env.
+    """
+    from headrace.runs import checkpoints, folder
+
+    return checkpoints.load(folder.open_run(dir), checkpoint).policy
+
+
+def lane_map(fn: Callable[..., Any]) -> Callable[..., Any]:
+    """Stands in for `jax.jit(jax.vmap(fn))` on the CPU, with one row in each SIMD lane.
+
+    Every array of every argument has the same leading axis, of any length. The first call with new
+    shapes compiles, or reads the disk cache, and raises `UnsupportedOperation` for what lanes
+    cannot compile. A new kernel is compared with XLA on that call's rows; if they disagree, it
+    warns and uses XLA.
+    """
+    from headrace.lanes import mapping
+
+    return mapping.lane_map(fn)

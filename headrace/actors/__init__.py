@@ -1,0 +1,1 @@
+"""Internal: the roles that step envs."""

@@ -1,0 +1,111 @@
+"""The actor role: for each lease, collect a chunk, fold it and send it to replay."""
+
+from collections import deque
+from typing import Any
+
+import numpy as np
+
+from headrace.actors.collectors import Chunk, Collector
+from headrace.actors.folding import Folder
+from headrace.core.errors import RunFailed
+from headrace.core.messages import Lease, Receipt, Weights
+from headrace.core.roles import LEARNER, Peers
+from headrace.core.settings import Settings
+from headrace.core.specs import RowLayout
+from headrace.core.stopwatch import Stopwatch
+from headrace.envs.task import SANE, ended
+from headrace.replay_server.writer import Writer
+
+_QUEUED_LEASES = 8  # more than the ledger keeps open, so only lapsed ones are pushed out
+_HOPELESS_STEPS = 1000
+
+
+class Actor:
+    def __init__(
+        self,
+        name: str,
+        settings: Settings,
+        collector: Collector,
+        layout: RowLayout,
+        peers: Peers,
+        rng: np.random.Generator,
+    ) -> None:
+        self._name, self._settings, self._collector = name, settings, collector
+        self._layout, self._peers, self._rng = layout, peers, rng
+        self._writer = Writer(peers)
+        self._leases: deque[Lease] = deque(maxlen=_QUEUED_LEASES)
+        self._weights: Weights | None = None
+        self._bad_in_a_row = 0
+        self._clock = Stopwatch("starting")
+        self._begin_episodes()
+
+    def _begin_episodes(self) -> None:
+        self._collector.restart(self._rng)
+        self._folder = Folder(self._layout, self._settings.n_step, self._settings.discount)
+        self._returns = np.zeros(self._settings.envs_per_actor)
+
+    def set_weights(self, weights: Weights) -> None:
+        held = self._weights
+        if held is None or (weights.epoch, weights.version) > (held.epoch, held.version):
+            self._weights = weights
+
+    def grant(self, lease: Lease) -> None:
+        self._leases.append(lease)
+
+    def step(self) -> bool:
+        self._report()
+        weights = self._weights
+        if weights is None:
+            return False
+        if self._writer.full or not self._leases:
+            self._clock.switch("replay" if self._writer.full else "learner")
+            return False
+        lease = self._leases.popleft()
+        if lease.epoch >= weights.epoch:
+            self._clock.switch("work")
+            self._fulfil(lease, weights)
+            self._clock.switch("learner")
+            self._report()
+        return True
+
+    def _report(self) -> None:
+        for receipt in self._writer.settled():
+            self._peers.call(LEARNER, "report", receipt)
+
+    def _fulfil(self, lease: Lease, weights: Weights) -> None:
+        chunk = self._collector.collect(weights.params, self._settings.chunk_steps)
+        bad = chunk.outcome.bad
+        self._bad_in_a_row = self._bad_in_a_row + bad.size if bad.all() else 0
+        if self._bad_in_a_row >= _HOPELESS_STEPS:
+            raise RunFailed(f"every step of the env gives NaN or huge numbers in {_culprit(chunk)}")
+        returns = self._finished_returns(chunk)
+        receipt = Receipt(
+            lease, self._name, weights.version, bad.size, len(returns), sum(returns), int(bad.sum())
+        )
+        self._writer.send(receipt, self._folder.fold(chunk))
+
+    def _finished_returns(self, chunk: Chunk) -> list[float]:
+        returns: list[float] = []
+        rewards = np.where(chunk.outcome.bad, 0, chunk.outcome.reward)
+        for reward, over in zip(rewards, ended(chunk.outcome), strict=True):
+            self._returns += reward
+            returns += self._returns[over].tolist()
+            self._returns[over] = 0
+        return returns
+
+    def status(self) -> dict[str, Any]:
+        return {"seconds": self._clock.totals()}
+
+    def snapshot(self) -> dict[str, Any]:
+        """Episodes under way are not kept: they are cheaper to begin again than to save."""
+        return {"rng": self._rng.bit_generator.state}
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        self._rng.bit_generator.state = snapshot["rng"]
+        self._begin_episodes()
+
+
+def _culprit(chunk: Chunk) -> str:
+    fields = {f"obs[{key!r}]": x for key, x in chunk.next_obs.items()}
+    fields["reward"] = chunk.outcome.reward
+    return next((name for name, x in fields.items() if not (abs(x) < SANE).all()), "its physics")

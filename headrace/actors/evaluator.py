@@ -1,0 +1,69 @@
+"""The evaluator role: scores the deterministic policy, as it would be saved, on the side."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from headrace.actors.collectors import Behaviour, Collector
+from headrace.core import seeds
+from headrace.core.messages import Evaluation
+from headrace.core.policy import Design, Policy
+from headrace.core.roles import EVALUATOR
+from headrace.core.settings import Settings
+from headrace.envs.task import ended
+
+_PIECE_STEPS = 50
+
+
+class Evaluator:
+    """Plays one episode in each of `eval_episodes` envs, from the same starts every time.
+
+    Taking the first episodes to end instead would favour short ones.
+    """
+
+    def __init__(self, settings: Settings, collector: Callable[[Behaviour], Collector]) -> None:
+        self._settings, self._open = settings, collector
+        self._collectors: dict[Design, Collector] = {}
+        self._wanted: tuple[int, Policy] | None = None
+        self._playing: int | None = None
+        self._result: tuple[int, Evaluation] | None = None
+
+    def submit(self, ticket: int, policy: Policy) -> None:
+        """Drop what is being played, and score this. `status` gives the result with its ticket."""
+        self._wanted = (ticket, policy)
+
+    def step(self) -> bool:
+        if (wanted := self._wanted) is None or (self._result and self._result[0] == wanted[0]):
+            return False
+        ticket, policy = wanted
+        collector, count = self._collector(policy.design), self._settings.eval_episodes
+        if self._playing != ticket:
+            self._playing, self._going = ticket, np.ones(count, bool)
+            self._score = Evaluation(np.zeros(count), np.zeros(count, np.int64))
+            collector.restart(seeds.stream(self._settings.seed, 0, EVALUATOR))
+        steps = min(_PIECE_STEPS, self._settings.episode_decisions)
+        outcome = collector.collect(policy.arrays, steps).outcome
+        for reward, bad, over in zip(outcome.reward, outcome.bad, ended(outcome), strict=True):
+            self._score.returns[:] += np.where(self._going & ~bad, reward, 0)
+            self._score.lengths[:] += self._going
+            self._going &= ~over
+        if not self._going.any():
+            self._result = (ticket, self._score)
+        return True
+
+    def _collector(self, design: Design) -> Collector:
+        if design not in self._collectors:
+            self._collectors[design] = self._open(
+                lambda arrays, obs, _: (design.act(arrays, obs), {})
+            )
+        return self._collectors[design]
+
+    def status(self) -> dict[str, Any]:
+        return {"result": self._result}
+
+    def snapshot(self) -> dict[str, Any]:
+        return {}  # an evaluation depends on its policy alone
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        self._wanted = self._playing = self._result = None

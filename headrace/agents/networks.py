@@ -1,0 +1,67 @@
+"""The networks, what they see of an observation, and how a policy network is saved."""
+
+import math
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from headrace.agents.moments import CLIP, Moments
+from headrace.core.errors import BadInput
+from headrace.core.policy import Design, Policy
+from headrace.core.settings import Settings
+from headrace.core.specs import EnvSpec, Obs
+
+_PRIVILEGED = "privileged_state"
+
+
+class Mlp(nn.Module):
+    hidden: tuple[int, ...]
+    outputs: int
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        for width in self.hidden:
+            x = nn.relu(nn.Dense(width)(x))
+        # Starting near zero gives calm first actions and flat first values.
+        return nn.Dense(self.outputs, kernel_init=nn.initializers.normal(1e-2))(x)
+
+
+class Inputs:
+    """The flat observation: the policy's part first, then what only the critic sees."""
+
+    def __init__(self, settings: Settings, spec: EnvSpec) -> None:
+        policy = settings.policy_obs
+        critic = settings.critic_obs or (_PRIVILEGED if _PRIVILEGED in spec.obs else policy)
+        for name, key in (("policy_obs", policy), ("critic_obs", critic)):
+            if key not in spec.obs:
+                parts = ", ".join(spec.obs)
+                raise BadInput(f"{name}: the observation has no {key!r}. Choose from {parts}.")
+        self._spec, self._keys = spec, list(dict.fromkeys((policy, critic)))
+        self.policy_size = math.prod(spec.obs[policy])
+        self.size = sum(math.prod(spec.obs[key]) for key in self._keys)
+
+    def flatten(self, obs: Obs) -> jax.Array:
+        return jnp.concatenate([obs[key].reshape(len(obs[key]), -1) for key in self._keys], axis=1)
+
+    def saved_policy(self, network: Mlp, weights: Any, moments: Moments) -> Policy:
+        """The policy whose action is the tanh of the network's first outputs."""
+        seen, actions = slice(self.policy_size), self._spec.action_size
+        arrays = {"obs_mean": moments.mean[seen], "obs_std": moments.std[seen]}
+        for n, width in enumerate((*network.hidden, actions)):
+            for name, array in weights["params"][f"Dense_{n}"].items():
+                arrays[f"{name}_{n}"] = array[..., :width]
+        design = Design(
+            obs_key=self._keys[0],
+            obs_shape=self._spec.obs[self._keys[0]],
+            obs_clip=CLIP,
+            hidden_layers=network.hidden,
+            activation="relu",
+            squash="tanh",
+            action_low=(-1.0,) * actions,
+            action_high=(1.0,) * actions,
+            control_period=self._spec.control_period,
+        )
+        return Policy(design, {k: np.array(v, np.float32, order="C") for k, v in arrays.items()})

@@ -1,0 +1,1 @@
+"""Internal: flags in, exit status out. Each command imports what it needs when it runs."""

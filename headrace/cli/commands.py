@@ -1,0 +1,69 @@
+"""What each command does with its flags."""
+
+import contextlib
+import json
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from headrace.core import config
+from headrace.envs import sources
+from headrace.launch.processes import cpu_only
+
+
+def _given(options: Namespace) -> dict[str, Any]:
+    return {name: value for name, value in vars(options).items() if name in config.KINDS}
+
+
+@contextlib.contextmanager
+def _simulating() -> Iterator[None]:
+    """One CPU thread, and whatever an env prints kept off stdout."""
+    os.environ.update(cpu_only(threads=1))
+    with contextlib.redirect_stdout(sys.stderr):
+        yield
+
+
+def _where(result: dict[str, Any]) -> str:
+    backend = f"{result['backend']} backend, " if result["backend"] else ""
+    return f"{result['env']} ({backend}on {result['engine']})"
+
+
+def train(options: Namespace, started: float) -> None:
+    settings = config.resolve(_given(options), options.config)
+    from headrace.launch import training
+
+    training.train(settings, started)
+
+
+def evaluate(options: Namespace, started: float) -> None:
+    from headrace.runs import checkpoints, folder
+
+    changes = {"engine": "auto"} | config.clean(_given(options))
+    if options.episodes is not None:
+        kind = config.KINDS["eval_episodes"]
+        changes["eval_episodes"] = config.parse("episodes", options.episodes, kind)
+    run = folder.open_run(options.dir)
+    candidate = checkpoints.load(run, options.checkpoint)
+    settings = sources.locate(replace(folder.stored_settings(run), **changes))  # type: ignore[arg-type]
+    with _simulating():
+        from headrace.tools.evaluate import evaluate
+
+        result = evaluate(settings, candidate)
+    text = (
+        f"{_where(result)}: return {result['eval_return']:,.1f} +/- {result['eval_return_std']:,.1f} "
+        f"over {result['episodes']} episodes of {result['eval_episode_length']:,.0f} steps"
+    )
+    print(json.dumps(result) if options.json else text)
+
+
+def bench_env(options: Namespace, started: float) -> None:
+    settings = sources.locate(config.resolve(_given(options)))
+    with _simulating():
+        from headrace.tools.bench_env import bench_env
+
+        result = bench_env(settings)
+    text = f"{_where(result)}: {result['steps_per_second']:,.0f} steps/s on one core"
+    print(json.dumps(result) if options.json else text)

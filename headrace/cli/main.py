@@ -1,0 +1,27 @@
+"""The `headrace` command."""
+
+import signal
+import sys
+import time
+from collections.abc import Sequence
+
+from headrace.core.errors import BadInput, RunFailed
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    started = time.time()
+    try:
+        from headrace.cli.parser import parse
+
+        options = parse(arguments)
+        options.command(options, started)
+    except (BadInput, RunFailed) as error:
+        print(f"headrace: {error}", file=sys.stderr)
+        return 2 if isinstance(error, BadInput) else 1
+    except KeyboardInterrupt as interrupt:
+        return 128 + getattr(interrupt, "number", signal.SIGINT)
+    return 0
+
+
+def run() -> None:
+    sys.exit(main())

@@ -1,0 +1,42 @@
+"""What the driver works out before a run, and hands to every role."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from headrace.core.roles import ACTOR, EVALUATOR, LEARNER, SHARD
+from headrace.core.settings import Settings
+from headrace.core.specs import EnvSpec, RowLayout
+from headrace.envs.plan import Engine
+
+
+class Survey(NamedTuple):
+    spec: EnvSpec
+    layout: RowLayout
+    episode_bytes: int  # one env's state
+    state_bytes: int  # the agent's
+
+
+Finding = Survey | Engine
+
+
+class Placement(NamedTuple):
+    actors: int
+    shards: int
+    device: str  # "cpu" or "gpu"
+    learner_threads: int
+    object_store_bytes: int
+
+    @property
+    def roles(self) -> list[str]:
+        shards = [f"{SHARD}-{n}" for n in range(self.shards)]
+        return [LEARNER, *(f"{ACTOR}-{n}" for n in range(self.actors)), *shards, EVALUATOR]
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: Settings
+    survey: Survey
+    placement: Placement
+    engine: Engine
+    epoch: int
+    started: float  # by time.time()

@@ -1,0 +1,111 @@
+"""Surveys the env and builds its kernels in a child process.
+
+So the driver never loads JAX, the compiles overlap Ray's start, and the gigabyte that the check
+takes is given back when it ends.
+"""
+
+import os
+import pickle
+import queue
+import subprocess
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from typing import IO, Any
+
+from headrace.core.errors import BadInput, RunFailed
+from headrace.core.settings import Settings
+from headrace.launch.plan import Finding
+from headrace.launch.processes import cpu_only
+
+_START = (
+    "import sys; sys.path[:] = sys.argv[1:]; from headrace.launch.preflight import serve; serve()"
+)
+
+
+class Preflight:
+    """Gives the findings of `survey.findings` one at a time. `report` hears of each phase."""
+
+    def __init__(self, settings: Settings, report: Callable[[str], None]) -> None:
+        self._report = report
+        self._inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._child = subprocess.Popen(
+            [sys.executable, "-c", _START, *sys.path],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | cpu_only(threads=1),
+            start_new_session=True,  # Ctrl-C is for the driver
+        )
+        assert self._child.stdin is not None
+        pickle.dump(settings, self._child.stdin)
+        self._child.stdin.flush()
+        threading.Thread(target=self._listen, args=[self._child.stdout], daemon=True).start()
+
+    def _listen(self, pipe: IO[bytes]) -> None:
+        with pipe:
+            try:
+                while True:
+                    self._inbox.put(pickle.load(pipe))
+            except (EOFError, pickle.UnpicklingError):
+                status = self._child.wait()
+                self._inbox.put(RunFailed(f"the process that loads the env ended with {status}"))
+
+    def poll(self, timeout: float) -> Finding | None:
+        try:
+            while isinstance(message := self._inbox.get(timeout=timeout), str):
+                self._report(message)
+        except queue.Empty:
+            return None
+        if isinstance(message, Exception):
+            raise message
+        return message
+
+    def close(self) -> None:
+        self._child.kill()
+        self._child.wait()
+        assert self._child.stdin is not None
+        self._child.stdin.close()
+
+
+class InlinePreflight:
+    """The same in this process, where a debugger reaches the env."""
+
+    def __init__(self, settings: Settings, report: Callable[[str], None]) -> None:
+        from headrace.launch.survey import findings
+
+        self._findings = findings(settings, report)
+
+    def poll(self, timeout: float) -> Finding | None:
+        return next(self._findings)
+
+    def close(self) -> None:
+        pass
+
+
+def serve() -> None:
+    """The child's side. It ends as soon as the driver does, however that happens."""
+    pipe = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # an env's prints must not reach the pipe
+    settings = pickle.load(sys.stdin.buffer)
+
+    def leave_with_driver() -> None:
+        os.read(0, 1)
+        os._exit(0)
+
+    def send(message: object) -> None:
+        sys.stdout.flush()
+        pickle.dump(message, pipe)
+        pipe.flush()
+
+    threading.Thread(target=leave_with_driver, daemon=True).start()
+    try:
+        from headrace.launch.survey import findings
+
+        for finding in findings(settings, send):
+            send(finding)
+    except BadInput as error:
+        send(error)
+    except Exception:
+        send(RunFailed(f"preparing the env failed:\n{traceback.format_exc()}"))
+    os._exit(0)

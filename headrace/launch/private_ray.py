@@ -1,0 +1,120 @@
+"""Starts a Ray that listens on loopback, contacts nothing and leaves nothing; or joins a cluster.
+
+Left to itself, every Ray head asks cloud metadata addresses which provider it is on, even with usage
+statistics and the dashboard off. Stopping that takes private API, so pyproject.toml holds Ray to
+one minor version, and a test watches every connection of a real run.
+"""
+
+import logging
+import os
+import secrets
+import socket
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+from unittest import mock
+
+from headrace.core.errors import BadInput
+from headrace.launch import machine, reaper
+from headrace.launch.plan import Placement
+from headrace.launch.processes import environment
+
+_TOKEN = secrets.token_hex(32)  # Ray keeps its first token for the life of the process
+
+_ALWAYS = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # else `uv run` starts each worker through uv
+    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",  # we say ourselves which process sees the GPU
+}
+_PRIVATE = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # the switch for loopback, on Linux too
+    "RAY_AUTH_MODE": "token",
+    "RAY_AUTH_TOKEN": _TOKEN,
+    "RAY_worker_niceness": "0",
+    "RAY_memory_monitor_refresh_ms": "0",  # it would kill our roles for other programs' memory
+}
+
+
+def already_connected() -> bool:
+    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
+
+
+def _init(**options: Any) -> None:
+    import ray
+
+    with mock.patch("ray._private.utils.set_sigterm_handler"):  # ours saves the policy
+        ray.init(logging_level=logging.ERROR, **options)
+
+
+@contextmanager
+def private(placement: Placement) -> Iterator[None]:
+    mark = secrets.token_hex(8)
+    # Ray puts sockets here, and their paths must stay under about 100 bytes.
+    scratch = tempfile.mkdtemp(prefix="headrace-", dir="/tmp" if os.path.isdir("/tmp") else None)
+    cramped = machine.lacks_shared_memory(placement.object_store_bytes)
+    with ExitStack() as stack:
+        stack.enter_context(reaper.watching(mark, scratch))
+        stack.enter_context(environment(_ALWAYS | _PRIVATE))
+        import ray
+        from ray._private import ray_constants
+        from ray._private.node import Node
+
+        _reload_authentication()
+        stack.callback(ray.shutdown)
+        with (
+            environment({reaper.MARK: mark, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}),
+            mock.patch.object(Node, "start_api_server"),  # it holds the metadata probe
+            mock.patch.object(Node, "start_monitor"),  # the autoscaler
+            mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),  # if imported before
+        ):
+            _init(
+                address="local",
+                include_dashboard=False,
+                num_cpus=len(placement.roles),  # as many workers are started ahead
+                num_gpus=0,
+                object_store_memory=placement.object_store_bytes,
+                _temp_dir=scratch,
+                _plasma_directory=scratch if cramped else None,
+            )
+        yield
+
+
+def _reload_authentication() -> None:
+    """A program that imported Ray before us has it holding the settings of that moment."""
+    from ray._raylet import AuthenticationTokenLoader, Config
+
+    Config.initialize("")
+    AuthenticationTokenLoader.instance().reset_cache()
+
+
+@contextmanager
+def joined(address: str | None) -> Iterator[machine.Machine]:
+    """The cluster at `address`, or the one that the program is already connected to."""
+    with ExitStack() as stack:
+        stack.enter_context(environment(_ALWAYS))
+        import ray
+
+        if not ray.is_initialized():
+            _connect(str(address))
+            stack.callback(ray.shutdown)
+        free = ray.available_resources()
+        cores, memory = int(free.get("CPU", 0)), int(free.get("memory", 0))
+        if not cores:
+            raise BadInput("address: the cluster has no free core. Add a node, or wait for one.")
+        yield machine.Machine(cores, memory, free.get("GPU", 0) >= 1, "the cluster")
+
+
+def _connect(address: str) -> None:
+    """Ray would retry a dead address for many minutes, so it is tried once here first."""
+    host, _, port = address.rpartition(":")
+    if address != "auto" and not (host and port.isdigit() and "/" not in host):
+        raise BadInput(f"address: {address!r} is not allowed. Give HOST:PORT, or auto.")
+    try:
+        if address != "auto":
+            socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+        _init(address=address)
+    except Exception as error:
+        reason = str(error).strip().splitlines()[0]
+        raise BadInput(f"address: no Ray cluster could be joined at {address}: {reason}") from None

@@ -1,0 +1,31 @@
+"""Environment variables that must be set in a process before it loads JAX."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+
+def cpu_only(threads: int) -> dict[str, str]:
+    """XLA sizes its thread pool by PJRT_NPROC, so no process has to be pinned to a core."""
+    return {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": "", "PJRT_NPROC": str(threads)}
+
+
+def for_learner(device: str, threads: int) -> dict[str, str]:
+    if device == "cpu":
+        return cpu_only(threads)
+    name = "XLA_PYTHON_CLIENT_PREALLOCATE"
+    return {name: os.environ.get(name, "false")}
+
+
+@contextmanager
+def environment(variables: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value

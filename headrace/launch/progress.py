@@ -1,0 +1,83 @@
+"""From the roles' running totals to rates, and to the stage that holds the others back."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from headrace.core.roles import ACTOR, LEARNER, SHARD
+from headrace.core.settings import Settings
+
+Statuses = Mapping[str, dict[str, Any]]
+
+
+class Reading(NamedTuple):
+    wall_seconds: float
+    statuses: Statuses
+
+    def seconds(self, kind: str) -> Counter[str]:
+        total: Counter[str] = Counter()
+        for name, status in self.statuses.items():
+            if name.startswith(kind):
+                total.update(status["seconds"])
+        del total["starting"], total["finished"]
+        return total
+
+
+def _quotient(above: float, below: float) -> float | None:
+    return above / below if below else None
+
+
+def between(before: Reading, after: Reading, in_turn: bool) -> dict[str, Any]:
+    """A line of metrics: the totals at `after`, and the rates since `before`."""
+    now, then = after.statuses[LEARNER], before.statuses[LEARNER]
+    elapsed = after.wall_seconds - before.wall_seconds
+
+    def gain(name: str) -> float:
+        return now[name] - then[name]
+
+    spent = {kind: after.seconds(kind) - before.seconds(kind) for kind in (LEARNER, ACTOR, SHARD)}
+    return {
+        "wall_seconds": round(after.wall_seconds, 2),
+        "env_steps": now["env_steps"],
+        "gradient_steps": now["gradient_steps"],
+        "train_return": _quotient(gain("return_sum"), gain("episodes")),
+        "env_steps_per_second": _quotient(gain("env_steps"), elapsed),
+        "samples_per_second": _quotient(gain("samples"), elapsed),
+        "samples_per_insert": _quotient(now["samples"], now["rows_stored"]),
+        "policy_lag": _quotient(gain("lag_sum"), gain("chunks")),
+        "replay_rows": sum(
+            s["rows"] for name, s in after.statuses.items() if name.startswith(SHARD)
+        ),
+        "learner_busy": _quotient(spent[LEARNER]["work"], spent[LEARNER].total()),
+        "actors_busy": _quotient(spent[ACTOR]["work"], spent[ACTOR].total()),
+        "bottleneck": bottleneck(spent[LEARNER], spent[ACTOR], spent[SHARD], in_turn),
+        **now["metrics"],
+    }
+
+
+def bottleneck(
+    learner: Counter[str], actors: Counter[str], shards: Counter[str], in_turn: bool
+) -> str | None:
+    """Each counter holds seconds of "work", or of waiting for the stage named."""
+    if not learner.total():
+        return None
+    if in_turn:  # nothing waits, and a shard works within its caller's time
+        work = {"learner": learner["work"], "actors": actors["work"], "replay": shards["work"]}
+        return max(work, key=work.__getitem__)
+    if learner["work"] >= 0.8 * learner.total():
+        return "learner"
+    actors_held_up = actors["replay"] > actors["work"]
+    return "replay" if learner["replay"] > learner["actors"] or actors_held_up else "actors"
+
+
+def outlook(settings: Settings, line: dict[str, Any]) -> tuple[float, float | None]:
+    """The share of the run that is done, and the seconds left, by the nearer limit."""
+    done, left = [], []
+    if settings.steps:
+        done.append(line["env_steps"] / settings.steps)
+        if line["env_steps_per_second"]:
+            left.append((settings.steps - line["env_steps"]) / line["env_steps_per_second"])
+    if settings.seconds:
+        done.append(line["wall_seconds"] / settings.seconds)
+        left.append(settings.seconds - line["wall_seconds"])
+    return min(1.0, max(done)), max(0.0, min(left)) if left else None

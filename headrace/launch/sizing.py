@@ -1,0 +1,138 @@
+"""How many of each role a machine can hold, and what it cannot."""
+
+from typing import NamedTuple
+
+from headrace.core.errors import BadInput
+from headrace.core.kinds import short
+from headrace.core.settings import Settings
+from headrace.launch.machine import CUDA_ADVICE, Machine
+from headrace.launch.plan import Placement, Survey
+
+_MB = 10**6
+# Resident memory before any data, measured on Ant and rounded up.
+_BASE_BYTES = 1500 * _MB  # driver, Ray's daemons, learner and evaluator
+_ACTOR_BYTES = 300 * _MB
+_SHARD_BYTES = 80 * _MB
+_ROWS_BYTES_PER_SHARD = 8000 * _MB
+_ACTORS_PER_SHARD = 16
+
+
+class _Need(NamedTuple):
+    size: int
+    setting: str
+    what: str
+
+
+def device(settings: Settings, machine: Machine) -> str:
+    if settings.device == "gpu" and not machine.has_gpu:
+        raise BadInput(
+            f"device: gpu was asked for, and JAX finds none on {machine.name}. Use --device auto "
+            f"or cpu. If there is an NVIDIA card: {CUDA_ADVICE}"
+        )
+    return "gpu" if machine.has_gpu and settings.device != "cpu" else "cpu"
+
+
+def refuse_too_many_actors(settings: Settings, machine: Machine) -> None:
+    """Two to a core is allowed on one machine, since actors often wait for the learner."""
+    most = machine.cores if settings.address else 2 * machine.cores
+    if settings.actors != "auto" and settings.actors > most and not settings.in_process:
+        raise BadInput(
+            f"actors: {settings.actors} actors need a core each, and {machine.name} has "
+            f"{machine.cores}. Use --actors auto, or at most {most}."
+        )
+
+
+def place(settings: Settings, survey: Survey, machine: Machine) -> Placement:
+    refuse_too_many_actors(settings, machine)
+    where = device(settings, machine)
+    # XLA gains little from more than a few threads on networks that suit a CPU.
+    threads = min(4, machine.cores) if where == "cpu" else 1
+    if settings.actors != "auto":
+        choices = [settings.actors]
+    else:
+        choices = list(range(_useful_actors(settings, machine, where), 0, -1))
+    for actors in choices:
+        shards = _shards(settings, survey, actors)
+        needs = _needs(settings, survey, actors, shards)
+        total = _BASE_BYTES + sum(need.size for need in needs)
+        if total <= machine.free_bytes:
+            in_flight = _blocks_bytes(settings, survey, shards) + actors * _chunk_bytes(
+                settings, survey
+            )
+            return Placement(actors, shards, where, threads, max(100 * _MB, 4 * in_flight))
+    raise BadInput(_too_big(settings, survey, max(needs), total, machine))
+
+
+def _useful_actors(settings: Settings, machine: Machine, where: str) -> int:
+    if settings.in_process:
+        return 1  # the same order of events on every machine
+    spare = (
+        machine.cores - (min(4, machine.cores // 2) if where == "cpu" else 1) - machine.cores // 8
+    )
+    # More would only queue: a CPU learner is the slow side, and leases must stay small beside replay.
+    fed = 4 if where == "cpu" and settings.ratio else spare
+    return max(1, min(spare, fed, settings.replay_capacity // (12 * settings.chunk_rows)))
+
+
+def _shards(settings: Settings, survey: Survey, actors: int) -> int:
+    most = settings.replay_capacity // settings.chunk_rows
+    shards = settings.shards
+    if shards == "auto":
+        by_size = settings.replay_capacity * survey.layout.row_bytes // _ROWS_BYTES_PER_SHARD
+        shards = max(1, min(most, 256, 1 + max(by_size, (actors - 1) // _ACTORS_PER_SHARD)))
+    if shards > most:
+        raise BadInput(
+            f"replay_capacity: a chunk is {settings.envs_per_actor:,} envs x "
+            f"{settings.chunk_steps:,} steps = {settings.chunk_rows:,} rows, and a shard would hold "
+            f"{settings.replay_capacity // shards:,}. Raise it to {settings.chunk_rows * shards:,}, "
+            "or lower envs_per_actor, chunk_steps or shards."
+        )
+    return shards
+
+
+def _chunk_bytes(settings: Settings, survey: Survey) -> int:
+    steps = settings.chunk_steps + settings.n_step
+    return settings.envs_per_actor * steps * survey.layout.row_bytes
+
+
+def _blocks_bytes(settings: Settings, survey: Survey, shards: int) -> int:
+    return (settings.prefetch + 1) * shards * settings.block_rows * survey.layout.row_bytes
+
+
+def _needs(s: Settings, survey: Survey, actors: int, shards: int) -> list[_Need]:
+    row_bytes = survey.layout.row_bytes
+    envs = 3 * s.envs_per_actor * survey.episode_bytes + 6 * _chunk_bytes(s, survey)
+    activations = 4 * 6 * s.batch_size * sum((*s.policy_layers, *s.critic_layers))
+    separate = not s.in_process
+    return [
+        _Need(
+            s.replay_capacity * row_bytes,
+            "replay_capacity",
+            f"{short(s.replay_capacity)} rows of {row_bytes} B",
+        ),
+        _Need(separate * actors * _ACTOR_BYTES, "actors", f"{actors} actors"),
+        _Need(separate * shards * _SHARD_BYTES, "shards", f"{shards} shards"),
+        _Need(
+            actors * envs,
+            "envs_per_actor, chunk_steps",
+            f"chunks of {s.envs_per_actor:,} envs x {s.chunk_steps:,} steps",
+        ),
+        _Need(
+            3 * _blocks_bytes(s, survey, shards),
+            "batch_size, updates_per_call, prefetch",
+            f"prefetched blocks of {s.updates_per_call:,} x {s.batch_size:,} rows",
+        ),
+        _Need(2 * survey.state_bytes + activations, "policy_layers, critic_layers", "the networks"),
+    ]
+
+
+def _too_big(settings: Settings, survey: Survey, need: _Need, total: int, machine: Machine) -> str:
+    room = machine.free_bytes - (total - need.size)
+    way_out = "Ask for less, or free some memory."
+    if need.setting == "replay_capacity" and room > 0:
+        way_out = f"Lower it to {short(0.9 * room / survey.layout.row_bytes)}."
+    return (
+        f"{need.setting}: {need.what} need {need.size / 1e9:,.1f} GB, the whole run "
+        f"{total / 1e9:,.1f} GB, and {machine.name} has {machine.free_bytes / 1e9:,.1f} GB free. "
+        + way_out
+    )

@@ -1,0 +1,133 @@
+"""The one account of rows stored and samples consumed. It holds the run's samples per insert."""
+
+import threading
+from collections import Counter
+from dataclasses import asdict, dataclass
+
+from headrace.core.messages import Lease, Receipt
+from headrace.core.settings import Settings
+
+LEASES_PER_ACTOR = 3  # one on its way to a shard, one being collected, one waiting
+LEASE_SECONDS = 300.0
+
+
+@dataclass
+class Totals:
+    env_steps: int = 0
+    rows_stored: int = 0
+    rows_lost: int = 0
+    samples: int = 0
+    chunks: int = 0
+    lag_sum: int = 0  # over chunks, in gradient steps
+    episodes: int = 0
+    return_sum: float = 0.0
+    bad_steps: int = 0
+
+
+class Ledger:
+    """The learner may draw while it is behind the ratio, and actors may run a band ahead of it.
+
+    The band covers all that can be prefetched and every actor's leases. A learner that may not
+    draw has consumed at least its share, so it always leaves room for a lease: neither side can
+    wait on the other for good.
+    """
+
+    def __init__(self, settings: Settings, epoch: int) -> None:
+        self._settings, self._epoch = settings, epoch
+        self.totals = Totals()
+        self._drawn = 0  # samples consumed or on their way
+        self._granted = 0
+        self._actors: list[str] = []
+        self._open: dict[Lease, tuple[str, float]] = {}
+        self._closed = False
+        self._lock = threading.RLock()
+
+    def enlist(self, actor: str) -> None:
+        with self._lock:
+            if actor not in self._actors:
+                self._actors.append(actor)
+
+    def grant(self, prefetch_rows: int, now: float) -> list[tuple[str, Lease]]:
+        """New leases, to the least busy actors first. Overdue ones lapse."""
+        with self._lock:
+            self._open = {lease: held for lease, held in self._open.items() if held[1] > now}
+            busy = Counter(actor for actor, _ in self._open.values())
+            grants = []
+            while self._actors and self._may_collect(prefetch_rows):
+                actor = min(self._actors, key=busy.__getitem__)
+                if busy[actor] >= LEASES_PER_ACTOR:
+                    break
+                self._actors.remove(actor)
+                self._actors.append(actor)  # ties go round
+                lease = Lease(self._epoch, self._granted)
+                self._granted += 1
+                busy[actor] += 1
+                self._open[lease] = (actor, now + LEASE_SECONDS)
+                grants.append((actor, lease))
+            return grants
+
+    def _may_collect(self, prefetch_rows: int) -> bool:
+        s, promised = self._settings, len(self._open) * self._settings.chunk_rows
+        if self._closed or (s.steps is not None and self.totals.env_steps + promised >= s.steps):
+            return False
+        if s.ratio is None:
+            return True
+        needed = max(s.warmup_steps, (self.totals.samples + prefetch_rows) / s.ratio)
+        band = LEASES_PER_ACTOR * len(self._actors) * s.chunk_rows
+        return self.totals.rows_stored + promised < needed + band
+
+    def settle(self, receipt: Receipt, gradient_steps: int) -> None:
+        """A lapsed lease's rows still count, since they are in replay."""
+        with self._lock:
+            self._open.pop(receipt.lease, None)
+            totals = self.totals
+            totals.env_steps += receipt.steps
+            totals.rows_stored += receipt.rows
+            totals.rows_lost += receipt.lost_rows
+            totals.chunks += 1
+            totals.lag_sum += gradient_steps - receipt.weights_version
+            totals.episodes += receipt.episodes
+            totals.return_sum += receipt.return_sum
+            totals.bad_steps += receipt.bad_steps
+
+    @property
+    def _collected(self) -> bool:
+        limit = self._settings.steps
+        return limit is not None and self.totals.env_steps >= limit and not self._open
+
+    def _may_draw(self) -> bool:
+        s, rows = self._settings, self.totals.rows_stored
+        if self._closed or rows == 0 or (rows < s.warmup_steps and not self._collected):
+            return False
+        if s.ratio is None:
+            return not (self._collected and self._drawn)
+        return self._drawn < s.ratio * rows
+
+    def draw(self, samples: int) -> bool:
+        """Book samples that are about to be requested, if the ratio allows any."""
+        with self._lock:
+            allowed = self._may_draw()
+            self._drawn += samples * allowed
+            return allowed
+
+    def consume(self, samples: int) -> None:
+        with self._lock:
+            self.totals.samples += samples
+
+    def close(self) -> None:
+        self._closed = True
+
+    @property
+    def finished(self) -> bool:
+        with self._lock:
+            spent = self._collected and not self._may_draw() and self._drawn == self.totals.samples
+            return self._closed or spent
+
+    def snapshot(self) -> dict[str, float]:
+        with self._lock:
+            return asdict(self.totals)
+
+    def restore(self, snapshot: dict[str, float]) -> None:
+        with self._lock:
+            self.totals = Totals(**snapshot)  # type: ignore[arg-type]
+            self._drawn = self.totals.samples

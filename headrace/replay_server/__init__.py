@@ -1,0 +1,1 @@
+"""Internal: replay in host memory, over shards. NumPy only."""

@@ -1,0 +1,1 @@
+"""Internal: what the commands besides `train` do."""

@@ -1,0 +1,40 @@
+"""`headrace eval`: scores a saved policy."""
+
+from functools import partial
+from typing import Any
+
+from headrace.actors.evaluator import Evaluator
+from headrace.actors.opening import open_collector
+from headrace.core.errors import BadInput
+from headrace.core.messages import Candidate
+from headrace.core.settings import Settings
+from headrace.tools.simulator import prepare
+
+
+def evaluate(settings: Settings, candidate: Candidate) -> dict[str, Any]:
+    task, engine = prepare(settings)
+    design, spec = candidate.policy.design, task.spec
+    needed = (design.obs_shape, len(design.action_low))
+    if needed != (offered := (spec.obs.get(design.obs_key), spec.action_size)):
+        raise BadInput(
+            f"env: the policy maps {needed[0]} observations to {needed[1]} actions, and "
+            f"{settings.env} has {offered[0]} and {offered[1]}."
+        )
+    evaluator = Evaluator(
+        settings, partial(open_collector, settings, spec, engine, settings.eval_episodes)
+    )
+    evaluator.submit(0, candidate.policy)
+    while evaluator.step():
+        pass
+    _, score = evaluator.status()["result"]
+    return {
+        "env": settings.env,
+        "backend": spec.backend,
+        "engine": engine.name,
+        "env_steps": candidate.env_steps,
+        "episodes": settings.eval_episodes,
+        "eval_return": float(score.returns.mean()),
+        "eval_return_std": float(score.returns.std()),
+        "eval_episode_length": float(score.lengths.mean()),
+        "returns": score.returns.tolist(),
+    }
