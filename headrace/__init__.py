@@ -7,6 +7,7 @@ package starts neither JAX nor Ray.
 from __future__ import annotations
 
 import os
+import signal
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -43,9 +44,14 @@ def train(
     started = time.time()
     from headrace.core.config import resolve
     from headrace.launch import training
+    from headrace.launch.signals import Interrupted
     from headrace.runs.logs import read_metrics
 
-    path, summary = training.train(resolve({"env": env, **settings}, config), started)
+    try:
+        path, summary = training.train(resolve({"env": env, **settings}, config), started)
+    except Interrupted as interrupt:  # the policy is saved: now the program's own handler decides
+        signal.raise_signal(interrupt.number)
+        raise
     return Result(summary, read_metrics(path), load_policy(path))
 
 

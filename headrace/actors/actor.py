@@ -63,7 +63,9 @@ class Actor:
         lease = self._leases.popleft()
         if lease.epoch >= weights.epoch:
             self._clock.switch("work")
-            self._fulfil(lease, weights)
+            receipt, rows = self._fulfil(lease, weights)
+            self._clock.switch("replay")
+            self._writer.send(receipt, rows)
             self._clock.switch("learner")
             self._report()
         return True
@@ -72,7 +74,7 @@ class Actor:
         for receipt in self._writer.settled():
             self._peers.call(LEARNER, "report", receipt)
 
-    def _fulfil(self, lease: Lease, weights: Weights) -> None:
+    def _fulfil(self, lease: Lease, weights: Weights) -> tuple[Receipt, np.ndarray]:
         chunk = self._collector.collect(weights.params, self._settings.chunk_steps)
         bad = chunk.outcome.bad
         self._bad_in_a_row = self._bad_in_a_row + bad.size if bad.all() else 0
@@ -82,7 +84,7 @@ class Actor:
         receipt = Receipt(
             lease, self._name, weights.version, bad.size, len(returns), sum(returns), int(bad.sum())
         )
-        self._writer.send(receipt, self._folder.fold(chunk))
+        return receipt, self._folder.fold(chunk)
 
     def _finished_returns(self, chunk: Chunk) -> list[float]:
         returns: list[float] = []

@@ -41,20 +41,24 @@ def train(options: Namespace, started: float) -> None:
 def evaluate(options: Namespace, started: float) -> None:
     from headrace.runs import checkpoints, folder
 
-    changes = {"engine": "auto"} | config.clean(_given(options))
+    changes: dict[str, Any] = {"engine": "auto"} | config.clean(_given(options))
     if options.episodes is not None:
         kind = config.KINDS["eval_episodes"]
         changes["eval_episodes"] = config.parse("episodes", options.episodes, kind)
     run = folder.open_run(options.dir)
     candidate = checkpoints.load(run, options.checkpoint)
-    settings = sources.locate(replace(folder.stored_settings(run), **changes))  # type: ignore[arg-type]
+    stored = folder.stored_settings(run)
+    if "env" in changes and stored.backend not in sources.CLASSIC.get(changes["env"].lower(), ()):
+        changes.setdefault("backend", None)  # the other env keeps its own
+    settings = sources.locate(replace(stored, **changes))
     with _simulating():
         from headrace.tools.evaluate import evaluate
 
         result = evaluate(settings, candidate)
     text = (
-        f"{_where(result)}: return {result['eval_return']:,.1f} +/- {result['eval_return_std']:,.1f} "
-        f"over {result['episodes']} episodes of {result['eval_episode_length']:,.0f} steps"
+        f"{_where(result)}: return {result['eval_return']:,.1f} "
+        f"+/- {result['eval_return_std']:,.1f} over {result['episodes']} episodes "
+        f"of {result['eval_episode_length']:,.0f} steps"
     )
     print(json.dumps(result) if options.json else text)
 

@@ -1,4 +1,4 @@
-"""The commands and their flags. Settings' flags come from `Settings`, and stay text until checked."""
+"""The commands and their flags. Those of settings come from `Settings`."""
 
 import argparse
 import re
@@ -32,13 +32,9 @@ def shown_default(name: str) -> str:
         return ",".join(map(str, value))
     if isinstance(value, int) and value >= 10_000 and value % 1000 == 0:
         return short(value)
-    return (
-        ""
-        if value is None or value is False
-        else f"{value:g}"
-        if isinstance(value, float)
-        else str(value)
-    )
+    if isinstance(value, float):
+        return f"{value:g}"
+    return "" if value is None or value is False else str(value)
 
 
 def _add_setting(group: Any, name: str, about: str | None = None) -> None:

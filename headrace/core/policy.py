@@ -60,7 +60,7 @@ class Policy:
         if x.shape[len(batch) :] != shape:
             raise ValueError(f"the policy takes observations of shape {shape}, not {x.shape}")
         actions = self.design.act(self.arrays, {key: x.reshape(-1, *shape)})
-        low, high = np.float32(self.design.action_low), np.float32(self.design.action_high)
+        low, high = np.array([self.design.action_low, self.design.action_high], np.float32)
         actions = actions * ((high - low) / 2) + (high + low) / 2
         return actions.reshape(*batch, len(self.design.action_low))
 

@@ -1,10 +1,10 @@
 """Where a role's time goes."""
 
 import threading
-import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from time import monotonic
 
 
 class Stopwatch:
@@ -12,12 +12,12 @@ class Stopwatch:
 
     def __init__(self, activity: str) -> None:
         self._totals: dict[str, float] = defaultdict(float)
-        self._activity, self._since = activity, time.monotonic()
+        self._activity, self._since = activity, monotonic()
         self._lock = threading.Lock()
 
     def switch(self, activity: str) -> None:
         with self._lock:
-            now = time.monotonic()
+            now = monotonic()
             self._totals[self._activity] += now - self._since
             self._activity, self._since = activity, now
 
@@ -32,5 +32,5 @@ class Stopwatch:
 
     def totals(self) -> dict[str, float]:
         with self._lock:
-            running = self._totals[self._activity] + time.monotonic() - self._since
+            running = self._totals[self._activity] + monotonic() - self._since
             return self._totals | {self._activity: running}

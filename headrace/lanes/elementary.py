@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable
 from functools import cache
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
@@ -21,7 +22,7 @@ def _fit(
     exact: Callable[[float], float], low: float, high: float, degree: int
 ) -> Callable[[Scalar], Scalar]:
     @cache
-    def coefficients() -> list[float]:
+    def coefficients() -> list[Any]:
         series = Chebyshev.interpolate(np.vectorize(exact), degree, domain=[low, high])
         return series.convert(kind=Polynomial).coef.tolist()[::-1]
 

@@ -43,10 +43,11 @@ def _run(graph: Graph, jaxpr: Any, operands: Sequence[Nodes]) -> list[Nodes]:
     known: dict[Any, Nodes] = dict(zip(jaxpr.invars, operands, strict=True))
 
     def read(var: Any) -> Nodes:
+        dtype = var.aval.dtype
         if isinstance(var, Literal):
-            return constants(graph, var.val, var.aval.dtype)
+            return constants(graph, var.val, dtype)
         if var not in known:
-            known[var] = constants(graph, given[var], var.aval.dtype)
+            known[var] = constants(graph, given[var], dtype)
         return known[var]
 
     call = partial(_run, graph)

@@ -25,7 +25,9 @@ def lane_map(fn: Callable[..., Any]) -> Callable[..., Any]:
         signature = (tree, *((x.shape[1:], dtype) for x, dtype in zip(leaves, dtypes, strict=True)))
         run = compiled.get(signature)
         if run is None:
-            one_row = tree.unflatten([jax.ShapeDtypeStruct(*leaf) for leaf in signature[1:]])
+            one_row = jax.tree.unflatten(
+                tree, [jax.ShapeDtypeStruct(*leaf) for leaf in signature[1:]]
+            )
             run = _compile(fn, one_row, leaves)
             if rows:  # an empty batch has checked nothing
                 compiled[signature] = run
@@ -63,6 +65,6 @@ def _compile(fn: Callable[..., Any], one_row: Any, leaves: list[Any]) -> Callabl
 
     def run(*args: Any, **kwargs: Any) -> Any:
         results = kernel([raw(leaf) for leaf in jax.tree.leaves((args, kwargs))])
-        return tree.unflatten(map(typed, avals, jax.device_put(results, cpu)))
+        return jax.tree.unflatten(tree, map(typed, avals, jax.device_put(results, cpu)))
 
     return run

@@ -39,7 +39,7 @@ def _leaves(avals: Sequence[Any]) -> tuple[Leaf, ...]:
 
 
 class Program:
-    """`function` traced for one row. `examples` are pytrees of anything with a shape and a dtype."""
+    """`function` traced for one row. `examples` are pytrees of shapes and dtypes."""
 
     def __init__(self, function: Callable[..., Any], *examples: Any) -> None:
         # A new lambda gets past JAX's trace cache, which would not see changed globals.
@@ -77,7 +77,7 @@ class Program:
         cpu = jax.sharding.SingleDeviceSharding(jax.devices("cpu")[0])
         shapes = [jax.ShapeDtypeStruct((rows, *s), dtype, sharding=cpu) for s, dtype in self.inputs]
         # It runs a few times only, so the time to compile matters more than the code.
-        options = {"xla_backend_optimization_level": 0}
+        options: dict[str, Any] = {"xla_backend_optimization_level": 0}
         compiled = jax.jit(jax.vmap(flat)).lower(*shapes).compile(options)
         return lambda arrays: [np.asarray(x) for x in compiled(*jax.device_put(arrays, cpu))]
 
@@ -109,12 +109,13 @@ def _describe_jaxpr(closed: Any, seen: dict[int, str]) -> str:
     numbers: dict[Any, int] = {}
 
     def name(var: Any) -> Any:
+        aval = var.aval
         if isinstance(var, Literal):
-            return _describe(var.val, seen), var.aval.dtype.name
+            return _describe(var.val, seen), aval.dtype.name
         if var in numbers:
             return numbers[var]
         numbers[var] = len(numbers)
-        return var.aval.shape, var.aval.dtype.name
+        return str(aval)
 
     parts = [_describe(getattr(closed, "consts", ()), seen)]
     parts += [list(map(name, variables)) for variables in (jaxpr.constvars, jaxpr.invars)]

@@ -1,4 +1,4 @@
-"""Orders a graph's live nodes, cuts them into pieces, and gives scratch slots to what crosses a cut.
+"""Orders a graph's live nodes, cuts them into pieces, and finds slots for what crosses a cut.
 
 LLVM's time grows faster than a function's length, so each piece becomes a function of its own.
 """

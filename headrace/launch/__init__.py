@@ -1,1 +1,1 @@
-"""Internal: sizes a run, places its roles, and supervises them. The only package that imports Ray."""
+"""Internal: sizes a run, places its roles, and supervises them. Nothing else imports Ray."""

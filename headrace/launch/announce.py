@@ -58,7 +58,7 @@ def closing(summary: dict[str, Any], path: Path, has_policy: bool) -> Iterator[s
     if summary.get("bad_steps"):
         yield f"{summary['bad_steps']:,} steps gave NaN or huge numbers, and were left out."
     if summary["eval_return"] is not None:
-        yield f"Return {summary['eval_return']:,.1f}; the best was {summary['best_eval_return']:,.1f}."
+        yield "Return {eval_return:,.1f}; the best was {best_eval_return:,.1f}.".format(**summary)
     if has_policy:
         yield f"The policy is saved. Score it with: headrace eval {shlex.quote(str(path))}"
     else:

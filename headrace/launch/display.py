@@ -47,6 +47,7 @@ class Display:
         self._outlook: tuple[float, float | None] | None = None
         self._log: Callable[[str], None] | None = None
         self._printed_at = -_PLAIN_SECONDS
+        self._announces_phases = False
         self._spinner = Spinner("dots")
         self._live: Live | None = None
         if self._console.is_interactive and self._console.file.isatty():
@@ -72,7 +73,11 @@ class Display:
         others = {name: phase for name, phase in self._phases.items() if name != who}
         self._phases = others | ({who: text} if text else {})
         if text and self._log:
-            (self._log if self._live else self.say)(f"{text}...")
+            (self.say if self._announces_phases else self._log)(f"{text}...")
+
+    def end_opening(self) -> None:
+        """Off a terminal, phases are printed from now on: the opening lines stay together."""
+        self._announces_phases = self._live is None
 
     def note(self, values: dict[str, Any]) -> None:
         self._values = self._values | {k: v for k, v in values.items() if v is not None}

@@ -1,8 +1,8 @@
 """Starts a Ray that listens on loopback, contacts nothing and leaves nothing; or joins a cluster.
 
-Left to itself, every Ray head asks cloud metadata addresses which provider it is on, even with usage
-statistics and the dashboard off. Stopping that takes private API, so pyproject.toml holds Ray to
-one minor version, and a test watches every connection of a real run.
+Left to itself, every Ray head asks cloud metadata addresses which provider it is on, even with
+usage statistics and the dashboard off. Stopping that takes private API, so pyproject.toml holds Ray
+to one minor version, and a test watches every connection of a real run.
 """
 
 import logging
@@ -83,7 +83,7 @@ def private(placement: Placement) -> Iterator[None]:
 
 def _reload_authentication() -> None:
     """A program that imported Ray before us has it holding the settings of that moment."""
-    from ray._raylet import AuthenticationTokenLoader, Config
+    from ray._raylet import AuthenticationTokenLoader, Config  # type: ignore[attr-defined]
 
     Config.initialize("")
     AuthenticationTokenLoader.instance().reset_cache()

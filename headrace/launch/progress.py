@@ -61,7 +61,7 @@ def bottleneck(
     """Each counter holds seconds of "work", or of waiting for the stage named."""
     if not learner.total():
         return None
-    if in_turn:  # nothing waits, and a shard works within its caller's time
+    if in_turn:  # nothing waits, so the one that works longest
         work = {"learner": learner["work"], "actors": actors["work"], "replay": shards["work"]}
         return max(work, key=work.__getitem__)
     if learner["work"] >= 0.8 * learner.total():

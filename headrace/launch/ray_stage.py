@@ -74,17 +74,19 @@ class RayStage:
     """The processes start at once. `start` gives them their roles when the plan is complete."""
 
     def __init__(self, placement: Placement, shared_cluster: bool) -> None:
-        host: Any = ray.remote(max_restarts=0, max_task_retries=0)(Host)
         self._handles = {}
         for name in placement.roles:
             variables = processes.cpu_only(threads=1)
             if name == LEARNER:
                 variables = processes.for_learner(placement.device, placement.learner_threads)
-            options = host.options(
+            host: Any = type(f"headrace-{name}", (Host,), {})  # Ray shows the class's name in `ps`
+            remote = ray.remote(
+                max_restarts=0,
+                max_task_retries=0,
                 num_cpus=int(shared_cluster and name.startswith(ACTOR)),
                 num_gpus=int(shared_cluster and name == LEARNER and placement.device == "gpu"),
             )
-            self._handles[name] = options.remote(name, variables, sys.path)
+            self._handles[name] = remote(host).remote(name, variables, sys.path)
         self.peers = Peers({name: _RayPeer(handle) for name, handle in self._handles.items()})
 
     def start(self, plan: Plan) -> None:

@@ -14,7 +14,7 @@ _LIBRARIES = ("headrace", "jax", "brax", "mujoco", "ray")
 
 
 class Recorder:
-    """Holds results back until `release`, since they may come from a kernel that fails its check."""
+    """Holds results back until `release`, since their kernel may yet fail its check."""
 
     def __init__(self, path: Path, display: Display) -> None:
         self.path, self._display = path, display

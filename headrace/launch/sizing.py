@@ -69,7 +69,7 @@ def _useful_actors(settings: Settings, machine: Machine, where: str) -> int:
     spare = (
         machine.cores - (min(4, machine.cores // 2) if where == "cpu" else 1) - machine.cores // 8
     )
-    # More would only queue: a CPU learner is the slow side, and leases must stay small beside replay.
+    # More would only queue behind a CPU learner, and open leases must stay small beside replay.
     fed = 4 if where == "cpu" and settings.ratio else spare
     return max(1, min(spare, fed, settings.replay_capacity // (12 * settings.chunk_rows)))
 
@@ -83,9 +83,9 @@ def _shards(settings: Settings, survey: Survey, actors: int) -> int:
     if shards > most:
         raise BadInput(
             f"replay_capacity: a chunk is {settings.envs_per_actor:,} envs x "
-            f"{settings.chunk_steps:,} steps = {settings.chunk_rows:,} rows, and a shard would hold "
-            f"{settings.replay_capacity // shards:,}. Raise it to {settings.chunk_rows * shards:,}, "
-            "or lower envs_per_actor, chunk_steps or shards."
+            f"{settings.chunk_steps:,} steps = {settings.chunk_rows:,} rows, and a shard would "
+            f"hold {settings.replay_capacity // shards:,}. Raise it to "
+            f"{settings.chunk_rows * shards:,}, or lower envs_per_actor, chunk_steps or shards."
         )
     return shards
 

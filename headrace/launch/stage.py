@@ -1,4 +1,4 @@
-"""Where the roles run. `RayStage` gives each a process; `LocalStage` runs them in turn in this one."""
+"""Where the roles run: each in a process (`RayStage`), or in turn in this one (`LocalStage`)."""
 
 from typing import Protocol
 

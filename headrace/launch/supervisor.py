@@ -127,7 +127,8 @@ class Supervisor:
         self._call(EVALUATOR, "submit", candidate.gradient_steps, candidate.policy)
 
     def _take_score(self) -> None:
-        ticket, score = self._watch.statuses[EVALUATOR]["result"] or (None, None)
+        result: Any = self._watch.statuses[EVALUATOR]["result"] or (None, None)
+        ticket, score = result
         if self._scoring is None or ticket != self._scoring.gradient_steps or self._on_target:
             return
         at = {

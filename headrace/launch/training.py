@@ -122,6 +122,7 @@ class _Run:
         def plan() -> Plan:
             engine = self._engine = self._engine or self._next_finding()
             self._display.say(announce.labelled("engine", str(engine)))
+            self._display.end_opening()
             return Plan(self._settings, survey, placement, engine, epoch, self._started)
 
         with ExitStack() as stack:

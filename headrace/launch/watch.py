@@ -55,5 +55,6 @@ class Watch:
     def _collect(self, name: str, now: float) -> None:
         future = self._asked.get(name)
         if future and (future.done() or now > self._asked_at[name] + _SILENT_SECONDS):
-            if (status := answer(name, self._asked.pop(name), timeout=0)) is not None:
+            status = answer(name, self._asked.pop(name), timeout=0)
+            if status is not None:
                 self.statuses[name] = status

@@ -40,7 +40,8 @@ class Updates:
 
         self._agent, self._device = agent, device
         self._lock = threading.Lock()
-        self._carry = jax.jit(begin)(jax.device_put(key, device))
+        once: dict[str, Any] = {"xla_backend_optimization_level": 0}  # it runs once: compile fast
+        self._carry = jax.jit(begin, compiler_options=once)(jax.device_put(key, device))
         shape = (settings.updates_per_call, settings.batch_size, layout.width)
         rows = jax.ShapeDtypeStruct(shape, np.float32, sharding=self._carry[1].sharding)
         self._run = jax.jit(run, donate_argnums=0).lower(self._carry, rows, np.float32(0)).compile()

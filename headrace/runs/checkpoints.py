@@ -77,7 +77,7 @@ def load(run: Path, checkpoint: str | int = "final") -> Candidate:
         raise
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise BadInput(f"the checkpoints in {root} cannot be read: {error}.") from None
-    design = {
+    design: dict[str, Any] = {
         k: tuple(v) if isinstance(v, list) else v for k, v in json.loads(files[_DESIGN]).items()
     }
     policy = Policy(Design(**design), safetensors.numpy.load(files[_ARRAYS]))

@@ -140,7 +140,10 @@ def _plain(formula: Callable[..., Scalar]) -> Rule:
     return _typed(lambda dtype, *operands: formula(*operands))
 
 
-_ELEMENTARY = ["sin", "cos", "tan", "asin", "acos", "atan", "atan2", "exp", "expm1", "log", "log1p", "tanh", "logistic", "erf_inv"]
+_ELEMENTARY = (
+    *("sin", "cos", "tan", "asin", "acos", "atan", "atan2"),
+    *("exp", "expm1", "log", "log1p", "tanh", "logistic", "erf_inv"),
+)
 
 RULES: dict[str, Rule] = {
     "add": _typed(add),

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 from jax.extend.random import threefry_prng_impl
 
+from headrace.lanes.rules.shapes import unchanged
 from headrace.lanes.rules.site import Nodes, Rule, Site, constants, is_key, stored_shape
 from headrace.lanes.scalar import Scalar
 
@@ -66,6 +67,7 @@ def _for_each_key(function: Callable[..., Any]) -> Rule:
 _impl = threefry_prng_impl
 
 RULES: dict[str, Rule] = {
+    **dict.fromkeys(("random_wrap", "random_unwrap", "random_clone"), unchanged),
     "threefry2x32": _threefry,
     "iota_2x32_shape": _counter_halves,
     "random_seed": _for_each_key(lambda site, seed: _impl.seed(seed)),
@@ -74,5 +76,4 @@ RULES: dict[str, Rule] = {
     "random_bits": _for_each_key(
         lambda site, key: _impl.random_bits(key, site["bit_width"], site["shape"])
     ),
-    **dict.fromkeys(("random_wrap", "random_unwrap", "random_clone"), lambda site, x: x),
 }

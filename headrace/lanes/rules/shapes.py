@@ -42,7 +42,7 @@ def _iota(site: Site) -> Nodes:
     return site.constant(np.indices(site["shape"])[site["dimension"]])
 
 
-def _same(site: Site, *arrays: Nodes) -> list[Nodes]:
+def unchanged(site: Site, *arrays: Nodes) -> list[Nodes]:
     return list(arrays)
 
 
@@ -60,5 +60,7 @@ RULES: dict[str, Rule] = {
     "tile": lambda site, x: np.tile(x, (*site["reps"], *[1] * (x.ndim - len(site["reps"])))),
     "pad": _pad,
     "iota": _iota,
-    **dict.fromkeys(("copy", "device_put", "stop_gradient", "optimization_barrier", "name"), _same),
+    **dict.fromkeys(
+        ("copy", "device_put", "stop_gradient", "optimization_barrier", "name"), unchanged
+    ),
 }

@@ -1,0 +1,103 @@
+"""What reaches replay, on both engines."""
+
+import jax
+import numpy as np
+import pytest
+
+from headrace.actors.collectors import LaneCollector, XlaCollector
+from headrace.actors.folding import Folder
+from headrace.agents.sac import td_target
+from headrace.core.specs import transition_layout
+from headrace.envs import engine as engines
+from headrace.envs.task import Task
+from tests import toys
+
+
+@pytest.fixture(params=["lanes", "xla"])
+def play(request):
+    def play(env, *, length, steps, envs=1, repeat=1, n=1, chunk=None, discount=0.9):
+        """Rows by field, in order of time and then of env."""
+        task = Task(env, length, repeat)
+
+        def behaviour(params, obs, key):
+            return jax.random.uniform(key, (envs, 1)), {}
+
+        if request.param == "lanes":
+            collector = LaneCollector(
+                engines.choose(task, "lanes").build, task.spec, envs, behaviour
+            )
+        else:
+            collector = XlaCollector(task, envs, behaviour)
+        collector.restart(np.random.default_rng(0))
+        layout, chunk = transition_layout(task.spec), chunk or steps
+        folder = Folder(layout, n, discount)
+        rows = [folder.fold(collector.collect(None, chunk)) for _ in range(steps // chunk)]
+        return layout.unpack(np.concatenate(rows))
+
+    return play
+
+
+def test_every_episode_has_a_fresh_start(play):
+    obs = play(toys.Counting(), length=3, steps=30, envs=2, chunk=5)["obs/state"]
+    starts = obs[obs[:, 0] == 0, 1]
+    assert len(starts) == len(set(starts)) == 20
+
+
+def test_a_time_limit_keeps_the_true_last_observation(play):
+    rows = play(toys.Counting(), length=4, steps=6)
+    assert rows["obs/state"][:, 0].tolist() == [0, 1, 2, 3, 0, 1]
+    assert rows["next_obs/state"][:, 0].tolist() == [1, 2, 3, 4, 1, 2]
+    assert rows["truncated"].tolist() == [0, 0, 0, 1, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("length", "last", "target"),
+    [(2, 0, 10), (9, 2, 1), (2, 2, 1)],
+    ids=["time limit", "termination", "both"],
+)
+def test_time_limit_bootstraps_and_termination_does_not(play, length, last, target):
+    rows = play(toys.Counting(last), length=length, steps=2)
+    assert td_target(rows["reward"], rows["discount"], 10.0)[1] == pytest.approx(target)
+    assert rows["truncated"][1] == (target == 10)
+
+
+def test_info_restarts_each_episode_and_its_steps_are_not_ours(play):
+    rows = play(toys.OwnInfo(), length=3, steps=6)
+    assert rows["next_obs/state"].tolist() == [[1, 100], [2, 200], [3, 300]] * 2
+    assert rows["truncated"].tolist() == [0, 0, 1] * 2
+
+
+def test_action_repeat_stops_at_the_end_of_the_episode(play):
+    rows = play(toys.Counting(last=2), length=100, steps=2, repeat=3)
+    assert rows["reward"].tolist() == [2, 2]
+    assert rows["discount"].tolist() == [0, 0]
+    assert rows["next_obs/state"][:, 0].tolist() == [2, 2]
+
+
+def test_episode_length_counts_env_steps_under_action_repeat(play):
+    rows = play(toys.Counting(), length=7, steps=3, repeat=3)
+    assert rows["reward"].tolist() == [3, 3, 1]
+    assert rows["truncated"].tolist() == [0, 0, 1]
+
+
+@pytest.mark.parametrize("chunk", [1, 2, 12])
+@pytest.mark.parametrize("last", [0, 5])
+def test_n_step_windows_cross_chunks_but_never_episodes(play, chunk, last):
+    rows = play(toys.Counting(last), length=5, steps=12, envs=3, n=3, chunk=chunk, discount=0.5)
+    first_env = {name: column[::3] for name, column in rows.items()}
+    assert first_env["obs/state"][:, 0].tolist() == [0, 1, 2, 3, 4] * 2
+    assert first_env["next_obs/state"][:, 0].tolist() == [3, 4, 5, 5, 5] * 2
+    assert first_env["reward"].tolist() == [1.75, 1.75, 1.75, 1.5, 1] * 2
+    ending = [0, 0, 0] if last else [0.125, 0.25, 0.5]
+    assert first_env["discount"].tolist() == [0.125, 0.125, *ending] * 2
+    assert (rows["obs/state"][:, 1] == rows["next_obs/state"][:, 1]).all()
+
+
+@pytest.mark.parametrize("value", [np.nan, 1e20])
+def test_a_step_gone_bad_is_left_out_and_its_env_reset(play, value):
+    rows = play(toys.Blowing(value), length=8, steps=40, envs=8, n=3, chunk=4)
+    assert all((abs(column) < 10).all() for column in rows.values())
+    doomed = rows["obs/state"][:, 1] < 0.25
+    assert set(rows["obs/state"][doomed, 0]) == {0, 1, 2, 3}
+    assert set(rows["next_obs/state"][doomed, 0]) == {3, 4}
+    assert rows["discount"].all()

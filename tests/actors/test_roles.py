@@ -1,0 +1,111 @@
+"""The actor and the evaluator, with real collectors and shards."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pytest
+
+from headrace.actors.actor import Actor
+from headrace.actors.evaluator import Evaluator
+from headrace.actors.opening import open_collector
+from headrace.core import seeds
+from headrace.core.messages import Lease, Weights
+from headrace.core.policy import Design, Policy
+from headrace.core.roles import LocalPeer, Peers
+from headrace.core.settings import Settings
+from headrace.core.specs import transition_layout
+from headrace.envs import engine as engines
+from headrace.envs.plan import Engine
+from headrace.envs.task import Task
+from headrace.replay_server.shard import Shard
+from tests import toys
+
+SETTINGS = Settings(
+    env=toys.named("Homing"), episode_length=10, envs_per_actor=4, chunk_steps=10, n_step=1
+)
+
+
+@pytest.fixture(scope="module")
+def lanes():
+    task = Task.load(SETTINGS)
+    return task.spec, engines.choose(task, "lanes")
+
+
+class Receipts(list):
+    report = list.append
+
+
+def make_actor(lanes):
+    """Its weights are the one action that it takes."""
+    layout, receipts = transition_layout(lanes[0]), Receipts()
+    shard = Shard(0, 1000, layout.width, np.random.default_rng(0))
+    peers = Peers({"learner": LocalPeer(receipts), "shard-0": LocalPeer(shard)})
+    collector = open_collector(SETTINGS, *lanes, 4, lambda w, obs, key: (np.ones((4, 1)) * w, {}))
+    actor = Actor("actor-0", SETTINGS, collector, layout, peers, seeds.stream(0, 0, "actor-0"))
+    return actor, receipts, lambda: layout.unpack(shard.snapshot()["rows"])
+
+
+def test_an_actor_collects_one_chunk_a_lease_with_the_newest_weights(lanes):
+    actor, receipts, stored = make_actor(lanes)
+    for epoch, version, action in [(1, 5, 0.0), (1, 3, 1.0), (0, 99, 1.0)]:
+        actor.set_weights(Weights(epoch, version, 0, np.float32(action)))
+    assert not actor.step()
+    actor.grant(Lease(0, 7))  # of an older epoch
+    actor.grant(Lease(1, 0))
+    while actor.step():
+        pass
+    [receipt] = receipts
+    assert (receipt.lease, receipt.weights_version) == (Lease(1, 0), 5)
+    assert (receipt.steps, receipt.rows, receipt.episodes, receipt.return_sum) == (40, 40, 4, 0)
+    assert not stored()["action"].any()
+
+
+def test_an_actor_goes_on_from_a_snapshot_of_its_random_stream(lanes):
+    snapshot, starts = {"rng": np.random.default_rng(5).bit_generator.state}, []
+    for _ in range(2):
+        actor, _, stored = make_actor(lanes)
+        actor.restore(snapshot)
+        actor.set_weights(Weights(0, 0, 0, np.float32(0)))
+        actor.grant(Lease(0, 0))
+        actor.step()
+        starts.append((stored()["obs/state"].tolist(), actor.snapshot()))
+    assert starts[0] == starts[1]
+    assert starts[0][1] != snapshot
+
+
+def test_no_two_roles_epochs_or_incarnations_share_a_stream():
+    names = [
+        (s, e, role, i)
+        for s in (0, 1)
+        for e in (0, 1)
+        for role in ("actor-1", "actor-10")
+        for i in (0, 1)
+    ]
+    assert len({seeds.stream(*name).integers(2**62) for name in names}) == 16
+
+
+def homing_policy(gain):
+    design = Design("state", (1,), 10.0, (), "relu", "tanh", (-1.0,), (1.0,), None)
+    arrays = {"obs_mean": [100], "obs_std": [1], "kernel_0": [[-gain]], "bias_0": [0]}
+    return Policy(design, {name: np.float32(value) for name, value in arrays.items()})
+
+
+@pytest.mark.parametrize("engine", ["lanes", "xla", "another CPU's"])
+def test_the_evaluator_scores_the_known_best_policy(lanes, engine):
+    spec, chosen = lanes
+    if engine == "xla":
+        chosen = Engine(None)
+    elif engine != "lanes":  # its code must not be run here
+        chosen = Engine(
+            replace(chosen.build, target=replace(chosen.build.target, cpu="x"), kernels={})
+        )
+    evaluator = Evaluator(SETTINGS, partial(open_collector, SETTINGS, spec, chosen, 32))
+    for ticket, (gain, expected) in enumerate([(100, 9.5), (0, 0)]):
+        evaluator.submit(ticket, homing_policy(gain))
+        while evaluator.step():
+            pass
+        scored, score = evaluator.status()["result"]
+        assert scored == ticket
+        assert score.returns.tolist() == [expected] * 32
+        assert score.lengths.tolist() == [10] * 32

@@ -1,0 +1,83 @@
+import pytest
+
+from headrace import BadInput
+from headrace.core import config
+from headrace.core.settings import Settings
+
+
+def resolve(file=None, **given):
+    return config.resolve({"env": "ant", **given}, file)
+
+
+@pytest.mark.parametrize("text", ["5e6", "5M", "5_000_000", "5000k", " 5m ", 5e6, 5_000_000])
+def test_counts_as_people_write_them(text):
+    assert resolve(steps=text).steps == 5_000_000
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        *[("steps", bad) for bad in (0, -1, 1.5, "many", "", True, "nan", "1e999999999", [1])],
+        *[("discount", bad) for bad in (1.01, float("nan"), "inf")],
+        *[("policy_layers", bad) for bad in ("", "64,x", [0], 64.5, [10**6])],
+        ("learning_rate", 0),
+        ("actors", "all"),
+        ("samples_per_insert", 0),
+        ("in_process", "no"),
+        ("device", "tpu"),
+        ("env", 3),
+    ],
+)
+def test_a_bad_value_is_named(name, value):
+    with pytest.raises(BadInput, match=f"^{name}: .* is not allowed"):
+        resolve(**{name: value})
+
+
+def test_a_misspelt_key_suggests_the_right_one():
+    with pytest.raises(BadInput, match="Did you mean 'batch_size'"):
+        resolve(batchsize=3)
+
+
+def test_a_flag_beats_the_file_and_the_file_beats_the_preset(tmp_path):
+    file = tmp_path / "a.toml"
+    file.write_text("steps = 70_000\nseed = 1\npolicy-layers = [3, 4]")
+    settings = resolve(file, seed="2")
+    assert (settings.steps, settings.seed, settings.policy_layers) == (70_000, 2, (3, 4))
+
+
+def test_steps_or_seconds_replace_the_presets_limits():
+    assert resolve().steps == resolve(target_return=1).steps == config.preset("sac")["steps"]
+    assert (resolve(seconds=9).steps, resolve(steps=9).seconds) == (None, None)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_stored_config_gives_the_same_settings_however_it_is_saved(tmp_path, encoding):
+    settings = resolve(env='dé "x".py:f', seconds=1.5, samples_per_insert="off", actors=2)
+    file = tmp_path / "config.toml"
+    file.write_text(config.to_toml(settings), encoding, newline="\r\n")
+    assert config.resolve({}, file) == settings
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("steps = 5M", "line 1"),
+        ("[replay]\ncapacity = 1", "top level"),
+        ("n_step=1\nn-step=2", "twice"),
+    ],
+)
+def test_a_bad_file_is_named_with_the_cause(tmp_path, text, message):
+    (tmp_path / "a.toml").write_text(text)
+    with pytest.raises(BadInput, match=f"a.toml.*{message}"):
+        resolve(tmp_path / "a.toml")
+
+
+def test_warm_up_shrinks_for_a_short_run_unless_it_was_set():
+    assert resolve(steps=1000).warmup_steps == 500
+    with pytest.raises(BadInput, match="wait for 2,000 rows, and steps is 1,000"):
+        resolve(steps=1000, warmup_steps=2000)
+
+
+def test_every_default_is_a_value_that_its_kind_allows():
+    defaults = {name: getattr(Settings, name) for name in config.KINDS if name != "env"}
+    assert Settings(**config.clean(defaults)) == Settings()

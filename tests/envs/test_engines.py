@@ -1,0 +1,86 @@
+from dataclasses import replace
+
+import jax
+import numpy as np
+import pytest
+
+from headrace import BadInput
+from headrace.core import seeds
+from headrace.core.settings import Settings
+from headrace.envs import engine as engines
+from headrace.envs import sources
+from headrace.envs.lane_envs import LaneEnvs
+from headrace.envs.task import Task
+from tests import toys
+
+QUICK = {("ant", "positional"), ("inverted_pendulum", "spring")}
+COVERED = [
+    pytest.param(env, backend, marks=() if (env, backend) in QUICK else pytest.mark.slow)
+    for env, backends in sources.CLASSIC.items()
+    for backend in ("positional", "spring")
+    if backend in backends
+]
+
+
+@pytest.mark.parametrize(("env", "backend"), COVERED)
+def test_classic_envs_compile_and_agree_with_xla(env, backend):
+    task = Task.load(Settings(env=env, backend=backend))
+    engine = engines.verify(task, engines.choose(task, "auto"), "auto")
+    assert (engine.name, engine.trusted, engine.reason) == ("lanes", True, "")
+
+
+def test_the_table_lists_every_env_of_brax():
+    sources.load(Settings(env="fast"))
+    from brax import envs
+
+    assert set(sources.CLASSIC) == set(envs._envs)
+
+
+def test_lanes_play_the_same_episode_as_stock_brax():
+    settings = Settings(env="inverted_pendulum", backend="spring")
+    task, stock = Task.load(settings), sources.load(settings)
+    envs = LaneEnvs(engines.choose(task, "lanes").build, task.spec, 11)
+    envs.reset(np.arange(11), np.random.default_rng(3))
+    state = jax.jit(jax.vmap(stock.reset))(seeds.keys(np.random.default_rng(3), 11))
+    step, action = jax.jit(jax.vmap(stock.step)), np.full((11, 1), 0.5, np.float32)
+    for _ in range(12):
+        state, outcome = step(state, action), envs.step(action)
+        np.testing.assert_allclose(envs.observe()["state"], state.obs, atol=2e-3)
+        assert (outcome.terminated == (state.done == 1)).all()
+    # Brax calls a fallen pole a time-out in `info`; it is a termination.
+    assert outcome.terminated.all()
+    assert not outcome.truncated.any()
+
+
+def test_an_unsupported_operation_falls_back_and_says_why():
+    task = Task(toys.OffLanes(), 10)
+    assert str(engines.choose(task, "auto")).startswith("xla, because of `")
+    assert "toys.py:" in engines.choose(task, "auto").reason
+    with pytest.raises(BadInput, match="lanes cannot be used"):
+        engines.choose(task, "lanes")
+
+
+def test_a_failed_check_falls_back_and_is_remembered(empty_cache):
+    task = Task(toys.WrongOnLanes(), 10)
+    unchecked = engines.choose(task, "auto")
+    assert (unchecked.name, unchecked.trusted) == ("lanes", False)
+    assert "reward is 1000.0 on lanes" in engines.verify(task, unchecked, "auto").reason
+    assert engines.choose(task, "auto").name == "xla"
+
+
+@pytest.mark.parametrize("kernel", ["reset", "step"])
+def test_the_check_sees_a_fault_that_shows_only_at_a_start_or_an_end(kernel):
+    class Faulty(toys.Counting):
+        def reset(self, key):
+            state = super().reset(key)
+            return state.replace(reward=state.reward + (kernel == "reset"))
+
+        def step(self, state, action):
+            state = super().step(state, action)
+            return state.replace(reward=state.reward + state.done)
+
+    task = Task(toys.Counting(last=37), 1000)
+    good, bad = (engines.choose(t, "lanes").build for t in (task, Task(Faulty(last=37), 1000)))
+    assert engines.mismatch(task, good) is None
+    mixed = replace(good, kernels=good.kernels | {kernel: bad.kernels[kernel]})
+    assert engines.mismatch(task, mixed).startswith(f"in {kernel}")

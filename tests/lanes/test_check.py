@@ -1,0 +1,52 @@
+"""The check is given the kernel of a slightly different function, and must notice."""
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from headrace.lanes import check
+from tests.lanes.harness import compiled, floats
+
+X = floats(100, 40)
+
+
+def right(x):
+    return {"obs": jnp.sin(x), "reward": x.sum(), "count": (x > 0).sum(), "done": x[0] > 1}
+
+
+def verdict(fn, reference=right, x=X):
+    return check.mismatch(compiled(reference, x)[0], compiled(fn, x)[1], [x])
+
+
+def test_a_right_kernel_passes():
+    assert verdict(right) is None
+
+
+@pytest.mark.parametrize(
+    ("name", "corrupt"),
+    [
+        ("reward", lambda x, value: value * 1.002),
+        ("reward", lambda x, value: jnp.where(x[0] == X[99, 0], value + 0.1, value)),
+        ("obs", lambda x, value: value.at[17].add(0.002)),
+        ("obs", lambda x, value: jnp.where(x == X[3, 5], jnp.nan, value)),
+        ("count", lambda x, value: value + (x[0] == X[70, 0])),
+        ("done", lambda x, value: x[0] > 0.9),
+    ],
+)
+def test_one_corrupted_output_is_refused(name, corrupt):
+    def wrong(x):
+        return right(x) | {name: corrupt(x, right(x)[name])}
+
+    assert name in verdict(wrong)
+
+
+def test_a_flag_may_differ_only_at_its_threshold():
+    x = np.float32([0, 0.9995, 1, 2])
+    assert verdict(lambda x: x >= 1, lambda x: x > 1, x) is None
+    assert verdict(lambda x: x > 0.999, lambda x: x > 1, x) is not None
+
+
+def test_a_nan_on_xla_must_be_one_on_lanes():
+    x = np.float32([1, -1])
+    assert verdict(jnp.sqrt, jnp.sqrt, x) is None
+    assert "nan on XLA" in verdict(lambda x: jnp.sqrt(abs(x)), jnp.sqrt, x)

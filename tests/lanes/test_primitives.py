@@ -1,0 +1,135 @@
+"""Each family of primitives against JAX, corner cases included."""
+
+import itertools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+
+from tests.lanes.harness import assert_matches_jax, floats, on_lanes
+
+SPECIAL = np.float32([0, 1, -1, 0.5, -0.5, 1.5, 2.5, -2.5, 7, 3e9, -3e9, np.inf, -np.inf, np.nan])
+EDGES = np.int32([0, 1, -1, 2, -7, 31, 32, 33, 2**24 + 1, 2**31 - 1, -(2**31)])
+
+
+def pairs(values):
+    return np.array(list(itertools.product(values, values)), values.dtype).T.copy()
+
+
+def test_floats_treat_nan_and_infinity_as_xla_does():
+    def fn(a, b):
+        binary = (lax.add, lax.sub, lax.mul, lax.div, lax.rem, lax.max, lax.min, lax.pow, lax.atan2)
+        tests = (lax.lt, lax.le, lax.gt, lax.ge, lax.eq, lax.ne)
+        unary = (lax.sign, lax.floor, lax.ceil, lax.round, jnp.round, lax.is_finite, lax.rsqrt)
+        return (
+            [op(a, b) for op in binary + tests],
+            [op(a) for op in unary],
+            [a.astype(dtype) for dtype in (jnp.int32, jnp.uint32, bool)],
+            (jnp.maximum(a, 1), jnp.minimum(1, a), lax.clamp(-1.0, a, b), a**3, a**-2, a**2.0),
+            (jnp.isclose(a, 0), jnp.argmax(jnp.stack([a, b, a])), jnp.argmin(jnp.stack([a, b]))),
+        )
+
+    assert_matches_jax(fn, *pairs(SPECIAL))
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint32])
+def test_integers_are_exact(dtype):
+    def fn(a, b):
+        arithmetic = (lax.add, lax.sub, lax.mul, lax.div, lax.rem, lax.max, lax.min, jnp.mod)
+        bits = (lax.bitwise_and, lax.bitwise_or, lax.bitwise_xor, lax.lt, lax.le, lax.eq)
+        shifts = (lax.shift_left, lax.shift_right_logical, lax.shift_right_arithmetic)
+        unary = (lax.neg, jnp.abs, lax.sign, lax.bitwise_not, jnp.float32, jnp.bool)
+        return [op(a, b) for op in arithmetic + bits + shifts], [op(a) for op in unary]
+
+    a, b = pairs(EDGES.astype(dtype))
+    assert_matches_jax(fn, a, b, rtol=0, atol=0)
+    # Constants are folded by other code than runs in the kernel.
+    folded = on_lanes(lambda _: fn(jnp.asarray(a), jnp.asarray(b)), floats(1))
+    np.testing.assert_equal([x[0] for x in folded], on_lanes(fn, a, b))
+
+
+@pytest.mark.parametrize(
+    ("fn", "exact", "low", "high"),
+    [
+        (jnp.sin, np.sin, -8000, 8000),
+        (jnp.cos, np.cos, -8000, 8000),
+        (jnp.tan, np.tan, -10, 10),
+        (jnp.arcsin, np.arcsin, -1, 1),
+        (jnp.arccos, np.arccos, -1, 1),
+        (jnp.arctan, np.arctan, -50, 50),
+        (jnp.exp, np.exp, -87, 88),
+        (jnp.expm1, np.expm1, -5, 5),
+        (jnp.log, np.log, 1e-30, 1e3),
+        (jnp.log1p, np.log1p, -0.999, 10),
+        (jnp.tanh, np.tanh, -12, 12),
+        (jnp.sinh, np.sinh, -12, 12),
+        (jax.nn.sigmoid, lambda x: 1 / (1 + np.exp(-x)), -50, 50),
+    ],
+)
+def test_elementary_functions_are_within_a_few_roundings_of_float64(fn, exact, low, high):
+    x = np.linspace(low, high, 20_001, dtype=np.float32)
+    x = np.concatenate([x, x / 1e3, x / 1e6])
+    np.testing.assert_allclose(on_lanes(fn, x)[0], exact(x.astype(float)), rtol=6e-7, atol=1e-11)
+    assert_matches_jax(fn, SPECIAL)
+
+
+def test_huge_angles_keep_their_sine():
+    x = np.float32([1, 8191, 8193, 1e6, -1e10, 1e20, 3e38, 2, 3])
+    np.testing.assert_allclose(on_lanes(jnp.sin, x)[0], np.sin(x.astype(float)), atol=3e-7)
+
+
+def test_shapes_reductions_and_products():
+    def fn(x, y):
+        return (
+            (x.T[::-1, 1::2], jnp.tile(y, (2, 2)), jnp.split(x, [1], 1), jnp.stack([y, -y], 1)),
+            (lax.pad(x, y[0], [(1, -1, 1), (-1, 2, 0)]), lax.reshape(x, (6, 2), (1, 0))),
+            (x.sum(0), x.prod(1), x.max(), x.min(1), (x > 0).all(0), (x > 0).any(), x[:0].sum(0)),
+            (jnp.cumsum(x, 1), lax.cummax(x, 0, reverse=True), x @ y, jnp.outer(y, y), jnp.eye(3)),
+            (jnp.einsum("ab,cb,b->ca", x, x, y), jnp.einsum("ab,ab->a", x, x), jnp.unstack(x)),
+        )
+
+    assert_matches_jax(fn, floats(11, 3, 4), floats(11, 4))
+
+
+@pytest.mark.parametrize("mode", ["clip", "fill"])
+def test_computed_indices_in_and_out_of_range(mode):
+    def fn(x, i):
+        return (
+            x.at[i].get(mode=mode),
+            x.at[i[0], i[1]].get(mode=mode),
+            x.at[:, i].get(mode=mode),
+            x.at[np.array([0, 9])].get(mode=mode),
+            jnp.take_along_axis(x, jnp.tile(i, (4, 1)), 1, mode=mode),
+            x.at[i[0]].set(7, mode=mode),
+            x.at[i].add(x[:2], mode=mode),
+            x.at[1, i].max(0.5, mode=mode),
+            x.at[i[1], :2].multiply(3, mode=mode),
+            x.at[i[1]].apply(jnp.sin, mode=mode),
+            lax.dynamic_slice(x, (i[0], i[1]), (2, 2)),
+            lax.dynamic_update_slice(x, -x[:2, :1], (i[0], i[1])),
+        )
+
+    indices = pairs(np.int32([-9, -1, 0, 2, 3, 4, 9])).T.copy()
+    assert_matches_jax(fn, floats(len(indices), 4, 3), indices)
+
+
+@pytest.mark.parametrize("partitionable", [True, False])
+def test_random_is_bit_for_bit(partitionable):
+    def fn(key, seed):
+        a, b = jax.random.split(jax.random.fold_in(key, seed))
+        return (
+            (a, jax.random.key(seed), jax.random.bits(a, (3,)), jax.random.uniform(b, (2, 2))),
+            (jax.random.randint(a, (3,), -5, 1000), jax.random.bernoulli(b, 0.3, (4,))),
+            jax.vmap(jax.random.uniform)(jax.random.split(b, 3)),
+        )
+
+    with jax.threefry_partitionable(partitionable):
+        keys = jax.random.split(jax.random.key(1), 19)
+        assert_matches_jax(fn, keys, np.arange(19, dtype=np.int32) * 99991, rtol=0, atol=0)
+
+
+def test_normal_draws_match_far_into_the_tails():
+    assert_matches_jax(jax.random.normal, jax.random.split(jax.random.PRNGKey(2), 50_000))
+    assert_matches_jax(lax.erf_inv, np.float32([-1, 1, 0, 1e-9, 0.99, -0.999, 2]), atol=0)

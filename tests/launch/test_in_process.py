@@ -1,0 +1,92 @@
+import time
+from collections import Counter
+
+import numpy as np
+import pytest
+
+import headrace
+from headrace.actors.collectors import LaneCollector
+from headrace.launch.progress import bottleneck
+from headrace.learner.updates import Updates
+from headrace.replay_server.shard import Shard
+from tests import toys
+from tests.running import TOY, summary
+
+
+def train(out, **settings):
+    return headrace.train(**TOY | {"steps": 3000} | settings, in_process=True, out=out)
+
+
+def test_the_same_seed_and_the_stored_config_give_the_same_weights(tmp_path):
+    first = train(tmp_path / "a", actors=2, shards=2)
+    again = headrace.train(config=tmp_path / "a/config.toml", out=tmp_path / "b")
+    other = train(tmp_path / "c", actors=2, shards=2, seed=1)
+    np.testing.assert_equal(again.policy.arrays, first.policy.arrays)
+    assert (other.policy.arrays["kernel_0"] != first.policy.arrays["kernel_0"]).any()
+    assert first.summary == summary(tmp_path / "a")
+    assert first.metrics[-1]["eval_return"] == first.summary["eval_return"]
+
+
+def test_xla_learns_to_the_target_and_says_why_it_is_used(tmp_path, capsys):
+    result = train(tmp_path, env=toys.named("OffLanes"), steps="1M", target_return=9.3)
+    assert result.summary["engine"] == "xla"
+    assert result.summary["eval_return"] >= 9.3
+    assert result.summary["env_steps"] < 50_000
+    assert capsys.readouterr().out.count("xla, because of `") == 1
+
+
+def test_seconds_end_a_free_running_run(tmp_path):
+    result = train(tmp_path, steps=None, seconds=3, samples_per_insert="off")
+    assert result.summary["status"] == "done"
+    assert result.summary["wall_seconds"] >= 3
+
+
+def test_a_run_shorter_than_a_chunk_still_learns_something(tmp_path):
+    result = train(tmp_path, steps=1, warmup_steps=None)
+    assert (result.summary["env_steps"], result.summary["gradient_steps"]) == (256, 16)
+
+
+def test_bad_steps_are_counted_and_never_reach_the_weights(tmp_path):
+    result = train(tmp_path, env=toys.named("Blowing"))
+    assert result.summary["bad_steps"] > 0
+    assert all(np.isfinite(array).all() for array in result.policy.arrays.values())
+
+
+def test_an_env_that_is_always_nan_fails_and_names_the_field(tmp_path):
+    with pytest.raises(headrace.RunFailed, match="NaN or huge numbers in reward"):
+        train(tmp_path, env=toys.named("AlwaysNan"))
+    assert summary(tmp_path)["status"] == "failed"
+
+
+@pytest.mark.parametrize(
+    ("stage", "owner", "method"),
+    [
+        ("actors", LaneCollector, "collect"),
+        ("replay", Shard, "__len__"),
+        ("learner", Updates, "start"),
+    ],
+)
+def test_the_stage_that_is_slowed_is_named(tmp_path, monkeypatch, stage, owner, method):
+    """Time is simulated: a call of the slowed method takes an hour."""
+    real, now, hours = getattr(owner, method), time.monotonic, [0]
+
+    def slowed(*args):
+        hours[0] += 1
+        return real(*args)
+
+    monkeypatch.setattr(owner, method, slowed)
+    monkeypatch.setattr("headrace.core.stopwatch.monotonic", lambda: now() + 3600 * hours[0])
+    assert train(tmp_path).summary["bottleneck"] == stage
+
+
+@pytest.mark.parametrize(
+    ("learner", "actors", "stage"),
+    [
+        ({"work": 9, "actors": 1}, {"work": 2, "learner": 8}, "learner"),
+        ({"work": 3, "actors": 6, "replay": 1}, {"work": 10}, "actors"),
+        ({"work": 3, "actors": 1, "replay": 6}, {"work": 2, "learner": 8}, "replay"),
+        ({"work": 3, "actors": 7}, {"work": 2, "replay": 8}, "replay"),
+    ],
+)
+def test_the_bottleneck_of_overlapping_stages_is_the_one_waited_for(learner, actors, stage):
+    assert bottleneck(Counter(learner), Counter(actors), Counter(), in_turn=False) == stage

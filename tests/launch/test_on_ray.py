@@ -1,0 +1,174 @@
+"""Real runs on a real Ray."""
+
+import ipaddress
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import headrace
+from headrace.runs.logs import read_metrics
+from tests import toys
+from tests.running import HEADRACE, TOY, flags, started, summary, training, wait_for
+
+
+def has_trained(out):
+    return (out / "metrics.jsonl").exists() and any(
+        line.get("eval_env_steps") for line in read_metrics(out)
+    )
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    out = tmp_path_factory.mktemp("run") / "a run é"
+    with training(out, steps=30_000, actors=2, shards=4) as job:
+        stdout, stderr = job.finish()
+        return out, stdout, stderr, job.processes()
+
+
+def test_it_learns_a_toy_env_to_its_known_best_return(finished):
+    result = summary(finished[0])
+    assert 9.3 <= result["eval_return"] <= result["best_eval_return"] <= 9.5
+    actions = headrace.load_policy(finished[0])([[99], [100], [101]])
+    np.testing.assert_allclose(actions.ravel(), [1, 0, -1], atol=0.1)
+
+
+def test_the_summary_holds_the_counts_and_the_ratio(finished):
+    result = summary(finished[0])
+    assert (result["status"], result["engine"], result["shards"]) == ("done", "lanes", 4)
+    assert result["env_steps"] == 118 * 256  # whole chunks
+    assert result["gradient_steps"] == 30 * 4 * 16  # whole draws of a block a shard
+    assert result["samples_per_insert"] == pytest.approx(4, rel=0.02)
+    assert result["bottleneck"] in ("learner", "actors", "replay")
+    assert 0 < result["first_update_seconds"] < result["wall_seconds"]
+
+
+def test_metrics_and_tensorboard_tell_the_same_story(finished):
+    lines = read_metrics(finished[0])
+    for name in ("wall_seconds", "env_steps"):
+        assert [line[name] for line in lines] == sorted(line[name] for line in lines)
+    assert [line["replay_rows"] for line in lines if "replay_rows" in line][-1] == 118 * 256
+    events = EventAccumulator(str(finished[0] / "tensorboard")).Reload()
+    assert [(event.step, event.value) for event in events.Scalars("eval_return")] == [
+        (line["eval_env_steps"], pytest.approx(line["eval_return"]))
+        for line in lines
+        if "eval_return" in line
+    ]
+    assert {"policy_lag", "critic_loss"} <= set(events.Tags()["scalars"])
+
+
+def test_off_a_terminal_it_prints_plain_lines_and_nothing_else(finished):
+    out, stdout, stderr, _ = finished
+    opening = stdout.splitlines()[:7]
+    assert [
+        line.split()[0] for line in opening
+    ] == ["task", "folder", "runs", "learner", "actors", "replay", "engine"]
+    assert "lanes" in opening[-1]
+    assert "env steps/s" in stdout
+    assert "\x1b" not in stdout
+    assert stderr == ""
+    assert opening[0] in (out / "train.log").read_text()
+
+
+def test_it_leaves_no_process_behind(finished):
+    assert finished[3] == []
+
+
+def test_eval_repeats_the_runs_own_score(finished):
+    with started([*HEADRACE, "eval", finished[0], "--json", "--checkpoint", "best"]) as job:
+        result = json.loads(job.finish()[0])
+    assert result["eval_return"] == pytest.approx(summary(finished[0])["best_eval_return"], 1e-5)
+
+
+def loopback_only():
+    """A prefix that gives a command no network but loopback, so that a fault reaches nobody."""
+    prefix = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+    if not all(map(shutil.which, ("strace", "unshare", "ip"))):
+        pytest.skip("needs strace, unshare and ip")
+    if subprocess.run([*prefix, "true"], capture_output=True).returncode:
+        pytest.skip("needs root, for a network namespace")
+    return prefix
+
+
+def test_it_listens_on_loopback_and_contacts_nothing(tmp_path):
+    """From Python, twice, in a program that imported Ray first: the hardest case for the guards."""
+    script = f"""
+import os, sys, ray, headrace
+before = dict(os.environ)
+for n in range(2):
+    result = headrace.train(**{TOY!r}, steps=1000, out=f"run{{n}}")
+    assert result.summary["status"] == "done" and result.policy([100.0]).shape == (1,)
+assert not ray.is_initialized() and "jax" not in sys.modules
+assert not [name for name in os.environ if name.startswith("RAY_AUTH") and name not in before]
+"""
+    trace = tmp_path / "trace"
+    strace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=bind,connect,sendto,sendmsg,sendmmsg"]
+    command = [*loopback_only(), *strace, "-s", "0", "-o", trace, sys.executable, "-c", script]
+    with started(command, cwd=tmp_path) as job:
+        job.finish()
+    calls = re.findall(
+        r'(\w+)\(.*?(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', trace.read_text()
+    )
+    assert {"bind", "connect"} <= {call for call, _ in calls}
+    addresses = {(call, ipaddress.ip_address(text.removeprefix("::ffff:"))) for call, text in calls}
+    assert not {pair for pair in addresses if not pair[1].is_loopback}
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_signal_leaves_a_policy_and_no_process(tmp_path, number):
+    with training(tmp_path, steps="1G") as job:
+        wait_for(lambda: has_trained(tmp_path))
+        (os.killpg if number == signal.SIGINT else os.kill)(job.pid, number)  # as a terminal does
+        if number == signal.SIGKILL:
+            wait_for(lambda: not job.processes(), seconds=20)
+        else:
+            assert "Traceback" not in job.finish(128 + number)[1]
+            assert summary(tmp_path)["status"] == "interrupted"
+            assert not job.processes()
+    assert headrace.load_policy(tmp_path)([100.0]).shape == (1,)
+
+
+def test_a_killed_role_ends_the_run_with_its_name_and_a_policy(tmp_path):
+    with training(tmp_path, steps="1G") as job:
+        wait_for(lambda: has_trained(tmp_path))
+        [actor] = [p for p in job.processes() if "headrace-actor-0" in " ".join(p.cmdline())]
+        actor.kill()
+        assert "actor-0 was lost" in job.finish(1)[1]
+    assert summary(tmp_path)["status"] == "failed"
+    assert headrace.load_policy(tmp_path)([100.0]).shape == (1,)
+
+
+def test_a_kernel_that_fails_its_check_costs_nothing_but_time(tmp_path):
+    cold = {"env": {"HEADRACE_CACHE_DIR": str(tmp_path / "cache")}}
+    out = tmp_path / "run"
+    with training(out, options=cold, env=toys.named("WrongOnLanes"), steps=3000) as job:
+        stdout, _ = job.finish()
+    assert "xla, because the kernel failed its check" in stdout
+    assert (summary(out)["engine"], summary(out)["env_steps"]) == ("xla", 3072)
+    returns = [
+        line.get(name, 0) for line in read_metrics(out) for name in ("eval_return", "train_return")
+    ]
+    assert max(returns) <= 9.5  # the wrong kernel pays 1,000 a step
+
+
+def test_it_joins_a_cluster_by_address_and_leaves_it_running(tmp_path):
+    script = f"""
+import subprocess, ray
+from headrace.launch import private_ray
+from headrace.launch.plan import Placement
+with private_ray.private(Placement(1, 1, "cpu", 1, 10**8)):
+    address = ray.get_runtime_context().gcs_address
+    subprocess.run({[*HEADRACE, "train", *flags(**TOY, steps=1000, out=tmp_path)]!r}
+                   + ["--actors", "2", "--address", address], check=True)
+    assert ray.get(ray.remote(lambda: 7).remote()) == 7
+"""
+    with started([sys.executable, "-c", script]) as job:
+        assert "on a Ray cluster (127.0.0.1:" in job.finish()[0]
+    assert (summary(tmp_path)["status"], summary(tmp_path)["actors"]) == ("done", 2)

@@ -1,0 +1,79 @@
+import os
+
+import pytest
+
+from headrace import BadInput
+from headrace.core.settings import Settings
+from headrace.core.specs import EnvSpec, transition_layout
+from headrace.launch import machine, sizing
+from headrace.launch.machine import Machine
+from headrace.launch.plan import Survey
+
+SPEC = EnvSpec({"state": (27,)}, True, 8, "positional", 0.05)
+ANT = Survey(SPEC, transition_layout(SPEC), 2400, 10**6)
+GB = 10**9
+
+
+def place(cores=2, memory=24 * GB, gpu=False, **settings):
+    return sizing.place(Settings(**settings), ANT, Machine(cores, memory, gpu))
+
+
+@pytest.mark.parametrize("cores", [1, 2])
+def test_a_small_machine_gets_one_actor_and_one_shard(cores):
+    assert place(cores)[:3] == (1, 1, "cpu")
+
+
+def test_a_gpu_is_taken_when_there_is_one_and_frees_cores_for_actors():
+    assert place(16, gpu=True)[:3] == (13, 1, "gpu")
+    assert place(16, gpu=True, device="cpu")[:3] == (4, 1, "cpu")
+
+
+def test_automatic_actors_shrink_to_fit_memory():
+    assert 1 <= place(16, 3 * GB, gpu=True).actors <= 4
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"actors": 64}, "64 actors need a core each, and this machine has 2"),
+        ({"device": "gpu"}, "JAX finds none"),
+        ({"replay_capacity": 200_000_000}, r"200M rows of 260 B need 52.0 GB.*Lower it to 7\d"),
+        ({"replay_capacity": 10_000, "shards": 4}, "4,096 rows, and a shard would hold 2,500"),
+        ({"batch_size": 10**6, "updates_per_call": 4096}, "^batch_size"),
+        ({"envs_per_actor": 10**6, "replay_capacity": 16 * 10**6}, "^envs_per_actor"),
+    ],
+)
+def test_what_cannot_fit_is_refused_with_the_arithmetic(settings, message):
+    with pytest.raises(BadInput, match=message):
+        place(**settings)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {
+            "proc/self/cgroup": "0::/pod/box",
+            "sys/fs/cgroup/pod/box/cpu.max": "max 100000",
+            "sys/fs/cgroup/pod/box/memory.max": "max",
+            "sys/fs/cgroup/pod/cpu.max": "250000 100000",
+            "sys/fs/cgroup/pod/memory.max": "1000",
+            "sys/fs/cgroup/pod/memory.stat": "anon 400\nfile 500",
+        },
+        {
+            "proc/self/cgroup": "4:cpu,cpuacct:/docker/x\n3:memory:/docker/x",
+            "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us": "200000",
+            "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us": "100000",
+            "sys/fs/cgroup/memory/memory.limit_in_bytes": "1000",
+            "sys/fs/cgroup/memory/memory.stat": "total_cache 500\ntotal_rss 400",
+        },
+    ],
+    ids=["cgroup v2", "cgroup v1"],
+)
+def test_a_container_limited_to_2_of_192_cores_is_sized_for_2(tmp_path, monkeypatch, files):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(192), raising=False)
+    monkeypatch.setattr(os, "cpu_count", lambda: 192)
+    assert machine.cores(tmp_path) == 192
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert (machine.cores(tmp_path), machine.free_bytes(tmp_path)) == (2, 600)

@@ -1,0 +1,76 @@
+import random
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from headrace.core.messages import Receipt
+from headrace.core.settings import Settings
+from headrace.learner.ledger import LEASE_SECONDS, LEASES_PER_ACTOR, Ledger
+
+
+def receipt(actor, lease, steps, rows):
+    return Receipt(lease, actor, 0, steps, 0, 0.0, 0, rows=rows, lost_rows=steps - rows)
+
+
+@settings(max_examples=300)
+@given(
+    chunk=st.integers(20, 300),
+    draw=st.integers(50, 3000),
+    prefetch=st.integers(1, 4),
+    actors=st.integers(1, 5),
+    ratio=st.sampled_from([0.01, 0.5, 1.0, 4.0, 30.0]),
+    warmup=st.integers(0, 2000),
+    seed=st.integers(),
+)
+def test_any_sizes_in_any_order_finish_at_the_ratio(
+    chunk, draw, prefetch, actors, ratio, warmup, seed
+):
+    config = Settings(
+        steps=2000,
+        envs_per_actor=chunk,
+        chunk_steps=1,
+        samples_per_insert=ratio,
+        warmup_steps=warmup,
+    )
+    ledger, rng, leases, drawn = Ledger(config, 0), random.Random(seed), [], 0
+    totals = ledger.totals
+    for n in range(actors):
+        ledger.enlist(f"actor-{n}")
+    while not ledger.finished:
+        leases += ledger.grant(prefetch * draw, now=0)
+        if drawn < prefetch and ledger.draw(draw):
+            drawn += 1
+        assert leases or drawn, "each side is waiting for the other"
+        if leases and (not drawn or rng.random() < 0.5):
+            stored = chunk if rng.random() < 0.9 or not totals.rows_stored else 0
+            ledger.settle(receipt(*leases.pop(rng.randrange(len(leases))), chunk, stored), 0)
+        else:
+            drawn -= 1
+            ledger.consume(draw)
+        assert totals.samples < ratio * totals.rows_stored + draw
+        ahead = max(warmup, (totals.samples + prefetch * draw) / ratio)
+        assert totals.rows_stored <= ahead + (LEASES_PER_ACTOR * actors + 1) * chunk
+    assert 2000 <= totals.env_steps < 2000 + chunk
+    assert totals.samples >= ratio * totals.rows_stored
+
+
+def test_with_the_ratio_off_neither_side_waits():
+    ledger = Ledger(Settings(samples_per_insert="off", warmup_steps=0), 0)
+    ledger.enlist("actor-0")
+    for _ in range(100):
+        grants = ledger.grant(0, now=0)
+        assert len(grants) == LEASES_PER_ACTOR
+        for grant in grants:
+            ledger.settle(receipt(*grant, 4096, 4096), 0)
+    assert all(ledger.draw(10**9) for _ in range(100))
+
+
+def test_a_silent_actors_leases_lapse_and_go_to_the_others():
+    ledger = Ledger(Settings(steps=2 * 4096), 0)
+    ledger.enlist("silent")
+    assert [actor for actor, _ in ledger.grant(0, now=0)] == ["silent"] * 2
+    ledger.enlist("healthy")
+    assert not ledger.grant(0, now=1)
+    later = ledger.grant(0, now=LEASE_SECONDS + 1)
+    assert "healthy" in dict(later)
+    assert {lease.number for _, lease in later} == {2, 3}

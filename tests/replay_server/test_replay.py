@@ -1,0 +1,112 @@
+import tracemalloc
+from concurrent.futures import Future
+
+import numpy as np
+import pytest
+
+from headrace.core.messages import Lease, Receipt
+from headrace.core.roles import LocalPeer, Peers
+from headrace.replay_server.reader import Reader
+from headrace.replay_server.shard import SLOT_BITS, Shard
+from headrace.replay_server.writer import MAX_IN_FLIGHT, Writer
+
+
+def numbered(start, stop):
+    return np.arange(start, stop, dtype=np.float32)[:, None].repeat(2, axis=1)
+
+
+def make_shard(capacity, index=0):
+    return Shard(index, capacity, 2, np.random.default_rng(index))
+
+
+def test_only_written_rows_are_drawn():
+    shard = make_shard(1000)
+    shard.insert("a", numbered(1, 6))
+    block = shard.sample(500)
+    assert set(block.rows[:, 0]) == {1, 2, 3, 4, 5}
+    assert (block.probabilities == np.float32(0.2)).all()
+
+
+def test_a_ring_keeps_the_newest_rows_and_knows_their_generation():
+    shard = make_shard(10, index=3)
+    assert [shard.insert(n, numbered(7 * n, 7 * n + 7)) for n in range(5)] == [7, 10, 10, 10, 10]
+    block = shard.sample(500)
+    assert set(block.rows[:, 0]) == set(range(25, 35))
+    assert (block.ids >> SLOT_BITS == 3).all()
+    assert (block.generations * 10 + block.ids % 2**SLOT_BITS == block.rows[:, 0]).all()
+
+
+def test_a_chunk_sent_twice_is_stored_once_even_after_a_restore():
+    shard, twin = make_shard(100), make_shard(100)
+    assert [shard.insert(Lease(0, 1), numbered(0, 5)) for _ in range(2)] == [5, 5]
+    twin.restore(shard.snapshot())
+    assert twin.insert(Lease(0, 1), numbered(0, 5)) == 5
+    np.testing.assert_array_equal(twin.sample(20).rows, shard.sample(20).rows)
+    assert twin.insert(Lease(1, 1), numbered(0, 5)) == 10
+
+
+def test_memory_is_flat_once_the_ring_is_full():
+    tracemalloc.start()
+    shard, used = make_shard(100_000), {}
+    for n in range(1, 201):
+        shard.insert(n, numbered(0, 10_000))
+        used[n / 10] = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert used[20] < 1.1 * used[2]
+
+
+def test_sampling_is_uniform_however_unevenly_shards_are_filled():
+    shards = {f"shard-{n}": make_shard(1000, n) for n in range(3)}  # the third stays empty
+    peers = Peers({name: LocalPeer(shard) for name, shard in shards.items()})
+    reader = Reader(peers, 50_000, np.random.default_rng(0))
+    reader.note_size("shard-0", shards["shard-0"].insert(0, numbered(0, 100)))
+    reader.note_size("shard-1", shards["shard-1"].insert(1, numbered(100, 1000)))
+    reader.note_size("shard-1", 400)  # a late receipt
+    blocks = reader.mix(reader.request())
+    assert [len(block.rows) for block in blocks] == [50_000] * 3
+    for block in blocks:
+        assert (block.rows[:5000, 0] < 100).mean() == pytest.approx(0.1, abs=0.015)
+        assert ((block.ids >> SLOT_BITS == 0) == (block.rows[:, 0] < 100)).all()
+        np.testing.assert_allclose(block.probabilities, 0.001, rtol=1e-6)
+    counts = np.bincount(np.concatenate([block.rows[:, 0] for block in blocks]).astype(int))
+    chi_squared = ((counts - 150) ** 2 / 150).sum()  # mean 999, standard deviation 45
+    assert 850 < chi_squared < 1150
+
+
+class Unanswered(list):
+    """A shard that stores what it is sent, and whose replies the test delivers."""
+
+    def __init__(self):
+        self.shard = make_shard(100)
+
+    def call(self, method, *args):
+        self.append((Future(), getattr(self.shard, method)(*args)))
+        return self[-1][0]
+
+
+def send(writer, number):
+    writer.send(Receipt(Lease(0, number), "actor-0", 0, 5, 0, 0.0, 0), numbered(0, 5))
+
+
+def test_a_paused_shard_holds_chunks_at_their_cap_and_then_the_flow_resumes():
+    peer = Unanswered()
+    writer = Writer(Peers({"shard-0": peer}))
+    for number in range(MAX_IN_FLIGHT):
+        assert not writer.full
+        send(writer, number)
+    assert writer.full
+    assert not list(writer.settled())
+    for future, result in peer:
+        future.set_result(result)
+    assert [receipt.rows for receipt in writer.settled()] == [5] * MAX_IN_FLIGHT
+    assert not writer.full
+
+
+def test_a_chunk_is_retried_only_to_its_first_shard_and_then_counted_as_lost():
+    first, other = Unanswered(), Unanswered()
+    writer = Writer(Peers({"shard-0": other, "shard-1": first}), patience=0)
+    send(writer, 1)
+    assert not list(writer.settled())
+    [receipt] = writer.settled()
+    assert (receipt.rows, receipt.lost_rows) == (0, 5)
+    assert (len(first), len(other), len(first.shard)) == (2, 0, 5)

@@ -1,0 +1,89 @@
+"""Running the real command, and finding what it starts."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+import uuid
+from contextlib import contextmanager, suppress
+
+import psutil
+
+from tests import toys
+
+TOY = {
+    "env": toys.named("Homing"),
+    "episode_length": 10,
+    "envs_per_actor": 32,
+    "chunk_steps": 8,
+    "n_step": 1,
+    "warmup_steps": 256,
+    "batch_size": 64,
+    "updates_per_call": 16,
+    "policy_layers": "16,16",
+    "critic_layers": "32,32",
+    "learning_rate": 0.003,
+    "eval_every": 2000,
+    "eval_episodes": 8,
+}
+HEADRACE = [sys.executable, "-m", "headrace"]
+
+
+def flags(**settings):
+    return [
+        f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}")
+        for name, value in settings.items()
+    ]
+
+
+def summary(out):
+    return json.loads((out / "summary.json").read_text())
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.1)
+    return result
+
+
+class Job(subprocess.Popen):
+    """A command whose descendants inherit a tag, so that they are found after it has gone."""
+
+    def __init__(self, command, env=None, **options):
+        self.tag = uuid.uuid4().hex
+        env = os.environ | (env or {}) | {"TEST_JOB": self.tag}
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        super().__init__(command, env=env, start_new_session=True, **pipes | options)
+
+    def processes(self):
+        found = []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                if process.environ().get("TEST_JOB") == self.tag:
+                    found.append(process)
+        return found
+
+    def finish(self, expected=0):
+        stdout, stderr = self.communicate(timeout=300)
+        assert self.returncode == expected, stdout + stderr
+        return stdout, stderr
+
+
+@contextmanager
+def started(command, **options):
+    with Job(command, **options) as job:
+        try:
+            yield job
+        finally:
+            for process in job.processes():
+                with suppress(psutil.Error):
+                    process.kill()
+
+
+def training(out, before=(), options=None, **settings):
+    return started(
+        [*before, *HEADRACE, "train", *flags(**TOY | settings, out=out)], **options or {}
+    )

@@ -1,0 +1,104 @@
+"""Small Brax envs whose right answers are known."""
+
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+from brax.envs.base import State
+
+
+def named(factory):
+    return f"{Path(__file__)}:{factory}"
+
+
+class Toy:
+    action_size = 1
+
+    def begin(self, obs, **parts):
+        return State(None, obs, jnp.zeros(()), jnp.zeros(()), **parts)
+
+
+class Homing(Toy):
+    """A point at 100 + x, with |x| = 1, moves by up to 0.5 a step and earns 1 - |x|.
+
+    The best play earns 0.5, then 1 a step: 9.5 in 10 steps. Standing still earns 0.
+    """
+
+    dt = 0.1
+
+    def reset(self, key):
+        return self.begin(100 + jnp.where(jax.random.bernoulli(key, shape=(1,)), 1.0, -1.0))
+
+    def step(self, state, action):
+        obs = state.obs + 0.5 * action
+        return state.replace(obs=obs, reward=1 - abs(obs[0] - 100))
+
+
+class Counting(Toy):
+    """Observes [its steps, a random tag of the episode], earns 1 a step, and may end at `last`."""
+
+    def __init__(self, last=0):
+        self.last = last
+
+    def reset(self, key):
+        return self.begin(jnp.array([0.0, jax.random.uniform(key)]))
+
+    def step(self, state, action):
+        obs = state.obs.at[0].add(1)
+        return state.replace(obs=obs, reward=1.0, done=jnp.float32(obs[0] == self.last))
+
+
+class OwnInfo(Toy):
+    """Keeps a counter and its own `steps` in `info`, changes them in place, and observes them."""
+
+    def reset(self, key):
+        return self.begin(jnp.zeros(2), info={"count": 0, "steps": 0})
+
+    def step(self, state, action):
+        state.info["count"] += 1
+        state.info["steps"] += 100
+        return state.replace(obs=jnp.float32([state.info["count"], state.info["steps"]]))
+
+
+class Blowing(Counting):
+    """About a quarter of its episodes turn to `value` at step 5."""
+
+    def __init__(self, value=jnp.nan):
+        super().__init__()
+        self.value = value
+
+    def step(self, state, action):
+        state = super().step(state, action)
+        blows = (state.obs[0] == 5) & (state.obs[1] < 0.25)
+        return state.replace(obs=jnp.where(blows, self.value, state.obs))
+
+
+class AlwaysNan(Counting):
+    def step(self, state, action):
+        return super().step(state, action).replace(reward=jnp.sqrt(-1 - action[0] ** 2))
+
+
+class OffLanes(Homing):
+    """Uses a primitive that lanes lack."""
+
+    def step(self, state, action):
+        return super().step(state, jnp.fft.fft(action).real)
+
+
+class WrongOnLanes(Homing):
+    """Lanes fold `0 * x` to 0 where XLA gives NaN, so its kernel truly fails the check."""
+
+    def step(self, state, action):
+        hidden = 0 * jnp.log(-state.obs[0])
+        state = super().step(state, action)
+        return state.replace(reward=jnp.where(jnp.isnan(hidden), state.reward, 1000.0))
+
+
+class Raising(Homing):
+    def step(self, state, action):
+        raise KeyError("no such joint")
+
+
+class Growing(Homing):
+    def step(self, state, action):
+        return state.replace(metrics={"speed": action[0]})
