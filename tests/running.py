@@ -24,6 +24,7 @@ TOY = {
     "policy_layers": "16,16",
     "critic_layers": "32,32",
     "learning_rate": 0.003,
+    "target_entropy": -2,
     "eval_every": 2000,
     "eval_episodes": 8,
 }

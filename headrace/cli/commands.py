@@ -11,7 +11,7 @@ from typing import Any
 
 from headrace.core import config
 from headrace.envs import sources
-from headrace.launch.processes import cpu_only
+from headrace.launch.processes import cpu_only, xla_cache
 
 
 def _given(options: Namespace) -> dict[str, Any]:
@@ -21,7 +21,7 @@ def _given(options: Namespace) -> dict[str, Any]:
 @contextlib.contextmanager
 def _simulating() -> Iterator[None]:
     """One CPU thread, and whatever an env prints kept off stdout."""
-    os.environ.update(cpu_only(threads=1))
+    os.environ.update(cpu_only(threads=1) | xla_cache())
     with contextlib.redirect_stdout(sys.stderr):
         yield
 

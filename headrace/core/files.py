@@ -1,8 +1,11 @@
-"""Writing a file so that readers see all of it or none."""
+"""Files that are whole or absent, and the place for compiled code."""
 
 import os
 import secrets
+import sys
 from pathlib import Path
+
+import platformdirs
 
 
 def write_atomically(path: Path, data: bytes) -> None:
@@ -16,3 +19,14 @@ def write_atomically(path: Path, data: bytes) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def cache_folder(name: str) -> Path:
+    """Raises OSError unless the folder is this user's alone: what it holds is run as code."""
+    root = os.environ.get("HEADRACE_CACHE_DIR") or platformdirs.user_cache_dir("headrace")
+    folder = Path(root).expanduser() / name
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    status = folder.stat()
+    if sys.platform != "win32" and (status.st_uid != os.getuid() or status.st_mode & 0o022):
+        raise PermissionError(f"others can write to {folder}")
+    return folder

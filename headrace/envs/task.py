@@ -36,14 +36,14 @@ class Outcome(NamedTuple):
 
 class Task:
     def __init__(self, env: Any, episode_length: int, action_repeat: int = 1) -> None:
-        self._env, self.episode_length, self._repeat = env, episode_length, action_repeat
+        self.env, self.episode_length, self._repeat = env, episode_length, action_repeat
 
     @classmethod
     def load(cls, settings: Settings) -> "Task":
         return cls(sources.load(settings), settings.episode_length, settings.action_repeat)
 
     def reset(self, key: jax.Array) -> Episode:
-        state = jax.tree.map(_strongly_typed, self._env.reset(key))
+        state = jax.tree.map(_strongly_typed, self.env.reset(key))
         return Episode(_observe(state), jnp.zeros((), jnp.int32), state)
 
     def step(self, episode: Episode, action: jax.Array) -> tuple[Episode, Outcome]:
@@ -61,7 +61,7 @@ class Task:
 
     def _substep(self, episode: Episode, action: jax.Array) -> tuple[Episode, Outcome]:
         # Envs change their dicts in place, so they get a copy of the tree.
-        state = self._env.step(jax.tree.map(lambda x: x, episode.state), action)
+        state = self.env.step(jax.tree.map(lambda x: x, episode.state), action)
         state = _shaped_like(episode.state, state)
         obs, steps = _observe(state), episode.steps + 1
         reward = state.reward.astype(jnp.float32).reshape(())
@@ -86,12 +86,12 @@ class Task:
     @cached_property
     def spec(self) -> EnvSpec:
         episode = self.reset_program.result
-        period = getattr(self._env, "dt", None)
+        period = getattr(self.env, "dt", None)
         return EnvSpec(
             obs={key: value.shape for key, value in episode.obs.items()},
             plain_obs=not isinstance(episode.state.obs, Mapping),
-            action_size=int(self._env.action_size),
-            backend=getattr(self._env, "backend", None),
+            action_size=int(self.env.action_size),
+            backend=getattr(self.env, "backend", None),
             control_period=None if period is None else round(float(period) * self._repeat, 7),
         )
 

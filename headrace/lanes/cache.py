@@ -3,8 +3,6 @@
 import base64
 import hashlib
 import json
-import os
-import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
@@ -14,9 +12,8 @@ from typing import TYPE_CHECKING
 
 import filelock
 import llvmlite
-import platformdirs
 
-from headrace.core.files import write_atomically
+from headrace.core.files import cache_folder, write_atomically
 from headrace.lanes import machine
 from headrace.lanes.frames import Leaf
 from headrace.lanes.kernel import Kernel
@@ -77,14 +74,7 @@ def _compiler_digest() -> str:
 
 
 def _path(key: str) -> Path:
-    """Raises OSError unless the folder is this user's alone: what it holds is run as code."""
-    root = os.environ.get("HEADRACE_CACHE_DIR") or platformdirs.user_cache_dir("headrace")
-    folder = Path(root).expanduser() / "kernels"
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    status = folder.stat()
-    if sys.platform != "win32" and (status.st_uid != os.getuid() or status.st_mode & 0o022):
-        raise PermissionError(f"others can write to {folder}")
-    return folder / key
+    return cache_folder("kernels") / key
 
 
 @contextmanager

@@ -49,6 +49,15 @@ def _init(**options: Any) -> None:
 
 
 @contextmanager
+def imported() -> Iterator[None]:
+    """Ray reads its switches on import. This starts nothing."""
+    with environment(_ALWAYS | _PRIVATE):
+        import ray  # noqa: F401
+
+        yield
+
+
+@contextmanager
 def private(placement: Placement) -> Iterator[None]:
     mark = secrets.token_hex(8)
     # Ray puts sockets here, and their paths must stay under about 100 bytes.
@@ -56,7 +65,7 @@ def private(placement: Placement) -> Iterator[None]:
     cramped = machine.lacks_shared_memory(placement.object_store_bytes)
     with ExitStack() as stack:
         stack.enter_context(reaper.watching(mark, scratch))
-        stack.enter_context(environment(_ALWAYS | _PRIVATE))
+        stack.enter_context(imported())
         import ray
         from ray._private import ray_constants
         from ray._private.node import Node

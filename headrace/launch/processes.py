@@ -1,8 +1,12 @@
 """Environment variables that must be set in a process before it loads JAX."""
 
+import hashlib
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+
+from headrace.core.files import cache_folder
+from headrace.lanes.machine import host
 
 
 def cpu_only(threads: int) -> dict[str, str]:
@@ -15,6 +19,21 @@ def for_learner(device: str, threads: int) -> dict[str, str]:
         return cpu_only(threads)
     name = "XLA_PYTHON_CLIENT_PREALLOCATE"
     return {name: os.environ.get(name, "false")}
+
+
+def xla_cache() -> dict[str, str]:
+    """Keeps XLA's compiles too, apart for each kind of CPU, unless the user has a cache already."""
+    if "JAX_COMPILATION_CACHE_DIR" in os.environ:
+        return {}
+    try:
+        folder = cache_folder(f"xla-{hashlib.sha256(repr(host()).encode()).hexdigest()[:12]}")
+    except OSError:
+        return {}
+    return {
+        "JAX_COMPILATION_CACHE_DIR": str(folder),
+        "JAX_COMPILATION_CACHE_MAX_SIZE": str(10**9),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.2",
+    }
 
 
 @contextmanager

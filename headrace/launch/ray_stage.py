@@ -36,7 +36,7 @@ class Host:
     """Ray's thread answers calls while a loop of our own builds the role and then steps it."""
 
     def __init__(self, name: str, variables: dict[str, str], path: list[str]) -> None:
-        os.environ.update(variables)
+        os.environ.update(variables | processes.xla_cache())
         sys.path += [entry for entry in path if entry not in sys.path]
         self._name, self._peers = name, Peers()
         self._plan: Plan | None = None

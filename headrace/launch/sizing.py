@@ -45,8 +45,7 @@ def refuse_too_many_actors(settings: Settings, machine: Machine) -> None:
 def place(settings: Settings, survey: Survey, machine: Machine) -> Placement:
     refuse_too_many_actors(settings, machine)
     where = device(settings, machine)
-    # XLA gains little from more than a few threads on networks that suit a CPU.
-    threads = min(4, machine.cores) if where == "cpu" else 1
+    threads = _learner_cores(machine, where)
     if settings.actors != "auto":
         choices = [settings.actors]
     else:
@@ -63,12 +62,15 @@ def place(settings: Settings, survey: Survey, machine: Machine) -> Placement:
     raise BadInput(_too_big(settings, survey, max(needs), total, machine))
 
 
+def _learner_cores(machine: Machine, where: str) -> int:
+    """XLA gains little from more than a few threads on networks that suit a CPU."""
+    return max(1, min(4, machine.cores // 2)) if where == "cpu" else 1
+
+
 def _useful_actors(settings: Settings, machine: Machine, where: str) -> int:
     if settings.in_process:
         return 1  # the same order of events on every machine
-    spare = (
-        machine.cores - (min(4, machine.cores // 2) if where == "cpu" else 1) - machine.cores // 8
-    )
+    spare = machine.cores - _learner_cores(machine, where) - machine.cores // 8  # some for Ray
     # More would only queue behind a CPU learner, and open leases must stay small beside replay.
     fed = 4 if where == "cpu" and settings.ratio else spare
     return max(1, min(spare, fed, settings.replay_capacity // (12 * settings.chunk_rows)))

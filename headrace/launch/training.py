@@ -96,6 +96,8 @@ class _Run:
         kind = InlinePreflight if settings.in_process else Preflight
         self._preflight = kind(settings, lambda phase: self._display.phase("env", phase))
         self._stack.enter_context(closing(self._preflight))
+        if not (settings.in_process or self._joins):
+            self._stack.enter_context(private_ray.imported())  # while the env loads
         survey = self._next_finding()
         placement = sizing.place(settings, survey, host)
         if settings.engine == "lanes":

@@ -131,7 +131,7 @@ def test_a_terminal_gets_the_live_display(tmp_path):
     reader, terminal = pty.openpty()
     options = {"stdout": terminal, "env": {"TERM": "xterm", "COLUMNS": "80"}}
     out, shown = tmp_path / "[red]run", b""
-    with training(out, options=options, seconds=15, in_process=True) as job:
+    with training(out, options=options, steps=5000, in_process=True) as job:
         os.close(terminal)
         with suppress(OSError), open(reader, "rb", buffering=0) as screen:
             while data := screen.read(65536):
@@ -147,5 +147,5 @@ def test_a_terminal_gets_the_live_display(tmp_path):
         "ratio",
         "policy lag",
     ]
-    assert all(label in text for label in [*labels, "bottleneck"])
+    assert [label for label in [*labels, "bottleneck"] if label not in text] == []
     assert "[red]run" in text.replace("\r\n", "")

@@ -67,9 +67,15 @@ def test_metrics_and_tensorboard_tell_the_same_story(finished):
 def test_off_a_terminal_it_prints_plain_lines_and_nothing_else(finished):
     out, stdout, stderr, _ = finished
     opening = stdout.splitlines()[:7]
-    assert [
-        line.split()[0] for line in opening
-    ] == ["task", "folder", "runs", "learner", "actors", "replay", "engine"]
+    assert [line.split()[0] for line in opening] == [
+        "task",
+        "folder",
+        "runs",
+        "learner",
+        "actors",
+        "replay",
+        "engine",
+    ]
     assert "lanes" in opening[-1]
     assert "env steps/s" in stdout
     assert "\x1b" not in stdout

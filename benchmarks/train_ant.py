@@ -1,0 +1,104 @@
+"""`headrace train --env ant` with nothing cached: time, start-up, memory, and return in stock Brax.
+
+python benchmarks/train_ant.py [SEED ...]
+"""
+
+import contextlib
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+import headrace
+from headrace.runs.logs import read_metrics
+
+EPISODES = 64
+
+
+def memory(root: psutil.Process) -> tuple[float, float]:
+    """GB in a process and its descendants: with shared pages counted once, and as summed RSS."""
+    once = summed = 0
+    with contextlib.suppress(psutil.Error):
+        for process in [root, *root.children(recursive=True)]:
+            with contextlib.suppress(psutil.Error):
+                info = process.memory_full_info()
+                once, summed = once + getattr(info, "pss", info.rss), summed + info.rss
+    return once / 1e9, summed / 1e9
+
+
+def train(out: Path, cache: Path, *flags: str) -> dict[str, float]:
+    command = [sys.executable, "-m", "headrace", "train", "--env", "ant", "--out", str(out), *flags]
+    env, samples, start = os.environ | {"HEADRACE_CACHE_DIR": str(cache)}, [], time.monotonic()
+    with psutil.Popen(command, env=env, stdout=subprocess.DEVNULL) as job:
+        while job.poll() is None:
+            samples.append((time.monotonic() - start, *memory(job)))
+            with contextlib.suppress(psutil.TimeoutExpired):
+                job.wait(2)
+    seconds, summary = time.monotonic() - start, json.loads((out / "summary.json").read_text())
+    assert summary["status"] == "done", summary
+    lines = read_metrics(out)
+    rows = max(line.get("replay_rows", 0) for line in lines)
+    full_at = next(line["wall_seconds"] for line in lines if line.get("replay_rows") == rows)
+    once_full = [gb for at, gb, _ in samples if full_at <= at < summary["wall_seconds"] - 2] or [0]
+    return {
+        "seconds": seconds,
+        "first update, s": summary["first_update_seconds"],
+        "env steps/s": summary["env_steps_per_second"],
+        "own evaluation": summary["eval_return"],
+        "peak GB": max(sample[1] for sample in samples),
+        "peak summed RSS, GB": max(sample[2] for sample in samples),
+        "GB when replay fills": once_full[0],
+        "GB at the end": once_full[-1],
+    }
+
+
+def stock_scorer() -> Callable[[Path], float]:
+    """Mean return of each env's first episode, under Brax's own wrappers."""
+    import jax
+    import jax.numpy as jnp
+    from brax import envs
+
+    env = envs.create("ant", backend="positional", episode_length=1000, batch_size=EPISODES)
+    reset, step = jax.jit(env.reset), jax.jit(env.step)
+
+    def score(run: Path) -> float:
+        policy, state = headrace.load_policy(run), reset(jax.random.PRNGKey(1234))
+        total, alive = jnp.zeros(EPISODES), jnp.ones(EPISODES)
+        for _ in range(1000):
+            state = step(state, policy(state.obs))
+            total, alive = total + alive * state.reward, alive * (1 - state.done)
+        return float(total.mean())
+
+    return score
+
+
+def main(seeds: list[str]) -> None:
+    results: dict[str, dict[str, Any]] = {}
+    with tempfile.TemporaryDirectory() as folder:
+        root = Path(folder)
+        for seed in seeds:
+            cache = root / f"cache-{seed}"
+            results[seed] = train(root / seed, cache, "--seed", seed)
+            warm = train(root / f"warm-{seed}", cache, "--seed", seed, "--steps", "40k")
+            results[seed]["first update when cached, s"] = warm["first update, s"]
+        score = stock_scorer()
+        for seed in seeds:
+            results[seed]["return in stock Brax"] = score(root / seed)
+    print("| |", " | ".join(f"Seed {seed}" for seed in seeds), "| Median |")
+    print("| --- " * (len(seeds) + 2) + "|")
+    for name in results[seeds[0]]:
+        values = [results[seed][name] for seed in seeds]
+        cells = [f"{v:,.{2 if v < 10 else 0}f}" for v in (*values, statistics.median(values))]
+        print(f"| {name} |", " | ".join(cells), "|")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or ["0", "1", "2"])
