@@ -15,6 +15,8 @@ class RunFailed(RuntimeError):
 class UnsupportedOperation(NotImplementedError):
     """Something that the lane compiler cannot compile."""
 
+    places: tuple[str, ...] = ()  # internal: the calls that led to it, as file:function
+
 
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known word, or nothing."""

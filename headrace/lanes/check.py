@@ -12,18 +12,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from headrace.lanes.kernel import Kernel
-from headrace.lanes.program import Program
+from headrace.lanes.program import BATCH, Program
 
 TOLERANCE = 2e-4  # of 1 + |reference|
 NUDGES = (2e-7, 1e-6, 1e-5)  # relative sizes, tried in turn
-BATCH = 67  # leaves a part-filled vector at every width
 
 Arrays = list[NDArray[Any]]
 
 
 def mismatch(program: Program, kernel: Kernel, inputs: Sequence[NDArray[Any]]) -> str | None:
     """The first element on which the kernel is wrong for these rows, in words; else None."""
-    reference, rng = program.reference(BATCH), np.random.default_rng(0)
+    reference, rng = program.reference, np.random.default_rng(0)
     for start in range(0, len(inputs[0]), BATCH):
         rows = np.minimum(np.arange(start, start + BATCH), len(inputs[0]) - 1)
         batch = [array[rows] for array in inputs]

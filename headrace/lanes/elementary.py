@@ -156,6 +156,19 @@ def logistic(x: Scalar) -> Scalar:
     return 1 / (1 + exp(-x))
 
 
+def atanh(x: Scalar) -> Scalar:
+    return (log1p(x) - log1p(-x)) * 0.5
+
+
+_erf_middle = _fit(lambda z: math.erf(z**0.5) / z**0.5, 0, 1, 6)
+_log_erfc = _fit(lambda t: math.log(math.erfc(t + 2.5)), -1.5, 1.5, 9)
+
+
+def erf(x: Scalar) -> Scalar:
+    far = 1 - exp(_log_erfc(abs(x).clip(1, 4) - 2.5))
+    return (abs(x) < 1).pick(x * _erf_middle(x * x), far.op("copysign", x))
+
+
 def _erf_inv_over_x(w: float) -> float:
     """erf_inv(x) / x at `w = -log(1 - x^2)`, in which it is nearly straight."""
     x = math.sqrt(-math.expm1(-w))

@@ -7,6 +7,7 @@ strides count slots. `stuck` gets a vector a group, set in lanes that reached a 
 
 import struct
 
+from headrace.lanes import matmul
 from headrace.lanes.graph import Graph
 from headrace.lanes.machine import Target
 from headrace.lanes.ops import OPS
@@ -99,6 +100,16 @@ _REPEAT = """
   {flag}
 """
 
+_GUARDED = """
+  {load}
+  %{n}.any = call i1 @llvm.vector.reduce.or.{b}({B} {guard})
+  br i1 %{n}.any, label %{n}.body, label %{n}.done
+{n}.body:
+  {body}
+  br label %{n}.done
+{n}.done:
+"""
+
 _WHILE_TEST = """
   %{n}.any = call i1 @llvm.vector.reduce.or.{b}({B} {active})
   %{n}.again = and i1 %{n}.any, %{n}.allowed
@@ -111,17 +122,20 @@ _WHILE_FLAG = """
 """
 
 
-def emit(graph: Graph, schedule: Schedule, target: Target) -> str:
+def emit(graph: Graph, schedule: Schedule, target: Target) -> tuple[str, int]:
+    """The IR, and the slots of scratch that it needs."""
     module = _Module(graph, schedule, target.width)
     enter, leave = _FLUSH[target.architecture]
     body = module.steps(schedule.steps)
     kernel = _KERNEL.format(enter=enter, leave=leave, body=body, **module.types)
-    return "\n".join([_SMALL_ANGLE.format(**module.types), *module.functions, kernel])
+    helpers = [_SMALL_ANGLE.format(**module.types), matmul.definition(module.types["F"])]
+    return "\n".join([*helpers, *module.functions, kernel]), module.scratch_slots
 
 
 class _Module:
     def __init__(self, graph: Graph, schedule: Schedule, width: int) -> None:
-        self.graph, self.slots, self.width = graph, schedule.slots, width
+        self.graph, self.slots = graph, schedule.slots
+        self.spare = self.scratch_slots = schedule.scratch_slots
         self.functions: list[str] = []
         self.types = {}
         for kind, element, suffix in (
@@ -131,12 +145,19 @@ class _Module:
         ):
             self.types[kind.upper()] = f"<{width} x {element}>"
             self.types[kind] = f"v{width}{suffix}"
-        self._loops = 0
+        self._loops, self._width = 0, width
 
     def steps(self, steps: list[Piece | Repeat]) -> str:
         return "\n".join(
             self._repeat(step) if isinstance(step, Repeat) else self._piece(step) for step in steps
         )
+
+    def table(self, slots: list[int]) -> str:
+        name, cells = f"@table{len(self.functions)}", (f"i32 {4 * self._width * n}" for n in slots)
+        self.functions.append(
+            f"{name} = private constant [{len(slots)} x i32] [{', '.join(cells)}]"
+        )
+        return f"ptr {name}"
 
     def _piece(self, piece: Piece) -> str:
         block = _Block(self, "v")
@@ -150,16 +171,20 @@ class _Module:
 
     def _repeat(self, repeat: Repeat) -> str:
         self._loops += 1
-        n = f"loop{self._loops}"
+        n, loop = f"loop{self._loops}", repeat.loop
+        block = _Block(self, f"{n}.v")
+        if loop.guard is not None:
+            guard, body = block.value(loop.guard), self.steps(repeat.body)
+            load = "\n".join(block.lines)
+            return _GUARDED.format(n=n, load=load, guard=guard, body=body, **self.types)
         test, flag = f"%{n}.again = and i1 %{n}.allowed, true", ""
-        if repeat.active is not None:
-            block = _Block(self, f"{n}.v")
-            names = {"n": n, "active": block.value(repeat.active), **self.types}
+        if loop.active is not None:
+            names = {"n": n, "active": block.value(loop.active), **self.types}
             test = "\n".join([*block.lines, _WHILE_TEST.format(**names)])
             flag = _WHILE_FLAG.format(**names)
         body, advance = self.steps(repeat.body), self._piece(repeat.advance)
         return _REPEAT.format(
-            n=n, trips=repeat.trips, body=body, advance=advance, test=test, flag=flag
+            n=n, trips=loop.trips, body=body, advance=advance, test=test, flag=flag
         )
 
 
@@ -182,16 +207,36 @@ class _Block:
                 self._store(item.node, "%out", item.slot)
             elif isinstance(item, Assign):
                 self._store(item.node, "%scratch", slots[item.carry])
+            elif item in graph.products:
+                self._multiply(item)
             else:
-                operands = [self.value(arg) for arg in graph.args[item]]
-                if graph.ops[item] == "last":
-                    self._names[item] = operands[0]
-                else:
-                    name = self._names[item] = f"%{self._prefix}{item}"
-                    types = {"r": name, "T": self._type(graph.kinds[item]), **self._module.types}
-                    self.lines.append(OPS[graph.ops[item]].ir.format(*operands, **types))
+                self._names[item] = self._compute(item)
                 if item in slots:
                     self._store(item, "%scratch", slots[item])
+
+    def _compute(self, node: int) -> str:
+        graph, name = self._graph, f"%{self._prefix}{node}"
+        operands = [self.value(arg) for arg in graph.args[node]]
+        if graph.ops[node] in ("last", "inside"):
+            return operands[0]
+        types = {"r": name, "T": self._type(graph.kinds[node]), **self._module.types}
+        self.lines.append(OPS[graph.ops[node]].ir.format(*operands, **types))
+        return name
+
+    def _multiply(self, node: int) -> None:
+        module, product, operands = self._module, self._graph.products[node], self._graph.args[node]
+        elsewhere = dict.fromkeys(n for n in operands if n not in module.slots)  # constants, inputs
+        parked = {operand: module.spare + n for n, operand in enumerate(elsewhere)}
+        for operand, slot in parked.items():
+            self._store(operand, "%scratch", slot)
+        module.scratch_slots = max(module.scratch_slots, module.spare + len(parked))
+        slots = [parked[n] if n in parked else module.slots[n] for n in operands]
+        tables = [module.table(side) for side in product.in_order(slots)]
+        result = self._address("%scratch", module.slots[node])
+        sizes = [f"i64 {size}" for size in (*product.tiles, product.inner)]
+        self.lines.append(
+            f"call void @matmul(ptr %scratch, {', '.join([*tables, result, *sizes])})"
+        )
 
     def value(self, node: int) -> str:
         if node not in self._names:
@@ -215,7 +260,7 @@ class _Block:
 
     def _address(self, base: str, slot: int) -> str:
         pointer = self._write(f"getelementptr {self._type('i')}, ptr {base}, i64 {slot}")
-        return f"ptr {pointer}, align 4"
+        return f"ptr {pointer}"
 
     # In memory a boolean is a word of all ones or all zeros, which is what vector compares give.
 
@@ -223,11 +268,15 @@ class _Block:
         kind, inputs = self._graph.kinds[node], self._graph.inputs
         place = ("%in", inputs[node]) if node in inputs else ("%scratch", self._module.slots[node])
         stored = self._type("i" if kind == "b" else kind)
-        name = self._write(f"load {stored}, {self._address(*place)}")
+        name = self._write(f"load {stored}, {self._address(*place)}, align 4")
         return self._write(f"icmp slt {stored} {name}, zeroinitializer") if kind == "b" else name
 
     def _store(self, node: int, base: str, slot: int) -> None:
         kind, name = self._graph.kinds[node], self.value(node)
         if kind == "b":
             kind, name = "i", self._write(f"sext {self._type('b')} {name} to {self._type('i')}")
-        self.lines.append(f"store {self._type(kind)} {name}, {self._address(base, slot)}")
+        # Else LLVM may turn a select and its store into a masked store, which is slow on AMD.
+        store = "store volatile" if self._graph.ops[node] == "select" else "store"
+        self.lines.append(
+            f"{store} {self._type(kind)} {name}, {self._address(base, slot)}, align 4"
+        )

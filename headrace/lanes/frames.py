@@ -39,8 +39,8 @@ def to_words(leaves: Sequence[Leaf], arrays: Sequence[Any], rows: int) -> Words:
     start = 0
     for leaf, array in zip(leaves, arrays, strict=True):
         flat = np.asarray(array, leaf.dtype).reshape(rows, leaf.size)
-        is_flag = leaf.dtype == "bool"
-        words[:, start : start + leaf.size] = -flat.astype(np.int32) if is_flag else flat.view("i4")
+        flat = flat.view(np.int32) if flat.itemsize == 4 else flat.astype(np.int32)
+        words[:, start : start + leaf.size] = -flat if leaf.dtype == "bool" else flat
         start += leaf.size
     return words
 
@@ -50,7 +50,8 @@ def from_words(leaves: Sequence[Leaf], words: Words) -> list[NDArray[Any]]:
     arrays, start = [], 0
     for leaf in leaves:
         flat = words[..., start : start + leaf.size]
-        flat = flat != 0 if leaf.dtype == "bool" else flat.view(leaf.dtype)
+        is_word = np.dtype(leaf.dtype).itemsize == 4
+        flat = flat.view(leaf.dtype) if is_word else flat.astype(leaf.dtype)
         arrays.append(flat.reshape(words.shape[:-1] + leaf.shape))
         start += leaf.size
     return arrays

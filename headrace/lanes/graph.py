@@ -8,17 +8,22 @@ from typing import Any
 import numpy as np
 
 from headrace.core.errors import UnsupportedOperation
+from headrace.lanes.matmul import Product
 from headrace.lanes.ops import OPS, signed
 
-MAX_NODES = 300_000
+MAX_NODES = 400_000
 MAX_WORK = 4_000_000  # array elements visited, whether or not they make a node
 
 
 @dataclass
 class Loop:
-    """A body that runs at least once: `trips` times, or until no lane is `active`."""
+    """A body that runs `trips` times, or until no lane is `active` after a trip.
+
+    With a `guard`, it runs once if any lane has that set, and otherwise leaves its results unset.
+    """
 
     trips: int
+    guard: int | None = None
     active: int | None = None
     first: dict[int, int] = field(default_factory=dict)  # carry -> its value on entry
     following: dict[int, int] = field(default_factory=dict)  # carry -> its value next time
@@ -28,7 +33,8 @@ class Graph:
     """Equal nodes are shared, and a node belongs to the innermost loop that it depends on.
 
     The second rule is all that hoisting takes. Besides the operations of `OPS`, a node is a
-    "const", an "input", a loop's "carry", or the "last" value that a loop's node took.
+    "const", an "input", a loop's "carry", the "last" value that a loop's node took, or a value
+    taken "inside" a guarded body; or a whole "matmul", or one "entry" of its result.
     """
 
     def __init__(self) -> None:
@@ -39,8 +45,10 @@ class Graph:
         self.values: dict[int, Any] = {}
         self.inputs: dict[int, int] = {}  # node -> its slot in a frame
         self.loops: dict[int, Loop] = {}
+        self.products: dict[int, Product] = {}
+        self.entries: dict[int, int] = {}  # node -> its place in its product's result
         self._known: dict[tuple[Any, ...], int] = {}
-        self._scope = 0
+        self.scope = 0
         self._work = 0
 
     def spend(self, work: int) -> None:
@@ -89,24 +97,43 @@ class Graph:
             self._known[key] = node
         return node
 
+    def matmul(self, product: Product, operands: list[int]) -> list[int]:
+        """The entries of a product of floats, row by row, from its operands' likewise."""
+        scope = max(self.scopes[node] for node in operands)
+        whole = self._add("matmul", tuple(operands), "f", scope)
+        self.products[whole] = product
+        places = [product.result_place(*at) for at in np.ndindex(product.rows, product.columns)]
+        entries = {self._add("entry", (whole,), "f", scope): place for place in places}
+        self.entries |= entries
+        return list(entries)
+
     @contextmanager
-    def loop(self, trips: int) -> Iterator[Loop]:
-        outer, self._scope = self._scope, len(self.loops) + 1
-        self.loops[self._scope] = Loop(trips)
-        yield self.loops[self._scope]
-        self._scope = outer
+    def loop(self, trips: int, guard: int | None = None) -> Iterator[Loop]:
+        outer, self.scope = self.scope, len(self.loops) + 1
+        self.loops[self.scope] = Loop(trips, guard)
+        yield self.loops[self.scope]
+        self.scope = outer
 
     def carry(self, first: int) -> int:
         """A value that the open loop passes from one trip to the next."""
-        node = self._add("carry", (), self.kinds[first], self._scope)
-        self.loops[self._scope].first[node] = first
+        node = self._add("carry", (), self.kinds[first], self.scope)
+        self.loops[self.scope].first[node] = first
         return node
+
+    def inside(self, node: int, outer: int) -> int:
+        """`node`, tied to the open body so that its uses stay there. `outer` is the scope around it.
+
+        What varies only further out is left free, since hoisting its uses saves more.
+        """
+        if node in self.values or self.scopes[node] < outer:
+            return node
+        return self._add("inside", (node,), self.kinds[node], self.scope)
 
     def last(self, node: int) -> int:
         """What `node` was in the last trip of the loop that has just closed."""
-        if self.scopes[node] <= self._scope:
+        if self.scopes[node] <= self.scope:
             return node
-        return self._add("last", (node,), self.kinds[node], self._scope)
+        return self._add("last", (node,), self.kinds[node], self.scope)
 
     def operand(self, node: int, op: str) -> int | None:
         """The first operand of `node`, if `op` made it."""
@@ -211,6 +238,9 @@ _SHORTCUTS: dict[str, Callable[..., int | None]] = {
     "and": _and,
     "or": _or,
     "select": _select,
+    "eq": lambda g, a, b: (
+        g.make("eq", g.args[a][0], b) if g.ops[a] == "neg" and g.values.get(b) == 0 else None
+    ),
     "neg": lambda g, a: g.operand(a, "neg"),
     "not": lambda g, a: g.operand(a, "not"),
     "imul": lambda g, a, b: {0: b, 1: a}.get(g.values.get(b, -1)),

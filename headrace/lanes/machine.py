@@ -1,6 +1,7 @@
 """The CPU to compile for, and LLVM's part: IR to object code, object code to a callable."""
 
 import ctypes
+import itertools
 import platform
 import threading
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from headrace.core.errors import UnsupportedOperation
 
 _SIGNATURE = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4, *[ctypes.c_int64] * 3)
 _LLVM = threading.Lock()
+_LIBRARIES = itertools.count()
 
 
 @dataclass(frozen=True)
@@ -57,12 +59,19 @@ def assemble(ir: str, target: Target) -> bytes:
         return machine.emit_object(module)
 
 
+@cache
+def _linker() -> Any:
+    """JITLink keeps code and constants in one block. LLVM's older linker may put them over 2 GB
+    apart in a large process, out of the code's reach, and then aborts.
+    """
+    return llvm.create_lljit_compiler(_machine(host()), use_jit_link=True)
+
+
 def load(code: bytes) -> Any:
     """The `kernel` function of an object file. It releases the GIL while it runs."""
     with _LLVM:
-        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(host()))
-        engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-        engine.finalize_object()
-        function: Any = _SIGNATURE(engine.get_function_address("kernel"))
-    function.engine = engine  # owns the code's memory
+        builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+        library = builder.export_symbol("kernel").link(_linker(), f"kernel{next(_LIBRARIES)}")
+    function: Any = _SIGNATURE(library["kernel"])
+    function.library = library  # owns the code's memory
     return function

@@ -1,13 +1,17 @@
 """A traced function: what identifies it, its reference on XLA, and its kernel."""
 
+import copy
+import gc
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.core import Literal, jaxpr_as_fun
+from jax.extend.core import ClosedJaxpr, Literal, jaxpr_as_fun
+from jax.interpreters.partial_eval import dce_jaxpr
 
 from headrace.lanes import machine
 from headrace.lanes.emit import emit
@@ -16,6 +20,8 @@ from headrace.lanes.kernel import Kernel
 from headrace.lanes.lower import lower
 from headrace.lanes.rules.site import is_key, stored_shape
 from headrace.lanes.schedule import schedule
+
+BATCH = 67  # rows compared at a time: it leaves a part-filled vector at every width
 
 # The flags that act after tracing; the others have already shaped the jaxpr.
 _FLAGS = ("jax_enable_x64", "jax_threefry_partitionable", "jax_random_seed_offset")
@@ -45,41 +51,77 @@ class Program:
         # A new lambda gets past JAX's trace cache, which would not see changed globals.
         trace = jax.make_jaxpr(lambda *args: function(*args), return_shape=True)
         self.jaxpr, self.result = trace(*examples)
-        self.inputs = _leaves(self.jaxpr.in_avals)
-        self.outputs = _leaves(self.jaxpr.out_avals)
 
-    @cached_property
+    @property
+    def inputs(self) -> tuple[Leaf, ...]:
+        return _leaves(self.jaxpr.in_avals)
+
+    @property
+    def outputs(self) -> tuple[Leaf, ...]:
+        return _leaves(self.jaxpr.out_avals)
+
+    def __call__(self, *args: Any) -> Any:
+        """The function in JAX again, without running its Python."""
+        results = jaxpr_as_fun(self.jaxpr)(*jax.tree.leaves(args))
+        return jax.tree.unflatten(jax.tree.structure(self.result), results)
+
+    def keeping(self, inputs: list[bool], outputs: list[bool]) -> tuple["Program", list[bool]]:
+        """Only these outputs; and the inputs left: those given, and any that they need."""
+        smaller = copy.copy(self)
+        jaxpr, used = dce_jaxpr(self.jaxpr.jaxpr, outputs, instantiate=inputs)
+        smaller.jaxpr, wanted = ClosedJaxpr(jaxpr, self.jaxpr.consts), iter(outputs)
+        smaller.result = jax.tree.map(lambda leaf: leaf if next(wanted) else None, self.result)
+        return smaller, list(used)
+
+    @property
     def output_names(self) -> list[str]:
         paths = jax.tree.leaves_with_path(self.result)
         return [jax.tree_util.keystr(path).lstrip(".") or "the result" for path, _ in paths]
 
-    @cached_property
+    @property
     def digest(self) -> str:
         flags = [jax.__version__, *(getattr(jax.config, name, None) for name in _FLAGS)]
         return _hash(flags, _describe(self.jaxpr, {}))
 
     def compile(self, target: machine.Target, report: Callable[[str], None]) -> Kernel:
         report("lowering")
-        graph, outputs = lower(self.jaxpr)
-        plan = schedule(graph, outputs)
+        with _collector_paused():
+            graph, outputs = lower(self.jaxpr)
+            plan = schedule(graph, outputs)
         report("generating machine code")
-        code = machine.assemble(emit(graph, plan, target), target)
-        scratch_slots = 1 + max(plan.slots.values(), default=0)
-        return Kernel(code, target.width, scratch_slots, plan.operations, self.inputs, self.outputs)
+        ir, scratch_slots = emit(graph, plan, target)
+        code = machine.assemble(ir, target)
+        sizes = (target.width, scratch_slots, plan.operations)
+        return Kernel(code, *sizes, self.inputs, self.outputs)
 
-    def reference(self, rows: int) -> Callable[[Sequence[Any]], list[Any]]:
-        """`jit(vmap(function))` on the CPU for batches of `rows`, from raw arrays to raw arrays."""
+    @cached_property
+    def reference(self) -> Callable[[Sequence[Any]], list[Any]]:
+        """`jit(vmap(function))` on the CPU for `BATCH` rows, from raw arrays to raw arrays."""
 
         def flat(*arrays: Any) -> list[Any]:
             results = jaxpr_as_fun(self.jaxpr)(*map(typed, self.jaxpr.in_avals, arrays))
             return list(map(raw, results))
 
         cpu = jax.sharding.SingleDeviceSharding(jax.devices("cpu")[0])
-        shapes = [jax.ShapeDtypeStruct((rows, *s), dtype, sharding=cpu) for s, dtype in self.inputs]
+        shapes = [
+            jax.ShapeDtypeStruct((BATCH, *s), dtype, sharding=cpu) for s, dtype in self.inputs
+        ]
         # It runs a few times only, so the time to compile matters more than the code.
         options: dict[str, Any] = {"xla_backend_optimization_level": 0}
         compiled = jax.jit(jax.vmap(flat)).lower(*shapes).compile(options)
         return lambda arrays: [np.asarray(x) for x in compiled(*jax.device_put(arrays, cpu))]
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Millions of new tuples would make Python walk JAX's whole heap again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _hash(*parts: Any) -> str:

@@ -3,14 +3,14 @@
 LLVM's time grows faster than a function's length, so each piece becomes a function of its own.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from headrace.lanes.graph import Graph
+from headrace.lanes.graph import Graph, Loop
 
-PIECE_NODES = 1000
+PIECE_NODES = 500
 
 
 class Output(NamedTuple):
@@ -32,8 +32,7 @@ Piece = list[int | Output | Assign]  # a number computes that node
 class Repeat:
     """`body`, then `advance` and `body` again for each further trip."""
 
-    trips: int
-    active: int | None
+    loop: Loop
     body: list["Piece | Repeat"]
     advance: Piece
 
@@ -42,6 +41,7 @@ class Repeat:
 class Schedule:
     steps: list[Piece | Repeat]
     slots: dict[int, int]  # node -> its place in scratch
+    scratch_slots: int
     operations: int
 
 
@@ -51,7 +51,14 @@ def schedule(graph: Graph, outputs: list[int]) -> Schedule:
     for slot, node in enumerate(outputs):
         order.compute([node], steps)
         _append(steps, Output(node, slot))
-    return Schedule(steps, _allocate(graph, steps), order.operations)
+    slots = _allocate(graph, steps, order.homes)
+    used = 1 + max(slots.values(), default=0)
+    for whole in filter(order.has, graph.products):  # each result has a place of its own for good
+        slots[whole] = used
+        used += graph.products[whole].result_slots
+    for entry in filter(order.has, graph.entries):
+        slots[entry] = slots[graph.args[entry][0]] + graph.entries[entry]
+    return Schedule(steps, slots, used, order.operations)
 
 
 def _append(steps: list[Piece | Repeat], item: int | Output | Assign) -> None:
@@ -85,13 +92,25 @@ class _Order:
         self._entered: set[int] = set()
         self.operations = 0
         self._carries: dict[int, list[int]] = defaultdict(list)
+        self._results: dict[int, list[int]] = defaultdict(list)
+        self.homes: dict[int, int] = {}  # node -> the carry whose slot it is written straight to
+        loops = graph.loops.values()
+        self._uses = Counter(node for loop in loops for node in (loop.guard, loop.active))
         for node in sorted(_reach(outputs, self._needs)):
+            self._uses.update(self._needs(node) if graph.ops[node] == "carry" else graph.args[node])
             if graph.ops[node] == "carry":
                 self._carries[graph.scopes[node]].append(node)
+            elif graph.ops[node] == "last":
+                self._results[graph.scopes[graph.args[node][0]]].append(graph.args[node][0])
+
+    def has(self, node: int) -> bool:
+        return node in self._done
 
     def _roots(self, scope: int) -> list[int]:
         """What every trip of a loop must compute."""
         loop = self._graph.loops[scope]
+        if loop.guard is not None:
+            return [loop.guard, *self._results[scope]]
         roots = [loop.following[carry] for carry in self._carries[scope]]
         return roots if loop.active is None else [*roots, loop.active]
 
@@ -119,7 +138,10 @@ class _Order:
                 stack.extend(reversed(missing))
             else:
                 self._done.add(stack.pop())
-                _append(steps, node)
+                if node in graph.products:  # alone, so that its operands are all in scratch
+                    steps += [[node], []]
+                elif node not in graph.entries:  # the product has left it in scratch
+                    _append(steps, node)
                 self.operations += 1
 
     def _enter(self, scope: int, steps: list[Piece | Repeat]) -> None:
@@ -133,13 +155,39 @@ class _Order:
         for carry in carries:
             _append(steps, Assign(loop.first[carry], carry))
         self._done.update(carries)
-        advance: Piece = [Assign(loop.following[carry], carry) for carry in carries]
-        repeat = Repeat(loop.trips, loop.active, [], advance)
-        self.compute(roots, repeat.body)
-        steps.append(repeat)
+        body: list[Piece | Repeat] = []
+        self.compute(roots, body)
+        self._house(body, {loop.following[carry]: carry for carry in carries})
+        moves = (Assign(loop.following[carry], carry) for carry in carries)
+        advance: Piece = [m for m in moves if self.homes.get(m.node, m.node) != m.carry]
+        steps.append(Repeat(loop, body, advance))
+
+    def _house(self, body: list[Piece | Repeat], carries: dict[int, int]) -> None:
+        """A carry's next value may take its slot at once if every read of the old one is over."""
+        reads: Counter[int] = Counter()
+        for step in body:
+            for item in _items([step]):
+                reads.update(_operands(self._graph, item))
+                if isinstance(step, list) and isinstance(item, int) and item in carries:
+                    carry = carries[item]
+                    if reads[carry] == self._uses[carry]:
+                        self.homes[item] = carry
 
 
-def _allocate(graph: Graph, steps: list[Piece | Repeat]) -> dict[int, int]:
+def _items(steps: Iterable[Piece | Repeat]) -> Iterator[int | Output | Assign]:
+    for step in steps:
+        yield from _items([*step.body, step.advance]) if isinstance(step, Repeat) else step
+
+
+def _operands(graph: Graph, item: int | Output | Assign) -> tuple[int, ...]:
+    return graph.args[item] if isinstance(item, int) else (item.node,)
+
+
+def _reading(node: int | None) -> Piece:
+    return [] if node is None else [Output(node, -1)]
+
+
+def _allocate(graph: Graph, steps: list[Piece | Repeat], homes: dict[int, int]) -> dict[int, int]:
     """Slots are reused once their value is dead, which keeps scratch in the nearest cache."""
     born: dict[int, int] = {}
     dies: dict[int, int] = {}
@@ -151,8 +199,8 @@ def _allocate(graph: Graph, steps: list[Piece | Repeat]) -> dict[int, int]:
         for step in steps:
             if isinstance(step, Repeat):
                 start = clock
-                tested: Piece = [] if step.active is None else [Output(step.active, -1)]
-                read = set(walk([*step.body, tested, step.advance]))
+                guard, active = _reading(step.loop.guard), _reading(step.loop.active)
+                read = set(walk([guard, *step.body, active, step.advance]))
                 for node in read:
                     if born[node] <= start:  # the next trip reads it again
                         dies[node] = clock
@@ -160,11 +208,15 @@ def _allocate(graph: Graph, steps: list[Piece | Repeat]) -> dict[int, int]:
                 continue
             clock += 1
             for item in step:
-                for node in graph.args[item] if isinstance(item, int) else (item.node,):
+                for operand in _operands(graph, item):
+                    node = homes.get(operand, operand)
                     if born.get(node, clock) < clock:
                         dies[node] = clock
                         yield node
-                if isinstance(item, int):
+                if isinstance(item, int) and item in homes:
+                    dies[homes[item]] = clock
+                    yield homes[item]
+                elif isinstance(item, int):
                     born[item] = clock
                 elif isinstance(item, Assign):
                     born.setdefault(item.carry, clock)
@@ -185,4 +237,4 @@ def _allocate(graph: Graph, steps: list[Piece | Repeat]) -> dict[int, int]:
             count += 1
         slots[node] = free.pop()
         freed_at[dies[node]].append(slots[node])
-    return slots
+    return slots | {node: slots[carry] for node, carry in homes.items()}

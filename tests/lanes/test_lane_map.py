@@ -51,7 +51,7 @@ def test_unsupported_operation_names_the_primitive_and_the_users_line():
 
 def test_a_huge_program_is_refused_before_it_is_built():
     with pytest.raises(headrace.UnsupportedOperation, match=r"`dot_general`.*a program of over"):
-        headrace.lane_map(lambda x: x @ x)(floats(1, 200, 200))
+        headrace.lane_map(lambda x: x @ x)(floats(1, 400, 400))
 
 
 @pytest.mark.parametrize("args", [(), (1.0,), (np.ones(2), np.ones(3))])

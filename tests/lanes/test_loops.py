@@ -13,6 +13,8 @@ from tests.lanes.harness import assert_matches_jax, compiled, floats, on_lanes
 def _piece_size(request, monkeypatch):
     """Tiny pieces send nearly every value through a reused scratch slot."""
     monkeypatch.setattr(schedule, "PIECE_NODES", request.param)
+    if request.param == 3:  # and then even the cheapest loop or branch is kept as one
+        monkeypatch.setattr(control, "_CHEAP", 0)
 
 
 def test_carries_that_swap_stay_constant_or_are_read_only_at_the_end():
@@ -80,3 +82,52 @@ def test_branches_do_not_leak_into_each_other():
         return lax.cond(x > 0, jnp.log, jnp.exp, x), lax.switch(jnp.int32(2 * x), ways, x)
 
     assert_matches_jax(fn, floats(40))
+
+
+def test_a_long_scan_over_slices_stays_a_loop():
+    def fn(xs):
+        def body(state, x):
+            state = jnp.tanh(state[::-1] * x + jnp.sin(state))
+            return state, state.sum()
+
+        return lax.scan(body, xs[:20], xs, reverse=True)
+
+    assert compiled(fn, floats(1, 30))[1].operations < 3000
+    assert_matches_jax(fn, floats(9, 30) / 4, atol=1e-4)
+
+
+@pytest.mark.parametrize("takers", [0, 1, 16])
+def test_a_long_branch_is_right_whether_no_lane_some_or_all_take_it(takers):
+    def fn(take, x):
+        def body(n, v):
+            def long(u):
+                return lax.fori_loop(0, 4, lambda _, w: jnp.sin(w) + jnp.cos(x) * u[::-1] / 2, u)
+
+            return lax.cond(take & (n != 1), long, lambda u: u + 1, v)
+
+        return lax.fori_loop(0, 3, body, x)
+
+    assert_matches_jax(fn, np.arange(16) < takers, floats(16, 60), atol=1e-4)
+
+
+def test_a_branch_that_no_lane_takes_is_not_run(monkeypatch):
+    def fn(x):
+        def endless(v):
+            return lax.while_loop(lambda w: w[0] > -9, jnp.abs, v)
+
+        return lax.cond(x[0] > 99, endless, lambda v: v, x)
+
+    monkeypatch.setattr(control, "MAX_WHILE_TRIPS", 10)  # reaching it would raise
+    np.testing.assert_array_equal(on_lanes(fn, floats(5, 200))[0], floats(5, 200))
+
+
+def test_dense_products_become_loops_inside_and_outside_other_loops():
+    def fn(a, b):
+        square = jnp.einsum("bik,bkj->bij", a, b.at[:, :, 0].set(0)) / 17
+        return lax.fori_loop(0, 3, lambda _, m: jnp.tanh(m @ m.T @ square[1]) / 3, square[0])[1:]
+
+    a, b = floats(9, 2, 13, 17), floats(9, 2, 17, 13, seed=1)
+    assert (
+        compiled(fn, a, b)[1].operations < 2 * 2 * 13 * 17 * 13 + 1000
+    )  # less than the first alone
+    assert_matches_jax(fn, a, b)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
+from scipy import special
 
 from tests.lanes.harness import assert_matches_jax, floats, on_lanes
 
@@ -26,7 +27,7 @@ def test_floats_treat_nan_and_infinity_as_xla_does():
         return (
             [op(a, b) for op in binary + tests],
             [op(a) for op in unary],
-            [a.astype(dtype) for dtype in (jnp.int32, jnp.uint32, bool)],
+            [a.astype(dtype) for dtype in (jnp.int32, jnp.uint32, jnp.int8, jnp.uint8, bool)],
             (jnp.maximum(a, 1), jnp.minimum(1, a), lax.clamp(-1.0, a, b), a**3, a**-2, a**2.0),
             (jnp.isclose(a, 0), jnp.argmax(jnp.stack([a, b, a])), jnp.argmin(jnp.stack([a, b]))),
         )
@@ -34,7 +35,7 @@ def test_floats_treat_nan_and_infinity_as_xla_does():
     assert_matches_jax(fn, *pairs(SPECIAL))
 
 
-@pytest.mark.parametrize("dtype", [np.int32, np.uint32])
+@pytest.mark.parametrize("dtype", [np.int32, np.uint32, np.int8, np.uint16])
 def test_integers_are_exact(dtype):
     def fn(a, b):
         arithmetic = (lax.add, lax.sub, lax.mul, lax.div, lax.rem, lax.max, lax.min, jnp.mod)
@@ -64,6 +65,8 @@ def test_integers_are_exact(dtype):
         (jnp.log, np.log, 1e-30, 1e3),
         (jnp.log1p, np.log1p, -0.999, 10),
         (jnp.tanh, np.tanh, -12, 12),
+        (jnp.arctanh, np.arctanh, -0.999, 0.999),
+        (lax.erf, special.erf, -5, 5),
         (jnp.sinh, np.sinh, -12, 12),
         (jax.nn.sigmoid, lambda x: 1 / (1 + np.exp(-x)), -50, 50),
     ],
@@ -122,6 +125,7 @@ def test_random_is_bit_for_bit(partitionable):
         return (
             (a, jax.random.key(seed), jax.random.bits(a, (3,)), jax.random.uniform(b, (2, 2))),
             (jax.random.randint(a, (3,), -5, 1000), jax.random.bernoulli(b, 0.3, (4,))),
+            (jax.random.permutation(a, 6), jax.random.choice(b, 9, (2,), replace=False)),
             jax.vmap(jax.random.uniform)(jax.random.split(b, 3)),
         )
 
@@ -133,3 +137,39 @@ def test_random_is_bit_for_bit(partitionable):
 def test_normal_draws_match_far_into_the_tails():
     assert_matches_jax(jax.random.normal, jax.random.split(jax.random.PRNGKey(2), 50_000))
     assert_matches_jax(lax.erf_inv, np.float32([-1, 1, 0, 1e-9, 0.99, -0.999, 2]), atol=0)
+
+
+@pytest.mark.parametrize("size", [1, 2, 5, 8, 13])
+def test_sorting_is_stable_and_puts_nan_last(size):
+    def fn(x, tags):
+        by_two = lax.sort((tags, x), num_keys=2)
+        few = min(size, 3)
+        return jnp.sort(x, 0), jnp.argsort(x), by_two, lax.top_k(x, few), lax.top_k(tags, few)
+
+    rng = np.random.default_rng(size)
+    x = rng.choice(np.float32([-np.inf, -2, 0, 1, 1.5, np.inf, np.nan]), (60, 2, size))
+    assert_matches_jax(fn, x, rng.integers(-2, 3, x.shape, np.int32), rtol=0, atol=0)
+
+
+def test_small_linear_algebra():
+    def fn(m, b):
+        positive = m @ m.T + jnp.eye(4)
+        skewed = m[::-1] + 4 * jnp.eye(4)[::-1]  # it needs pivoting
+        solves = [
+            lax.linalg.triangular_solve(
+                positive,
+                b if left else b.T,
+                left_side=left,
+                lower=low,
+                transpose_a=t,
+                unit_diagonal=t,
+            )
+            for left, low, t in itertools.product([True, False], repeat=3)
+        ]
+        return (
+            (jnp.linalg.cholesky(positive), jax.scipy.linalg.solve(positive, b, assume_a="pos")),
+            (jnp.linalg.solve(skewed, b), jnp.linalg.inv(skewed), jnp.linalg.det(skewed)),
+            (lax.linalg.lu(m[:3]), jnp.linalg.cholesky(-positive), solves),
+        )
+
+    assert_matches_jax(fn, floats(21, 4, 4) / 2, floats(21, 4, 2), rtol=1e-4, atol=1e-4)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from jax import lax
 
 from headrace.lanes import schedule
+from headrace.lanes.rules import control
 from tests.lanes.harness import assert_matches_jax
 
 # Integers are compared exactly, so their programs may be as chaotic as they like.
@@ -94,7 +95,8 @@ def branch(body, pair):
 
 
 def check(steps, inputs, width, piece):
-    with mock.patch.object(schedule, "PIECE_NODES", piece):
+    cheap = mock.patch.object(control, "_CHEAP", piece // 10)  # small pieces keep every loop too
+    with mock.patch.object(schedule, "PIECE_NODES", piece), cheap:
         assert_matches_jax(lambda *x: run(steps, x)[-3:], *inputs, width=width, atol=1e-4)
 
 

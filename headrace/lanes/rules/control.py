@@ -1,16 +1,18 @@
 """Calls, branches and loops."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from headrace.lanes.graph import Loop
 from headrace.lanes.rules.elementwise import select_n
-from headrace.lanes.rules.site import Nodes, Rule, Site, stored_shape
+from headrace.lanes.rules.site import Nodes, Rule, Site, kind_of, stored_shape
+from headrace.lanes.scalar import Scalar
 
 MAX_WHILE_TRIPS = 1_000_000
-_UNROLLED_EQUATIONS = 64
+_CHEAP = 100  # up to this cost, a loop is unrolled and a branch always runs
 
 
 def _call(parameter: str) -> Rule:
@@ -18,11 +20,20 @@ def _call(parameter: str) -> Rule:
 
 
 def _cond(site: Site, index: Nodes, *operands: Nodes) -> list[Nodes]:
-    branches = site["branches"]
-    known = site.graph.values.get(int(index))
-    if known is not None:
-        return site.call(branches[min(max(known, 0), len(branches) - 1)], operands)
-    results = [site.call(branch, operands) for branch in branches]
+    """Each lane picks its branch's results. A long branch is skipped when no lane takes it."""
+    graph, branches = site.graph, site["branches"]
+    chosen = Scalar(graph, int(index)).clip(0, len(branches) - 1)
+    if chosen.known is not None:
+        return site.call(branches[chosen.known], operands)
+    results = []
+    for number, branch in enumerate(branches):
+        if _cost(branch) <= _CHEAP:
+            results.append(site.call(branch, operands))
+            continue
+        inside = partial(graph.inside, outer=graph.scope)
+        with graph.loop(1, guard=chosen.equals(number).node):
+            values = site.call(branch, _nodewise(inside, operands))
+        results.append(_nodewise(graph.last, values))
     return [select_n(site, index, *cases) for cases in zip(*results, strict=True)]
 
 
@@ -49,26 +60,53 @@ def _loop(
     return _nodewise(site.graph.last, following)
 
 
-def _equations(jaxpr: Any) -> int:
-    inner = (p for eqn in jaxpr.eqns for p in eqn.params.values() if hasattr(p, "eqns"))
-    return len(jaxpr.eqns) + sum(map(_equations, inner))
+def _cost(thing: Any) -> int:
+    """A rough count of the operations in a jaxpr: the largest operand of each equation."""
+    if isinstance(thing, tuple):
+        return sum(map(_cost, thing))
+    return sum(
+        _cost(tuple(eqn.params.values())) or max((v.aval.size for v in eqn.invars), default=0)
+        for eqn in getattr(thing, "eqns", ())
+    )
 
 
 def _scan(site: Site, *operands: Nodes) -> list[Nodes]:
     body, length = site["jaxpr"], site["length"]
     fixed, carried = site["num_consts"], site["num_carry"]
     consts, carry = operands[:fixed], list(operands[fixed : fixed + carried])
-    xs = operands[fixed + carried :]
-    ys = [np.empty(stored_shape(var.aval), np.int64) for var in site.eqn.outvars[carried:]]
-    # Lanes have no indexed memory, so a scan over slices is unrolled whatever its length.
-    if not xs and not ys and length > 1 and length * _equations(body) > _UNROLLED_EQUATIONS:
-        return _loop(site, length, carry, lambda _, values: site.call(body, [*consts, *values]))
-    for trip in range(length)[:: -1 if site["reverse"] else 1]:
-        results = site.call(body, [*consts, *carry, *(x[trip, ...] for x in xs)])
-        carry = results[:carried]
-        for y, value in zip(ys, results[carried:], strict=True):
-            y[trip] = value
-    return [*carry, *ys]
+    way = -1 if site["reverse"] else 1
+    xs = [x[::way] for x in operands[fixed + carried :]]
+    ys = [
+        np.full(stored_shape(var.aval), site.graph.const(kind_of(var.aval.dtype), 0))
+        for var in site.eqn.outvars[carried:]
+    ]
+
+    def trip(loop: Loop, values: list[Nodes]) -> list[Nodes]:
+        number, ys = Scalar(site.graph, int(values[0])), values[1 + carried :]
+        slices = [x[0, ...] for x in xs]
+        for n in range(1, length if xs else 0):
+            now = number.equals(n)
+            slices = [site.select(now, x[n, ...], old) for x, old in zip(xs, slices, strict=True)]
+        results = site.call(body, [*consts, *values[1 : 1 + carried], *slices])
+        ys = [
+            np.stack([site.select(number.equals(n), new, y[n, ...]) for n in range(length)])
+            for y, new in zip(ys, results[carried:], strict=True)
+        ]
+        return [np.array((number + 1).node), *results[:carried], *ys]
+
+    # Lanes have no indexed memory, so each trip of a loop selects among all the slices.
+    cost, selects = _cost(body), sum(array.size for array in (*xs, *ys))
+    if length > 1 and length * cost > _CHEAP and selects <= 2 * cost:
+        zero = np.array(site.graph.const("i", 0))
+        results = _loop(site, length, [zero, *carry, *ys], trip)[1:]
+        carry, ys = results[:carried], results[carried:]
+    else:
+        for n in range(length):
+            results = site.call(body, [*consts, *carry, *(x[n, ...] for x in xs)])
+            carry = results[:carried]
+            for y, value in zip(ys, results[carried:], strict=True):
+                y[n] = value
+    return [*carry, *(y[::way] for y in ys)]
 
 
 def _while(site: Site, *operands: Nodes) -> list[Nodes]:

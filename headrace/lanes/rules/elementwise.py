@@ -10,7 +10,7 @@ import numpy as np
 
 from headrace.core.errors import UnsupportedOperation
 from headrace.lanes import elementary
-from headrace.lanes.rules.site import Nodes, Rule, Site, is_key, kind_of
+from headrace.lanes.rules.site import NARROW, Nodes, Rule, Site, is_key, kind_of
 from headrace.lanes.scalar import Scalar
 
 
@@ -61,7 +61,14 @@ def _sign(dtype: Any, x: Scalar) -> Scalar:
     return less(dtype, zero, x).pick(1, less(dtype, x, zero).pick(-1, x))
 
 
-def _shift(op: str, x: Scalar, by: Scalar) -> Scalar:
+def wrap(dtype: Any, x: Scalar) -> Scalar:
+    """The low bits that a narrow integer keeps."""
+    spare = 32 - 8 * dtype.itemsize
+    return (x << spare).op("ashr" if dtype.kind == "i" else "lshr", spare)
+
+
+def _shift(op: str, dtype: Any, x: Scalar, by: Scalar) -> Scalar:
+    x = wrap(np.dtype(f"{'i' if op == 'ashr' else 'u'}{dtype.itemsize}"), x)
     fits = by.op("ult", 32)
     return x.op(op, fits.pick(by, 31)) if op == "ashr" else fits.pick(x.op(op, by & 31), 0)
 
@@ -101,11 +108,15 @@ def convert(source: Any, target: Any, x: Scalar) -> Scalar:
         return x.pick(1, 0, kind)
     if kind == "f":
         return x.op("from_unsigned" if source == np.uint32 else "from_signed")
+    if target.name in NARROW:
+        x = x.clip(np.iinfo(target).min, np.iinfo(target).max)
     return x.op("to_unsigned" if target == np.uint32 else "to_signed")
 
 
 def _bitcast(site: Site, x: Nodes) -> Nodes:
     kind = kind_of(site.out.dtype)
+    if site.out.dtype.itemsize != site.in_dtype.itemsize:
+        raise UnsupportedOperation("a cast between types of different sizes")
     if kind == kind_of(site.in_dtype):
         return x
     return site.each(lambda value: value.op("from_bits" if kind == "f" else "to_bits"), x)
@@ -142,7 +153,7 @@ def _plain(formula: Callable[..., Scalar]) -> Rule:
 
 _ELEMENTARY = (
     *("sin", "cos", "tan", "asin", "acos", "atan", "atan2"),
-    *("exp", "expm1", "log", "log1p", "tanh", "logistic", "erf_inv"),
+    *("exp", "expm1", "log", "log1p", "tanh", "logistic", "erf", "erf_inv", "atanh"),
 )
 
 RULES: dict[str, Rule] = {
@@ -175,9 +186,9 @@ RULES: dict[str, Rule] = {
     "or": _plain(operator.or_),
     "xor": _plain(operator.xor),
     "not": _plain(operator.invert),
-    "shift_left": _plain(partial(_shift, "shl")),
-    "shift_right_logical": _plain(partial(_shift, "lshr")),
-    "shift_right_arithmetic": _plain(partial(_shift, "ashr")),
+    "shift_left": _typed(partial(_shift, "shl")),
+    "shift_right_logical": _typed(partial(_shift, "lshr")),
+    "shift_right_arithmetic": _typed(partial(_shift, "ashr")),
     "select_n": select_n,
     "convert_element_type": lambda site, x: site.each(
         partial(convert, site.in_dtype, site.out.dtype), x

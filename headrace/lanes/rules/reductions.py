@@ -8,9 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from headrace.lanes.matmul import Product
 from headrace.lanes.rules.elementwise import add, convert, less, maximum, minimum, multiply
 from headrace.lanes.rules.site import Nodes, Rule, Site
 from headrace.lanes.scalar import Scalar
+
+_DENSE_TERMS = 1500
 
 Combine = Callable[[Any, Scalar, Scalar], Scalar]
 
@@ -27,8 +30,10 @@ def _reduce(combine: Combine, empty: int | None, site: Site, x: Nodes) -> Nodes:
     columns = _grouped(x, site["axes"]).T
     if not len(columns):  # JAX itself refuses the maximum or minimum of nothing
         return site.constant(np.full(site.out.shape, empty).astype(site.out.dtype))
-    total = reduce(partial(site.each, partial(combine, site.in_dtype)), columns)
-    return total.reshape(site.out.shape)
+    pair = partial(site.each, partial(combine, site.in_dtype))
+    # In short runs, which the core overlaps: one long chain would wait on each addition in turn.
+    totals = [reduce(pair, columns[n : n + 8]) for n in range(0, len(columns), 8)]
+    return reduce(pair, totals).reshape(site.out.shape)
 
 
 def _running(combine: Combine, site: Site, x: Nodes) -> Nodes:
@@ -61,7 +66,9 @@ def _dot_general(site: Site, *operands: Nodes) -> Nodes:
         _grouped(site.each(partial(convert, var.aval.dtype, dtype), x), batch, inner).T
         for x, var, batch, inner in zip(operands, site.eqn.invars, batched, summed, strict=True)
     )  # both [summed, batch, free]
-    site.graph.spend(left.size * right.shape[2])
+    site.graph.spend(left.size * right.shape[2] // 8)
+    if dtype == np.float32 and (dense := _as_loops(site, left, right)) is not None:
+        return dense.reshape(site.out.shape)
 
     def add_product(total: Scalar, a: Scalar, b: Scalar) -> Scalar:
         return add(dtype, total, multiply(dtype, a, b))
@@ -70,6 +77,25 @@ def _dot_general(site: Site, *operands: Nodes) -> Nodes:
     for a, b in zip(left, right, strict=True):
         total = site.each(add_product, total, a[:, :, None], b[:, None, :])
     return total.reshape(site.out.shape)
+
+
+def _as_loops(site: Site, left: Nodes, right: Nodes) -> Nodes | None:
+    """The products as "matmul" nodes; or None where nodes of their own would do less work."""
+    (inner, batch, rows), columns, values = left.shape, right.shape[2], site.graph.values
+    if min(rows, columns) < 6 or not left.size:
+        return None
+    nonzero = [np.vectorize(lambda node: values.get(node) != 0)(x) * 1.0 for x in (left, right)]
+    terms = np.einsum("kbi,kbj->bij", *nonzero)
+    is_constant = all(node in values for x in (left, right) for node in x.ravel().tolist())
+    if is_constant or terms.sum() < batch * max(_DENSE_TERMS, rows * inner * columns / 3):
+        return None
+    entries = [
+        site.graph.matmul(
+            Product(rows, inner, columns), [*a.T.ravel().tolist(), *b.ravel().tolist()]
+        )
+        for a, b in zip(left.swapaxes(0, 1), right.swapaxes(0, 1), strict=True)
+    ]
+    return np.where(terms > 0, np.reshape(entries, terms.shape), site.constant(0))
 
 
 RULES: dict[str, Rule] = {

@@ -14,7 +14,12 @@ from headrace.lanes.scalar import Scalar
 
 Nodes = NDArray[np.int64]  # an array's elements as node numbers; a PRNG key adds a last axis of 2
 
-_KINDS = {"float32": "f", "int32": "i", "uint32": "i", "bool": "b", "key<fry>": "i"}
+NARROW = ("int8", "uint8", "int16", "uint16")  # held in 32 bits, and wrapped after each equation
+_KINDS = {
+    "float32": "f",
+    "bool": "b",
+    **dict.fromkeys(("int32", "uint32", "key<fry>", *NARROW), "i"),
+}
 
 
 def is_key(dtype: Any) -> bool:
