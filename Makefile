@@ -1,32 +1,36 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --python $(BIN)/python --compile-bytecode --constraint constraints.txt
 
 .PHONY: train test test-slow lint constraints
 
-train: .venv/.ready
+train: .venv/.base
 	$(BIN)/headrace train --env ant $(ARGS)
 
-test: .venv/.ready
+test: .venv/.dev
 	$(BIN)/pytest -n 2 -m "not slow" $(ARGS)
 
-test-slow: .venv/.ready
+test-slow: .venv/.dev
 	$(BIN)/pytest -n 2 -m slow $(ARGS)
 
-lint: .venv/.ready
+lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
 # One set of pins serves Python 3.11 and 3.12.
-constraints: .venv/.ready
+constraints: .venv/.dev
 	$(BIN)/uv pip compile pyproject.toml --all-extras --python-version 3.11 --quiet \
 		--no-header --no-annotate --output-file constraints.txt $(ARGS)
 
-.venv/.ready: pyproject.toml constraints.txt
+.venv/.base: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info[:2] in ((3, 11), (3, 12)) or sys.exit("Headrace needs Python 3.11 or 3.12. Name one: make PYTHON=python3.12")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
-	$(BIN)/uv pip install --python $(BIN)/python --quiet --compile-bytecode \
-		--constraint constraints.txt --editable '.[dev]'
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/.dev: .venv/.base
+	$(INSTALL) --editable '.[dev,gymnasium,playground]'
 	touch $@

@@ -1,80 +1,114 @@
-"""Lanes beside `jit(vmap(step))` on one core: speed, and agreement after one step.
+"""Lanes beside `jit(vmap(env.step))` and C MuJoCo on one core: speed, and agreement after a step.
 
-python benchmarks/lanes.py [ENV,BACKEND ...]
+python benchmarks/lanes.py [classic] [mjx] [generalized] [playground]
 """
 
-import os
 import statistics
 import sys
 from collections.abc import Callable
-
-if sys.platform == "linux":  # before JAX sizes its thread pool
-    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-os.environ["JAX_PLATFORMS"] = "cpu"
+from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
+from measures import errors, in_turn, keep_to_one_core, under_way
 
 from headrace.core.settings import Settings
 from headrace.envs import engine
-from headrace.envs.lane_envs import LaneEnvs
-from headrace.envs.task import Task
+from headrace.envs.loading import load_task
+from headrace.envs.randomization import Fields
+from headrace.envs.task import Episode, Task
 from headrace.lanes import frames
 from headrace.lanes.program import typed
-from headrace.tools.bench_env import calls_per_second
 
 ENVS = 128
-CLASSIC = [
-    f"{env},{backend}"
-    for env in ("ant", "halfcheetah", "hopper", "walker2d", "humanoid")
-    for backend in ("spring", "positional")
-]
+RANDOMIZE = f"{Path(__file__).parents[1] / 'examples/barkour_randomize.py'}:randomize"
 
 
-def in_turn(*sides: Callable[[], object]) -> list[float]:
-    """Env steps a second of each side: the median of three turns of a second."""
-    turns = [[ENVS * calls_per_second(side) for side in sides] for _ in range(3)]
-    return [statistics.median(rates) for rates in zip(*turns, strict=True)]
+def pairs(envs: str, *backends: str) -> dict[str, Settings]:
+    return {f"{e}, {b}": Settings(env=e, backend=b) for e in envs.split() for b in backends}
 
 
-def compare(name: str) -> float:
-    env, _, backend = name.partition(",")
-    task, rng = Task.load(Settings(env=env, backend=backend or None)), np.random.default_rng(0)
-    build = engine.choose(task, "lanes").build
-    assert build is not None
-    lanes = LaneEnvs(build, task.spec, ENVS)
+GROUPS = {
+    "classic": pairs("ant halfcheetah hopper walker2d humanoid", "spring", "positional"),
+    "mjx": {
+        **pairs("ant barkour_joystick", "mjx"),
+        "barkour_joystick, sensors and randomisation": Settings(
+            env="barkour_joystick", env_args={"sensors": True}, randomize=RANDOMIZE
+        ),
+    },
+    "generalized": pairs("ant hopper humanoid", "generalized"),
+    "playground": {
+        name: Settings(env=f"playground:{name}")
+        for name in ("CheetahRun", "WalkerWalk", "HumanoidStand")
+    },
+}
 
-    def actions() -> np.ndarray:
-        return rng.random((ENVS, task.spec.action_size), np.float32) * 2 - 1
 
-    lanes.reset(np.arange(ENVS), rng)
-    for _ in range(20):
-        lanes.step(actions())
-    reset = task.reset_program
-    arrays = map(typed, reset.jaxpr.out_avals, frames.from_words(reset.outputs, lanes.episodes()))
-    state = jax.tree.unflatten(jax.tree.structure(reset.result), arrays).state
+def whole_episodes(task: Task, words: frames.Words) -> Episode:
+    """The lanes' episodes as the env's own states, with zeros for what no step reads."""
+    arrays = map(typed, task.reset.jaxpr.out_avals, frames.from_words(task.reset.outputs, words))
+    paths = (path for path, _ in jax.tree.leaves_with_path(task.reset.result))
+    kept = dict(zip(paths, arrays, strict=True))
 
-    action = actions()
-    stock_step = jax.jit(jax.vmap(task.env.step)).lower(state, action).compile()
-    start, expected = jax.device_put(state), stock_step(state, action).obs
+    def fill(path: Any, leaf: Any) -> Any:
+        return kept[path] if path in kept else jax.numpy.zeros((ENVS, *leaf.shape), leaf.dtype)
+
+    return jax.device_put(jax.tree.map_with_path(fill, task.whole))
+
+
+def c_mujoco(task: Task, data: Any, actions: Callable[[], np.ndarray]) -> Callable[[], object]:
+    """One env step of the same model from the same states, by `mujoco.rollout` on one thread."""
+    import mujoco
+    from mujoco import rollout
+
+    on_device = getattr(task.env, "sys", None) or task.env.mjx_model
+    model = getattr(task.env, "mj_model", None) or on_device.mj_model
+    for option in ("timestep", "solver", "iterations", "ls_iterations", "disableflags"):
+        setattr(model.opt, option, np.asarray(getattr(on_device.opt, option)).item())
+    substeps = round(task.spec.control_period / model.opt.timestep)
+    states = np.hstack([np.zeros((ENVS, 1)), data.qpos, data.qvel, data.act])
+    scratch = mujoco.MjData(model)
+    rest = model.key_ctrl[0] if model.nkey else 0
+    reach = 0.4 if hasattr(task.env, "sys") and model.nkey else 1  # Barkour's, about its pose
+    return lambda: rollout.rollout(
+        model, scratch, states, np.repeat((rest + reach * actions())[:, None], substeps, axis=1)
+    )
+
+
+def compare(name: str, settings: Settings) -> float:
+    task: Any = load_task(settings)
+    lanes, actions = under_way(engine.choose(task, "lanes").build, task.spec, ENVS)
+    start, action = whole_episodes(task, lanes.episodes()), actions()
+
+    def stock(state: Any, model: Fields, action: jax.Array) -> Any:
+        with task.using(model):
+            return task.env.step(state, action)
+
+    xla = jax.jit(jax.vmap(stock)).lower(start.state, start.model, action).compile()
     lanes.step(action)
-    got, expected = (np.hstack(jax.tree.leaves(obs)) for obs in (lanes.observe(), expected))
-    errors = abs(got - expected) / (1 + abs(expected))
+    expected = xla(start.state, start.model, action).obs
+    agreement = errors(jax.tree.leaves(lanes.observe()), jax.tree.leaves(expected))
 
-    xla_rate, lane_rate = in_turn(
-        lambda: jax.block_until_ready(stock_step(start, actions())),
-        lambda: (lanes.step(actions()), lanes.observe()),
-    )
-    print(
-        f"| {name.replace(',', ', ')} | {xla_rate:,.0f} | {lane_rate:,.0f} "
-        f"| {lane_rate / xla_rate:.1f} | {np.percentile(errors, 99):.0e} | {errors.max():.0e} |",
-        flush=True,
-    )
-    return lane_rate / xla_rate
+    def lane_step() -> None:
+        outcome = lanes.step(actions())
+        lanes.observe()
+        assert not outcome.bad.all()
+
+    sides = [lane_step, lambda: jax.block_until_ready(xla(start.state, start.model, actions()))]
+    if task.spec.backend == "mjx":
+        data = getattr(start.state, "data", None) or start.state.pipeline_state
+        sides.append(c_mujoco(task, data, actions))
+    ours, *others = (ENVS * rate for rate in in_turn(*sides))
+    cells = [f"{rate:,.0f} | {ours / rate:.1f}" for rate in others] + ["- | -"]
+    print(f"| {name} | {ours:,.0f} | {cells[0]} | {cells[1]} | {agreement} |", flush=True)
+    return ours / others[0]
 
 
 if __name__ == "__main__":
-    print("| Env | XLA | Lanes | Ratio | Error, 99th percentile | Worst |")
-    print("| --- | --- | --- | --- | --- | --- |")
-    ratios = [compare(name) for name in sys.argv[1:] or CLASSIC]
-    print(f"\nGeometric mean {statistics.geometric_mean(ratios):.1f}, least {min(ratios):.1f}")
+    keep_to_one_core()
+    for group in sys.argv[1:] or GROUPS:
+        print("| Env | Lanes | XLA | Ratio | C MuJoCo | Ratio | Error, p99 | Worst |")
+        print("| --- " * 8 + "|")
+        ratios = [compare(name, settings) for name, settings in GROUPS[group].items()]
+        print(f"\n{group}: geometric mean {statistics.geometric_mean(ratios):.1f} over XLA\n")

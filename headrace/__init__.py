@@ -15,6 +15,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from headrace.core.errors import BadInput, RunFailed, UnsupportedOperation
 
 if TYPE_CHECKING:
+    from gymnasium.vector import VectorEnv
+
     from headrace.core.policy import Policy
 
 __all__ = [
@@ -24,6 +26,7 @@ __all__ = [
     "UnsupportedOperation",
     "lane_map",
     "load_policy",
+    "make_vec_env",
     "train",
 ]
 
@@ -35,10 +38,14 @@ class Result(NamedTuple):
 
 
 def train(
-    env: str | None = None, *, config: str | os.PathLike[str] | None = None, **settings: Any
+    env: str | Callable[..., Any] | None = None,
+    *,
+    config: str | os.PathLike[str] | None = None,
+    **settings: Any,
 ) -> Result:
     """Train, as `headrace train` does, with its settings as keywords.
 
+    `env` and `randomize` may be functions, from a script or a notebook.
     Raises `BadInput` before anything is written, or `RunFailed`.
     """
     started = time.time()
@@ -63,6 +70,32 @@ def load_policy(dir: str | os.PathLike[str], checkpoint: str | int = "final") ->
     from headrace.runs import checkpoints, folder
 
     return checkpoints.load(folder.open_run(dir), checkpoint).policy
+
+
+def make_vec_env(
+    env: str | Callable[..., Any],
+    num_envs: int,
+    backend: str | None = None,
+    *,
+    env_args: dict[str, Any] | None = None,
+    randomize: str | Callable[..., Any] | None = None,
+    episode_length: int | None = None,
+    action_repeat: int | None = None,
+    engine: str = "auto",
+) -> VectorEnv:
+    """The simulator alone, in this process, as a Gymnasium `VectorEnv` with actions in [-1, 1].
+
+    The arguments are the settings of the same names. It needs the `gymnasium` extra.
+    """
+    given = dict(locals())
+    from headrace.core import config
+    from headrace.envs import sources
+
+    sources.require("gymnasium", "make_vec_env")
+    from headrace.tools.vector_env import SimulatorVectorEnv
+
+    count = config.parse("num_envs", given.pop("num_envs"), config.KINDS["envs_per_actor"])
+    return SimulatorVectorEnv(sources.locate(config.resolve(given | {"envs_per_actor": count})))
 
 
 def lane_map(fn: Callable[..., Any]) -> Callable[..., Any]:

@@ -5,6 +5,7 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 from brax.envs.base import State
+from flax import struct
 
 
 def named(factory):
@@ -102,3 +103,49 @@ class Raising(Homing):
 class Growing(Homing):
     def step(self, state, action):
         return state.replace(metrics={"speed": action[0]})
+
+
+@struct.dataclass
+class Model:
+    mass: jax.Array
+    gravity: jax.Array
+
+
+class Weighing(Counting):
+    """Observes [its steps, its model's mass, its model's gravity], and reports the mass."""
+
+    traces = 0
+
+    def __init__(self):
+        self.sys = Model(jnp.ones(()), jnp.float32(9))
+
+    def reset(self, key):
+        return self.begin(jnp.array([0, self.sys.mass, self.sys.gravity]), metrics={"a/mass": 0.0})
+
+    def step(self, state, action):
+        self.traces += 1
+        obs = jnp.array([state.obs[0] + 1, self.sys.mass, self.sys.gravity])
+        return state.replace(obs=obs, metrics={"a/mass": self.sys.mass})
+
+
+def heavier(model, rng):
+    masses = jax.vmap(lambda key: jax.random.uniform(key, minval=1, maxval=2))(rng)
+    return Model(masses, model.gravity + 1), Model(0, None)
+
+
+class Asymmetric(Homing):
+    def reset(self, key):
+        return self.split(super().reset(key))
+
+    def step(self, state, action):
+        return self.split(super().step(state.replace(obs=state.obs["state"][:1]), action))
+
+    def split(self, state):
+        return state.replace(
+            obs={"state": state.obs.repeat(3), "privileged_state": state.obs.repeat(5)}
+        )
+
+
+class Stuck(Homing):
+    def reset(self, key):
+        return self.begin(jnp.ones(1))

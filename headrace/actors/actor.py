@@ -13,7 +13,7 @@ from headrace.core.roles import LEARNER, Peers
 from headrace.core.settings import Settings
 from headrace.core.specs import RowLayout
 from headrace.core.stopwatch import Stopwatch
-from headrace.envs.task import SANE, ended
+from headrace.envs.outcome import culprit, ended
 from headrace.replay_server.writer import Writer
 
 _QUEUED_LEASES = 8  # more than the ledger keeps open, so only lapsed ones are pushed out
@@ -27,11 +27,12 @@ class Actor:
         settings: Settings,
         collector: Collector,
         layout: RowLayout,
+        metrics: tuple[str, ...],
         peers: Peers,
         rng: np.random.Generator,
     ) -> None:
         self._name, self._settings, self._collector = name, settings, collector
-        self._layout, self._peers, self._rng = layout, peers, rng
+        self._layout, self._metrics, self._peers, self._rng = layout, metrics, peers, rng
         self._writer = Writer(peers)
         self._leases: deque[Lease] = deque(maxlen=_QUEUED_LEASES)
         self._weights: Weights | None = None
@@ -79,10 +80,21 @@ class Actor:
         bad = chunk.outcome.bad
         self._bad_in_a_row = self._bad_in_a_row + bad.size if bad.all() else 0
         if self._bad_in_a_row >= _HOPELESS_STEPS:
-            raise RunFailed(f"every step of the env gives NaN or huge numbers in {_culprit(chunk)}")
+            field = culprit(chunk.next_obs, chunk.outcome.reward) or culprit(chunk.obs)
+            raise RunFailed(
+                f"every step of the env gives NaN or huge numbers in {field or 'its physics'}"
+            )
         returns = self._finished_returns(chunk)
+        sums = np.nan_to_num(chunk.outcome.metrics[~bad], posinf=0, neginf=0).sum(0, dtype=float)
         receipt = Receipt(
-            lease, self._name, weights.version, bad.size, len(returns), sum(returns), int(bad.sum())
+            lease=lease,
+            actor=self._name,
+            weights_version=weights.version,
+            steps=bad.size,
+            episodes=len(returns),
+            return_sum=sum(returns),
+            bad_steps=int(bad.sum()),
+            metric_sums=dict(zip(self._metrics, sums.tolist(), strict=True)),
         )
         return receipt, self._folder.fold(chunk)
 
@@ -105,9 +117,3 @@ class Actor:
     def restore(self, snapshot: dict[str, Any]) -> None:
         self._rng.bit_generator.state = snapshot["rng"]
         self._begin_episodes()
-
-
-def _culprit(chunk: Chunk) -> str:
-    fields = {f"obs[{key!r}]": x for key, x in chunk.next_obs.items()}
-    fields["reward"] = chunk.outcome.reward
-    return next((name for name, x in fields.items() if not (abs(x) < SANE).all()), "its physics")

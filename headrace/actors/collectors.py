@@ -4,14 +4,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from headrace.core import seeds
-from headrace.core.specs import EnvSpec, Obs
-from headrace.envs.lane_envs import LaneEnvs
-from headrace.envs.task import Outcome, Task, ended
-from headrace.lanes.cache import Build
+from headrace.core.specs import Obs
+from headrace.envs.outcome import Envs, Outcome, ended
+from headrace.envs.task import Task
+from headrace.envs.xla_envs import blank, on_cpu, renew
 
 Behaviour = Callable[[Any, Obs, Any], tuple[Any, dict[str, Any]]]  # params, obs, key
 
@@ -33,22 +32,18 @@ class Collector(Protocol):
     def collect(self, params: Any, steps: int) -> Chunk: ...
 
 
-def _on_cpu(tree: Any) -> Any:
-    """Commits a computation to the CPU even where the learner shares the process."""
-    return jax.device_put(tree, jax.devices("cpu")[0])
+class SteppingCollector:
+    """A Python loop round lanes or host envs, with the policy compiled by XLA."""
 
-
-class LaneCollector:
-    def __init__(self, build: Build, spec: EnvSpec, count: int, behaviour: Behaviour) -> None:
-        self._envs, self._count = LaneEnvs(build, spec, count), count
-        self._behave = jax.jit(behaviour)
+    def __init__(self, envs: Envs, count: int, behaviour: Behaviour) -> None:
+        self._envs, self._count, self._behave = envs, count, jax.jit(behaviour)
 
     def restart(self, rng: np.random.Generator) -> None:
         self._rng = rng
         self._envs.reset(np.arange(self._count), rng)
 
     def collect(self, params: Any, steps: int) -> Chunk:
-        envs, params, taken = self._envs, _on_cpu(params), []
+        envs, params, taken = self._envs, on_cpu(params), []
         obs = envs.observe()
         for key in seeds.keys(self._rng, steps):
             action, extras = jax.tree.map(np.asarray, self._behave(params, obs, key))
@@ -64,16 +59,14 @@ class XlaCollector:
     """`jit(vmap)` in a scan. An ended env is reset at the top of its next step."""
 
     def __init__(self, task: Task, count: int, behaviour: Behaviour) -> None:
-        def renew(episodes: Any, over: jax.Array, key: jax.Array) -> Any:
-            fresh = jax.vmap(task.reset)(jax.random.split(key, count))
-            keep = jax.vmap(
-                lambda flag, *both: jax.tree.map(lambda a, b: jnp.where(flag, a, b), *both)
-            )
-            return keep(over, fresh, episodes)
+        def restart_ended(episodes: Any, over: jax.Array, key: jax.Array) -> Any:
+            return renew(task, episodes, over, jax.random.split(key, count))
 
         def run(params: Any, carry: Any, keys: jax.Array) -> tuple[Any, Chunk]:
             def one(carry: Any, keys: jax.Array) -> tuple[Any, Chunk]:
-                before = jax.lax.cond(carry[1].any(), renew, lambda old, *_: old, *carry, keys[0])
+                before = jax.lax.cond(
+                    carry[1].any(), restart_ended, lambda old, *_: old, *carry, keys[0]
+                )
                 action, extras = behaviour(params, before.obs, keys[1])
                 after, outcome = jax.vmap(task.step)(before, action)
                 return (after, ended(outcome)), Chunk(
@@ -82,18 +75,12 @@ class XlaCollector:
 
             return jax.lax.scan(one, carry, keys)
 
-        self._shapes, self._count, self._run = task.reset_program.result, count, jax.jit(run)
+        self._task, self._count, self._run = task, count, jax.jit(run)
 
     def restart(self, rng: np.random.Generator) -> None:
-        def blank(leaf: Any) -> Any:
-            zeros = np.zeros if isinstance(leaf.dtype, np.dtype) else jnp.zeros  # typed PRNG keys
-            return zeros((self._count, *leaf.shape), leaf.dtype)
-
         self._rng = rng
-        self._carry = _on_cpu((jax.tree.map(blank, self._shapes), np.ones(self._count, bool)))
+        self._carry = blank(self._task, self._count), on_cpu(np.ones(self._count, bool))
 
     def collect(self, params: Any, steps: int) -> Chunk:
-        self._carry, chunk = self._run(
-            _on_cpu(params), self._carry, seeds.keys(self._rng, steps, 2)
-        )
+        self._carry, chunk = self._run(on_cpu(params), self._carry, seeds.keys(self._rng, steps, 2))
         return jax.device_get(chunk)

@@ -11,7 +11,7 @@ from headrace.core.messages import Evaluation
 from headrace.core.policy import Design, Policy
 from headrace.core.roles import EVALUATOR
 from headrace.core.settings import Settings
-from headrace.envs.task import ended
+from headrace.envs.outcome import ended
 
 _PIECE_STEPS = 50
 
@@ -42,8 +42,7 @@ class Evaluator:
             self._playing, self._going = ticket, np.ones(count, bool)
             self._score = Evaluation(np.zeros(count), np.zeros(count, np.int64))
             collector.restart(seeds.stream(self._settings.seed, 0, EVALUATOR))
-        steps = min(_PIECE_STEPS, self._settings.episode_decisions)
-        outcome = collector.collect(policy.arrays, steps).outcome
+        outcome = collector.collect(policy.arrays, _PIECE_STEPS).outcome
         for reward, bad, over in zip(outcome.reward, outcome.bad, ended(outcome), strict=True):
             self._score.returns[:] += np.where(self._going & ~bad, reward, 0)
             self._score.lengths[:] += self._going

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from headrace.actors.collectors import Chunk
 from headrace.core.specs import RowLayout
-from headrace.envs.task import ended
+from headrace.envs.outcome import ended
 
 
 class Folder:

@@ -53,6 +53,7 @@ class Inputs:
         for n, width in enumerate((*network.hidden, actions)):
             for name, array in weights["params"][f"Dense_{n}"].items():
                 arrays[f"{name}_{n}"] = array[..., :width]
+        low, high = self._spec.action_bounds or ((-1.0,) * actions, (1.0,) * actions)
         design = Design(
             obs_key=self._keys[0],
             obs_shape=self._spec.obs[self._keys[0]],
@@ -60,8 +61,8 @@ class Inputs:
             hidden_layers=network.hidden,
             activation="relu",
             squash="tanh",
-            action_low=(-1.0,) * actions,
-            action_high=(1.0,) * actions,
+            action_low=low,
+            action_high=high,
             control_period=self._spec.control_period,
         )
         return Policy(design, {k: np.array(v, np.float32, order="C") for k, v in arrays.items()})

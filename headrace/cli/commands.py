@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from headrace.core import config
+from headrace.core.errors import BadInput
 from headrace.envs import sources
 from headrace.launch.processes import cpu_only, xla_cache
 
@@ -48,7 +49,7 @@ def evaluate(options: Namespace, started: float) -> None:
     run = folder.open_run(options.dir)
     candidate = checkpoints.load(run, options.checkpoint)
     stored = folder.stored_settings(run)
-    if "env" in changes and stored.backend not in sources.CLASSIC.get(changes["env"].lower(), ()):
+    if "env" in changes and stored.backend not in (sources.backends(changes["env"]) or ()):
         changes.setdefault("backend", None)  # the other env keeps its own
     settings = sources.locate(replace(stored, **changes))
     with _simulating():
@@ -71,3 +72,22 @@ def bench_env(options: Namespace, started: float) -> None:
         result = bench_env(settings)
     text = f"{_where(result)}: {result['steps_per_second']:,.0f} steps/s on one core"
     print(json.dumps(result) if options.json else text)
+
+
+def check(options: Namespace, started: float) -> None:
+    settings = sources.locate(config.resolve(_given(options), options.config))
+    with _simulating():
+        from headrace.tools import check
+
+        result = check.check(settings)
+    print(json.dumps(result) if options.json else "\n".join(check.in_words(result)))
+    if result["problems"]:
+        raise BadInput(f"env: it will not train: {'; '.join(result['problems'])}.")
+
+
+def envs(options: Namespace, started: float) -> None:
+    from headrace.tools import catalogue
+
+    with _simulating():
+        lines = list(catalogue.lines())
+    print("\n".join(lines))

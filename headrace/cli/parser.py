@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 from headrace.cli import commands
 from headrace.core import config
 from headrace.core.errors import BadInput, suggestion
-from headrace.core.kinds import Switch, short
+from headrace.core.kinds import Keywords, Switch, short
 from headrace.core.settings import Settings
 
 _FIELDS = {field.name: field for field in fields(Settings)}
@@ -24,6 +24,13 @@ class _Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise BadInput(f"{message}. See `{self.prog} --help`.")
+
+
+class _Joined(argparse.Action):
+    """`--flag a=1 b=2` and `--flag a=1 --flag b=2` mean `--flag a=1,b=2`."""
+
+    def __call__(self, parser: Any, options: Any, words: Any, flag: Any = None) -> None:
+        setattr(options, self.dest, ",".join(filter(None, [getattr(options, self.dest), *words])))
 
 
 def shown_default(name: str) -> str:
@@ -45,6 +52,8 @@ def _add_setting(group: Any, name: str, about: str | None = None) -> None:
     how: dict[str, Any] = {"metavar": kind.placeholder}
     if isinstance(kind, Switch):
         how = {"action": argparse.BooleanOptionalAction}
+    elif isinstance(kind, Keywords):
+        how |= {"nargs": "+", "action": _Joined}
     group.add_argument(f"--{name.replace('_', '-')}", help=about, **how)
 
 
@@ -76,16 +85,25 @@ def _build() -> argparse.ArgumentParser:
     _add_setting(score, "seed", "seed of the episodes' starts [the run's]")
     _add_setting(score, "env", "another env to play in [the run's]")
     _add_setting(score, "backend", "other physics to play on [the run's]")
+    _add_setting(score, "env_args", "other keywords for the env [the run's]")
+    _add_setting(score, "randomize", "other domain randomisation [the run's]")
     _add_setting(score, "engine")
+
+    about = "say whether an env will train, and on which engine"
+    check = _add_command(top, "check", commands.check, about, "--env ENV [options]")
+    check.add_argument("--config", metavar="FILE", help="a TOML file of settings; flags beat it")
+    for name in (*(n for n, f in _FIELDS.items() if f.metadata["group"] == "task"), "engine"):
+        _add_setting(check, name)
+    _add_command(top, "envs", commands.envs, "list the envs that are built in", "")
 
     bench = top.add_parser("bench", help="measure this machine")
     benches = bench.add_subparsers(title="benchmarks", metavar="WHAT", required=True)
     about = "env steps a second on one core"
     bench_env = _add_command(benches, "env", commands.bench_env, about, "--env ENV [options]")
-    for name in ("env", "backend", "engine"):
+    for name in ("env", "backend", "env_args", "randomize", "engine"):
         _add_setting(bench_env, name)
 
-    for parser in (score, bench_env):
+    for parser in (score, check, bench_env):
         parser.add_argument("--json", action="store_true", help="print one JSON object")
     return root
 

@@ -1,15 +1,19 @@
 """The kinds of value that a setting takes. Each reads a flag's text, a TOML value or a keyword."""
 
+import ast
+import json
 import math
 import numbers
 import os
 import re
-from collections.abc import Sequence
+import tomllib
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from typing import Any, ClassVar, Protocol
 
 from headrace.core.errors import suggestion
+from headrace.core.pickled import Pickled
 
 
 class Kind(Protocol):
@@ -20,6 +24,8 @@ class Kind(Protocol):
         """The clean value. Raises ValueError with a sentence that says what is expected."""
 
 
+# A key, then everything up to the next key that is outside quotes and braces.
+_PAIR = r"""([\w.]+)\s*=((?:"[^"]*"|'[^']*'|\{[^}]*\}|(?![,\s]+[\w.]+\s*=).)+)"""
 _SUFFIXES = {"k": 10**3, "m": 10**6, "g": 10**9, "b": 10**9}
 
 
@@ -105,6 +111,52 @@ class Text:
         if not isinstance(text, str) or not text.strip() or "\0" in text:
             raise ValueError("Give some text.")
         return text
+
+
+class Function(Text):
+    """A name, or from Python, the function itself."""
+
+    def parse(self, value: Any) -> str:
+        if callable(value):
+            return Pickled.of(value)
+        if not isinstance(value, str | os.PathLike):
+            raise ValueError("Give a name, or a function.")
+        return super().parse(value)
+
+
+class Keywords:
+    """A dict, a JSON object, or `a=1,b=[2,3],c=word` with values as in TOML or Python."""
+
+    placeholder = "K=V,K=V"
+
+    def parse(self, value: Any) -> dict[str, Any]:
+        import tomli_w  # late, since a bare GPU machine imports this module without it
+
+        try:
+            if isinstance(value, str):
+                is_json = value.lstrip().startswith("{")
+                value = json.loads(value) if is_json else dict(self._pairs(value))
+            # What is stored must give the same env again, so it is used as TOML gives it back.
+            return tomllib.loads(tomli_w.dumps(dict(value)))
+        except (ValueError, TypeError):
+            raise ValueError(
+                "Give keywords as a=1,b=word, each a number, text, true or false, or a list or "
+                "table of those."
+            ) from None
+
+    def _pairs(self, text: str) -> Iterator[tuple[str, Any]]:
+        while text := text.strip(", "):
+            pair = re.match(_PAIR, text)
+            if pair is None:
+                raise ValueError(text)
+            key, word, text = pair[1], pair[2].strip(), text[pair.end() :]
+            try:
+                yield key, tomllib.loads(f"value = {word}")["value"]
+            except tomllib.TOMLDecodeError:
+                try:
+                    yield key, ast.literal_eval(word)
+                except (ValueError, SyntaxError):
+                    yield key, word
 
 
 class Widths:

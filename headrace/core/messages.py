@@ -32,6 +32,7 @@ class Receipt(NamedTuple):
     episodes: int
     return_sum: float
     bad_steps: int  # that ended in a non-finite state
+    metric_sums: dict[str, float]  # the env's own, over the other steps
     # The writer fills in the rest.
     shard: str = ""
     rows: int = 0  # stored

@@ -61,7 +61,7 @@ class Policy:
             raise ValueError(f"the policy takes observations of shape {shape}, not {x.shape}")
         actions = self.design.act(self.arrays, {key: x.reshape(-1, *shape)})
         low, high = np.array([self.design.action_low, self.design.action_high], np.float32)
-        actions = actions * ((high - low) / 2) + (high + low) / 2
+        actions = (actions * ((high - low) / 2) + (high + low) / 2).clip(low, high)
         return actions.reshape(*batch, len(self.design.action_low))
 
     def __repr__(self) -> str:

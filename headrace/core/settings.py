@@ -7,7 +7,7 @@ values go in presets.toml.
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from headrace.core.kinds import Choice, Count, Kind, Real, Switch, Text, Widths
+from headrace.core.kinds import Choice, Count, Function, Keywords, Kind, Real, Switch, Text, Widths
 
 BACKENDS = ("positional", "spring", "generalized", "mjx")
 
@@ -18,16 +18,22 @@ def _setting(group: str, default: Any, kind: Kind, about: str) -> Any:
 
 @dataclass(frozen=True)
 class Settings:
-    env: str = _setting(
-        "task", "", Text("ENV"), "a Brax env's name, file.py:factory or package.module:factory"
-    )
+    env: str = _setting("task", "", Function("ENV"), "what to train on; `headrace envs` lists them")
     backend: str | None = _setting(
-        "task", None, Choice(BACKENDS), "Brax's physics; positional where the env has it"
+        "task", None, Choice(BACKENDS), "Brax's physics; positional where a built-in env has it"
     )
-    episode_length: int = _setting(
-        "task", 1000, Count(1, 10**9), "env steps before an episode is cut off"
+    env_args: dict[str, Any] | None = _setting(
+        "task", None, Keywords(), "keywords for the env's factory, or Playground config overrides"
     )
-    action_repeat: int = _setting("task", 1, Count(1, 1000), "env steps for each policy decision")
+    randomize: str | None = _setting(
+        "task", None, Function("FILE.py:FN"), "domain randomisation, drawn anew each episode"
+    )
+    episode_length: int | None = _setting(
+        "task", None, Count(1, 10**9), "env steps before a cut-off; the env's own, or else 1000"
+    )
+    action_repeat: int | None = _setting(
+        "task", None, Count(1, 1000), "env steps for each decision; the env's own, or else 1"
+    )
     policy_obs: str = _setting(
         "task", "state", Text("KEY"), "the part of a dict observation that the policy sees"
     )
@@ -116,10 +122,6 @@ class Settings:
     @property
     def block_rows(self) -> int:
         return self.batch_size * self.updates_per_call
-
-    @property
-    def episode_decisions(self) -> int:
-        return -(-self.episode_length // self.action_repeat)
 
     @property
     def ratio(self) -> float | None:

@@ -19,6 +19,8 @@ class EnvSpec:
     action_size: int
     backend: str | None
     control_period: float | None  # seconds between policy decisions
+    metrics: tuple[str, ...] = ()
+    action_bounds: tuple[tuple[float, ...], tuple[float, ...]] | None = None  # if not -1 and 1
 
 
 class Field(NamedTuple):

@@ -6,31 +6,37 @@ import numpy as np
 
 from headrace.core import seeds
 from headrace.core.errors import BadInput, UnsupportedOperation
+from headrace.envs import model_parts
+from headrace.envs.host import HostTask
 from headrace.envs.lane_envs import LaneEnvs
+from headrace.envs.outcome import ended
 from headrace.envs.plan import Engine
-from headrace.envs.task import Task, ended
+from headrace.envs.task import Task
 from headrace.lanes import cache, check, frames
 
-_UNCOVERED_BACKENDS = ("generalized", "mjx")
 _SAMPLED_STEPS = (0, 1, 5, 20, 60, 199)  # from the start, through landing, to lying about
 
 
-def choose(task: Task, wanted: str, report: Callable[[str], None] = lambda phase: None) -> Engine:
+def choose(
+    task: Task | HostTask, wanted: str, report: Callable[[str], None] = lambda phase: None
+) -> Engine:
     """Lanes where they compile, else XLA. A new kernel is not yet trusted: see `verify`."""
+    if isinstance(task, HostTask):
+        if wanted != "auto":
+            raise BadInput(f"engine: {wanted} needs a JAX env, and this is Gymnasium's. Use auto.")
+        return Engine("host", reason="a Gymnasium env is stepped in Python")
     if wanted == "xla":
-        return Engine(None, "it was asked for")
-    if task.spec.backend in _UNCOVERED_BACKENDS:
-        return _fall_back(wanted, f"lanes do not cover the {task.spec.backend} backend")
+        return Engine("xla", reason="it was asked for")
     try:
-        build = cache.build({"reset": task.reset_program, "step": task.step_program}, report)
+        build = cache.build({"reset": task.reset, "step": task.step}, report)
     except UnsupportedOperation as error:
-        return _fall_back(wanted, f"of {error}")
+        return _fall_back(wanted, f"of {error}{model_parts.culprit(task.env, error.places)}")
     return _by_verdict(build, wanted)
 
 
-def verify(task: Task, engine: Engine, wanted: str) -> Engine:
+def verify(task: Task | HostTask, engine: Engine, wanted: str) -> Engine:
     """The same engine, now trusted; or XLA if its kernels are wrong."""
-    if (build := engine.build) is None:
+    if (build := engine.build) is None or isinstance(task, HostTask):
         return engine
     return _by_verdict(cache.verify(build, lambda: mismatch(task, build)), wanted)
 
@@ -38,19 +44,19 @@ def verify(task: Task, engine: Engine, wanted: str) -> Engine:
 def _by_verdict(build: cache.Build, wanted: str) -> Engine:
     if build.mismatch:
         return _fall_back(wanted, f"the kernel failed its check: {build.mismatch}")
-    return Engine(build)
+    return Engine("lanes", build)
 
 
 def _fall_back(wanted: str, reason: str) -> Engine:
     if wanted == "lanes":
         raise BadInput(f"engine: lanes cannot be used, because {reason}. Use auto or xla.")
-    return Engine(None, reason)
+    return Engine("xla", reason=reason)
 
 
 def mismatch(task: Task, build: cache.Build) -> str | None:
     rng = np.random.default_rng(0)
     samples = {"reset": [seeds.keys(rng, check.BATCH)], "step": _visited(task, build, rng)}
-    for name, program in (("reset", task.reset_program), ("step", task.step_program)):
+    for name, program in (("reset", task.reset), ("step", task.step)):
         if found := check.mismatch(program, build.kernels[name], samples[name]):
             return f"in {name}, {found}"
     return None
@@ -72,6 +78,6 @@ def _visited(task: Task, build: cache.Build, rng: np.random.Generator) -> check.
         endings.append(inputs[ended(outcome) & ~outcome.bad])
         envs.reset(np.flatnonzero(ended(outcome)), rng)
     words = np.concatenate([*regular, np.concatenate(endings)[:count]])
-    arrays = frames.from_words(task.step_program.inputs, words)
+    arrays = frames.from_words(task.step.inputs, words)
     arrays[len(task.spec.obs)][:4] = task.episode_length - 1  # `Episode.steps`
     return arrays

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from headrace.core import seeds
 from headrace.core.specs import EnvSpec, Obs
-from headrace.envs.task import Outcome
+from headrace.envs.outcome import Outcome
 from headrace.lanes import frames
 from headrace.lanes.cache import Build
 
@@ -37,7 +37,6 @@ class LaneEnvs:
         return frames.from_lanes(self._now[:, : self._episode_slots], self._count)
 
     def reset(self, which: NDArray[np.intp], rng: np.random.Generator) -> None:
-        """Give these envs a fresh start each."""
         fresh, stuck = self._reset.run_rows(seeds.keys(rng, len(which)).view(np.int32))
         if stuck.any():
             raise RuntimeError("a while loop in the env's reset did not end")

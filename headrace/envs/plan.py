@@ -7,12 +7,9 @@ from headrace.lanes.cache import Build
 
 @dataclass(frozen=True)
 class Engine:
-    build: Build | None  # None for XLA
-    reason: str = ""  # for XLA
-
-    @property
-    def name(self) -> str:
-        return "xla" if self.build is None else "lanes"
+    name: str  # "lanes", "xla" or "host"
+    build: Build | None = None  # for lanes
+    reason: str = ""  # for the others
 
     @property
     def trusted(self) -> bool:
@@ -20,6 +17,6 @@ class Engine:
 
     def __str__(self) -> str:
         if self.build is None:
-            return f"xla, because {self.reason}"
+            return f"{self.name}, because {self.reason}"
         state = "checked against XLA" if self.trusted else "being checked against XLA"
         return f"lanes, {self.build.target.width} envs a vector, {state}"

@@ -1,23 +1,25 @@
-"""From the text of `--env` to a raw Brax env."""
+"""From the text of `--env` to a raw Brax, Playground or Gymnasium env."""
 
 import contextlib
-import importlib
 import importlib.util
 import io
-import sys
-import traceback
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 from headrace.core.errors import BadInput, suggestion
+from headrace.core.pickled import Pickled
 from headrace.core.settings import BACKENDS, Settings
+from headrace.envs import user_code
+
+BARKOUR = "barkour_joystick"
 
 # Each built-in env's backends, the default first.
-CLASSIC: dict[str, tuple[str, ...]] = {
+BUILT_IN: dict[str, tuple[str, ...]] = {
     "ant": BACKENDS,
+    BARKOUR: ("mjx",),
     "fast": (),  # a toy with no physics
     "halfcheetah": BACKENDS,
     "hopper": BACKENDS,
@@ -31,86 +33,92 @@ CLASSIC: dict[str, tuple[str, ...]] = {
     "walker2d": BACKENDS,
 }
 
+# Each extra's prefix: the module that it brings, and the backends of its envs.
+EXTRAS: dict[str, tuple[str, tuple[str, ...]]] = {
+    "playground": ("mujoco_playground", ("mjx",)),
+    "gymnasium": ("gymnasium", ()),
+}
+
+
+def require(extra: str, setting: str = "env") -> None:
+    if importlib.util.find_spec(EXTRAS[extra][0]) is None:
+        raise BadInput(
+            f"{setting}: {extra} is not installed. In Headrace's checkout, run "
+            f"pip install '.[{extra}]'."
+        )
+
+
+def backends(env: str) -> tuple[str, ...] | None:
+    """None for a user's env, which alone knows."""
+    prefix, colon, _ = env.partition(":")
+    if colon and prefix in EXTRAS and not isinstance(env, Pickled):
+        return EXTRAS[prefix][1]
+    return BUILT_IN.get(env)
+
 
 def locate(settings: Settings) -> Settings:
-    """With the env's name as it is stored, and a built-in env's backend. Imports nothing."""
+    """With names as they are stored, and a known env's backend. Imports nothing."""
     env, backend = settings.env, settings.backend
-    if ":" in env:
-        where, _, factory = env.rpartition(":")
-        if where.endswith(".py"):
-            path = Path(where).expanduser().resolve()
-            if not path.is_file():
-                raise BadInput(f"env: there is no file {where}.")
-            where = str(path)
-        return replace(settings, env=f"{where}:{factory}")
-    name = env.strip().lower().replace("-", "_")
-    if name not in CLASSIC:
-        raise BadInput(
-            f"env: {env!r} is not known.{suggestion(name, CLASSIC)} Choose from "
-            f"{', '.join(CLASSIC)}, or give file.py:factory."
-        )
-    if backend is not None and backend not in CLASSIC[name]:
-        way_out = f"Use {' or '.join(CLASSIC[name])}." if CLASSIC[name] else "Leave it out."
-        raise BadInput(f"backend: {name} does not run on {backend}. {way_out}")
-    return replace(settings, env=name, backend=backend or next(iter(CLASSIC[name]), None))
+    if settings.randomize:
+        settings = replace(settings, randomize=user_code.locate("randomize", settings.randomize))
+    if not (":" in env or env.startswith("<") or env.endswith(".py")):
+        env = env.strip().lower().replace("-", "_")
+        if env not in BUILT_IN:
+            raise BadInput(
+                f"env: {settings.env!r} is not known.{suggestion(env, BUILT_IN)} "
+                "`headrace envs` lists what there is."
+            )
+    if (offered := backends(env)) is None:
+        return replace(settings, env=user_code.locate("env", env))
+    if env not in BUILT_IN:
+        require(env.partition(":")[0])
+    if backend is not None and backend not in offered:
+        way_out = f"Use {' or '.join(offered)}." if offered else "Leave it out."
+        raise BadInput(f"backend: {env} does not run on {backend}. {way_out}")
+    return replace(settings, env=env, backend=backend or next(iter(offered), None))
 
 
-def load(settings: Settings) -> Any:
+def factory(settings: Settings) -> Callable[[], Any]:
+    """A function that makes a new raw env."""
     settings = locate(settings)
-    env, backend = settings.env, settings.backend
-    keywords = {} if backend is None else {"backend": backend}
+    env, keywords = settings.env, dict(settings.env_args or {})
+    prefix, _, name = env.partition(":")
+    make: Callable[..., Any]
+    if prefix == "gymnasium" and backends(env) is not None:
+        import gymnasium
+
+        if settings.episode_length:
+            keywords["max_episode_steps"] = settings.episode_length
+        return partial(_make, env, partial(gymnasium.make, name), keywords)
+
     with _without_notices():
         from brax import envs
 
-        if env in CLASSIC:
-            return envs.get_environment(env, **keywords)
-        where, _, name = env.rpartition(":")
-        with users_code(env):
-            factory = getattr(_import(where), name, None)
-            if not callable(factory):
-                raise BadInput(f"env: {where} has no function or class called {name!r}.")
-            made = factory(**keywords)
-    if not all(hasattr(made, part) for part in ("reset", "step", "action_size")):
-        raise BadInput(f"env: {env} gave a {type(made).__name__}, which is not a Brax env.")
-    return made
+        if env == BARKOUR:
+            from headrace.envs.barkour import BarkourJoystick
+
+            make = BarkourJoystick
+        elif env in BUILT_IN or backends(env) is None:
+            make = (
+                partial(envs.get_environment, env)
+                if env in BUILT_IN
+                else user_code.find("env", env)
+            )
+            keywords |= {"backend": settings.backend} if settings.backend else {}
+        else:
+            from headrace.envs import playground
+
+            make = partial(playground.load, name)
+    return partial(_make, env, _without_notices()(make), keywords)
 
 
-def _import(where: str) -> Any:
-    if not where.endswith(".py"):
-        if str(Path.cwd()) not in sys.path:
-            sys.path.append(str(Path.cwd()))
-        try:
-            return importlib.import_module(where)
-        except ModuleNotFoundError as error:
-            if f"{where}.".startswith(f"{error.name}."):
-                raise BadInput(f"env: there is no module {where!r}.") from None
-            raise
-    path = Path(where)
-    if str(path.parent) not in sys.path:  # for the modules beside it
-        sys.path.append(str(path.parent))
-    spec = importlib.util.spec_from_file_location(f"headrace_env_{path.stem}", path)
-    assert spec is not None
-    assert spec.loader is not None
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+def _make(env: str, make: Callable[..., Any], keywords: dict[str, Any]) -> Any:
+    with user_code.blamed("env", env):
+        return make(**keywords)
 
 
-@contextlib.contextmanager
-def users_code(env: str) -> Iterator[None]:
-    """Turns an exception in an env's own code into bad input that names the line."""
-    try:
-        yield
-    except BadInput:
-        raise
-    except Exception as error:
-        ours = str(Path(__file__).parents[1])
-        frames = traceback.extract_tb(error.__traceback__)
-        theirs = [f for f in frames if not f.filename.startswith((ours, "<"))]
-        theirs = [f for f in theirs if "site-packages" not in f.filename]
-        theirs = [f for f in theirs if f.filename != contextlib.__file__]
-        line = f" at {theirs[-1].filename}:{theirs[-1].lineno}" if theirs else ""
-        raise BadInput(f"env: {env} raised {type(error).__name__}{line}: {error}") from error
+def load(settings: Settings) -> Any:
+    return factory(settings)()
 
 
 @contextlib.contextmanager
@@ -124,7 +132,7 @@ def _without_notices() -> Iterator[None]:
     mujoco.set_mju_user_warning(warnings.warn)  # else it also writes MUJOCO_LOG.TXT
     try:
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Brax System|.*'settotalmass' is deprecated")
+            warnings.filterwarnings("ignore", "Brax System|JAXopt|.*'settotalmass' is deprecated")
             yield
     finally:
         mujoco.set_mju_user_warning(previous)

@@ -36,7 +36,7 @@ def _actor(name: str, plan: Plan, peers: Peers) -> Role:
     explore = make_agent(settings, spec).explore
     collector = open_collector(settings, spec, plan.engine, settings.envs_per_actor, explore)
     rng = seeds.stream(settings.seed, plan.epoch, name)
-    return Actor(name, settings, collector, plan.survey.layout, peers, rng)
+    return Actor(name, settings, collector, plan.survey.layout, spec.metrics, peers, rng)
 
 
 def _shard(name: str, plan: Plan, peers: Peers) -> Role:

@@ -14,6 +14,8 @@ class Survey(NamedTuple):
     layout: RowLayout
     episode_bytes: int  # one env's state
     state_bytes: int  # the agent's
+    episode_length: int
+    action_repeat: int
 
 
 Finding = Survey | Engine

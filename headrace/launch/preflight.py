@@ -16,6 +16,7 @@ from typing import IO, Any
 
 from headrace.core.errors import BadInput, RunFailed
 from headrace.core.settings import Settings
+from headrace.envs import sources
 from headrace.launch.plan import Finding
 from headrace.launch.processes import cpu_only
 
@@ -100,6 +101,7 @@ def serve() -> None:
 
     threading.Thread(target=leave_with_driver, daemon=True).start()
     try:
+        _hide_warp(settings)
         from headrace.launch.survey import findings
 
         for finding in findings(settings, send):
@@ -109,3 +111,9 @@ def serve() -> None:
     except Exception:
         send(RunFailed(f"preparing the env failed:\n{traceback.format_exc()}"))
     os._exit(0)
+
+
+def _hide_warp(settings: Settings) -> None:
+    """Playground installs Warp, and MJX then spends seconds importing what we never use."""
+    if settings.env in sources.BUILT_IN:
+        sys.modules["warp"] = None  # type: ignore[assignment]

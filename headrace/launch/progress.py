@@ -35,6 +35,7 @@ def between(before: Reading, after: Reading, in_turn: bool) -> dict[str, Any]:
     def gain(name: str) -> float:
         return now[name] - then[name]
 
+    good_steps = gain("env_steps") - gain("bad_steps")
     spent = {kind: after.seconds(kind) - before.seconds(kind) for kind in (LEARNER, ACTOR, SHARD)}
     return {
         "wall_seconds": round(after.wall_seconds, 2),
@@ -52,6 +53,10 @@ def between(before: Reading, after: Reading, in_turn: bool) -> dict[str, Any]:
         "actors_busy": _quotient(spent[ACTOR]["work"], spent[ACTOR].total()),
         "bottleneck": bottleneck(spent[LEARNER], spent[ACTOR], spent[SHARD], in_turn),
         **now["metrics"],
+        **{
+            f"env/{name}": _quotient(total - then["metric_sums"].get(name, 0), good_steps)
+            for name, total in now["metric_sums"].items()
+        },
     }
 
 

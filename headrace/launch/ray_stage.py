@@ -3,19 +3,23 @@
 import importlib
 import os
 import sys
+import tempfile
 import time
 import traceback
 from collections.abc import Callable
 from concurrent.futures import Future
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import ray
 
-from headrace.core.errors import RunFailed
+from headrace.core.errors import BadInput, RunFailed
 from headrace.core.loop import Loop
 from headrace.core.roles import ACTOR, EVALUATOR, LEARNER, Peers, Role
 from headrace.launch import assembly, processes
 from headrace.launch.plan import Placement, Plan
+from headrace.launch.shipping import Parcel
 
 _TICK_SECONDS = 0.2
 _HEAVY_IMPORTS = {LEARNER: "headrace.agents", ACTOR: "headrace.agents", EVALUATOR: "jax"}
@@ -39,29 +43,33 @@ class Host:
         os.environ.update(variables | processes.xla_cache())
         sys.path += [entry for entry in path if entry not in sys.path]
         self._name, self._peers = name, Peers()
-        self._plan: Plan | None = None
         self._role: Role | None = None
         self._loop = Loop(self._step, name)
         if module := _HEAVY_IMPORTS.get(name.partition("-")[0]):
             importlib.import_module(module)  # while the kernels are still being compiled
 
-    def start(self, plan: Plan, handles: dict[str, Any]) -> None:
+    def start(self, plan: Plan, parcel: Parcel | None, handles: dict[str, Any]) -> None:
         self._peers.replace({name: _RayPeer(h, self._loop.wake) for name, h in handles.items()})
-        self._plan = plan
+        self._plan, self._parcel = plan, parcel
         self._loop.start()
 
     def _step(self) -> bool:
         if self._role is None:
-            assert self._plan is not None
-            self._role = assembly.build(self._name, self._plan, self._peers)
+            plan = self._plan
+            if self._parcel is not None:
+                # In Ray's session folder, so that it goes when Ray's own files do.
+                session = ray._private.worker.global_worker.node.get_session_dir_path()
+                scratch = Path(tempfile.mkdtemp(prefix="headrace-env-", dir=session))
+                plan = replace(plan, settings=self._parcel.unpack(plan.settings, scratch))
+            self._role = assembly.build(self._name, plan, self._peers)
         return self._role.step()
 
     def call(self, method: str, *args: Any) -> Any:
         if method == "status":  # the other methods still answer, so that the policy can be saved
             try:
                 self._loop.raise_if_failed()
-            except RunFailed:
-                raise
+            except (RunFailed, BadInput) as error:  # these already say all that is of use
+                raise RunFailed(str(error)) from None
             except BaseException:
                 raise RunFailed(f"{self._name} failed:\n{traceback.format_exc()}") from None
             return None if self._role is None else self._role.status()
@@ -89,9 +97,11 @@ class RayStage:
             self._handles[name] = remote(host).remote(name, variables, sys.path)
         self.peers = Peers({name: _RayPeer(handle) for name, handle in self._handles.items()})
 
-    def start(self, plan: Plan) -> None:
-        for handle in self._handles.values():
-            handle.start.remote(plan, self._handles)
+    def start(self, plan: Plan, parcel: Parcel | None) -> None:
+        stored_plan, stored_parcel = ray.put(plan), ray.put(parcel)
+        for name, handle in self._handles.items():
+            steps_envs = name.startswith((ACTOR, EVALUATOR))
+            handle.start.remote(stored_plan, stored_parcel if steps_envs else None, self._handles)
 
     def advance(self) -> None:
         time.sleep(_TICK_SECONDS)

@@ -9,7 +9,7 @@ from headrace.agents import make_agent
 from headrace.core.settings import Settings
 from headrace.core.specs import transition_layout
 from headrace.envs import engine as engines
-from headrace.envs import sources
+from headrace.envs.loading import load_task
 from headrace.envs.task import Task
 from headrace.lanes.frames import slot_count
 from headrace.launch.plan import Finding, Survey
@@ -17,16 +17,18 @@ from headrace.launch.plan import Finding, Survey
 
 def findings(settings: Settings, report: Callable[[str], None]) -> Iterator[Finding]:
     """A `Survey`, then an `Engine`, then, if that one was not yet trusted, its verdict."""
-    report("loading the env")
-    with jax.default_device(jax.devices("cpu")[0]):
-        task = Task.load(settings)
-        report("tracing the env")
-        with sources.users_code(settings.env):
-            episode_bytes = 4 * slot_count(task.step_program.inputs)
-        agent = make_agent(settings, task.spec)
-        state = jax.eval_shape(agent.init, np.zeros(2, np.uint32))
-    state_bytes = sum(4 * leaf.size for leaf in jax.tree.leaves(state))
-    yield Survey(task.spec, transition_layout(task.spec, agent.extras), episode_bytes, state_bytes)
+    report("loading and tracing the env")
+    task = load_task(settings)
+    agent = make_agent(settings, task.spec)
+    state = jax.eval_shape(agent.init, np.zeros(2, np.uint32))
+    yield Survey(
+        task.spec,
+        transition_layout(task.spec, agent.extras),
+        episode_bytes=4 * slot_count(task.step.inputs) if isinstance(task, Task) else 0,
+        state_bytes=sum(4 * leaf.size for leaf in jax.tree.leaves(state)),
+        episode_length=task.episode_length,
+        action_repeat=task.action_repeat,
+    )
     engine = engines.choose(task, settings.engine, report)
     yield engine
     if not engine.trusted:

@@ -2,6 +2,7 @@
 
 import time
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from headrace.core.errors import BadInput, RunFailed
 from headrace.core.settings import Settings
 from headrace.envs import sources
 from headrace.envs.plan import Engine
-from headrace.launch import announce, machine, private_ray, sizing
+from headrace.launch import announce, machine, private_ray, shipping, sizing
 from headrace.launch.display import Display
 from headrace.launch.plan import Placement, Plan, Survey
 from headrace.launch.preflight import InlinePreflight, Preflight
@@ -49,6 +50,7 @@ class _Run:
             settings.address or private_ray.already_connected()
         )
         self._engine: Engine | None = None
+        self._parcel: shipping.Parcel | None = None
         self._supervisor: Supervisor | None = None
 
     def train(self) -> tuple[Path, dict[str, Any]]:
@@ -77,7 +79,7 @@ class _Run:
             status = "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
             with suppress(OSError):  # the first error is the one to show
                 self._conclude(status=status, error=str(error))
-            if isinstance(error, OSError):
+            if isinstance(error, OSError | BadInput):  # input is judged before a run begins
                 raise RunFailed(str(error)) from error
             raise
         return recorder.path, self._conclude(status="done")
@@ -100,8 +102,13 @@ class _Run:
             self._stack.enter_context(private_ray.imported())  # while the env loads
         survey = self._next_finding()
         placement = sizing.place(settings, survey, host)
-        if settings.engine == "lanes":
+        if settings.engine != "auto":
             self._engine = self._next_finding()
+        if self._joins:
+            self._parcel = shipping.pack(settings)
+        self._settings = replace(
+            settings, episode_length=survey.episode_length, action_repeat=survey.action_repeat
+        )
         return survey, placement
 
     def _next_finding(self) -> Any:
@@ -137,7 +144,7 @@ class _Run:
                 from headrace.launch.ray_stage import RayStage
 
                 stage = hosts = stack.enter_context(closing(RayStage(placement, self._joins)))
-                hosts.start(complete := plan())
+                hosts.start(complete := plan(), self._parcel)
             self._supervisor = Supervisor(
                 complete, stage, self._recorder, self._display, self._signals, self._trusted
             )

@@ -2,7 +2,8 @@
 
 import threading
 from collections import Counter
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
 from headrace.core.messages import Lease, Receipt
 from headrace.core.settings import Settings
@@ -22,6 +23,7 @@ class Totals:
     episodes: int = 0
     return_sum: float = 0.0
     bad_steps: int = 0
+    metric_sums: dict[str, float] = field(default_factory=dict)
 
 
 class Ledger:
@@ -89,6 +91,8 @@ class Ledger:
             totals.episodes += receipt.episodes
             totals.return_sum += receipt.return_sum
             totals.bad_steps += receipt.bad_steps
+            for name, value in receipt.metric_sums.items():
+                totals.metric_sums[name] = totals.metric_sums.get(name, 0.0) + value
 
     @property
     def _collected(self) -> bool:
@@ -123,11 +127,11 @@ class Ledger:
             spent = self._collected and not self._may_draw() and self._drawn == self.totals.samples
             return self._closed or spent
 
-    def snapshot(self) -> dict[str, float]:
+    def snapshot(self) -> dict[str, Any]:
         with self._lock:
             return asdict(self.totals)
 
-    def restore(self, snapshot: dict[str, float]) -> None:
+    def restore(self, snapshot: dict[str, Any]) -> None:
         with self._lock:
-            self.totals = Totals(**snapshot)  # type: ignore[arg-type]
+            self.totals = Totals(**snapshot)
             self._drawn = self.totals.samples

@@ -60,7 +60,7 @@ def create(settings: Settings) -> Path:
 
 
 def _new_folder(settings: Settings) -> Path:
-    env = re.sub(r"[^\w.]+", "-", Path(settings.env).name.replace(".py:", ":"))
+    env = re.sub(r"[^\w.]+", "-", Path(settings.env).name.replace(".py:", ":")).strip("-")
     stem = f"{env}-{settings.algo}-{time.strftime('%Y%m%d-%H%M%S')}"
     Path("runs").mkdir(exist_ok=True)
     for n in count(1):

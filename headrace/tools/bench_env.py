@@ -5,31 +5,46 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import numpy as np
 
-from headrace.actors.collectors import XlaCollector
 from headrace.core.settings import Settings
-from headrace.envs.lane_envs import LaneEnvs
-from headrace.envs.plan import Engine
-from headrace.envs.task import Task, ended
+from headrace.envs.loading import open_envs
+from headrace.envs.outcome import Envs, Outcome, ended
 from headrace.tools.simulator import prepare
 
-_STEPS = 16
 _REPEATS = 3
 
 
+class RandomPlay:
+    """Each call takes one step in every env."""
+
+    def __init__(self, envs: Envs, count: int, action_size: int) -> None:
+        self._envs, self._shape, self._rng = envs, (count, action_size), np.random.default_rng(0)
+        envs.reset(np.arange(count), self._rng)
+
+    def __call__(self) -> Outcome:
+        outcome = self._envs.step(self._rng.random(self._shape, np.float32) * 2 - 1)
+        self.obs = self._envs.observe()
+        if (over := np.flatnonzero(ended(outcome))).size:
+            self._envs.reset(over, self._rng)
+        return outcome
+
+    def steps_per_second(self, seconds: float = 1.0) -> float:
+        self()  # XLA compiles here
+        return self._shape[0] * statistics.median(
+            calls_per_second(self, seconds) for _ in range(_REPEATS)
+        )
+
+
 def bench_env(settings: Settings) -> dict[str, Any]:
-    task, engine = prepare(settings)
-    play = _player(task, engine, settings.envs_per_actor)
-    play()  # XLA compiles here
-    rates = [_STEPS * settings.envs_per_actor * calls_per_second(play) for _ in range(_REPEATS)]
+    (task, engine), count = prepare(settings), settings.envs_per_actor
+    play = RandomPlay(open_envs(task, engine, count), count, task.spec.action_size)
     return {
         "env": settings.env,
         "backend": task.spec.backend,
         "engine": engine.name,
-        "envs": settings.envs_per_actor,
-        "steps_per_second": statistics.median(rates),
+        "envs": count,
+        "steps_per_second": play.steps_per_second(),
     }
 
 
@@ -39,24 +54,3 @@ def calls_per_second(work: Callable[[], object], seconds: float = 1.0) -> float:
         work()
         calls += 1
     return calls / elapsed
-
-
-def _player(task: Task, engine: Engine, count: int) -> Callable[[], object]:
-    rng, shape = np.random.default_rng(0), (count, task.spec.action_size)
-    if engine.build is None:
-        collector = XlaCollector(
-            task, count, lambda params, obs, key: (jax.random.uniform(key, shape, minval=-1), {})
-        )
-        collector.restart(rng)
-        return lambda: collector.collect(None, _STEPS)
-
-    envs = LaneEnvs(engine.build, task.spec, count)
-    envs.reset(np.arange(count), rng)
-
-    def play() -> None:
-        for actions in rng.random((_STEPS, *shape), np.float32) * 2 - 1:
-            if (over := np.flatnonzero(ended(envs.step(actions)))).size:
-                envs.reset(over, rng)
-            envs.observe()
-
-    return play

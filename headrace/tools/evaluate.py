@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from headrace.actors.evaluator import Evaluator
-from headrace.actors.opening import open_collector
+from headrace.actors.opening import collector_for
 from headrace.core.errors import BadInput
 from headrace.core.messages import Candidate
 from headrace.core.settings import Settings
@@ -20,9 +20,7 @@ def evaluate(settings: Settings, candidate: Candidate) -> dict[str, Any]:
             f"env: the policy maps {needed[0]} observations to {needed[1]} actions, and "
             f"{settings.env} has {offered[0]} and {offered[1]}."
         )
-    evaluator = Evaluator(
-        settings, partial(open_collector, settings, spec, engine, settings.eval_episodes)
-    )
+    evaluator = Evaluator(settings, partial(collector_for, task, engine, settings.eval_episodes))
     evaluator.submit(0, candidate.policy)
     while evaluator.step():
         pass

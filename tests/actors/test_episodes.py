@@ -4,8 +4,8 @@ import jax
 import numpy as np
 import pytest
 
-from headrace.actors.collectors import LaneCollector, XlaCollector
 from headrace.actors.folding import Folder
+from headrace.actors.opening import collector_for
 from headrace.agents.sac import td_target
 from headrace.core.specs import transition_layout
 from headrace.envs import engine as engines
@@ -22,12 +22,7 @@ def play(request):
         def behaviour(params, obs, key):
             return jax.random.uniform(key, (envs, 1)), {}
 
-        if request.param == "lanes":
-            collector = LaneCollector(
-                engines.choose(task, "lanes").build, task.spec, envs, behaviour
-            )
-        else:
-            collector = XlaCollector(task, envs, behaviour)
+        collector = collector_for(task, engines.choose(task, request.param), envs, behaviour)
         collector.restart(np.random.default_rng(0))
         layout, chunk = transition_layout(task.spec), chunk or steps
         folder = Folder(layout, n, discount)

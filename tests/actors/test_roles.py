@@ -16,8 +16,8 @@ from headrace.core.roles import LocalPeer, Peers
 from headrace.core.settings import Settings
 from headrace.core.specs import transition_layout
 from headrace.envs import engine as engines
+from headrace.envs.loading import load_task
 from headrace.envs.plan import Engine
-from headrace.envs.task import Task
 from headrace.replay_server.shard import Shard
 from tests import toys
 
@@ -28,7 +28,7 @@ SETTINGS = Settings(
 
 @pytest.fixture(scope="module")
 def lanes():
-    task = Task.load(SETTINGS)
+    task = load_task(SETTINGS)
     return task.spec, engines.choose(task, "lanes")
 
 
@@ -42,7 +42,7 @@ def make_actor(lanes):
     shard = Shard(0, 1000, layout.width, np.random.default_rng(0))
     peers = Peers({"learner": LocalPeer(receipts), "shard-0": LocalPeer(shard)})
     collector = open_collector(SETTINGS, *lanes, 4, lambda w, obs, key: (np.ones((4, 1)) * w, {}))
-    actor = Actor("actor-0", SETTINGS, collector, layout, peers, seeds.stream(0, 0, "actor-0"))
+    actor = Actor("actor-0", SETTINGS, collector, layout, (), peers, seeds.stream(0, 0, "actor-0"))
     return actor, receipts, lambda: layout.unpack(shard.snapshot()["rows"])
 
 
@@ -95,10 +95,10 @@ def homing_policy(gain):
 def test_the_evaluator_scores_the_known_best_policy(lanes, engine):
     spec, chosen = lanes
     if engine == "xla":
-        chosen = Engine(None)
+        chosen = Engine("xla")
     elif engine != "lanes":  # its code must not be run here
         chosen = Engine(
-            replace(chosen.build, target=replace(chosen.build.target, cpu="x"), kernels={})
+            "lanes", replace(chosen.build, target=replace(chosen.build.target, cpu="x"), kernels={})
         )
     evaluator = Evaluator(SETTINGS, partial(open_collector, SETTINGS, spec, chosen, 32))
     for ticket, (gain, expected) in enumerate([(100, 9.5), (0, 0)]):

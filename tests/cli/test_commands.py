@@ -58,6 +58,11 @@ def refused(tmp_path, monkeypatch, capsys):
         ("train --env ant --address http://x", "Give HOST:PORT"),
         ("train --env fast --replay-capacity 900G", "GB free"),
         ("train --env fast --replay-capacity 1000", "a shard would hold 1,000"),
+        ("train --env ant --env-args nonsense", "Give keywords as a=1"),
+        ("train --env ant --randomize nothing", "give file.py:function"),
+        ("train --env gymnasium:Pendulum-v1 --backend mjx", "Leave it out"),
+        ("train --env gymnasium:Pendulum-v1 --engine xla", "needs a JAX env"),
+        ("train --env <lambda>", "was a function in a Python program"),
         ("eval nowhere", "not a run folder"),
         (f"eval {FIXTURE} --episodes 0", "episodes: '0' is not allowed"),
         (f"eval {FIXTURE} --checkpoint last", "Choose from final, best"),
@@ -71,7 +76,6 @@ def test_bad_input_gets_one_message(refused, arguments, message):
 @pytest.mark.parametrize(
     ("factory", "more", "message"),
     [
-        ("Raising", [], r"raised KeyError at \S+toys.py:\d+: 'no such joint'"),
         ("Growing", [], r"metrics\['speed'\] is missing after reset"),
         ("Nothing", [], "no function or class called 'Nothing'"),
         ("OffLanes", ["--engine", "lanes"], "lanes cannot be used"),

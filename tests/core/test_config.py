@@ -26,11 +26,26 @@ def test_counts_as_people_write_them(text):
         ("in_process", "no"),
         ("device", "tpu"),
         ("env", 3),
+        ("env_args", {"a": None}),
     ],
 )
 def test_a_bad_value_is_named(name, value):
     with pytest.raises(BadInput, match=f"^{name}: .* is not allowed"):
         resolve(**{name: value})
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        'a=1,b.c=[2, 3.5],d=word,e="x, y=z",f=true',
+        "a=1 b.c=(2,3.5) d='word' e='x, y=z' f=True",
+        '{"a": 1, "b.c": [2, 3.5], "d": "word", "e": "x, y=z", "f": true}',
+        {"a": 1, "b.c": (2, 3.5), "d": "word", "e": "x, y=z", "f": True},
+    ],
+)
+def test_env_args_as_people_write_them(given):
+    expected = {"a": 1, "b.c": [2, 3.5], "d": "word", "e": "x, y=z", "f": True}
+    assert resolve(env_args=given).env_args == expected
 
 
 def test_a_misspelt_key_suggests_the_right_one():
@@ -52,7 +67,9 @@ def test_steps_or_seconds_replace_the_presets_limits():
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_stored_config_gives_the_same_settings_however_it_is_saved(tmp_path, encoding):
-    settings = resolve(env='dé "x".py:f', seconds=1.5, samples_per_insert="off", actors=2)
+    settings = resolve(
+        env='dé "x".py:f', seconds=1.5, samples_per_insert="off", actors=2, env_args="a.b=1"
+    )
     file = tmp_path / "config.toml"
     file.write_text(config.to_toml(settings), encoding, newline="\r\n")
     assert config.resolve({}, file) == settings

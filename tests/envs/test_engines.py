@@ -10,21 +10,34 @@ from headrace.core.settings import Settings
 from headrace.envs import engine as engines
 from headrace.envs import sources
 from headrace.envs.lane_envs import LaneEnvs
+from headrace.envs.loading import load_task
 from headrace.envs.task import Task
 from tests import toys
 
 QUICK = {("ant", "positional"), ("inverted_pendulum", "spring")}
-COVERED = [
-    pytest.param(env, backend, marks=() if (env, backend) in QUICK else pytest.mark.slow)
-    for env, backends in sources.CLASSIC.items()
+BEYOND = [
+    *(("hopper", "generalized"), ("swimmer", "generalized"), ("ant", "mjx")),
+    *(
+        ("barkour_joystick", "mjx"),
+        ("playground:CheetahRun", "mjx"),
+        ("playground:WalkerWalk", "mjx"),
+    ),
+]
+CLASSIC = [
+    (env, backend)
+    for env, backends in sources.BUILT_IN.items()
     for backend in ("positional", "spring")
     if backend in backends
+]
+COVERED = [
+    pytest.param(*pair, marks=() if pair in QUICK else pytest.mark.slow)
+    for pair in CLASSIC + BEYOND
 ]
 
 
 @pytest.mark.parametrize(("env", "backend"), COVERED)
-def test_classic_envs_compile_and_agree_with_xla(env, backend):
-    task = Task.load(Settings(env=env, backend=backend))
+def test_envs_compile_and_agree_with_xla(env, backend):
+    task = load_task(Settings(env=env, backend=backend))
     engine = engines.verify(task, engines.choose(task, "auto"), "auto")
     assert (engine.name, engine.trusted, engine.reason) == ("lanes", True, "")
 
@@ -33,12 +46,12 @@ def test_the_table_lists_every_env_of_brax():
     sources.load(Settings(env="fast"))
     from brax import envs
 
-    assert set(sources.CLASSIC) == set(envs._envs)
+    assert set(sources.BUILT_IN) == {*envs._envs, sources.BARKOUR}
 
 
 def test_lanes_play_the_same_episode_as_stock_brax():
     settings = Settings(env="inverted_pendulum", backend="spring")
-    task, stock = Task.load(settings), sources.load(settings)
+    task, stock = load_task(settings), sources.load(settings)
     envs = LaneEnvs(engines.choose(task, "lanes").build, task.spec, 11)
     envs.reset(np.arange(11), np.random.default_rng(3))
     state = jax.jit(jax.vmap(stock.reset))(seeds.keys(np.random.default_rng(3), 11))
@@ -73,7 +86,7 @@ def test_the_check_sees_a_fault_that_shows_only_at_a_start_or_an_end(kernel):
     class Faulty(toys.Counting):
         def reset(self, key):
             state = super().reset(key)
-            return state.replace(reward=state.reward + (kernel == "reset"))
+            return state.replace(obs=state.obs + 0.01)
 
         def step(self, state, action):
             state = super().step(state, action)

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 import headrace
-from headrace.actors.collectors import LaneCollector
+from headrace.actors.collectors import SteppingCollector
 from headrace.launch.progress import bottleneck
 from headrace.learner.updates import Updates
 from headrace.replay_server.shard import Shard
-from tests import toys
+from tests import gym_toys, toys
 from tests.running import TOY, summary
 
 
@@ -33,6 +33,18 @@ def test_xla_learns_to_the_target_and_says_why_it_is_used(tmp_path, capsys):
     assert result.summary["eval_return"] >= 9.3
     assert result.summary["env_steps"] < 50_000
     assert capsys.readouterr().out.count("xla, because of `") == 1
+
+
+def test_a_gymnasium_policy_acts_in_the_envs_own_bounds(tmp_path):
+    result = train(tmp_path, env=gym_toys.Echo, steps=8000, discount=0.5)
+    assert result.summary["engine"] == "host"
+    assert result.policy([3, 16, 0.5]) == pytest.approx(16, abs=0.3)
+
+
+def test_the_saved_policy_takes_only_the_policys_part_of_a_dict(tmp_path):
+    policy = train(tmp_path, env=toys.Asymmetric, steps=500).policy
+    assert policy.arrays["kernel_0"].shape[0] == 3
+    assert policy({"state": [99] * 3}) == policy([99] * 3)
 
 
 def test_seconds_end_a_free_running_run(tmp_path):
@@ -61,7 +73,7 @@ def test_an_env_that_is_always_nan_fails_and_names_the_field(tmp_path):
 @pytest.mark.parametrize(
     ("stage", "owner", "method"),
     [
-        ("actors", LaneCollector, "collect"),
+        ("actors", SteppingCollector, "collect"),
         ("replay", Shard, "__len__"),
         ("learner", Updates, "start"),
     ],

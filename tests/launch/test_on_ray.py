@@ -164,17 +164,49 @@ def test_a_kernel_that_fails_its_check_costs_nothing_but_time(tmp_path):
     assert max(returns) <= 9.5  # the wrong kernel pays 1,000 a step
 
 
-def test_it_joins_a_cluster_by_address_and_leaves_it_running(tmp_path):
+def test_a_users_file_and_what_lies_beside_it_reach_a_joined_cluster(tmp_path):
+    home, out = tmp_path / "my robot", tmp_path / "run"
+    (home / "assets").mkdir(parents=True)
+    (home / "assets" / "last.txt").write_text("3")
+    (home / "beside.py").write_text("from tests.toys import Counting")
+    (home / "robot.py").write_text(f"""
+import pathlib, sys, beside
+
+def make():
+    is_worker = "ray" in sys.modules
+    for file in (__file__, beside.__file__):
+        assert is_worker != file.startswith({str(home)!r}), "a worker read the driver's disk"
+    return beside.Counting(int((pathlib.Path(__file__).parent / "assets/last.txt").read_text()))
+""")
+    given = {"env": f"{home}/robot.py:make", "engine": "xla", "steps": 1000, "actors": 2}
+    command = [*HEADRACE, "train", *flags(**TOY | given, out=out)]
     script = f"""
 import subprocess, ray
 from headrace.launch import private_ray
 from headrace.launch.plan import Placement
 with private_ray.private(Placement(1, 1, "cpu", 1, 10**8)):
     address = ray.get_runtime_context().gcs_address
-    subprocess.run({[*HEADRACE, "train", *flags(**TOY, steps=1000, out=tmp_path)]!r}
-                   + ["--actors", "2", "--address", address], check=True)
+    subprocess.run({command!r} + ["--address", address], check=True)
     assert ray.get(ray.remote(lambda: 7).remote()) == 7
 """
     with started([sys.executable, "-c", script]) as job:
         assert "on a Ray cluster (127.0.0.1:" in job.finish()[0]
-    assert (summary(tmp_path)["status"], summary(tmp_path)["actors"]) == ("done", 2)
+    assert (summary(out)["eval_return"], summary(out)["actors"]) == (3, 2)
+
+
+def test_a_scripts_factory_reaches_the_actors_and_its_crash_shows_its_own_traceback(tmp_path):
+    script = f"""
+import headrace
+from tests.gym_toys import Echo
+when = 5
+try:
+    headrace.train(**{TOY!r} | dict(env=lambda: Echo(crash_at=when), out={str(tmp_path)!r}))
+except headrace.RunFailed as error:
+    print(error)
+"""
+    with started([sys.executable, "-c", script]) as job:
+        message = job.finish()[0].partition("env: <lambda> raised ")[2]
+    assert message.startswith("ZeroDivisionError: the gearbox broke")
+    assert [
+        line for line in message.splitlines() if "File" in line and "gym_toys" not in line
+    ] == []

@@ -10,7 +10,7 @@ from headrace.launch.machine import Machine
 from headrace.launch.plan import Survey
 
 SPEC = EnvSpec({"state": (27,)}, True, 8, "positional", 0.05)
-ANT = Survey(SPEC, transition_layout(SPEC), 2400, 10**6)
+ANT = Survey(SPEC, transition_layout(SPEC), 2400, 10**6, 1000, 1)
 GB = 10**9
 
 

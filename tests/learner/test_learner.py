@@ -85,7 +85,7 @@ def test_it_holds_the_ratio_and_keeps_fast_and_slow_actors_supplied(in_process):
     learner = Learner(settings, agent, LAYOUT, peers, cpu, epoch=1, started=time.time())
     learner.enlist("actor-0")
     learner.enlist("actor-1")
-    learner.report(Receipt(Lease(0, 0), "actor-0", 0, 25, 0, 0.0, 0, "shard-0", 25, 0, 25))
+    learner.report(Receipt(Lease(0, 0), "actor-0", 0, 25, 0, 0.0, 0, {}, "shard-0", 25, 0, 25))
     assert learner.status()["env_steps"] == 0, "a receipt of an older epoch was counted"
 
     for turn in range(2000):
@@ -94,7 +94,9 @@ def test_it_holds_the_ratio_and_keeps_fast_and_slow_actors_supplied(in_process):
             if actor.leases:
                 lease, version = actor.leases.pop(0)
                 size = shard.insert(lease, BLOCKS.reshape(-1, LAYOUT.width)[:25])
-                learner.report(Receipt(lease, name, version, 25, 0, 0.0, 0, "shard-0", 25, 0, size))
+                learner.report(
+                    Receipt(lease, name, version, 25, 0, 0.0, 0, {}, "shard-0", 25, 0, size)
+                )
         if (status := learner.status())["finished"]:
             break
     assert (status["env_steps"], status["samples"], status["gradient_steps"]) == (1000, 4000, 400)

@@ -9,7 +9,7 @@ from headrace.learner.ledger import LEASE_SECONDS, LEASES_PER_ACTOR, Ledger
 
 
 def receipt(actor, lease, steps, rows):
-    return Receipt(lease, actor, 0, steps, 0, 0.0, 0, rows=rows, lost_rows=steps - rows)
+    return Receipt(lease, actor, 0, steps, 0, 0.0, 0, {}, rows=rows, lost_rows=steps - rows)
 
 
 @settings(max_examples=300)

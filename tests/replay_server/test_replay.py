@@ -85,7 +85,7 @@ class Unanswered(list):
 
 
 def send(writer, number):
-    writer.send(Receipt(Lease(0, number), "actor-0", 0, 5, 0, 0.0, 0), numbered(0, 5))
+    writer.send(Receipt(Lease(0, number), "actor-0", 0, 5, 0, 0.0, 0, {}), numbered(0, 5))
 
 
 def test_a_paused_shard_holds_chunks_at_their_cap_and_then_the_flow_resumes():

@@ -1,0 +1,39 @@
+"""From settings to a task, and from a task and its engine to a batch of envs."""
+
+import sys
+
+import jax
+
+from headrace.core.errors import BadInput
+from headrace.core.settings import Settings
+from headrace.envs import sources, user_code
+from headrace.envs.host import HostEnvs, HostTask
+from headrace.envs.lane_envs import LaneEnvs
+from headrace.envs.outcome import Envs
+from headrace.envs.plan import Engine
+from headrace.envs.task import Task
+from headrace.envs.xla_envs import XlaEnvs
+
+
+def load_task(settings: Settings) -> Task | HostTask:
+    with jax.default_device(jax.devices("cpu")[0]):
+        make = sources.factory(settings)
+        env = make()
+        if "gymnasium" in sys.modules and isinstance(env, sys.modules["gymnasium"].Env):
+            return HostTask(env, make, settings)
+        if not all(hasattr(env, part) for part in ("reset", "step", "action_size")):
+            raise BadInput(
+                f"env: {settings.env} gave a {type(env).__name__}. It must give one Brax, "
+                "Playground or Gymnasium env."
+            )
+        randomize = user_code.find("randomize", settings.randomize) if settings.randomize else None
+        with user_code.blamed("env", settings.env):
+            return Task(env, settings.episode_length, settings.action_repeat, randomize)
+
+
+def open_envs(task: Task | HostTask, engine: Engine, count: int) -> Envs:
+    if isinstance(task, HostTask):
+        return HostEnvs(task, count)
+    return (
+        XlaEnvs(task, count) if engine.build is None else LaneEnvs(engine.build, task.spec, count)
+    )

@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+
+from headrace.core.settings import Settings
+from headrace.envs import engine as engines
+from headrace.envs.loading import load_task, open_envs
+
+pytestmark = pytest.mark.slow
+
+
+def test_it_stands_on_flat_ground_and_its_reward_is_the_sum_of_its_logged_terms():
+    task = load_task(Settings(env="barkour_joystick"))
+    envs = open_envs(task, engines.choose(task, "lanes"), 64)
+    envs.reset(np.arange(64), np.random.default_rng(0))
+    command = envs.observe()["state"][:, 6:9]
+    for _ in range(150):
+        outcome = envs.step(np.zeros((64, 12), np.float32))
+        assert not (outcome.terminated | outcome.bad).any()
+    terms = dict(zip(task.spec.metrics, outcome.metrics.T, strict=True))
+    error = terms.pop("velocity_error")
+    np.testing.assert_allclose(sum(terms.values()), outcome.reward, atol=1e-5)
+    # Standing still, it misses by the whole command, is upright, and has every foot down.
+    np.testing.assert_allclose(error, np.linalg.norm(command[:, :2], axis=1), atol=0.03)
+    obs = envs.observe()
+    np.testing.assert_allclose(obs["state"][:, 3:6], np.tile([0, 0, -1], (64, 1)), atol=0.1)
+    assert not obs["privileged_state"][:, 4:].any()
+
+    for _ in range(100):
+        envs.step(np.zeros((64, 12), np.float32))
+    assert (envs.observe()["state"][:, 6:9] != command).any(1).mean() > 0.9
+
+
+def test_its_height_field_is_named_as_what_keeps_it_off_lanes():
+    task = load_task(Settings(env="barkour_joystick", env_args={"terrain": "hfield"}))
+    engine = engines.choose(task, "auto")
+    assert engine.name == "xla"
+    assert "the height field (hfield_floor)" in engine.reason

@@ -1,0 +1,28 @@
+"""Gymnasium envs whose right answers are known."""
+
+import gymnasium
+import numpy as np
+from gymnasium.spaces import Box
+
+
+class Echo(gymnasium.Env):
+    """Observes [its steps, the last action, a random tag]. The best action is 16."""
+
+    observation_space = Box(-np.inf, np.inf, (3,), np.float64)
+    action_space = Box(10, 18, (1,))
+
+    def __init__(self, last=0, crash_at=0):
+        self.last, self.crash_at = last, crash_at
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.obs = np.array([0, 0, self.np_random.random()])
+        return self.obs, {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        assert not 0 < self.last <= self.obs[0], "stepped past its end"
+        self.obs[:2] = self.obs[0] + 1, action[0]  # in place, as some envs do
+        if self.obs[0] == self.crash_at:
+            raise ZeroDivisionError("the gearbox broke")
+        return self.obs, -abs(action[0] - 16), self.obs[0] == self.last, False, {}

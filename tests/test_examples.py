@@ -1,0 +1,34 @@
+import runpy
+from pathlib import Path
+
+import headrace
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+def test_the_arm_learns_to_reach_on_lanes_under_randomisation(tmp_path):
+    arm = EXAMPLES / "arm" / "arm.py"
+    result = headrace.train(
+        f"{arm}:Arm",
+        randomize=f"{arm}:randomize",
+        episode_length=50,
+        steps="150k",
+        envs_per_actor=64,
+        batch_size=128,
+        critic_layers=[64, 64],
+        in_process=True,
+        out=tmp_path,
+    )
+    untrained = next(line["eval_return"] for line in result.metrics if "eval_return" in line)
+    assert result.summary["engine"] == "lanes"
+    # Doing nothing leaves the tip 0.3 m away for 50 steps; a good reach is there in a few.
+    assert untrained < -12
+    assert result.summary["eval_return"] > -4
+    assert 0 < [line["env/distance"] for line in result.metrics if "env/distance" in line][-1] < 0.2
+
+
+def test_an_outside_trainer_balances_the_pole(capsys):
+    runpy.run_path(str(EXAMPLES / "outside_trainer.py"), run_name="__main__")
+    returns = [float(line.split()[-1]) for line in capsys.readouterr().out.splitlines()]
+    assert returns[0] < 100
+    assert returns[-1] > 900
