@@ -14,7 +14,7 @@ from mujoco import mjx
 _MODEL = "test_data/barkour_v0/assets/barkour_v0_mjx.xml"
 _TIMESTEP, _SUBSTEPS = 0.004, 5
 _REACH = 0.4  # radians from the standing pose at an action of 1
-_TOP_SPEEDS = np.float32([1.0, 0.5, 0.8])  # m/s forward, m/s sideways, rad/s
+_TOP_SPEEDS = np.array([1.0, 0.5, 0.8], np.float32)  # m/s forward, m/s sideways, rad/s
 _COMMAND_STEPS = 250
 _HILL_TOP = 0.05
 

@@ -26,7 +26,7 @@ class HostTask:
                 f"env: {settings.algo} cannot train the action space {actions}. It needs a Box of "
                 "floats with one axis and finite bounds."
             )
-        parts = seen.spaces if isinstance(seen, spaces.Dict) else {STATE: seen}
+        parts: dict[str, Any] = seen.spaces if isinstance(seen, spaces.Dict) else {STATE: seen}
         if not all(isinstance(part, spaces.Box) for part in parts.values()):
             raise BadInput(
                 f"env: the observation space {seen} is not a Box or a Dict of them. "
@@ -79,7 +79,7 @@ class HostEnvs:
     def reset(self, which: NDArray[np.intp], rng: np.random.Generator) -> None:
         self._steps[which] = 0
         with user_code.blamed("env", self._task.name):
-            for index in which:
+            for index in which.tolist():
                 self._keep(index, self._envs[index].reset(seed=int(rng.integers(2**32)))[0])
 
     def step(self, actions: NDArray[np.float32]) -> Outcome:
@@ -89,7 +89,7 @@ class HostEnvs:
         rewards, sane = np.zeros(count, np.float32), self._sane()
         terminated, truncated = np.zeros((2, count), bool)
         with user_code.blamed("env", task.name):
-            for n in np.flatnonzero(sane):
+            for n in np.flatnonzero(sane).tolist():
                 for _ in range(task.action_repeat):
                     obs, reward, terminated[n], cut_off, _ = self._envs[n].step(scaled[n])
                     rewards[n] += reward

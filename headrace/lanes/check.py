@@ -5,19 +5,18 @@ gets one more chance: XLA runs that row again on inputs nudged by a few rounding
 value must lie among the values that XLA itself then gives. No element is excused by a percentile.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from headrace.lanes.kernel import Kernel
-from headrace.lanes.program import BATCH, Program
+from headrace.lanes.program import Program
+from headrace.lanes.reference import BATCH, Arrays, Reference
 
 TOLERANCE = 2e-4  # of 1 + |reference|
 NUDGES = (2e-7, 1e-6, 1e-5)  # relative sizes, tried in turn
-
-Arrays = list[NDArray[Any]]
 
 
 def mismatch(program: Program, kernel: Kernel, inputs: Sequence[NDArray[Any]]) -> str | None:
@@ -45,7 +44,7 @@ def _within(value: Any, low: Any, high: Any) -> Any:
 
 
 def _unexplained(
-    reference: Callable[[Arrays], Arrays],
+    reference: Reference,
     batch: Arrays,
     got: Arrays,
     expected: Arrays,
@@ -66,15 +65,8 @@ def _unexplained(
         rows = np.resize(suspects[:8], BATCH)  # a few at a time, so a wrong kernel fails soon
         sizes = np.take(NUDGES, tries[rows] // BATCH, mode="clip")
         np.add.at(tries, rows, 1)
-        results = reference([_nudged(array[rows], sizes, rng) for array in batch])
+        results = reference.nudged([array[rows] for array in batch], sizes, rng)
         for low, high, result, plain in zip(lows, highs, results, expected, strict=True):
             usable = np.where(np.isfinite(result) & np.isfinite(plain[rows]), result, plain[rows])
             np.fmin.at(low, rows, usable)
             np.fmax.at(high, rows, usable)
-
-
-def _nudged(array: NDArray[Any], sizes: NDArray[Any], rng: np.random.Generator) -> NDArray[Any]:
-    if array.dtype.kind != "f":
-        return array
-    with np.errstate(all="ignore"):
-        return (array.T * (1 + sizes * rng.uniform(-1, 1, array.T.shape))).T.astype(array.dtype)

@@ -121,7 +121,7 @@ class Graph:
         return node
 
     def inside(self, node: int, outer: int) -> int:
-        """`node`, tied to the open body so that its uses stay there. `outer` is the scope around it.
+        """`node`, tied to the open body so that its uses stay there. `outer` is the next scope.
 
         What varies only further out is left free, since hoisting its uses saves more.
         """

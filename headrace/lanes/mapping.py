@@ -9,7 +9,8 @@ import jax
 import numpy as np
 
 from headrace.lanes import cache, check
-from headrace.lanes.program import Program, raw, typed
+from headrace.lanes.program import Program
+from headrace.lanes.reference import raw, typed
 
 _CHECKED_ROWS = 4 * check.BATCH
 

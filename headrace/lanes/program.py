@@ -18,23 +18,12 @@ from headrace.lanes.emit import emit
 from headrace.lanes.frames import Leaf
 from headrace.lanes.kernel import Kernel
 from headrace.lanes.lower import lower
+from headrace.lanes.reference import Reference, raw
 from headrace.lanes.rules.site import is_key, stored_shape
 from headrace.lanes.schedule import schedule
 
-BATCH = 67  # rows compared at a time: it leaves a part-filled vector at every width
-
 # The flags that act after tracing; the others have already shaped the jaxpr.
 _FLAGS = ("jax_enable_x64", "jax_threefry_partitionable", "jax_random_seed_offset")
-
-
-def raw(array: Any) -> Any:
-    """An array as it is stored: a typed PRNG key becomes its two words."""
-    return jax.random.key_data(array) if is_key(array.dtype) else array
-
-
-def typed(aval: Any, array: Any) -> Any:
-    """The inverse of `raw`."""
-    return jax.random.wrap_key_data(array, impl="threefry2x32") if is_key(aval.dtype) else array
 
 
 def _leaves(avals: Sequence[Any]) -> tuple[Leaf, ...]:
@@ -95,21 +84,8 @@ class Program:
         return Kernel(code, *sizes, self.inputs, self.outputs)
 
     @cached_property
-    def reference(self) -> Callable[[Sequence[Any]], list[Any]]:
-        """`jit(vmap(function))` on the CPU for `BATCH` rows, from raw arrays to raw arrays."""
-
-        def flat(*arrays: Any) -> list[Any]:
-            results = jaxpr_as_fun(self.jaxpr)(*map(typed, self.jaxpr.in_avals, arrays))
-            return list(map(raw, results))
-
-        cpu = jax.sharding.SingleDeviceSharding(jax.devices("cpu")[0])
-        shapes = [
-            jax.ShapeDtypeStruct((BATCH, *s), dtype, sharding=cpu) for s, dtype in self.inputs
-        ]
-        # It runs a few times only, so the time to compile matters more than the code.
-        options: dict[str, Any] = {"xla_backend_optimization_level": 0}
-        compiled = jax.jit(jax.vmap(flat)).lower(*shapes).compile(options)
-        return lambda arrays: [np.asarray(x) for x in compiled(*jax.device_put(arrays, cpu))]
+    def reference(self) -> Reference:
+        return Reference(self.jaxpr, self.inputs)
 
 
 @contextmanager

@@ -58,7 +58,8 @@ class Host:
             plan = self._plan
             if self._parcel is not None:
                 # In Ray's session folder, so that it goes when Ray's own files do.
-                session = ray._private.worker.global_worker.node.get_session_dir_path()
+                node: Any = ray._private.worker.global_worker.node
+                session = node.get_session_dir_path()
                 scratch = Path(tempfile.mkdtemp(prefix="headrace-env-", dir=session))
                 plan = replace(plan, settings=self._parcel.unpack(plan.settings, scratch))
             self._role = assembly.build(self._name, plan, self._peers)

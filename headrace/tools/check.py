@@ -39,7 +39,7 @@ def check(settings: Settings) -> dict[str, Any]:
             field = field or (step == 0 and culprit(first)) or culprit(play.obs, outcome.reward)
         rewards.update(outcome.reward[~outcome.bad][:4].tolist())
 
-    problems, warnings = [], []
+    problems, warnings = list[str](), list[str]()
     if bad_steps:
         finding = f"{bad_steps:,} of {_ENVS * _STEPS:,} random steps gave NaN or huge numbers"
         finding += f", first in {field or 'its physics'}"

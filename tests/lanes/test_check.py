@@ -1,5 +1,6 @@
 """The check is given the kernel of a slightly different function, and must notice."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -50,3 +51,16 @@ def test_a_nan_on_xla_must_be_one_on_lanes():
     x = np.float32([1, -1])
     assert verdict(jnp.sqrt, jnp.sqrt, x) is None
     assert "nan on XLA" in verdict(lambda x: jnp.sqrt(abs(x)), jnp.sqrt, x)
+
+
+def test_a_chaotic_reset_is_judged_by_nudging_its_random_draws():
+    def settling(drift, growth=4.0):
+        def reset(key):
+            start = jax.random.uniform(key, (3,), minval=0.2, maxval=0.8) * drift
+            return jax.lax.fori_loop(0, 14, lambda _, x: growth * x * (1 - x), start)
+
+        return reset
+
+    keys = np.random.default_rng(0).integers(0, 2**32, (20, 2), np.uint32)
+    assert verdict(settling(1 + 3e-7), settling(1), keys) is None
+    assert verdict(settling(1, growth=3.99), settling(1), keys) is not None

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
 from headrace.lanes.rules.site import Nodes, Rule, Site, stored_shape
 from headrace.lanes.scalar import Scalar
 
-Matrix = np.ndarray  # of Scalar objects
+Matrix = Any  # a NumPy array of Scalar objects
 
 
 def _for_each_matrix(function: Callable[..., list[Matrix]], rank: int = 2) -> Rule:
@@ -35,7 +36,7 @@ def _less_products(start: Scalar, left: Matrix, right: Matrix) -> Scalar:
 
 def _cholesky(site: Site, a: Matrix) -> list[Matrix]:
     size = len(a)
-    factor = np.full(a.shape, Scalar(site.graph, site.graph.const("f", 0)))
+    factor: Matrix = np.full(a.shape, Scalar(site.graph, site.graph.const("f", 0)))
     failed = Scalar(site.graph, site.graph.const("b", False))
     for j in range(size):
         square = _less_products(a[j, j], factor[j, :j], factor[j, :j])
