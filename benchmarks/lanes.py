@@ -11,15 +11,14 @@ from typing import Any
 
 import jax
 import numpy as np
-from measures import errors, in_turn, keep_to_one_core, under_way
+from agreement import Agreement, whole_episodes
+from measures import alone, in_turn, on_each_core, under_way
 
 from headrace.core.settings import Settings
 from headrace.envs import engine
 from headrace.envs.loading import load_task
 from headrace.envs.randomization import Fields
-from headrace.envs.task import Episode, Task
-from headrace.lanes import frames
-from headrace.lanes.program import typed
+from headrace.envs.task import Task
 
 ENVS = 128
 RANDOMIZE = f"{Path(__file__).parents[1] / 'examples/barkour_randomize.py'}:randomize"
@@ -45,18 +44,6 @@ GROUPS = {
 }
 
 
-def whole_episodes(task: Task, words: frames.Words) -> Episode:
-    """The lanes' episodes as the env's own states, with zeros for what no step reads."""
-    arrays = map(typed, task.reset.jaxpr.out_avals, frames.from_words(task.reset.outputs, words))
-    paths = (path for path, _ in jax.tree.leaves_with_path(task.reset.result))
-    kept = dict(zip(paths, arrays, strict=True))
-
-    def fill(path: Any, leaf: Any) -> Any:
-        return kept[path] if path in kept else jax.numpy.zeros((ENVS, *leaf.shape), leaf.dtype)
-
-    return jax.device_put(jax.tree.map_with_path(fill, task.whole))
-
-
 def c_mujoco(task: Task, data: Any, actions: Callable[[], np.ndarray]) -> Callable[[], object]:
     """One env step of the same model from the same states, by `mujoco.rollout` on one thread."""
     import mujoco
@@ -76,7 +63,7 @@ def c_mujoco(task: Task, data: Any, actions: Callable[[], np.ndarray]) -> Callab
     )
 
 
-def compare(name: str, settings: Settings) -> float:
+def compare(settings: Settings) -> tuple[float, str, Agreement]:
     task: Any = load_task(settings)
     lanes, actions = under_way(engine.choose(task, "lanes").build, task.spec, ENVS)
     start, action = whole_episodes(task, lanes.episodes()), actions()
@@ -88,7 +75,7 @@ def compare(name: str, settings: Settings) -> float:
     xla = jax.jit(jax.vmap(stock)).lower(start.state, start.model, action).compile()
     lanes.step(action)
     expected = xla(start.state, start.model, action).obs
-    agreement = errors(jax.tree.leaves(lanes.observe()), jax.tree.leaves(expected))
+    agreement = Agreement.of(lanes.observe(), expected, settings, start, action)
 
     def lane_step() -> None:
         outcome = lanes.step(actions())
@@ -99,16 +86,22 @@ def compare(name: str, settings: Settings) -> float:
     if task.spec.backend == "mjx":
         data = getattr(start.state, "data", None) or start.state.pipeline_state
         sides.append(c_mujoco(task, data, actions))
-    ours, *others = (ENVS * rate for rate in in_turn(*sides))
+    with alone():
+        ours, *others = (ENVS * rate for rate in in_turn(*sides))
     cells = [f"{rate:,.0f} | {ours / rate:.1f}" for rate in others] + ["- | -"]
-    print(f"| {name} | {ours:,.0f} | {cells[0]} | {cells[1]} | {agreement} |", flush=True)
-    return ours / others[0]
+    return ours / others[0], f"{ours:,.0f} | {cells[0]} | {cells[1]}", agreement
 
 
 if __name__ == "__main__":
-    keep_to_one_core()
-    for group in sys.argv[1:] or GROUPS:
+    groups = {group: GROUPS[group] for group in sys.argv[1:] or GROUPS}
+    results = on_each_core(compare, [s for envs in groups.values() for s in envs.values()])
+    for group, envs in groups.items():
         print("| Env | Lanes | XLA | Ratio | C MuJoCo | Ratio | Error, p99 | Worst |")
         print("| --- " * 8 + "|")
-        ratios = [compare(name, settings) for name, settings in GROUPS[group].items()]
-        print(f"\n{group}: geometric mean {statistics.geometric_mean(ratios):.1f} over XLA\n")
+        ratios, notes = [], []
+        for name, (ratio, cells, agreement) in zip(envs, results, strict=False):
+            print(f"| {name} | {cells} | {agreement.cells} |", flush=True)
+            ratios.append(ratio)
+            notes += [f"- {name}: {agreement.note}\n"] if agreement.note else []
+        mean = statistics.geometric_mean(ratios)
+        print(f"\n{group}: geometric mean {mean:.1f} over XLA\n", *notes, sep="\n")

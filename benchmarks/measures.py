@@ -1,22 +1,57 @@
 """What the benchmarks of the simulator share."""
 
+import multiprocessing
 import os
 import statistics
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import numpy as np
+import psutil
 
 from headrace.envs.lane_envs import LaneEnvs
+from headrace.launch.machine import cores
 from headrace.tools.bench_env import calls_per_second
 
+_floor: Any = None  # the lock of whoever is being timed
 
-def keep_to_one_core() -> None:
-    """Call it before JAX first computes, which is when it sizes its thread pool."""
+
+def _join(floor: Any) -> None:
+    global _floor
+    _floor = floor
+
+
+def on_each_core(work: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+    """Results in order. Compiles take most of the time, so they run side by side: see `alone`."""
     os.environ.update(JAX_PLATFORMS="cpu", PJRT_NPROC="1")
-    if sys.platform == "linux":
-        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    context = multiprocessing.get_context("spawn")
+    with context.Pool(min(cores(), 4), _join, [context.Lock()], maxtasksperchild=8) as pool:
+        yield from pool.imap(work, items)
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    """Suspends the other workers, and keeps this one to one core."""
+    me = psutil.Process()
+    with _floor, ExitStack() as stack:
+        for other in me.parent().children():
+            if other != me:
+                with suppress(psutil.NoSuchProcess):
+                    other.suspend()
+                    stack.callback(_resume, other)
+        if sys.platform == "linux":
+            allowed = os.sched_getaffinity(0)
+            for thread in me.threads():
+                os.sched_setaffinity(thread.id, {max(allowed)})
+            stack.callback(lambda: [os.sched_setaffinity(t.id, allowed) for t in me.threads()])
+        yield
+
+
+def _resume(process: psutil.Process) -> None:
+    with suppress(psutil.NoSuchProcess):
+        process.resume()
 
 
 def random_actions(count: int, size: int) -> Callable[[], np.ndarray]:
@@ -31,13 +66,6 @@ def under_way(build: Any, spec: Any, count: int) -> tuple[LaneEnvs, Callable[[],
     for _ in range(20):
         envs.step(actions())
     return envs, actions
-
-
-def errors(got: list[Any], expected: list[Any]) -> str:
-    """Two table cells: the 99th percentile and the worst of |difference| / (1 + |reference|)."""
-    a, b = (np.hstack([np.reshape(x, (len(x), -1)) for x in side]) for side in (got, expected))
-    relative = abs(a - b) / (1 + abs(b))
-    return f"{np.percentile(relative, 99):.0e} | {relative.max():.0e}".replace("e-0", "e-")
 
 
 def in_turn(*sides: Callable[[], object]) -> list[float]:
