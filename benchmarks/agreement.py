@@ -9,7 +9,7 @@ from headrace.core.settings import Settings
 from headrace.envs import sources
 from headrace.envs.task import Episode, Task
 from headrace.lanes import frames
-from headrace.lanes.reference import typed
+from headrace.lanes.reference import compile_quickly, typed
 
 BAR = 1e-4  # for the 99th percentile
 
@@ -47,9 +47,8 @@ def _in_float64(settings: Settings, start: Episode, action: Any) -> Any:
         shapes, tree = jax.tree.flatten(jax.eval_shape(env.reset, jax.random.PRNGKey(0)))
         arrays = zip(jax.tree.leaves(start.state), shapes, strict=True)
         wide = jax.tree.unflatten(tree, [np.asarray(x, shape.dtype) for x, shape in arrays])
-        quickly = {"xla_backend_optimization_level": 0}
-        step = jax.jit(jax.vmap(lambda *args: env.step(*args).obs), compiler_options=quickly)
-        return jax.device_get(step(wide, np.float64(action)))
+        step, inputs = jax.vmap(lambda *args: env.step(*args).obs), (wide, np.float64(action))
+        return jax.device_get(compile_quickly(jax.jit(step).lower(*inputs))(*inputs))
 
 
 class Agreement(NamedTuple):

@@ -29,6 +29,19 @@ def typed(aval: Any, array: Any) -> Any:
     return jax.random.wrap_key_data(array, impl="threefry2x32") if is_key(aval.dtype) else array
 
 
+def compile_quickly(lowered: Any) -> Any:
+    """For code that runs a few times only.
+
+    Unoptimised, the code of XLA's newer fusion emitters is a hundred times slower on some models.
+    """
+    try:
+        return lowered.compile(
+            {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
+        )
+    except jax.errors.JaxRuntimeError:  # an XLA that has only the newer ones
+        return lowered.compile({"xla_backend_optimization_level": 1})
+
+
 class Reference:
     """`jit(vmap)` on the CPU for `BATCH` rows, from raw arrays to raw arrays.
 
@@ -47,10 +60,9 @@ class Reference:
             jax.ShapeDtypeStruct((BATCH, *shape), dtype, sharding=self._cpu)
             for shape, dtype in (((_JITTERS,), "float32"), *inputs)
         ]
-        # It runs a few times only, so the time to compile matters more than the code.
+        lowered = jax.jit(jax.vmap(flat)).lower(*shapes)
         is_long = any(eqn.params.get("length", 0) >= _LONG_LOOP for eqn in jaxpr.eqns)
-        options: dict[str, Any] = {} if is_long else {"xla_backend_optimization_level": 0}
-        self._compiled = jax.jit(jax.vmap(flat)).lower(*shapes).compile(options)
+        self._compiled = lowered.compile() if is_long else compile_quickly(lowered)
 
     def __call__(self, arrays: Sequence[Any], jitter: Any = None) -> Arrays:
         jitter = np.ones((BATCH, _JITTERS), np.float32) if jitter is None else jitter
