@@ -94,6 +94,9 @@ def factory(settings: Settings) -> Callable[[], Any]:
     with _without_notices():
         from brax import envs
 
+        from headrace.envs import old_clip
+
+        old_clip.accept()
         if env == BARKOUR:
             from headrace.envs.barkour import BarkourJoystick
 
