@@ -8,7 +8,7 @@ train: .venv/.base
 	$(BIN)/headrace train --env ant $(ARGS)
 
 test: .venv/.dev
-	$(BIN)/pytest -n 2 -m "not slow" $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile -m "not slow" $(ARGS)
 
 test-slow: .venv/.dev
 	$(BIN)/pytest -n 2 -m slow $(ARGS)

@@ -46,16 +46,23 @@ def train(
     """Train, as `headrace train` does, with its settings as keywords.
 
     `env` and `randomize` may be functions, from a script or a notebook.
-    Raises `BadInput` before anything is written, or `RunFailed`.
+    With `seeds`, the summary is seeds.json, each line of metrics has its `seed`, and the policy is
+    the best seed's. Raises `BadInput` before anything is written, or `RunFailed`.
     """
     started = time.time()
-    from headrace.core.config import resolve
-    from headrace.launch import training
+    from headrace.core.config import gather
+    from headrace.launch import several, training
     from headrace.launch.signals import Interrupted
     from headrace.runs.logs import read_metrics
 
+    chosen = gather({"env": env, **settings}, config)
     try:
-        path, summary = training.train(resolve({"env": env, **settings}, config), started)
+        if "seeds" in chosen:
+            group, summary = several.train(chosen)
+            lines = [{"seed": n} | line for n in group.seeds for line in read_metrics(group.run(n))]
+            best = max(summary["runs"], key=lambda run: run["eval_return"])
+            return Result(summary, lines, load_policy(group.run(best["seed"])))
+        path, summary = training.train(chosen, started)
     except Interrupted as interrupt:  # the policy is saved: now the program's own handler decides
         signal.raise_signal(interrupt.number)
         raise

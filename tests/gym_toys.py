@@ -2,7 +2,7 @@
 
 import gymnasium
 import numpy as np
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
 
 class Echo(gymnasium.Env):
@@ -26,3 +26,27 @@ class Echo(gymnasium.Env):
         if self.obs[0] == self.crash_at:
             raise ZeroDivisionError("the gearbox broke")
         return self.obs, -abs(action[0] - 16), self.obs[0] == self.last, False, {}
+
+
+class Naming(gymnasium.Env):
+    """Shows 5, 6 or 7, and pays 1 for that same discrete action."""
+
+    observation_space = Box(5, 7, (1,))
+    action_space = Discrete(3, start=5)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.show(), {}
+
+    def show(self):
+        self.shown = self.np_random.integers(5, 8)
+        return np.float32([self.shown])
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        reward = float(action == self.shown)
+        return self.show(), reward, False, False, {}
+
+
+class Switching(Naming):
+    action_space = MultiDiscrete([2, 2])

@@ -24,9 +24,17 @@ TOY = {
     "policy_layers": "16,16",
     "critic_layers": "32,32",
     "learning_rate": 0.003,
-    "target_entropy": -2,
+    "target_entropy": -3,
+    "discount": 0.8,
     "eval_every": 2000,
     "eval_episodes": 8,
+}
+PPO = {
+    "algo": "ppo",
+    "updates_per_call": 8,
+    "samples_per_insert": 4,
+    "discount": 0.8,
+    "steps": 60_000,
 }
 HEADRACE = [sys.executable, "-m", "headrace"]
 

@@ -1,11 +1,14 @@
 import runpy
 from pathlib import Path
 
+import pytest
+
 import headrace
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
+@pytest.mark.slow
 def test_the_arm_learns_to_reach_on_lanes_under_randomisation(tmp_path):
     arm = EXAMPLES / "arm" / "arm.py"
     result = headrace.train(

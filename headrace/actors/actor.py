@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from headrace.actors.collectors import Chunk, Collector
-from headrace.actors.folding import Folder
+from headrace.actors.folding import Folder, Packer
 from headrace.core.errors import RunFailed
 from headrace.core.messages import Lease, Receipt, Weights
 from headrace.core.roles import LEARNER, Peers
@@ -42,8 +42,11 @@ class Actor:
 
     def _begin_episodes(self) -> None:
         self._collector.restart(self._rng)
-        self._folder = Folder(self._layout, self._settings.n_step, self._settings.discount)
-        self._returns = np.zeros(self._settings.envs_per_actor)
+        s, layout = self._settings, self._layout
+        self._folder = (
+            Packer(layout, s.discount) if s.on_policy else Folder(layout, s.n_step, s.discount)
+        )
+        self._returns = np.zeros(s.envs_per_actor)
 
     def set_weights(self, weights: Weights) -> None:
         held = self._weights
@@ -96,7 +99,7 @@ class Actor:
             bad_steps=int(bad.sum()),
             metric_sums=dict(zip(self._metrics, sums.tolist(), strict=True)),
         )
-        return receipt, self._folder.fold(chunk)
+        return receipt, self._folder.fold(chunk, weights.version)
 
     def _finished_returns(self, chunk: Chunk) -> list[float]:
         returns: list[float] = []

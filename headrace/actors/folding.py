@@ -1,4 +1,4 @@
-"""From chunks of steps to packed n-step rows."""
+"""From chunks of steps to packed rows: n-step transitions, or whole trajectories."""
 
 import jax
 import numpy as np
@@ -19,7 +19,7 @@ class Folder:
         self._layout, self._n, self._discount = layout, n, discount
         self._tail: Chunk | None = None
 
-    def fold(self, chunk: Chunk) -> NDArray[np.float32]:
+    def fold(self, chunk: Chunk, version: int = 0) -> NDArray[np.float32]:
         if self._tail is not None:
             chunk = jax.tree.map(lambda *parts: np.concatenate(parts), self._tail, chunk)
         outcome, over = chunk.outcome, ended(chunk.outcome)
@@ -48,3 +48,27 @@ class Folder:
         }
         rows = self._layout.pack(columns, reward.shape).reshape(-1, self._layout.width)
         return rows if length.all() else rows[length.ravel() > 0]
+
+
+class Packer:
+    """Keeps a chunk whole, as [T, N, width] rows that name the weights that collected them."""
+
+    def __init__(self, layout: RowLayout, discount: float) -> None:
+        self._layout, self._discount = layout, discount
+
+    def fold(self, chunk: Chunk, version: int) -> NDArray[np.float32]:
+        outcome = chunk.outcome
+        columns = {
+            **{f"obs/{key}": x for key, x in chunk.obs.items()},
+            **{f"next_obs/{key}": x for key, x in chunk.next_obs.items()},
+            **chunk.extras,
+            "action": chunk.action,
+            "reward": outcome.reward,
+            "discount": self._discount * ~outcome.terminated,
+            "truncated": outcome.truncated,
+            "version": version,
+            "valid": 1,
+        }
+        rows = self._layout.pack(columns, outcome.reward.shape)
+        rows[outcome.bad] = 0
+        return rows

@@ -20,11 +20,13 @@ _PRIVILEGED = "privileged_state"
 class Mlp(nn.Module):
     hidden: tuple[int, ...]
     outputs: int
+    activation: str  # "relu" or "tanh"
+    precision_name: str  # of the hidden layers' arithmetic; weights and outputs are float32
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         for width in self.hidden:
-            x = nn.relu(nn.Dense(width)(x))
+            x = getattr(nn, self.activation)(nn.Dense(width, dtype=self.precision_name)(x))
         # Starting near zero gives calm first actions and flat first values.
         return nn.Dense(self.outputs, kernel_init=nn.initializers.normal(1e-2))(x)
 
@@ -47,10 +49,10 @@ class Inputs:
         return jnp.concatenate([obs[key].reshape(len(obs[key]), -1) for key in self._keys], axis=1)
 
     def saved_policy(self, network: Mlp, weights: Any, moments: Moments) -> Policy:
-        """The policy whose action is the tanh of the network's first outputs."""
+        """The policy whose action is the tanh of the network's first outputs, or the top choice."""
         seen, actions = slice(self.policy_size), self._spec.action_size
         arrays = {"obs_mean": moments.mean[seen], "obs_std": moments.std[seen]}
-        for n, width in enumerate((*network.hidden, actions)):
+        for n, width in enumerate((*network.hidden, self._spec.choices or actions)):
             for name, array in weights["params"][f"Dense_{n}"].items():
                 arrays[f"{name}_{n}"] = array[..., :width]
         low, high = self._spec.action_bounds or ((-1.0,) * actions, (1.0,) * actions)
@@ -59,8 +61,8 @@ class Inputs:
             obs_shape=self._spec.obs[self._keys[0]],
             obs_clip=CLIP,
             hidden_layers=network.hidden,
-            activation="relu",
-            squash="tanh",
+            activation=network.activation,
+            squash="argmax" if self._spec.choices else "tanh",
             action_low=low,
             action_high=high,
             control_period=self._spec.control_period,

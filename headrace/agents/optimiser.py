@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
+from headrace.agents.state import Parts, State
 from headrace.core.settings import Settings
 
 SCHEDULES: dict[str, Callable[[jax.Array], Any]] = {
@@ -17,14 +18,24 @@ SCHEDULES: dict[str, Callable[[jax.Array], Any]] = {
 
 
 class Optimiser:
-    def __init__(self, settings: Settings) -> None:
+    """Each learned part has its own Adam, and its own limit on the gradient's norm."""
+
+    def __init__(self, settings: Settings, max_norm: float | None = None) -> None:
         self._adam = optax.adam(settings.learning_rate)
+        if max_norm is not None:
+            self._adam = optax.chain(optax.clip_by_global_norm(max_norm), self._adam)
         self._schedule = SCHEDULES[settings.learning_rate_schedule]
 
-    def init(self, params: Any) -> Any:
-        return self._adam.init(params)
+    def init(self, learned: Parts) -> Parts:
+        return {name: self._adam.init(part) for name, part in learned.items()}
 
-    def step(self, params: Any, gradients: Any, state: Any, progress: jax.Array) -> tuple[Any, Any]:
-        updates, state = self._adam.update(gradients, state)
-        share = self._schedule(progress)
-        return jax.tree.map(lambda param, update: param + share * update, params, updates), state
+    def steps_taken(self, state: State, part: str) -> jax.Array:
+        return optax.tree_utils.tree_get(state.optimiser[part], "count")
+
+    def step(self, state: State, gradients: Parts, progress: jax.Array) -> State:
+        """Moves the parts that have a gradient."""
+        learned, adams, share = dict(state.learned), dict(state.optimiser), self._schedule(progress)
+        for name, gradient in gradients.items():
+            moves, adams[name] = self._adam.update(gradient, adams[name])
+            learned[name] = jax.tree.map(lambda old, move: old + share * move, learned[name], moves)
+        return state._replace(learned=learned, optimiser=adams)

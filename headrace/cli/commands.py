@@ -33,10 +33,13 @@ def _where(result: dict[str, Any]) -> str:
 
 
 def train(options: Namespace, started: float) -> None:
-    settings = config.resolve(_given(options), options.config)
-    from headrace.launch import training
+    chosen = config.gather(_given(options), options.config)
+    from headrace.launch import several, training
 
-    training.train(settings, started)
+    if "seeds" in chosen:
+        several.train(chosen)
+    else:
+        training.train(chosen, started)
 
 
 def evaluate(options: Namespace, started: float) -> None:

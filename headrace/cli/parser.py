@@ -10,7 +10,7 @@ from headrace.cli import commands
 from headrace.core import config
 from headrace.core.errors import BadInput, suggestion
 from headrace.core.kinds import Keywords, Switch, short
-from headrace.core.settings import Settings
+from headrace.core.settings import ALGOS, Settings
 
 _FIELDS = {field.name: field for field in fields(Settings)}
 
@@ -34,7 +34,8 @@ class _Joined(argparse.Action):
 
 
 def shown_default(name: str) -> str:
-    value = config.preset(Settings.algo).get(name, _FIELDS[name].default)
+    """With the CPU preset of the first algorithm that reads it, for an env that has none."""
+    value = config.preset(_FIELDS[name].metadata["algos"][0]).get(name, _FIELDS[name].default)
     if isinstance(value, tuple):
         return ",".join(map(str, value))
     if isinstance(value, int) and value >= 10_000 and value % 1000 == 0:
@@ -48,7 +49,8 @@ def _add_setting(group: Any, name: str, about: str | None = None) -> None:
     kind = config.KINDS[name]
     if about is None:
         default = shown_default(name)
-        about = _FIELDS[name].metadata["about"] + (f" [{default}]" if default else "")
+        about, algos = (_FIELDS[name].metadata[key] for key in ("about", "algos"))
+        about += f" ({', '.join(algos)})" * (algos != ALGOS) + f" [{default}]" * bool(default)
     how: dict[str, Any] = {"metavar": kind.placeholder}
     if isinstance(kind, Switch):
         how = {"action": argparse.BooleanOptionalAction}
@@ -92,7 +94,11 @@ def _build() -> argparse.ArgumentParser:
     about = "say whether an env will train, and on which engine"
     check = _add_command(top, "check", commands.check, about, "--env ENV [options]")
     check.add_argument("--config", metavar="FILE", help="a TOML file of settings; flags beat it")
-    for name in (*(n for n, f in _FIELDS.items() if f.metadata["group"] == "task"), "engine"):
+    for name in (
+        *(n for n, f in _FIELDS.items() if f.metadata["group"] == "task"),
+        "algo",
+        "engine",
+    ):
         _add_setting(check, name)
     _add_command(top, "envs", commands.envs, "list the envs that are built in", "")
 

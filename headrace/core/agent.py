@@ -18,14 +18,22 @@ class Agent(Protocol):
     ) -> tuple[Any, Any, dict[str, Any]]:
         """One gradient step: the new state, a priority for each row, and metrics.
 
-        `progress` runs from 0 to 1 over the run.
+        `progress` runs from 0 to 1 over the run. Rows drawn by priority come with a `weight`.
         """
 
     def params(self, state: Any) -> Any:
         """What actors need. The normaliser travels with the weights."""
+
+    def networks(self, state: Any) -> Any:
+        """The part of the state that another run can start from, under the same names."""
 
     def explore(self, params: Any, obs: Obs, key: Any) -> tuple[Any, dict[str, Any]]:
         """Actions in [-1, 1] for a batch of envs, and their extras."""
 
     def policy(self, params: Any) -> Policy:
         """The deterministic policy, from `params` on the host."""
+
+
+class TrajectoryAgent(Agent, Protocol):
+    def prepare(self, state: Any, trajectories: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        """From a block's [T, N] fields, the [T x N] columns that its batches are taken from."""

@@ -4,17 +4,18 @@ import codecs
 import tomllib
 from collections.abc import Mapping
 from dataclasses import asdict, fields, replace
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import tomli_w
 
+from headrace.core import presets
 from headrace.core.errors import BadInput, suggestion
 from headrace.core.kinds import Kind, Text
 from headrace.core.settings import Settings
 
 KINDS: dict[str, Kind] = {field.name: field.metadata["kind"] for field in fields(Settings)}
+_READERS = {field.name: field.metadata["algos"] for field in fields(Settings)}
 
 # Where a run was put says nothing of the experiment, and would stop `--config` from repeating it.
 _NOT_STORED = ("out", "address")
@@ -58,29 +59,66 @@ def read(path: Path) -> dict[str, Any]:
     return clean(table, f"{path}: ")
 
 
-def preset(algo: str) -> dict[str, Any]:
-    return clean(tomllib.loads((files(__package__) / "presets.toml").read_text("utf-8"))[algo])
+def preset(algo: str, env: str = "", device: str = "cpu") -> dict[str, Any]:
+    return {
+        k: v for k, v in clean(presets.lookup(algo, env, device)).items() if algo in _READERS[k]
+    }
+
+
+def gather(given: Mapping[str, Any], file: Any = None) -> dict[str, Any]:
+    """What the user chose. It is not yet `Settings`, since the preset depends on the device."""
+    from_file = {} if file is None else read(Path(parse("config", file, Text("FILE"))).expanduser())
+    flags = clean(given)
+    for source in (from_file, flags):
+        if "seed" in source and "seeds" in source:
+            raise BadInput("seed and seeds are both given. Drop one.")
+    if "seed" in flags:
+        from_file.pop("seeds", None)
+    chosen = from_file | flags
+    if "env" not in chosen:
+        raise BadInput("env: none was given. Name one, as in `headrace train --env ant`.")
+    if chosen.get("in_process") and "address" in chosen:
+        raise BadInput("in_process runs without Ray, and address names a Ray cluster. Drop one.")
+    return chosen
+
+
+def settle(chosen: Mapping[str, Any], device: str = "cpu", like: str | None = None) -> Settings:
+    """The choices over the preset for this device and their env, or for the env `like`."""
+    name = device if chosen.get("preset", "auto") == "auto" else chosen["preset"]
+    tuned = preset(chosen.get("algo", Settings.algo), like or chosen["env"], name)
+    if "steps" in chosen or "seconds" in chosen:
+        tuned |= {"steps": None, "seconds": None}
+    s = Settings(**{**tuned, **chosen, "preset": name})
+    if "warmup_steps" not in chosen and not s.on_policy:  # a short trial need not lower it too
+        room = min(s.replay_capacity, s.steps or s.replay_capacity)
+        s = replace(s, warmup_steps=min(s.warmup_steps, room // 2))
+    if "noise_min" not in chosen:
+        s = replace(s, noise_min=min(s.noise_min, s.noise_max))
+    _refuse_conflicts(s)
+    return s
 
 
 def resolve(given: Mapping[str, Any], file: Any = None) -> Settings:
-    from_file = {} if file is None else read(Path(parse("config", file, Text("FILE"))).expanduser())
-    chosen = from_file | clean(given)
-    if "env" not in chosen:
-        raise BadInput("env: none was given. Name one, as in `headrace train --env ant`.")
-    tuned = preset(chosen.get("algo", Settings.algo))
-    if "steps" in chosen or "seconds" in chosen:
-        tuned |= {"steps": None, "seconds": None}
-    settings = Settings(**tuned | chosen)
-    if "warmup_steps" not in chosen:  # a short trial should not have to lower it too
-        room = min(settings.replay_capacity, settings.steps or settings.replay_capacity)
-        settings = replace(settings, warmup_steps=min(settings.warmup_steps, room // 2))
-    _refuse_conflicts(settings)
-    return settings
+    return settle(gather(given, file))
+
+
+def unread(chosen: Mapping[str, Any], algo: str) -> list[str]:
+    """The choices that mean nothing to this algorithm."""
+    return [name for name in chosen if algo not in _READERS[name]]
 
 
 def _refuse_conflicts(s: Settings) -> None:
-    if s.in_process and s.address:
-        raise BadInput("in_process runs without Ray, and address names a Ray cluster. Drop one.")
+    if s.checkpoint != Settings.checkpoint and not s.init_from:
+        raise BadInput("checkpoint: it picks among those of init_from, which is not given.")
+    if s.noise_min > s.noise_max:
+        raise BadInput(f"noise_min: {s.noise_min:g} is above noise_max, {s.noise_max:g}.")
+    if s.on_policy:
+        if s.ratio is None or s.ratio % 1 or s.ratio > 100:
+            raise BadInput(
+                f"samples_per_insert: for ppo it is the number of epochs, and "
+                f"{s.samples_per_insert} is not allowed. Give a whole number from 1 to 100."
+            )
+        return
     for name, limit in (("replay_capacity", s.replay_capacity), ("steps", s.steps)):
         if limit is not None and s.warmup_steps > limit:
             raise BadInput(
@@ -95,5 +133,7 @@ def _refuse_conflicts(s: Settings) -> None:
 
 
 def to_toml(settings: Settings) -> str:
-    values = asdict(settings).items()
-    return tomli_w.dumps({k: v for k, v in values if v is not None and k not in _NOT_STORED})
+    values = asdict(settings)
+    left_out = (*_NOT_STORED, *unread(values, settings.algo))
+    left_out += () if settings.init_from else ("checkpoint",)
+    return tomli_w.dumps({k: v for k, v in values.items() if v is not None and k not in left_out})

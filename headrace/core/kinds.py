@@ -159,17 +159,40 @@ class Keywords:
                     yield key, word
 
 
+class Label(Text):
+    """A word or a whole number."""
+
+    def parse(self, value: Any) -> str:
+        return super().parse(str(value) if isinstance(value, numbers.Integral) else value)
+
+
+def _counts(value: Any, each: Count, most: int) -> tuple[int | str, ...] | None:
+    parts = re.split(r"[,\s]+", value.strip("[]() ,")) if isinstance(value, str) else value
+    try:
+        if isinstance(parts, Sequence) and 1 <= len(parts) <= most:
+            return tuple(map(each.parse, parts))
+    except ValueError:
+        pass
+    return None
+
+
 class Widths:
     placeholder = "N,N"
 
     def parse(self, value: Any) -> tuple[int | str, ...]:
-        parts = re.split(r"[,\s]+", value.strip("[]() ,")) if isinstance(value, str) else value
-        try:
-            if isinstance(parts, Sequence) and 1 <= len(parts) <= 16:
-                return tuple(map(Count(1, 8192).parse, parts))
-        except ValueError:
-            pass
+        if widths := _counts(value, Count(1, 8192), 16):
+            return widths
         raise ValueError("Give a list of 1 to 16 layer widths from 1 to 8,192, such as 256,256.")
+
+
+class Seeds:
+    placeholder = "N,N"
+
+    def parse(self, value: Any) -> tuple[int | str, ...]:
+        seeds = _counts(value, Count(0, 2**32 - 1), 1000)
+        if seeds and len(set(seeds)) == len(seeds):
+            return seeds
+        raise ValueError("Give a list of up to 1,000 different seeds, such as 1,2,3.")
 
 
 class Switch:

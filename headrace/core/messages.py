@@ -22,6 +22,14 @@ class Lease(NamedTuple):
     number: int
 
 
+class Level(NamedTuple):
+    """How full a shard is. Of two, the greater is the newer."""
+
+    stamp: int
+    rows: int
+    mass: float  # its share of the samples is in proportion to this
+
+
 class Receipt(NamedTuple):
     """What became of a lease."""
 
@@ -37,7 +45,7 @@ class Receipt(NamedTuple):
     shard: str = ""
     rows: int = 0  # stored
     lost_rows: int = 0
-    shard_rows: int = 0  # that the shard now holds
+    level: Level | None = None
 
 
 class Block(NamedTuple):
@@ -47,6 +55,14 @@ class Block(NamedTuple):
     ids: NDArray[np.int64]  # shard << 40 | slot
     generations: NDArray[np.int64]  # how often the slot had been overwritten
     probabilities: NDArray[np.float32]
+
+
+class Feed(NamedTuple):
+    """What the learner's device gets for one call."""
+
+    rows: Any  # transitions [K, B, width], or trajectories [T, N, width]
+    weights: Any = None  # [K, B] importance weights, if the rows were drawn by priority
+    order: Any = None  # [K, B] places among the T x N steps of trajectories
 
 
 class Evaluation(NamedTuple):
@@ -60,3 +76,4 @@ class Candidate(NamedTuple):
     policy: Policy
     env_steps: int
     gradient_steps: int
+    networks: dict[str, NDArray[np.float32]] | None = None  # all that another run can start from

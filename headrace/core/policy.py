@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace.core.specs import Obs
+from headrace.core.specs import Obs, action_to_choice, choice_to_action
 
 Arrays = dict[str, Any]  # obs_mean, obs_std, and kernel_N and bias_N for each layer
 
@@ -20,11 +20,16 @@ class Design:
     obs_shape: tuple[int, ...]
     obs_clip: float  # in standard deviations
     hidden_layers: tuple[int, ...]
-    activation: str
-    squash: str
+    activation: str  # "relu" or "tanh"
+    squash: str  # "tanh", or "argmax" for a discrete action
     action_low: tuple[float, ...]
     action_high: tuple[float, ...]
     control_period: float | None
+
+    @property
+    def choices(self) -> int | None:
+        is_discrete = self.squash == "argmax"
+        return int(self.action_high[0] - self.action_low[0]) + 1 if is_discrete else None
 
     def act(self, arrays: Arrays, obs: Obs) -> Any:
         """Deterministic actions in [-1, 1] for a batch, in NumPy or JAX as the observation is."""
@@ -33,7 +38,11 @@ class Design:
         x = (x.reshape(len(x), arrays["obs_mean"].size) - arrays["obs_mean"]) / arrays["obs_std"]
         x = xp.clip(x, -self.obs_clip, self.obs_clip)
         for n in range(len(self.hidden_layers) + 1):
-            x = (xp.maximum(x, 0) if n else x) @ arrays[f"kernel_{n}"] + arrays[f"bias_{n}"]
+            if n:
+                x = xp.tanh(x) if self.activation == "tanh" else xp.maximum(x, 0)
+            x = x @ arrays[f"kernel_{n}"] + arrays[f"bias_{n}"]
+        if self.choices:
+            return choice_to_action(x.argmax(1, keepdims=True), self.choices).astype(x.dtype)
         return xp.tanh(x)
 
 
@@ -48,7 +57,7 @@ class Policy:
     design: Design
     arrays: Arrays
 
-    def __call__(self, obs: Any) -> NDArray[np.float32]:
+    def __call__(self, obs: Any) -> NDArray[Any]:
         key, shape = self.design.obs_key, self.design.obs_shape
         if isinstance(obs, Mapping):
             if key not in obs:
@@ -60,6 +69,9 @@ class Policy:
         if x.shape[len(batch) :] != shape:
             raise ValueError(f"the policy takes observations of shape {shape}, not {x.shape}")
         actions = self.design.act(self.arrays, {key: x.reshape(-1, *shape)})
+        if choices := self.design.choices:
+            first = int(self.design.action_low[0])
+            return (first + action_to_choice(actions, choices)).reshape(batch)[()]
         low, high = np.array([self.design.action_low, self.design.action_high], np.float32)
         actions = (actions * ((high - low) / 2) + (high + low) / 2).clip(low, high)
         return actions.reshape(*batch, len(self.design.action_low))

@@ -21,6 +21,16 @@ class EnvSpec:
     control_period: float | None  # seconds between policy decisions
     metrics: tuple[str, ...] = ()
     action_bounds: tuple[tuple[float, ...], tuple[float, ...]] | None = None  # if not -1 and 1
+    choices: int | None = None  # for one discrete action, whose bounds are its first and last
+
+
+def choice_to_action(choice: Any, choices: int) -> Any:
+    """Inside, a discrete action is the middle of its choice's equal part of [-1, 1]."""
+    return (2 * choice + 1) / choices - 1
+
+
+def action_to_choice(action: Any, choices: int) -> Any:
+    return ((action + 1) / 2 * choices).astype("int32").clip(0, choices - 1)
 
 
 class Field(NamedTuple):
@@ -72,6 +82,11 @@ def transition_layout(spec: EnvSpec, extras: tuple[Field, ...] = ()) -> RowLayou
             *extras,
         )
     )
+
+
+def trajectory_layout(spec: EnvSpec, extras: tuple[Field, ...] = ()) -> RowLayout:
+    """One step a row. A bad step keeps its place, as a row of zeros that is not `valid`."""
+    return transition_layout(spec, (*extras, Field("version", dtype="int32"), Field("valid")))
 
 
 def observation(columns: Mapping[str, Any], side: str = "obs") -> Obs:

@@ -8,9 +8,24 @@ from numpy.typing import NDArray
 
 from headrace.core.errors import BadInput
 from headrace.core.settings import Settings
-from headrace.core.specs import STATE, EnvSpec, Obs
+from headrace.core.specs import STATE, EnvSpec, Obs, action_to_choice
 from headrace.envs import user_code
 from headrace.envs.outcome import DEFAULT_EPISODE_LENGTH, SANE, Outcome
+
+
+def _bounds(actions: Any) -> tuple[tuple[float, ...], tuple[float, ...], int | None]:
+    """An action space's lows and highs, and its number of choices if it is discrete."""
+    from gymnasium import spaces
+
+    if isinstance(actions, spaces.Discrete):
+        return (int(actions.start),), (int(actions.start + actions.n - 1),), int(actions.n)
+    is_box = isinstance(actions, spaces.Box) and actions.dtype.kind == "f"
+    if not (is_box and len(actions.shape) == 1 and actions.is_bounded()):
+        raise BadInput(
+            f"env: the action space {actions} cannot be trained. It must be Discrete, or a Box of "
+            "floats with one axis and finite bounds."
+        )
+    return tuple(actions.low.tolist()), tuple(actions.high.tolist()), None
 
 
 class HostTask:
@@ -20,12 +35,7 @@ class HostTask:
         if settings.randomize:
             raise BadInput("randomize: it needs a Brax or Playground env, and this is Gymnasium's.")
         actions, seen = env.action_space, env.observation_space
-        is_box = isinstance(actions, spaces.Box) and actions.dtype.kind == "f"
-        if not (is_box and len(actions.shape) == 1 and actions.is_bounded()):
-            raise BadInput(
-                f"env: {settings.algo} cannot train the action space {actions}. It needs a Box of "
-                "floats with one axis and finite bounds."
-            )
+        low, high, choices = _bounds(actions)
         parts: dict[str, Any] = seen.spaces if isinstance(seen, spaces.Dict) else {STATE: seen}
         if not all(isinstance(part, spaces.Box) for part in parts.values()):
             raise BadInput(
@@ -41,10 +51,11 @@ class HostTask:
         self.spec = EnvSpec(
             obs={key: parts[key].shape for key in sorted(parts)},
             plain_obs=not isinstance(seen, spaces.Dict),
-            action_size=actions.shape[0],
+            action_size=len(low),
             backend=None,
             control_period=None if period is None else float(period) * self.action_repeat,
-            action_bounds=(tuple(actions.low.tolist()), tuple(actions.high.tolist())),
+            action_bounds=(low, high),
+            choices=choices,
         )
         env.close()
         trial = HostEnvs(self, 1)  # so that a broken env is refused before a run starts
@@ -84,8 +95,11 @@ class HostEnvs:
 
     def step(self, actions: NDArray[np.float32]) -> Outcome:
         task, count, space = self._task, len(self._envs), self._task.action_space
-        scaled = space.low + (actions + 1) / 2 * (space.high - space.low)
-        scaled = np.clip(scaled, space.low, space.high).astype(space.dtype)
+        if task.spec.choices:
+            scaled = (space.start + action_to_choice(actions[:, 0], task.spec.choices)).tolist()
+        else:
+            scaled = space.low + (actions + 1) / 2 * (space.high - space.low)
+            scaled = np.clip(scaled, space.low, space.high).astype(space.dtype)
         rewards, sane = np.zeros(count, np.float32), self._sane()
         terminated, truncated = np.zeros((2, count), bool)
         with user_code.blamed("env", task.name):

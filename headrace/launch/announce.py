@@ -6,19 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from headrace.core.kinds import short
-from headrace.core.settings import Settings
-from headrace.launch import machine
+from headrace.launch import advice, machine
 from headrace.launch.display import clock
-from headrace.launch.plan import Placement, Survey
+from headrace.launch.preparation import Preparation
 
 
 def labelled(label: str, text: str) -> str:
     return f"{label:<9}{text}"
 
 
-def opening(
-    s: Settings, survey: Survey, placement: Placement, path: Path, joins: bool
-) -> Iterator[str]:
+def opening(ready: Preparation, path: Path) -> Iterator[str]:
+    s, survey, placement, joins = ready.settings, ready.survey, ready.placement, ready.joins
     backend = f" ({survey.spec.backend} backend)" if survey.spec.backend else ""
     limits = [f"{short(s.steps)} steps"] if s.steps else []
     limits += [f"{s.seconds:g} s"] if s.seconds else []
@@ -26,29 +24,37 @@ def opening(
     yield labelled(
         "task", f"{s.env}{backend}, {s.algo}, seed {s.seed}, until {' or '.join(limits)}"
     )
+    if s.init_from:
+        yield labelled("from", f"the networks of {s.init_from} ({s.checkpoint})")
     yield labelled("folder", str(path))
     where = "in this process, in turn" if s.in_process else "on a private Ray, on loopback"
     yield labelled(
         "runs", f"on a Ray cluster ({s.address or 'already joined'})" if joins else where
     )
     ratio = "no ratio" if s.ratio is None else f"{s.ratio:g} samples an insert"
-    batches = f"{s.updates_per_call} batches of {s.batch_size:,} a call"
-    yield labelled("learner", f"on the {placement.device.upper()}, {batches}, {ratio}")
+    batches = f"{s.block_updates} batches of {s.batch_size:,} a call"
+    where = f"on the {placement.device.upper()} ({s.preset} preset)"
+    yield labelled("learner", f"{where}, {batches}, {ratio}")
     yield labelled("actors", f"{placement.actors} on the CPU, {s.envs_per_actor:,} envs each")
-    size = f"{s.replay_capacity * survey.layout.row_bytes / 1e6:,.0f} MB"
+    size = f"{max(1, s.replay_rows * survey.layout.row_bytes / 1e6):,.0f} MB"
     shards = f"{placement.shards} shard{'s' * (placement.shards > 1)}"
-    yield labelled("replay", f"{shards}, {short(s.replay_capacity)} rows, {size} of host memory")
-    if joins:
+    order = " in a queue" * s.on_policy + " by priority" * s.prioritised
+    yield labelled("replay", f"{shards}, {short(s.replay_rows)} rows{order}, {size} of host memory")
+
+
+def warnings(ready: Preparation) -> Iterator[str]:
+    s, placement = ready.settings, ready.placement
+    if ready.unread:
+        yield f"{s.algo} does not use {', '.join(ready.unread)}."
+    yield from advice.waste(s, placement.device, ready.survey.is_gymnasium)
+    if ready.joins:
         return
     if s.device == "auto" and placement.device == "cpu" and machine.has_nvidia_card():
-        yield labelled(
-            "warning", f"JAX cannot use this machine's NVIDIA card. {machine.CUDA_ADVICE}"
-        )
+        yield f"JAX cannot use this machine's NVIDIA card. {machine.CUDA_ADVICE}"
     if not s.in_process and machine.lacks_shared_memory(placement.object_store_bytes):
-        megabytes = 2 * placement.object_store_bytes // 10**6
-        advice = f"In Docker, pass --shm-size={megabytes}m."
-        yield labelled(
-            "warning", f"/dev/shm is small, so Ray's messages go through a file. {advice}"
+        yield (
+            "/dev/shm is small, so Ray's messages go through a file. In Docker, pass "
+            f"--shm-size={2 * placement.object_store_bytes // 10**6}m."
         )
 
 
@@ -63,3 +69,16 @@ def closing(summary: dict[str, Any], path: Path, has_policy: bool) -> Iterator[s
         yield f"The policy is saved. Score it with: headrace eval {shlex.quote(str(path))}"
     else:
         yield "No policy was saved: training had not begun, or the kernels were not yet checked."
+
+
+def several(summary: dict[str, Any]) -> Iterator[str]:
+    """The last lines of `--seeds`."""
+    yield ""
+    for run in summary["runs"]:
+        is_done = run["status"] == "done"
+        outcome = f"return {run['eval_return']:,.1f}" if is_done else run["status"]
+        yield labelled(f"seed {run['seed']} ", outcome)
+    if done := sum(run["status"] == "done" for run in summary["runs"]):
+        spread = f", standard deviation {summary['eval_return_std']:,.1f}" if done > 1 else ""
+        over = f"over {done} seed{'s' * (done > 1)}"
+        yield f"Mean return {summary['eval_return']:,.1f}{spread}, {over}."

@@ -6,6 +6,9 @@ from functools import partial
 from headrace.core import seeds
 from headrace.core.roles import ACTOR, EVALUATOR, LEARNER, SHARD, Peers, Role
 from headrace.launch.plan import Plan
+from headrace.replay_server.prioritised import PrioritisedShard
+from headrace.replay_server.queue import QueueShard
+from headrace.replay_server.shard import Shard
 
 
 def build(name: str, plan: Plan, peers: Peers) -> Role:
@@ -18,12 +21,10 @@ def _learner(name: str, plan: Plan, peers: Peers) -> Role:
     from headrace.agents import make_agent
     from headrace.learner.learner import Learner
 
-    agent, device = (
-        make_agent(plan.settings, plan.survey.spec),
-        jax.devices(plan.placement.device)[0],
-    )
+    agent = make_agent(plan.settings, plan.survey.spec)
+    devices = jax.local_devices(backend=plan.placement.device)
     return Learner(
-        plan.settings, agent, plan.survey.layout, peers, device, plan.epoch, plan.started
+        plan.settings, agent, plan.survey.layout, peers, devices, plan.epoch, plan.started
     )
 
 
@@ -40,12 +41,14 @@ def _actor(name: str, plan: Plan, peers: Peers) -> Role:
 
 
 def _shard(name: str, plan: Plan, peers: Peers) -> Role:
-    from headrace.replay_server.shard import Shard
-
-    index = int(name.partition("-")[2])
-    capacity = len(range(index, plan.settings.replay_capacity, plan.placement.shards))
-    rng = seeds.stream(plan.settings.seed, plan.epoch, name)
-    return Shard(index, capacity, plan.survey.layout.width, rng)
+    s, index, width = plan.settings, int(name.partition("-")[2]), plan.survey.layout.width
+    if s.on_policy:
+        return QueueShard()
+    capacity = len(range(index, s.replay_capacity, plan.placement.shards))
+    rng = seeds.stream(s.seed, plan.epoch, name)
+    if s.prioritised:
+        return PrioritisedShard(index, capacity, width, rng, s.priority_exponent)
+    return Shard(index, capacity, width, rng)
 
 
 def _evaluator(name: str, plan: Plan, peers: Peers) -> Role:

@@ -21,6 +21,10 @@ class Machine(NamedTuple):
     has_gpu: bool
     name: str = "this machine"
 
+    def share(self, runs: int) -> "Machine":
+        """What each of so many runs gets. They all use the GPU."""
+        return self._replace(cores=self.cores // runs, free_bytes=self.free_bytes // runs)
+
 
 def local(wants_gpu: bool) -> Machine:
     return Machine(cores(), free_bytes(), wants_gpu and jax_has_gpu())

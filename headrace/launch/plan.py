@@ -16,6 +16,8 @@ class Survey(NamedTuple):
     state_bytes: int  # the agent's
     episode_length: int
     action_repeat: int
+    network_shapes: dict[str, tuple[int, ...]]
+    is_gymnasium: bool
 
 
 Finding = Survey | Engine

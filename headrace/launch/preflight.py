@@ -18,11 +18,7 @@ from headrace.core.errors import BadInput, RunFailed
 from headrace.core.settings import Settings
 from headrace.envs import sources
 from headrace.launch.plan import Finding
-from headrace.launch.processes import cpu_only
-
-_START = (
-    "import sys; sys.path[:] = sys.argv[1:]; from headrace.launch.preflight import serve; serve()"
-)
+from headrace.launch.processes import cpu_only, python_calling
 
 
 class Preflight:
@@ -32,7 +28,7 @@ class Preflight:
         self._report = report
         self._inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._child = subprocess.Popen(
-            [sys.executable, "-c", _START, *sys.path],
+            python_calling(serve),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | cpu_only(threads=1),

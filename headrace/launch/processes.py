@@ -1,12 +1,19 @@
-"""Environment variables that must be set in a process before it loads JAX."""
+"""How our other processes start, and the variables that they need before they load JAX."""
 
 import hashlib
 import os
-from collections.abc import Iterator, Mapping
+import sys
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 from headrace.core.files import cache_folder
 from headrace.lanes.machine import host
+
+
+def python_calling(function: Callable[[], None]) -> list[str]:
+    """The command for a new Python that finds modules where this one does, and calls `function`."""
+    call = f"from {function.__module__} import {function.__name__} as main; main()"
+    return [sys.executable, "-c", f"import sys; sys.path[:] = sys.argv[1:]; {call}", *sys.path]
 
 
 def cpu_only(threads: int) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """How many of each role a machine can hold, and what it cannot."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 from headrace.core.errors import BadInput
@@ -29,7 +30,13 @@ def device(settings: Settings, machine: Machine) -> str:
             f"device: gpu was asked for, and JAX finds none on {machine.name}. Use --device auto "
             f"or cpu. If there is an NVIDIA card: {CUDA_ADVICE}"
         )
-    return "gpu" if machine.has_gpu and settings.device != "cpu" else "cpu"
+    where = "gpu" if machine.has_gpu and settings.device != "cpu" else "cpu"
+    if settings.precision != "float32" and where == "cpu":
+        raise BadInput(
+            f"precision: {settings.precision} needs a GPU, and the learner is on the CPU, where "
+            "it would be slower. Use float32."
+        )
+    return where
 
 
 def refuse_too_many_actors(settings: Settings, machine: Machine) -> None:
@@ -62,6 +69,16 @@ def place(settings: Settings, survey: Survey, machine: Machine) -> Placement:
     raise BadInput(_too_big(settings, survey, max(needs), total, machine))
 
 
+def runs_at_once(settings: Settings, survey: Survey, machine: Machine, runs: int) -> int:
+    """As many as leave each a core for its learner and for every actor, and enough memory."""
+    cores = 1 + (1 if settings.actors == "auto" else settings.actors)
+    for count in range(1 if settings.in_process else min(runs, machine.cores // cores), 1, -1):
+        with suppress(BadInput):
+            place(settings, survey, machine.share(count))
+            return count
+    return 1
+
+
 def _learner_cores(machine: Machine, where: str) -> int:
     """XLA gains little from more than a few threads on networks that suit a CPU."""
     return max(1, min(4, machine.cores // 2)) if where == "cpu" else 1
@@ -73,16 +90,20 @@ def _useful_actors(settings: Settings, machine: Machine, where: str) -> int:
     spare = machine.cores - _learner_cores(machine, where) - machine.cores // 8  # some for Ray
     # More would only queue behind a CPU learner, and open leases must stay small beside replay.
     fed = 4 if where == "cpu" and settings.ratio else spare
-    return max(1, min(spare, fed, settings.replay_capacity // (12 * settings.chunk_rows)))
+    if settings.on_policy:  # the chunks that the lag cap lets be collected at once
+        room = max(1, settings.max_lag) * settings.block_rows // settings.chunk_rows
+    else:
+        room = settings.replay_capacity // (12 * settings.chunk_rows)
+    return max(1, min(spare, fed, room))
 
 
 def _shards(settings: Settings, survey: Survey, actors: int) -> int:
-    most = settings.replay_capacity // settings.chunk_rows
+    most = settings.replay_rows // settings.chunk_rows
     shards = settings.shards
     if shards == "auto":
-        by_size = settings.replay_capacity * survey.layout.row_bytes // _ROWS_BYTES_PER_SHARD
+        by_size = settings.replay_rows * survey.layout.row_bytes // _ROWS_BYTES_PER_SHARD
         shards = max(1, min(most, 256, 1 + max(by_size, (actors - 1) // _ACTORS_PER_SHARD)))
-    if shards > most:
+    if shards > most and not settings.on_policy:
         raise BadInput(
             f"replay_capacity: a chunk is {settings.envs_per_actor:,} envs x "
             f"{settings.chunk_steps:,} steps = {settings.chunk_rows:,} rows, and a shard would "
@@ -98,19 +119,22 @@ def _chunk_bytes(settings: Settings, survey: Survey) -> int:
 
 
 def _blocks_bytes(settings: Settings, survey: Survey, shards: int) -> int:
-    return (settings.prefetch + 1) * shards * settings.block_rows * survey.layout.row_bytes
+    blocks = 1 + settings.max_lag if settings.on_policy else (settings.prefetch + 1) * shards
+    return blocks * settings.block_rows * survey.layout.row_bytes
 
 
 def _needs(s: Settings, survey: Survey, actors: int, shards: int) -> list[_Need]:
     row_bytes = survey.layout.row_bytes
     envs = 3 * s.envs_per_actor * survey.episode_bytes + 6 * _chunk_bytes(s, survey)
-    activations = 4 * 6 * s.batch_size * sum((*s.policy_layers, *s.critic_layers))
+    activations = 4 * 6 * s.batch_size * sum((*s.policy_layers, *s.critic_layers, s.critic_atoms))
+    activations += s.on_policy * 4 * 2 * s.block_rows * max(*s.policy_layers, *s.critic_layers)
+    tree_bytes = 32 * s.prioritised  # for each row, at most
     separate = not s.in_process
     return [
         _Need(
-            s.replay_capacity * row_bytes,
-            "replay_capacity",
-            f"{short(s.replay_capacity)} rows of {row_bytes} B",
+            s.replay_rows * (row_bytes + tree_bytes),
+            "max_lag" if s.on_policy else "replay_capacity",
+            f"{short(s.replay_rows)} rows of {row_bytes} B",
         ),
         _Need(separate * actors * _ACTOR_BYTES, "actors", f"{actors} actors"),
         _Need(separate * shards * _SHARD_BYTES, "shards", f"{shards} shards"),
@@ -132,7 +156,7 @@ def _too_big(settings: Settings, survey: Survey, need: _Need, total: int, machin
     room = machine.free_bytes - (total - need.size)
     way_out = "Ask for less, or free some memory."
     if need.setting == "replay_capacity" and room > 0:
-        way_out = f"Lower it to {short(0.9 * room / survey.layout.row_bytes)}."
+        way_out = f"Lower it to {short(0.9 * room / need.size * settings.replay_capacity)}."
     return (
         f"{need.setting}: {need.what} need {need.size / 1e9:,.1f} GB, the whole run "
         f"{total / 1e9:,.1f} GB, and {machine.name} has {machine.free_bytes / 1e9:,.1f} GB free. "

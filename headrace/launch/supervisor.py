@@ -10,6 +10,7 @@ from headrace.core.messages import Candidate
 from headrace.core.roles import ACTOR, EVALUATOR, LEARNER
 from headrace.launch import progress
 from headrace.launch.display import Display
+from headrace.launch.inheritance import Networks
 from headrace.launch.plan import Plan
 from headrace.launch.progress import Reading
 from headrace.launch.recorder import Recorder
@@ -45,9 +46,14 @@ class Supervisor:
         self._next_evaluation = 0
         self._on_target = False
 
-    def run(self) -> None:
+    def run(self, networks: Networks | None) -> None:
+        """`networks` are another run's, to start from."""
         try:
             self._until(self._built, "starting the roles")
+            if len(devices := self._learner["devices"]) > 1:
+                self._display.say(f"Each batch is split over {len(devices)} x {devices[0]}.")
+            if networks:
+                self._call(LEARNER, "inherit", networks)
             for actor in self._stage.peers.names(ACTOR):
                 self._call(LEARNER, "enlist", actor)
             self._first = self._previous = self._reading()
@@ -86,9 +92,8 @@ class Supervisor:
             learner = self._watch.statuses.get(LEARNER, {})
             if position != (position := (learner.get("rows_stored"), learner.get("samples"))):
                 deadline = time.monotonic() + _STUCK_SECONDS
-            if (
-                time.monotonic() > deadline and not self._settings.in_process
-            ):  # a debugger may pause
+            may_pause = self._settings.in_process  # in a debugger
+            if time.monotonic() > deadline and not may_pause:
                 raise RunFailed(f"nothing has moved for {_STUCK_SECONDS:.0f} s in {doing}")
             self._stage.advance()
 

@@ -1,20 +1,17 @@
 """A run from start to end: refuse bad input, start the roles, and leave a complete folder."""
 
 import time
+from collections.abc import Mapping
 from contextlib import ExitStack, closing, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from headrace.core.errors import BadInput, RunFailed
-from headrace.core.settings import Settings
-from headrace.envs import sources
-from headrace.envs.plan import Engine
-from headrace.launch import announce, machine, private_ray, shipping, sizing
+from headrace.launch import announce, private_ray
 from headrace.launch.display import Display
+from headrace.launch.machine import Machine
 from headrace.launch.plan import Placement, Plan, Survey
-from headrace.launch.preflight import InlinePreflight, Preflight
-from headrace.launch.processes import environment, for_learner
+from headrace.launch.preparation import Preparation
 from headrace.launch.recorder import Recorder
 from headrace.launch.signals import Signals
 from headrace.launch.stage import LocalStage, Stage
@@ -26,35 +23,31 @@ class _KernelRefused(Exception):
     """The engine in use has failed its check."""
 
 
-def train(settings: Settings, started: float) -> tuple[Path, dict[str, Any]]:
+def train(
+    chosen: Mapping[str, Any], started: float, host: Machine | None = None
+) -> tuple[Path, dict[str, Any]]:
     """The run's folder and summary. `started` is the command's start by `time.time()`."""
-    settings = sources.locate(settings)
-    if settings.out:
-        folder.refuse_if_taken(settings.out)
     with Signals() as signals, closing(Display()) as display, ExitStack() as stack:
-        return _Run(settings, started, signals, display, stack).train()
+        ready = Preparation(chosen, signals, display, stack, host)
+        return _Run(ready, started, signals, display, stack).train()
 
 
 class _Run:
     def __init__(
         self,
-        settings: Settings,
+        ready: Preparation,
         started: float,
         signals: Signals,
         display: Display,
         stack: ExitStack,
     ) -> None:
-        self._settings, self._started = settings, started
+        self._ready, self._settings, self._started = ready, ready.settings, started
         self._signals, self._display, self._stack = signals, display, stack
-        self._joins = not settings.in_process and bool(
-            settings.address or private_ray.already_connected()
-        )
-        self._engine: Engine | None = None
-        self._parcel: shipping.Parcel | None = None
+        self._joins, self._engine = ready.joins, ready.engine
         self._supervisor: Supervisor | None = None
 
     def train(self) -> tuple[Path, dict[str, Any]]:
-        survey, placement = self._prepare()
+        survey, placement = self._ready.survey, self._ready.placement
         self._recorder = recorder = Recorder(folder.create(self._settings), self._display)
         self._stack.enter_context(closing(recorder))
         nothing_yet = dict.fromkeys(("samples_per_insert", "engine", "bottleneck"))
@@ -71,7 +64,7 @@ class _Run:
             wall_seconds=0,
             **nothing_yet,
         )
-        for line in announce.opening(self._settings, survey, placement, recorder.path, self._joins):
+        for line in announce.opening(self._ready, recorder.path):
             self._display.say(line)
         try:
             self._run(survey, placement)
@@ -83,38 +76,6 @@ class _Run:
                 raise RunFailed(str(error)) from error
             raise
         return recorder.path, self._conclude(status="done")
-
-    def _prepare(self) -> tuple[Survey, Placement]:
-        """All that can refuse the settings. It starts no Ray and writes no run folder."""
-        settings = self._settings
-        if self._joins:
-            host = self._stack.enter_context(private_ray.joined(settings.address))
-        else:
-            host = machine.local(wants_gpu=settings.device != "cpu")
-        sizing.refuse_too_many_actors(settings, host)
-        device = sizing.device(settings, host)
-        if settings.in_process and device == "gpu":
-            self._stack.enter_context(environment(for_learner(device, host.cores)))
-        kind = InlinePreflight if settings.in_process else Preflight
-        self._preflight = kind(settings, lambda phase: self._display.phase("env", phase))
-        self._stack.enter_context(closing(self._preflight))
-        if not (settings.in_process or self._joins):
-            self._stack.enter_context(private_ray.imported())  # while the env loads
-        survey = self._next_finding()
-        placement = sizing.place(settings, survey, host)
-        if settings.engine != "auto":
-            self._engine = self._next_finding()
-        if self._joins:
-            self._parcel = shipping.pack(settings)
-        self._settings = replace(
-            settings, episode_length=survey.episode_length, action_repeat=survey.action_repeat
-        )
-        return survey, placement
-
-    def _next_finding(self) -> Any:
-        while (finding := self._preflight.poll(0.1)) is None:
-            self._signals.raise_if_noted()
-        return finding
 
     def _run(self, survey: Survey, placement: Placement) -> None:
         if not (self._settings.in_process or self._joins):
@@ -129,8 +90,10 @@ class _Run:
 
     def _attempt(self, survey: Survey, placement: Placement, epoch: int) -> None:
         def plan() -> Plan:
-            engine = self._engine = self._engine or self._next_finding()
+            engine = self._engine = self._engine or self._ready.next_finding()
             self._display.say(announce.labelled("engine", str(engine)))
+            for line in announce.warnings(self._ready) if epoch == 0 else ():
+                self._display.say(announce.labelled("warning", line))
             self._display.end_opening()
             return Plan(self._settings, survey, placement, engine, epoch, self._started)
 
@@ -144,17 +107,17 @@ class _Run:
                 from headrace.launch.ray_stage import RayStage
 
                 stage = hosts = stack.enter_context(closing(RayStage(placement, self._joins)))
-                hosts.start(complete := plan(), self._parcel)
+                hosts.start(complete := plan(), self._ready.parcel)
             self._supervisor = Supervisor(
                 complete, stage, self._recorder, self._display, self._signals, self._trusted
             )
-            self._supervisor.run()
+            self._supervisor.run(self._ready.networks)
 
     def _trusted(self) -> bool:
         assert self._engine is not None
         if not self._engine.trusted:
             try:
-                verdict: Any = self._preflight.poll(0)
+                verdict: Any = self._ready.preflight.poll(0)
             except BadInput as error:  # lanes were forced, and the run has begun
                 raise RunFailed(str(error)) from None
             if verdict is None:

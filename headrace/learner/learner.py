@@ -3,22 +3,26 @@
 import math
 import threading
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import jax
+import numpy as np
 
+from headrace.agents.state import named_arrays
 from headrace.core import seeds
 from headrace.core.agent import Agent
 from headrace.core.errors import RunFailed
-from headrace.core.messages import Candidate, Receipt, Weights
+from headrace.core.messages import Block, Candidate, Receipt, Weights
 from headrace.core.roles import LEARNER, Peers
 from headrace.core.settings import Settings
 from headrace.core.specs import RowLayout
 from headrace.core.stopwatch import Stopwatch
+from headrace.learner.lag_ledger import LagLedger
 from headrace.learner.ledger import Ledger
 from headrace.learner.prefetch import Prefetcher
 from headrace.learner.updates import Result, Updates
-from headrace.replay_server.reader import Reader
+from headrace.replay_server.reader import QueueReader, Reader
 
 _WAIT_SECONDS = 0.02
 
@@ -32,26 +36,33 @@ class Learner:
         agent: Agent,
         layout: RowLayout,
         peers: Peers,
-        device: Any,
+        devices: Sequence[Any],
         epoch: int,
         started: float,
     ) -> None:
         self._settings, self._agent, self._peers = settings, agent, peers
-        self._device, self._epoch, self._started = device, epoch, started
+        self._epoch, self._started = epoch, started
         self._overlaps = not settings.in_process
         rng = seeds.stream(settings.seed, epoch, LEARNER)
-        self._updates = Updates(agent, layout, settings, device, seeds.keys(rng))
-        self._ledger = Ledger(settings, epoch)
-        self._reader = Reader(peers, settings.block_rows, rng)
-        self._prefetcher = Prefetcher(settings, self._reader, self._ledger, device, self._overlaps)
-        self._weights = Weights(epoch, 0, 0, self._updates.params())
+        self._updates = Updates(agent, layout, settings, devices, seeds.keys(rng))
+        self._ledger: Ledger
+        self._reader: Reader | QueueReader
+        if agent.reads == "trajectories":
+            self._ledger = line = LagLedger(settings, epoch)
+            self._reader = QueueReader(peers, settings, rng, line.drawn_chunks)
+        else:
+            self._ledger, self._reader = Ledger(settings, epoch), Reader(peers, settings, rng)
+        self._prefetcher = Prefetcher(
+            settings, self._reader, self._ledger, self._updates.put, self._overlaps
+        )
         self._sent: dict[str, int] = {}  # the version that each actor has
-        self._running: Result | None = None
+        self._running: tuple[Result, Block | None] | None = None
         self._metrics: dict[str, float] = {}
         self._first_update_at: float | None = None
         self._finished = False
         self._handing_out = threading.Lock()
         self._clock = Stopwatch("starting")
+        self._publish(self._updates.current())
 
     def step(self) -> bool:
         """Queue one block behind the one that is running, so that the device never idles."""
@@ -69,7 +80,7 @@ class Learner:
                 self._clock.switch("replay" if self._prefetcher.waiting_on_replay else "actors")
             return self._overlaps  # `take` has done the waiting
         self._clock.switch("work")
-        queued = self._updates.start(staged.rows, self._progress())
+        queued = self._updates.start(staged.feed, self._progress()), staged.block
         self._retire()
         self._running = queued
         if not self._overlaps:
@@ -87,25 +98,31 @@ class Learner:
         """Wait for the running block, and publish its weights."""
         if self._running is None:
             return
-        result, self._running = jax.device_get(self._running), None
+        (queued, block), self._running = self._running, None
+        result = jax.device_get(queued._replace(networks=None))._replace(networks=queued.networks)
         self._metrics = {name: float(value) for name, value in result.metrics.items()}
         if broken := [name for name, value in self._metrics.items() if not math.isfinite(value)]:
             raise RunFailed(f"learning diverged: {broken[0]} is not finite. Lower learning_rate.")
-        self._ledger.consume(self._settings.block_rows)
-        self._publish(result.params)
+        self._publish(result, self._settings.block_samples)
+        self._hand_out()
+        if result.priorities is not None and block and isinstance(self._reader, Reader):
+            self._reader.set_priorities(block, result.priorities)
         self._first_update_at = self._first_update_at or time.time()
 
-    def _publish(self, params: Any) -> None:
-        totals = self._ledger.totals
-        version = totals.samples // self._settings.batch_size
-        self._weights = Weights(self._epoch, version, totals.env_steps, params)
+    def _publish(self, result: Result, samples: int = 0) -> None:
+        with self._handing_out:  # a lease that these samples free must go with these weights
+            self._ledger.consume(samples)
+            totals = self._ledger.totals
+            version = totals.samples // self._settings.batch_size
+            self._weights = Weights(self._epoch, version, totals.env_steps, result.params)
+            self._networks = result.networks
 
     def _hand_out(self) -> None:
         """An actor gets the newest weights when it gets work, and nobody waits for a reply."""
         with self._handing_out:
             weights = self._weights
             for actor, lease in self._ledger.grant(
-                self._prefetcher.capacity_rows, time.monotonic()
+                self._prefetcher.capacity_samples, time.monotonic()
             ):
                 if self._sent.get(actor) != weights.version:
                     self._sent[actor] = weights.version
@@ -121,7 +138,8 @@ class Learner:
     def report(self, receipt: Receipt) -> None:
         if receipt.lease.epoch != self._epoch:
             return
-        self._reader.note_size(receipt.shard, receipt.shard_rows)
+        if receipt.level and isinstance(self._reader, Reader):
+            self._reader.note(receipt.shard, receipt.level)
         self._ledger.settle(receipt, self._weights.version)
         self._prefetcher.loop.wake()
         self._hand_out()
@@ -131,8 +149,16 @@ class Learner:
         self._ledger.close()
 
     def candidate(self) -> Candidate:
-        weights = self._weights
-        return Candidate(self._agent.policy(weights.params), weights.env_steps, weights.version)
+        with self._handing_out:
+            weights, networks = self._weights, self._networks
+        arrays = {name: np.array(array) for name, array in named_arrays(networks).items()}
+        policy = self._agent.policy(weights.params)
+        return Candidate(policy, weights.env_steps, weights.version, arrays)
+
+    def inherit(self, networks: dict[str, np.ndarray]) -> None:
+        """Start from these, as a candidate holds them."""
+        self._updates.restore(networks)
+        self._publish(self._updates.current())
 
     def status(self) -> dict[str, Any]:
         return {
@@ -141,7 +167,7 @@ class Learner:
             "gradient_steps": self._weights.version,
             "first_update_at": self._first_update_at,
             "metrics": self._metrics,
-            "device_kind": self._device.device_kind,
+            "devices": [device.device_kind for device in self._updates.devices],
             "seconds": self._clock.totals(),
         }
 
@@ -149,6 +175,5 @@ class Learner:
         return {"state": self._updates.snapshot(), "ledger": self._ledger.snapshot()}
 
     def restore(self, snapshot: dict[str, Any]) -> None:
-        self._updates.restore(snapshot["state"])
         self._ledger.restore(snapshot["ledger"])
-        self._publish(self._updates.params())
+        self.inherit(snapshot["state"])

@@ -49,13 +49,18 @@ class Ledger:
             if actor not in self._actors:
                 self._actors.append(actor)
 
-    def grant(self, prefetch_rows: int, now: float) -> list[tuple[str, Lease]]:
+    def grant(self, prefetch_samples: int, now: float) -> list[tuple[str, Lease]]:
         """New leases, to the least busy actors first. Overdue ones lapse."""
         with self._lock:
             self._open = {lease: held for lease, held in self._open.items() if held[1] > now}
             busy = Counter(actor for actor, _ in self._open.values())
             grants = []
-            while self._actors and self._may_collect(prefetch_rows):
+            while (
+                self._actors
+                and not self._closed
+                and self._wants_steps()
+                and self._has_room(prefetch_samples)
+            ):
                 actor = min(self._actors, key=busy.__getitem__)
                 if busy[actor] >= LEASES_PER_ACTOR:
                     break
@@ -68,15 +73,21 @@ class Ledger:
                 grants.append((actor, lease))
             return grants
 
-    def _may_collect(self, prefetch_rows: int) -> bool:
-        s, promised = self._settings, len(self._open) * self._settings.chunk_rows
-        if self._closed or (s.steps is not None and self.totals.env_steps + promised >= s.steps):
-            return False
+    @property
+    def _promised(self) -> int:
+        return len(self._open) * self._settings.chunk_rows
+
+    def _wants_steps(self) -> bool:
+        limit = self._settings.steps
+        return limit is None or self.totals.env_steps + self._promised < limit
+
+    def _has_room(self, prefetch_samples: int) -> bool:
+        s = self._settings
         if s.ratio is None:
             return True
-        needed = max(s.warmup_steps, (self.totals.samples + prefetch_rows) / s.ratio)
+        needed = max(s.warmup_steps, (self.totals.samples + prefetch_samples) / s.ratio)
         band = LEASES_PER_ACTOR * len(self._actors) * s.chunk_rows
-        return self.totals.rows_stored + promised < needed + band
+        return self.totals.rows_stored + self._promised < needed + band
 
     def settle(self, receipt: Receipt, gradient_steps: int) -> None:
         """A lapsed lease's rows still count, since they are in replay."""
@@ -96,8 +107,7 @@ class Ledger:
 
     @property
     def _collected(self) -> bool:
-        limit = self._settings.steps
-        return limit is not None and self.totals.env_steps >= limit and not self._open
+        return not (self._open or self._wants_steps())
 
     def _may_draw(self) -> bool:
         s, rows = self._settings, self.totals.rows_stored

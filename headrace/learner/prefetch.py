@@ -2,29 +2,33 @@
 
 import queue
 from collections import deque
-from typing import Any, NamedTuple
-
-import jax
+from collections.abc import Callable
+from typing import NamedTuple
 
 from headrace.core.loop import Loop
-from headrace.core.messages import Block
+from headrace.core.messages import Block, Feed
 from headrace.core.settings import Settings
 from headrace.learner.ledger import Ledger
-from headrace.replay_server.reader import Draw, Reader
+from headrace.replay_server.reader import Draw, QueueReader, Reader
 
 
 class Staged(NamedTuple):
-    rows: jax.Array  # [K, B, width]
-    block: Block  # its memory is never written again, so a transfer or an alias of it is safe
+    feed: Feed  # on the device
+    block: Block | None  # where its rows lie in replay
 
 
 class Prefetcher:
     """Runs on a thread of its own, or if not `threaded`, inside `take`."""
 
     def __init__(
-        self, settings: Settings, reader: Reader, ledger: Ledger, device: Any, threaded: bool
+        self,
+        settings: Settings,
+        reader: Reader | QueueReader,
+        ledger: Ledger,
+        put: Callable[[Feed], Feed],
+        threaded: bool,
     ) -> None:
-        self._settings, self._reader, self._ledger, self._device = settings, reader, ledger, device
+        self._settings, self._reader, self._ledger, self._put = settings, reader, ledger, put
         self._threaded = threaded
         self._draws: deque[Draw] = deque()
         self._ready: queue.SimpleQueue[Staged] = queue.SimpleQueue()
@@ -33,26 +37,25 @@ class Prefetcher:
             self.loop.start()
 
     @property
-    def capacity_rows(self) -> int:
-        return self._settings.prefetch * self._reader.draw_rows
+    def capacity_samples(self) -> int:
+        return self._settings.prefetch * self._reader.blocks_per_draw * self._settings.block_samples
 
     @property
     def waiting_on_replay(self) -> bool:
         return bool(self._draws)
 
     def step(self) -> bool:
-        s, draw_rows = self._settings, self._reader.draw_rows
-        held = len(self._draws) * draw_rows + self._ready.qsize() * s.block_rows
-        requests = held + draw_rows <= self.capacity_rows and self._ledger.draw(draw_rows)
+        s, blocks = self._settings, self._reader.blocks_per_draw
+        has_room = (len(self._draws) + 1) * blocks + self._ready.qsize() <= s.prefetch * blocks
+        requests = has_room and self._ledger.draw(blocks * s.block_samples)
         if requests:
             self._draws.append(self._reader.request())
             for reply in self._draws[-1].replies.values():
                 reply.add_done_callback(self.loop.wake)
         if not (self._draws and self._draws[0].done()):
             return requests
-        for block in self._reader.mix(self._draws[0]):
-            rows = block.rows.reshape(s.updates_per_call, s.batch_size, -1)
-            self._ready.put(Staged(jax.device_put(rows, self._device), block))
+        for feed, block in self._reader.mix(self._draws[0]):
+            self._ready.put(Staged(self._put(feed), block))
         self._draws.popleft()
         return True
 

@@ -49,9 +49,9 @@ class Writer:
     def settled(self) -> Iterator[Receipt]:
         """The receipts of the chunks that have since been stored or given up."""
         for parcel in list(self._in_flight):
-            receipt, reply = parcel.receipt, parcel.reply
+            receipt, reply, count = parcel.receipt, parcel.reply, parcel.rows[..., 0].size
             if reply.done() and reply.exception() is None:
-                receipt = receipt._replace(rows=len(parcel.rows), shard_rows=reply.result())
+                receipt = receipt._replace(rows=count, level=reply.result())
             elif not reply.done() and time.monotonic() < parcel.deadline:
                 continue
             elif parcel.attempts < _ATTEMPTS:
@@ -59,6 +59,6 @@ class Writer:
                 parcel.reply, parcel.deadline = self._post(receipt, parcel.rows)
                 continue
             else:
-                receipt = receipt._replace(lost_rows=len(parcel.rows))
+                receipt = receipt._replace(lost_rows=count)
             self._in_flight = [other for other in self._in_flight if other is not parcel]
             yield receipt

@@ -1,4 +1,4 @@
-"""Saved policies. The manifest is written last, and only what it lists exists."""
+"""Saved policies and networks. The manifest is written last, and only what it lists exists."""
 
 import hashlib
 import json
@@ -19,6 +19,7 @@ from headrace.runs import folder
 _MANIFEST = "manifest.json"
 _ARRAYS = "policy.safetensors"
 _DESIGN = "policy.json"
+_NETWORKS = "networks.safetensors"  # from format 2
 _KEPT = 3  # the newest, besides the best
 
 
@@ -40,6 +41,8 @@ class Checkpoints:
             _ARRAYS: safetensors.numpy.save(candidate.policy.arrays),
             _DESIGN: json.dumps(asdict(candidate.policy.design), indent=2).encode() + b"\n",
         }
+        if candidate.networks:
+            files[_NETWORKS] = safetensors.numpy.save(candidate.networks)
         (self._root / name).mkdir(parents=True, exist_ok=True)
         for file, data in files.items():
             write_atomically(self._root / name / file, data)
@@ -61,7 +64,10 @@ class Checkpoints:
             shutil.rmtree(self._root / old, ignore_errors=True)
 
 
-def load(run: Path, checkpoint: str | int = "final") -> Candidate:
+def _read(
+    run: Path, checkpoint: str | int, *wanted: str
+) -> tuple[dict[str, Any], dict[str, bytes]]:
+    """The checkpoint's entry in the manifest, and these files of it."""
     root = run / folder.CHECKPOINTS
     if not (root / _MANIFEST).exists():
         raise BadInput(f"{run} has no saved policy: the run has not reached its first evaluation.")
@@ -69,7 +75,9 @@ def load(run: Path, checkpoint: str | int = "final") -> Candidate:
         manifest = json.loads((root / _MANIFEST).read_bytes())
         name = _find(manifest, checkpoint)
         entry = manifest["checkpoints"][name]
-        files = {file: (root / name / file).read_bytes() for file in (_ARRAYS, _DESIGN)}
+        if _NETWORKS in wanted and _NETWORKS not in entry["sha256"]:
+            raise BadInput(f"{run} has format 1, which saved the policy and no critics.")
+        files = {file: (root / name / file).read_bytes() for file in wanted}
         for file, data in files.items():
             if hashlib.sha256(data).hexdigest() != entry["sha256"][file]:
                 raise BadInput(f"{root / name / file} is damaged. Try another checkpoint.")
@@ -77,6 +85,15 @@ def load(run: Path, checkpoint: str | int = "final") -> Candidate:
         raise
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise BadInput(f"the checkpoints in {root} cannot be read: {error}.") from None
+    return entry, files
+
+
+def load_networks(run: Path, checkpoint: str | int) -> dict[str, Any]:
+    return safetensors.numpy.load(_read(run, checkpoint, _NETWORKS)[1][_NETWORKS])
+
+
+def load(run: Path, checkpoint: str | int = "final") -> Candidate:
+    entry, files = _read(run, checkpoint, _ARRAYS, _DESIGN)
     design: dict[str, Any] = {
         k: tuple(v) if isinstance(v, list) else v for k, v in json.loads(files[_DESIGN]).items()
     }

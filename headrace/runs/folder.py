@@ -4,6 +4,8 @@ import json
 import os
 import re
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -13,9 +15,10 @@ from headrace.core.errors import BadInput
 from headrace.core.files import write_atomically
 from headrace.core.settings import Settings
 
-FORMAT = 1
+FORMAT = 2
 
 MARK = "run.json"
+SEEDS = "seeds.json"  # marks a folder of runs
 CONFIG = "config.toml"
 METRICS = "metrics.jsonl"
 SUMMARY = "summary.json"
@@ -34,7 +37,7 @@ def refuse_if_taken(out: str) -> Path:
         raise BadInput(f"out: {out} is a URL. Give a local folder.")
     path = Path(out).expanduser()
     try:
-        if (path / MARK).exists():
+        if (path / MARK).exists() or (path / SEEDS).exists():
             raise BadInput(f"out: {out} holds another run. Choose a new folder.")
         for name in (CONFIG, METRICS, SUMMARY, TENSORBOARD, CHECKPOINTS, LOG):
             if os.path.lexists(path / name):
@@ -47,15 +50,27 @@ def refuse_if_taken(out: str) -> Path:
     return path
 
 
-def create(settings: Settings) -> Path:
+@contextmanager
+def _writing() -> Iterator[None]:
     try:
-        path = refuse_if_taken(settings.out) if settings.out else _new_folder(settings)
-        path.mkdir(parents=True, exist_ok=True)
-        with (path / MARK).open("x") as mark:  # of two runs that race for a folder, one fails here
-            mark.write(json.dumps({"format": FORMAT}) + "\n")
-        write_atomically(path / CONFIG, config.to_toml(settings).encode())
+        yield
     except OSError as error:
         raise BadInput(f"out: {error.filename} cannot be written: {error.strerror}.") from None
+
+
+def claim(settings: Settings, mark: str) -> Path:
+    with _writing():
+        path = refuse_if_taken(settings.out) if settings.out else _new_folder(settings)
+        path.mkdir(parents=True, exist_ok=True)
+        with (path / mark).open("x") as file:  # of two runs that race for a folder, one fails here
+            file.write(json.dumps({"format": FORMAT}) + "\n")
+    return path
+
+
+def create(settings: Settings) -> Path:
+    path = claim(settings, MARK)
+    with _writing():
+        write_atomically(path / CONFIG, config.to_toml(settings).encode())
     return path
 
 
@@ -79,6 +94,8 @@ def open_run(folder: str | os.PathLike[str]) -> Path:
         version = int(json.loads((path / MARK).read_bytes())["format"])
     except (FileNotFoundError, NotADirectoryError):
         problem = f"it has no {MARK}" if path.exists() else "it does not exist"
+        if (path / SEEDS).exists() and (runs := sorted(path.glob("seed-*"))):
+            problem = f"it holds one for each seed, such as {runs[0]}"
         raise BadInput(f"{folder} is not a run folder: {problem}.") from None
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise BadInput(f"{path / MARK} cannot be read: {error}.") from None

@@ -14,8 +14,9 @@ from headrace.tools.simulator import prepare
 def evaluate(settings: Settings, candidate: Candidate) -> dict[str, Any]:
     task, engine = prepare(settings)
     design, spec = candidate.policy.design, task.spec
-    needed = (design.obs_shape, len(design.action_low))
-    if needed != (offered := (spec.obs.get(design.obs_key), spec.action_size)):
+    needed = (design.obs_shape, design.choices or len(design.action_low))
+    offered = (spec.obs.get(design.obs_key), spec.choices or spec.action_size)
+    if needed != offered or design.choices != spec.choices:
         raise BadInput(
             f"env: the policy maps {needed[0]} observations to {needed[1]} actions, and "
             f"{settings.env} has {offered[0]} and {offered[1]}."

@@ -8,7 +8,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from headrace.core.settings import Settings
-from headrace.core.specs import STATE, Obs
+from headrace.core.specs import STATE, Obs, choice_to_action
 from headrace.envs.host import HostEnvs
 from headrace.envs.loading import open_envs
 from headrace.envs.outcome import ended
@@ -29,6 +29,8 @@ class SimulatorVectorEnv(VectorEnv):
         }
         self.single_observation_space = boxes[STATE] if task.spec.plain_obs else spaces.Dict(boxes)
         self.single_action_space = spaces.Box(-1, 1, (task.spec.action_size,))
+        if task.spec.choices:
+            self.single_action_space = spaces.Discrete(task.spec.choices)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
 
@@ -51,6 +53,8 @@ class SimulatorVectorEnv(VectorEnv):
         actions = np.asarray(actions, np.float32)
         if actions.shape != self.action_space.shape:
             raise ValueError(f"actions have shape {actions.shape}, not {self.action_space.shape}")
+        if self._spec.choices:
+            actions = choice_to_action(actions[:, None], self._spec.choices)
         restarting = np.flatnonzero(self._over)
         if restarting.size and isinstance(self._envs, HostEnvs):  # it may not step past its end
             self._envs.reset(restarting, self.np_random)

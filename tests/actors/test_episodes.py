@@ -4,10 +4,10 @@ import jax
 import numpy as np
 import pytest
 
-from headrace.actors.folding import Folder
+from headrace.actors.folding import Folder, Packer
 from headrace.actors.opening import collector_for
-from headrace.agents.sac import td_target
-from headrace.core.specs import transition_layout
+from headrace.agents.critics import td_target
+from headrace.core.specs import trajectory_layout, transition_layout
 from headrace.envs import engine as engines
 from headrace.envs.task import Task
 from tests import toys
@@ -16,7 +16,7 @@ from tests import toys
 @pytest.fixture(params=["lanes", "xla"])
 def play(request):
     def play(env, *, length, steps, envs=1, repeat=1, n=1, chunk=None, discount=0.9):
-        """Rows by field, in order of time and then of env."""
+        """Rows by field, in order of time and then of env. With `n=None`, trajectories."""
         task = Task(env, length, repeat)
 
         def behaviour(params, obs, key):
@@ -24,9 +24,9 @@ def play(request):
 
         collector = collector_for(task, engines.choose(task, request.param), envs, behaviour)
         collector.restart(np.random.default_rng(0))
-        layout, chunk = transition_layout(task.spec), chunk or steps
-        folder = Folder(layout, n, discount)
-        rows = [folder.fold(collector.collect(None, chunk)) for _ in range(steps // chunk)]
+        layout, chunk = (transition_layout if n else trajectory_layout)(task.spec), chunk or steps
+        folder = Folder(layout, n, discount) if n else Packer(layout, discount)
+        rows = [folder.fold(collector.collect(None, chunk), 7) for _ in range(steps // chunk)]
         return layout.unpack(np.concatenate(rows))
 
     return play
@@ -96,3 +96,18 @@ def test_a_step_gone_bad_is_left_out_and_its_env_reset(play, value):
     assert set(rows["obs/state"][doomed, 0]) == {0, 1, 2, 3}
     assert set(rows["next_obs/state"][doomed, 0]) == {3, 4}
     assert rows["discount"].all()
+
+
+def test_trajectories_keep_every_step_in_place_and_blank_the_bad_ones(play):
+    rows = play(toys.Blowing(), length=6, steps=7, envs=40, n=None, discount=0.5)
+    blown = rows["obs/state"][0, :, 1] < 0.25
+    good, bad = (
+        {name: x[:, envs[0]] for name, x in rows.items()}
+        for envs in map(np.flatnonzero, (~blown, blown))
+    )
+    assert good["next_obs/state"][:, 0].tolist() == [1, 2, 3, 4, 5, 6, 1]
+    assert good["truncated"].tolist() == [0, 0, 0, 0, 0, 1, 0]
+    assert (set(good["discount"]), set(good["version"]), set(good["valid"])) == ({0.5}, {7}, {1})
+    assert bad["next_obs/state"][:, 0].tolist() == [1, 2, 3, 4, 0, 1, 2]
+    assert bad["valid"].tolist() == [1, 1, 1, 1, 0, 1, 1]
+    assert not any(column[4].any() for column in bad.values())

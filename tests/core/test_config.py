@@ -1,8 +1,8 @@
 import pytest
 
 from headrace import BadInput
-from headrace.core import config
-from headrace.core.settings import Settings
+from headrace.core import config, presets
+from headrace.core.settings import ALGOS, Settings
 
 
 def resolve(file=None, **given):
@@ -20,6 +20,7 @@ def test_counts_as_people_write_them(text):
         *[("steps", bad) for bad in (0, -1, 1.5, "many", "", True, "nan", "1e999999999", [1])],
         *[("discount", bad) for bad in (1.01, float("nan"), "inf")],
         *[("policy_layers", bad) for bad in ("", "64,x", [0], 64.5, [10**6])],
+        *[("seeds", bad) for bad in ("1,1", "1,-2", [], 3)],
         ("learning_rate", 0),
         ("actors", "all"),
         ("samples_per_insert", 0),
@@ -61,7 +62,7 @@ def test_a_flag_beats_the_file_and_the_file_beats_the_preset(tmp_path):
 
 
 def test_steps_or_seconds_replace_the_presets_limits():
-    assert resolve().steps == resolve(target_return=1).steps == config.preset("sac")["steps"]
+    assert resolve().steps == resolve(target_return=1).steps == config.preset("sac", "ant")["steps"]
     assert (resolve(seconds=9).steps, resolve(steps=9).seconds) == (None, None)
 
 
@@ -98,3 +99,29 @@ def test_warm_up_shrinks_for_a_short_run_unless_it_was_set():
 def test_every_default_is_a_value_that_its_kind_allows():
     defaults = {name: getattr(Settings, name) for name in config.KINDS if name != "env"}
     assert Settings(**config.clean(defaults)) == Settings()
+
+
+def test_presets_go_by_env_algorithm_and_device_and_are_stored_whole(tmp_path):
+    on_gpu = config.settle({"env": "ant", "algo": "td3"}, "gpu")
+    assert (on_gpu.preset, on_gpu.batch_size) == ("gpu", 32_768)
+    assert resolve(algo="td3").batch_size < 2000
+    assert resolve(env="gymnasium:Any-v0").envs_per_actor < resolve(env="mine.py:f").envs_per_actor
+    (tmp_path / "config.toml").write_text(config.to_toml(on_gpu))
+    assert (
+        config.resolve({}, tmp_path / "config.toml") == on_gpu == resolve(algo="td3", preset="gpu")
+    )
+
+
+def test_every_preset_entry_can_match_and_is_read():
+    for entry in presets.entries():
+        values = config.clean({name: value for name, value in entry.items() if name != "for"})
+        assert set(entry["for"]) <= {"algo", "env", "device"}
+        algos = entry["for"].get("algo", " ".join(ALGOS)).split()
+        assert set(algos) <= set(ALGOS)
+        assert not set.intersection(*(set(config.unread(values, algo)) for algo in algos))
+
+
+def test_a_seed_flag_beats_a_files_seeds(tmp_path):
+    (tmp_path / "a.toml").write_text("seeds = [1, 2]")
+    assert resolve(tmp_path / "a.toml").seeds == (1, 2)
+    assert resolve(tmp_path / "a.toml", seed=5).seeds is None

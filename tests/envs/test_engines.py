@@ -14,24 +14,20 @@ from headrace.envs.loading import load_task
 from headrace.envs.task import Task
 from tests import toys
 
-QUICK = {("ant", "positional"), ("inverted_pendulum", "spring")}
-BEYOND = [
-    *(("hopper", "generalized"), ("swimmer", "generalized"), ("ant", "mjx")),
-    *(
-        ("barkour_joystick", "mjx"),
-        ("playground:CheetahRun", "mjx"),
-        ("playground:WalkerWalk", "mjx"),
-    ),
-]
-CLASSIC = [
-    (env, backend)
-    for env, backends in sources.BUILT_IN.items()
-    for backend in ("positional", "spring")
-    if backend in backends
-]
+# Each classic env once, and one of every other kind. benchmarks/all_envs.py checks them all.
+SLOW = {
+    "positional": "ant halfcheetah hopper humanoid inverted_double_pendulum reacher",
+    "spring": "ant humanoidstandup pusher walker2d",
+    "generalized": "hopper swimmer",
+    "mjx": "ant barkour_joystick playground:CheetahRun",
+}
 COVERED = [
-    pytest.param(*pair, marks=() if pair in QUICK else pytest.mark.slow)
-    for pair in CLASSIC + BEYOND
+    ("inverted_pendulum", "spring"),
+    *(
+        pytest.param(env, backend, marks=pytest.mark.slow)
+        for backend, envs in SLOW.items()
+        for env in envs.split()
+    ),
 ]
 
 
@@ -40,6 +36,11 @@ def test_envs_compile_and_agree_with_xla(env, backend):
     task = load_task(Settings(env=env, backend=backend))
     engine = engines.verify(task, engines.choose(task, "auto"), "auto")
     assert (engine.name, engine.trusted, engine.reason) == ("lanes", True, "")
+
+
+def test_fluid_forces_work_though_brax_names_an_argument_that_jax_has_dropped():
+    assert load_task(Settings(env="swimmer")).spec.action_size == 2
+    assert jax.numpy.clip(np.arange(4), a_min=1, a_max=2).tolist() == [1, 1, 2, 2]
 
 
 def test_the_table_lists_every_env_of_brax():

@@ -102,7 +102,7 @@ def test_a_gymnasium_time_limit_is_the_envs_own_unless_one_is_set(given, length)
 @pytest.mark.parametrize(
     ("env", "message"),
     [
-        ("gymnasium:CartPole-v1", r"cannot train the action space Discrete\(2\)"),
+        (gym_toys.Switching, r"the action space MultiDiscrete\(\[2 2\]\) cannot be trained"),
         ("gymnasium:Pendulm-v1", "Did you mean: `Pendulum`"),
         ("playground:CheetaRun", "Did you mean 'CheetahRun'"),
         (dict, "gave a dict"),

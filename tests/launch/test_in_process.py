@@ -36,7 +36,7 @@ def test_xla_learns_to_the_target_and_says_why_it_is_used(tmp_path, capsys):
 
 
 def test_a_gymnasium_policy_acts_in_the_envs_own_bounds(tmp_path):
-    result = train(tmp_path, env=gym_toys.Echo, steps=8000, discount=0.5)
+    result = train(tmp_path, env=gym_toys.Echo, steps=15_000, discount=0.5)
     assert result.summary["engine"] == "host"
     assert result.policy([3, 16, 0.5]) == pytest.approx(16, abs=0.3)
 

@@ -16,7 +16,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import headrace
 from headrace.runs.logs import read_metrics
 from tests import toys
-from tests.running import HEADRACE, TOY, flags, started, summary, training, wait_for
+from tests.running import HEADRACE, PPO, TOY, flags, started, summary, training, wait_for
 
 
 def has_trained(out):
@@ -28,7 +28,7 @@ def has_trained(out):
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
     out = tmp_path_factory.mktemp("run") / "a run é"
-    with training(out, steps=30_000, actors=2, shards=4) as job:
+    with training(out, steps=30_000, actors=2, shards=4, priority_exponent=0.3) as job:
         stdout, stderr = job.finish()
         return out, stdout, stderr, job.processes()
 
@@ -93,6 +93,50 @@ def test_eval_repeats_the_runs_own_score(finished):
     assert result["eval_return"] == pytest.approx(summary(finished[0])["best_eval_return"], 1e-5)
 
 
+def test_ppo_learns_from_lagging_actors_over_several_shards(tmp_path):
+    with training(tmp_path, **PPO, actors=2, shards=2) as job:
+        assert "ppo does not use n_step" in job.finish()[0]
+    result = summary(tmp_path)
+    assert 9.3 <= result["eval_return"] <= 9.5
+    assert (result["env_steps"], result["samples_per_insert"]) == (118 * 512, 4)  # whole blocks
+    assert result["policy_lag"] <= 32  # the updates of one block
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("shard", ["Shard(0, 100_000, 250, rng)", "QueueShard()"])
+def test_a_gigabyte_goes_through_a_100_mb_object_store_and_nothing_spills(shard):
+    script = f"""
+import pathlib, numpy as np
+from headrace.core.messages import Lease
+from headrace.launch import private_ray
+from headrace.launch.plan import Placement
+from headrace.replay_server.queue import QueueShard
+from headrace.replay_server.shard import Shard
+
+with private_ray.private(Placement(1, 1, "cpu", 1, 10**8)):
+    import ray
+
+    @ray.remote
+    class Host:
+        def __init__(self):
+            rng = np.random.default_rng(0)
+            self.shard = {shard}
+
+        def insert(self, number, rows):
+            return self.shard.insert(Lease(0, number), rows)
+
+    host, rows = Host.remote(), np.ones((8000, 250), np.float32)
+    rows = rows.reshape(8, -1, 250) if "Queue" in {shard!r} else rows
+    for number in range(125):
+        assert ray.get(host.insert.remote(number, rows)).rows > 0
+    session = pathlib.Path(ray._private.worker.global_worker.node.get_session_dir_path())
+    assert "Spilled" not in (session / "logs/raylet.out").read_text()
+    assert not list(session.glob("ray_spilled_objects*/*"))
+"""
+    with started([sys.executable, "-c", script]) as job:
+        job.finish()
+
+
 def loopback_only():
     """A prefix that gives a command no network but loopback, so that a fault reaches nobody."""
     prefix = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
@@ -103,6 +147,7 @@ def loopback_only():
     return prefix
 
 
+@pytest.mark.slow
 def test_it_listens_on_loopback_and_contacts_nothing(tmp_path):
     """From Python, twice, in a program that imported Ray first: the hardest case for the guards."""
     script = f"""
@@ -127,6 +172,7 @@ assert not [name for name in os.environ if name.startswith("RAY_AUTH") and name 
     assert not {pair for pair in addresses if not pair[1].is_loopback}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_leaves_a_policy_and_no_process(tmp_path, number):
     with training(tmp_path, steps="1G") as job:
@@ -141,6 +187,7 @@ def test_a_signal_leaves_a_policy_and_no_process(tmp_path, number):
     assert headrace.load_policy(tmp_path)([100.0]).shape == (1,)
 
 
+@pytest.mark.slow
 def test_a_killed_role_ends_the_run_with_its_name_and_a_policy(tmp_path):
     with training(tmp_path, steps="1G") as job:
         wait_for(lambda: has_trained(tmp_path))
@@ -151,6 +198,7 @@ def test_a_killed_role_ends_the_run_with_its_name_and_a_policy(tmp_path):
     assert headrace.load_policy(tmp_path)([100.0]).shape == (1,)
 
 
+@pytest.mark.slow
 def test_a_kernel_that_fails_its_check_costs_nothing_but_time(tmp_path):
     cold = {"env": {"HEADRACE_CACHE_DIR": str(tmp_path / "cache")}}
     out = tmp_path / "run"
@@ -164,6 +212,7 @@ def test_a_kernel_that_fails_its_check_costs_nothing_but_time(tmp_path):
     assert max(returns) <= 9.5  # the wrong kernel pays 1,000 a step
 
 
+@pytest.mark.slow
 def test_a_users_file_and_what_lies_beside_it_reach_a_joined_cluster(tmp_path):
     home, out = tmp_path / "my robot", tmp_path / "run"
     (home / "assets").mkdir(parents=True)
@@ -194,6 +243,7 @@ with private_ray.private(Placement(1, 1, "cpu", 1, 10**8)):
     assert (summary(out)["eval_return"], summary(out)["actors"]) == (3, 2)
 
 
+@pytest.mark.slow
 def test_a_scripts_factory_reaches_the_actors_and_its_crash_shows_its_own_traceback(tmp_path):
     script = f"""
 import headrace

@@ -10,7 +10,7 @@ from headrace.launch.machine import Machine
 from headrace.launch.plan import Survey
 
 SPEC = EnvSpec({"state": (27,)}, True, 8, "positional", 0.05)
-ANT = Survey(SPEC, transition_layout(SPEC), 2400, 10**6, 1000, 1)
+ANT = Survey(SPEC, transition_layout(SPEC), 2400, 10**6, 1000, 1, {}, False)
 GB = 10**9
 
 
@@ -28,6 +28,19 @@ def test_a_gpu_is_taken_when_there_is_one_and_frees_cores_for_actors():
     assert place(16, gpu=True, device="cpu")[:3] == (4, 1, "cpu")
 
 
+def test_ppo_gets_no_more_actors_than_its_lag_cap_keeps_busy():
+    assert place(16, gpu=True, algo="ppo", batch_size=4096, updates_per_call=3).actors == 3
+
+
+@pytest.mark.parametrize(
+    ("cores", "memory", "settings", "at_once"),
+    [(2, 24, {}, 1), (5, 24, {}, 2), (16, 24, {}, 3), (16, 5, {}, 2), (16, 24, {"actors": 7}, 2)],
+)
+def test_three_seeds_run_at_once_as_far_as_there_is_room(cores, memory, settings, at_once):
+    host = Machine(cores, memory * GB, has_gpu=True)
+    assert sizing.runs_at_once(Settings(**settings), ANT, host, 3) == at_once
+
+
 def test_automatic_actors_shrink_to_fit_memory():
     assert 1 <= place(16, 3 * GB, gpu=True).actors <= 4
 
@@ -37,6 +50,7 @@ def test_automatic_actors_shrink_to_fit_memory():
     [
         ({"actors": 64}, "64 actors need a core each, and this machine has 2"),
         ({"device": "gpu"}, "JAX finds none"),
+        ({"precision": "bfloat16"}, "bfloat16 needs a GPU"),
         ({"replay_capacity": 200_000_000}, r"200M rows of 260 B need 52.0 GB.*Lower it to 7\d"),
         ({"replay_capacity": 10_000, "shards": 4}, "4,096 rows, and a shard would hold 2,500"),
         ({"batch_size": 10**6, "updates_per_call": 4096}, "^batch_size"),

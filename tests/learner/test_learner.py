@@ -1,6 +1,5 @@
 """The learner with real shards, fed by hand."""
 
-import logging
 import time
 
 import jax
@@ -12,49 +11,13 @@ from headrace.core.messages import Lease, Receipt
 from headrace.core.roles import LocalPeer, Peers
 from headrace.core.settings import Settings
 from headrace.core.specs import EnvSpec, transition_layout
-from headrace.launch.machine import jax_has_gpu
 from headrace.learner.learner import Learner
-from headrace.learner.updates import Updates
 from headrace.replay_server.shard import Shard
 
 SPEC = EnvSpec({"state": (3,)}, True, 2, None, None)
 LAYOUT = transition_layout(SPEC)
 SMALL = {"policy_layers": (8,), "critic_layers": (8,), "batch_size": 10, "updates_per_call": 5}
-BLOCKS = np.random.default_rng(0).random((4, 5, 10, LAYOUT.width), np.float32)
-
-
-def make_updates(seed=0, platform="cpu"):
-    settings, key = Settings(**SMALL), np.uint32([0, seed])
-    return Updates(make_agent(settings, SPEC), LAYOUT, settings, jax.devices(platform)[0], key)
-
-
-def test_ten_updates_a_restore_and_ten_more_equal_twenty_with_no_new_compile(caplog):
-    straight, resumed = make_updates(), make_updates(seed=1)
-    blocks = jax.device_put(list(BLOCKS), jax.devices("cpu")[0])
-    with jax.log_compiles(), caplog.at_level(logging.WARNING):
-        early = [straight.start(block, 0) for block in blocks[:2]]
-        resumed.restore(straight.snapshot())
-        for block in blocks[2:]:
-            straight.start(block, 0.5)
-            resumed.start(block, 0.5)
-    np.testing.assert_equal(resumed.snapshot(), straight.snapshot())
-    assert "Compiling" not in caplog.text
-    # Published weights outlive the state that later calls donated.
-    assert float(early[0].params.obs_moments.batches) == 5
-
-
-@pytest.mark.gpu
-def test_the_gpu_learns_what_the_cpu_does():
-    if not jax_has_gpu():
-        pytest.skip("JAX has no GPU")
-    with jax.default_matmul_precision("highest"):
-        results = [
-            make_updates(platform=p).start(jax.device_put(BLOCKS[0], jax.devices(p)[0]), 0)
-            for p in ("cpu", "gpu")
-        ]
-    assert results[1].metrics["value"].device.platform == "gpu"
-    for name, value in results[0].metrics.items():
-        assert float(results[1].metrics[name]) == pytest.approx(float(value), abs=1e-3)
+ROWS = np.random.default_rng(0).random((25, LAYOUT.width), np.float32)
 
 
 class Inbox:
@@ -81,11 +44,11 @@ def test_it_holds_the_ratio_and_keeps_fast_and_slow_actors_supplied(in_process):
     shard, fast, slow = Shard(0, 1000, LAYOUT.width, np.random.default_rng(0)), Inbox(), Inbox()
     roles = {"shard-0": shard, "actor-0": fast, "actor-1": slow}
     peers = Peers({name: LocalPeer(role) for name, role in roles.items()})
-    agent, cpu = make_agent(settings, SPEC), jax.devices("cpu")[0]
+    agent, cpu = make_agent(settings, SPEC), jax.devices("cpu")
     learner = Learner(settings, agent, LAYOUT, peers, cpu, epoch=1, started=time.time())
     learner.enlist("actor-0")
     learner.enlist("actor-1")
-    learner.report(Receipt(Lease(0, 0), "actor-0", 0, 25, 0, 0.0, 0, {}, "shard-0", 25, 0, 25))
+    learner.report(Receipt(Lease(0, 0), "actor-0", 0, 25, 0, 0.0, 0, {}, "shard-0", 25))
     assert learner.status()["env_steps"] == 0, "a receipt of an older epoch was counted"
 
     for turn in range(2000):
@@ -93,9 +56,9 @@ def test_it_holds_the_ratio_and_keeps_fast_and_slow_actors_supplied(in_process):
         for name, actor in [("actor-0", fast), ("actor-1", slow)][: 1 + (turn % 5 == 0)]:
             if actor.leases:
                 lease, version = actor.leases.pop(0)
-                size = shard.insert(lease, BLOCKS.reshape(-1, LAYOUT.width)[:25])
+                level = shard.insert(lease, ROWS)
                 learner.report(
-                    Receipt(lease, name, version, 25, 0, 0.0, 0, {}, "shard-0", 25, 0, size)
+                    Receipt(lease, name, version, 25, 0, 0.0, 0, {}, "shard-0", 25, 0, level)
                 )
         if (status := learner.status())["finished"]:
             break

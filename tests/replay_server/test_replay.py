@@ -4,8 +4,9 @@ from concurrent.futures import Future
 import numpy as np
 import pytest
 
-from headrace.core.messages import Lease, Receipt
+from headrace.core.messages import Block, Lease, Receipt
 from headrace.core.roles import LocalPeer, Peers
+from headrace.core.settings import Settings
 from headrace.replay_server.reader import Reader
 from headrace.replay_server.shard import SLOT_BITS, Shard
 from headrace.replay_server.writer import MAX_IN_FLIGHT, Writer
@@ -29,7 +30,13 @@ def test_only_written_rows_are_drawn():
 
 def test_a_ring_keeps_the_newest_rows_and_knows_their_generation():
     shard = make_shard(10, index=3)
-    assert [shard.insert(n, numbered(7 * n, 7 * n + 7)) for n in range(5)] == [7, 10, 10, 10, 10]
+    assert [shard.insert(n, numbered(7 * n, 7 * n + 7)).rows for n in range(5)] == [
+        7,
+        10,
+        10,
+        10,
+        10,
+    ]
     block = shard.sample(500)
     assert set(block.rows[:, 0]) == set(range(25, 35))
     assert (block.ids >> SLOT_BITS == 3).all()
@@ -38,11 +45,11 @@ def test_a_ring_keeps_the_newest_rows_and_knows_their_generation():
 
 def test_a_chunk_sent_twice_is_stored_once_even_after_a_restore():
     shard, twin = make_shard(100), make_shard(100)
-    assert [shard.insert(Lease(0, 1), numbered(0, 5)) for _ in range(2)] == [5, 5]
+    assert [shard.insert(Lease(0, 1), numbered(0, 5)).rows for _ in range(2)] == [5, 5]
     twin.restore(shard.snapshot())
-    assert twin.insert(Lease(0, 1), numbered(0, 5)) == 5
+    assert twin.insert(Lease(0, 1), numbered(0, 5)).rows == 5
     np.testing.assert_array_equal(twin.sample(20).rows, shard.sample(20).rows)
-    assert twin.insert(Lease(1, 1), numbered(0, 5)) == 10
+    assert twin.insert(Lease(1, 1), numbered(0, 5)).rows == 10
 
 
 def test_memory_is_flat_once_the_ring_is_full():
@@ -58,11 +65,14 @@ def test_memory_is_flat_once_the_ring_is_full():
 def test_sampling_is_uniform_however_unevenly_shards_are_filled():
     shards = {f"shard-{n}": make_shard(1000, n) for n in range(3)}  # the third stays empty
     peers = Peers({name: LocalPeer(shard) for name, shard in shards.items()})
-    reader = Reader(peers, 50_000, np.random.default_rng(0))
-    reader.note_size("shard-0", shards["shard-0"].insert(0, numbered(0, 100)))
-    reader.note_size("shard-1", shards["shard-1"].insert(1, numbered(100, 1000)))
-    reader.note_size("shard-1", 400)  # a late receipt
-    blocks = reader.mix(reader.request())
+    reader = Reader(
+        peers, Settings(batch_size=50_000, updates_per_call=1), np.random.default_rng(0)
+    )
+    reader.note("shard-0", shards["shard-0"].insert(0, numbered(0, 100)))
+    late = shards["shard-1"].insert(1, numbered(100, 500))
+    reader.note("shard-1", shards["shard-1"].insert(2, numbered(500, 1000)))
+    reader.note("shard-1", late)
+    blocks = [Block(*(x[0] for x in block)) for _, block in reader.mix(reader.request())]
     assert [len(block.rows) for block in blocks] == [50_000] * 3
     for block in blocks:
         assert (block.rows[:5000, 0] < 100).mean() == pytest.approx(0.1, abs=0.015)

@@ -56,3 +56,10 @@ def test_a_bad_step_truncates_and_shows_no_nan():
         obs, _, _, truncated, info = envs.step(np.zeros((32, 1)))
     assert np.isfinite(obs).all()
     assert truncated.tolist() == info["bad_step"].tolist() == doomed.tolist()
+
+
+def test_a_discrete_env_takes_choices_from_zero():
+    envs = headrace.make_vec_env(gym_toys.Naming, 20)
+    assert envs.single_action_space == gymnasium.spaces.Discrete(3)
+    shown = envs.reset(seed=0)[0][:, 0].astype(int)
+    assert envs.step(shown - 5)[1].tolist() == [1] * 20

@@ -1,0 +1,72 @@
+"""What the algorithms share: a policy network over normalised observations, and scaled rewards."""
+
+from typing import Any, Literal
+
+import jax.numpy as jnp
+from jax import Array
+
+from headrace.agents.moments import Moments
+from headrace.agents.networks import Inputs, Mlp
+from headrace.agents.optimiser import Optimiser
+from headrace.agents.state import Params, Parts, State
+from headrace.core.policy import Policy
+from headrace.core.settings import Settings
+from headrace.core.specs import EnvSpec, Field, Obs, observation
+
+Batch = dict[str, Array]  # a row's fields, and maybe an importance `weight`
+Metrics = dict[str, Array]
+
+
+class ActorCritic:
+    reads: Literal["transitions", "trajectories"] = "transitions"
+    extras: tuple[Field, ...] = ()
+
+    def __init__(
+        self, settings: Settings, spec: EnvSpec, outputs: int, activation: str = "relu"
+    ) -> None:
+        self._settings, self._actions = settings, spec.action_size
+        self._inputs = Inputs(settings, spec)
+        self._policy = Mlp(settings.policy_layers, outputs, activation, settings.precision)
+        self._optimiser = Optimiser(settings)
+
+    def _new_policy(self, key: Array) -> Any:
+        return self._policy.init(key, jnp.zeros((1, self._inputs.policy_size)))
+
+    def _new_state(self, learned: Parts, targets: tuple[str, ...] = ()) -> State:
+        moments = Moments.empty(self._inputs.size), Moments.empty()
+        slow = {name: learned[name] for name in targets}
+        return State(learned, slow, *moments, self._optimiser.init(learned))
+
+    def _measured(self, state: State, batch: Batch, counted: Array | None = None) -> State:
+        obs = self._inputs.flatten(observation(batch))
+        return state._replace(
+            obs_moments=state.obs_moments.add(obs, counted),
+            reward_moments=state.reward_moments.add(batch["reward"], counted),
+        )
+
+    def _scaled(self, state: State, batch: Batch) -> tuple[Array, Array, Array]:
+        """Normalised `obs` and `next_obs`, and the reward over its running root mean square."""
+        obs, next_obs = (
+            state.obs_moments.normalise(self._inputs.flatten(observation(batch, side)))
+            for side in ("obs", "next_obs")
+        )
+        spread = jnp.hypot(state.reward_moments.mean, state.reward_moments.std)
+        return obs, next_obs, batch["reward"] / spread
+
+    def _outputs(self, policy: Any, obs: Array) -> Any:
+        return self._policy.apply(policy, obs[:, : self._inputs.policy_size])
+
+    def _actor_outputs(self, params: Params, obs: Obs) -> Any:
+        """The same from raw observations, and always in float32, since actors run on CPUs."""
+        seen = params.obs_moments.normalise(self._inputs.flatten(obs))
+        network = self._policy.clone(precision_name="float32")
+        return network.apply(params.policy, seen[:, : self._inputs.policy_size])
+
+    def params(self, state: State) -> Params:
+        return Params(state.learned["policy"], state.obs_moments)
+
+    def networks(self, state: State) -> State:
+        return state._replace(optimiser={})
+
+    def policy(self, params: Params) -> Policy:
+        return self._inputs.saved_policy(self._policy, params.policy, params.obs_moments)

@@ -1,0 +1,23 @@
+"""Finds the tuned settings for an algorithm, an env and a device in presets.toml."""
+
+import tomllib
+from fnmatch import fnmatchcase
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+
+@cache
+def entries() -> list[dict[str, Any]]:
+    return tomllib.loads((files(__package__) / "presets.toml").read_text("utf-8"))["preset"]
+
+
+def lookup(algo: str, env: str, device: str) -> dict[str, Any]:
+    """Every entry that matches, each over the ones before it."""
+    facts = {"algo": algo, "env": env, "device": device}
+    values: dict[str, Any] = {}
+    for entry in entries():
+        wanted = entry["for"].items()
+        if all(any(fnmatchcase(facts[k], p) for p in patterns.split()) for k, patterns in wanted):
+            values |= {name: value for name, value in entry.items() if name != "for"}
+    return values

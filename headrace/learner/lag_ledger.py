@@ -1,0 +1,61 @@
+"""The ledger for trajectories: each chunk is trained on once, and none is too old by then."""
+
+from typing import Any
+
+from headrace.core.messages import Receipt
+from headrace.core.settings import Settings
+from headrace.learner.ledger import Ledger
+
+
+class LagLedger(Ledger):
+    """Chunks are used in the order of their leases, so each one's block is known in advance.
+
+    A lease is held back until the learner is within `max_lag` blocks of that one. A lost chunk only
+    moves later ones forward, so no chunk that is stored in time is ever too old.
+    """
+
+    def __init__(self, settings: Settings, epoch: int) -> None:
+        super().__init__(settings, epoch)
+        self._line: dict[int, Receipt] = {}  # stored and not yet drawn, by lease number
+        self._block_chunks = settings.block_rows // settings.chunk_rows
+
+    def _chunks_ahead(self) -> int:
+        """Those that are promised, stored or drawn, and not yet trained on."""
+        blocks = (self._drawn - self.totals.samples) // self._settings.block_samples
+        return len(self._open) + len(self._line) + blocks * self._block_chunks
+
+    def _wants_steps(self) -> bool:
+        """The last block is made whole."""
+        return super()._wants_steps() or self._chunks_ahead() % self._block_chunks > 0
+
+    def _has_room(self, prefetch_samples: int) -> bool:
+        return self._chunks_ahead() < (1 + self._settings.max_lag) * self._block_chunks
+
+    def settle(self, receipt: Receipt, gradient_steps: int) -> None:
+        """A lapsed lease has lost its place in the line."""
+        with self._lock:
+            if receipt.lease not in self._open:
+                receipt = receipt._replace(rows=0, lost_rows=receipt.rows + receipt.lost_rows)
+            if receipt.rows:
+                self._line[receipt.lease.number] = receipt
+            super().settle(receipt, gradient_steps)
+
+    def _may_draw(self) -> bool:
+        awaited = min((lease.number for lease in self._open), default=self._granted)
+        ready = sum(number < awaited for number in self._line)
+        return not self._closed and ready >= self._block_chunks
+
+    def draw(self, samples: int) -> bool:
+        with self._lock:
+            if allowed := super().draw(samples):
+                self._next = [self._line.pop(n) for n in sorted(self._line)[: self._block_chunks]]
+            return allowed
+
+    def drawn_chunks(self) -> list[Receipt]:
+        """Those of the last draw that was allowed."""
+        return self._next
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        with self._lock:
+            super().restore(snapshot)
+            self._line = {}

@@ -1,0 +1,65 @@
+"""A shard that draws by priority, as in Schaul et al., "Prioritized Experience Replay"."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from headrace.core.messages import Level
+from headrace.replay_server.shard import SLOT_BITS, Shard
+from headrace.replay_server.sum_tree import SumTree
+
+PRIORITY_RANGE = (1e-3, 1e6)  # every row can be drawn, and none can drown the others' sums
+
+
+class PrioritisedShard(Shard):
+    """A row's mass is its priority to the power of `exponent`."""
+
+    def __init__(
+        self, index: int, capacity: int, width: int, rng: np.random.Generator, exponent: float
+    ) -> None:
+        super().__init__(index, capacity, width, rng)
+        self._tree, self._exponent = SumTree(capacity), exponent
+        self._new_mass = 1.0
+
+    def _masses(self, priorities: Any) -> Any:
+        return np.nan_to_num(np.float64(priorities)).clip(*PRIORITY_RANGE) ** self._exponent
+
+    def _mass(self) -> float:
+        return self._tree.total
+
+    def _write(self, start: int, rows: NDArray[np.float32]) -> None:
+        super()._write(start, rows)
+        self._tree.fill(start, start + len(rows), self._new_mass)
+
+    def _draw(self, count: int) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
+        total = self._tree.total
+        # A rounding may carry a point just past the last row.
+        slots = np.minimum(self._tree.find(total * self._rng.random(count)), len(self) - 1)
+        return slots, (self._tree.masses.take(slots) / total).astype(np.float32)
+
+    def set_priorities(
+        self,
+        ids: NDArray[np.int64],
+        generations: NDArray[np.int64],
+        priorities: NDArray[np.float32],
+        for_new_rows: float,
+    ) -> Level:
+        """Rows that have been overwritten since they were drawn are left alone."""
+        with self._lock, self._clock.during("work"):
+            slots = ids & (1 << SLOT_BITS) - 1
+            same = self._generations(slots) == generations
+            self._tree.set(slots[same], self._masses(priorities[same]))
+            self._new_mass = float(self._masses(for_new_rows))
+            return self._level()
+
+    def snapshot(self) -> dict[str, Any]:
+        with self._lock:
+            masses = self._tree.masses[: len(self)].copy()
+            return super().snapshot() | {"masses": masses, "new_mass": self._new_mass}
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        with self._lock:
+            super().restore(snapshot)
+            self._tree, self._new_mass = SumTree(len(self._ring)), snapshot["new_mass"]
+            self._tree.fill(0, len(self), snapshot["masses"])

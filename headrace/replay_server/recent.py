@@ -1,0 +1,23 @@
+"""The ids of the latest chunks, so that a retried one is not stored twice."""
+
+from collections import OrderedDict
+from collections.abc import Hashable, Iterable, Iterator
+
+_REMEMBERED = 65_536
+
+
+class Recent:
+    def __init__(self, ids: Iterable[Hashable] = ()) -> None:
+        self._ids = OrderedDict.fromkeys(ids)
+
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter(self._ids)
+
+    def add(self, chunk_id: Hashable) -> bool:
+        """False if it came before."""
+        if chunk_id in self._ids:
+            return False
+        self._ids[chunk_id] = None
+        if len(self._ids) > _REMEMBERED:
+            self._ids.popitem(last=False)
+        return True

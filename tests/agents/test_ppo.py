@@ -1,0 +1,85 @@
+import jax
+import numpy as np
+import pytest
+from scipy import integrate, stats
+
+from headrace.agents.distributions import Categorical, Gaussian
+from headrace.agents.ppo import Ppo
+from tests.agents.parts import KEY, SPEC, begin, constant, make_batch, small
+
+
+def known(agent, value):
+    """The policy draws from a standard normal, and the critic always says `value`."""
+    state = begin(agent)
+    policy, critic = state.learned["policy"], state.learned["critic"]
+    return state._replace(
+        learned={"policy": constant(policy, [0, 0]), "critic": constant(critic, [value])}
+    )
+
+
+def test_advantages_bootstrap_on_a_time_limit_and_stop_at_every_end():
+    """Three steps in each of four envs. The second step is: plain, a time limit, an end, bad."""
+    agent = Ppo(small(algo="ppo", discount=0.75, gae_lambda=0.8), SPEC)
+    columns = {"reward": 3, "discount": 0.75, "truncated": 0, "valid": 1, "log_prob": 0}
+    rows = make_batch(12, draw=np.zeros((12, 2)), **{k: [x] * 12 for k, x in columns.items()})
+    steps = {name: x.reshape(3, 4, *x.shape[1:]) for name, x in rows.items()}
+    steps["truncated"][1, 1], steps["discount"][1, 2] = 1, 0
+    for column in steps.values():
+        column[1, 3] = 0
+    state, prepared = jax.jit(agent.prepare)(known(agent, value=1), steps)
+
+    # Rewards become 3 / 3 / sqrt(4). An error is 0.5 + 0.75 - 1, or 0.5 - 1 at an end.
+    # 0.75 x 0.8 = 0.6 of the next advantage carries back.
+    expected = np.array([[0.49, 0.4, -0.05, 0.25], [0.4, 0.25, -0.5, 0], [0.25] * 4]).ravel()
+    np.testing.assert_allclose(prepared["target"], 1 + expected, atol=1e-5)
+    good = np.arange(12) != 7
+    np.testing.assert_allclose(prepared["advantage"][good], stats.zscore(expected[good]), atol=1e-4)
+    assert prepared["advantage"][7] == 0
+    assert state.reward_moments.mean == pytest.approx(3)
+
+
+def test_the_losses_by_hand_with_the_ratio_taken_against_the_collecting_policy():
+    agent = Ppo(small(algo="ppo", clip_range=0.2), SPEC)
+    draws, ratios = np.linspace(-1, 1, 10).reshape(5, 2), np.array([1.5, 1.5, 0.5, 0.5, 1.1])
+    batch = {
+        "obs": np.zeros((5, 8)),
+        "draw": draws,
+        "log_prob": stats.norm.logpdf(draws).sum(1) - np.log(ratios),
+        "advantage": np.array([1.0, -1, 2, -2, 0]),
+        "target": np.array([1.0, 2, 3, 5, 100]),
+        "valid": np.array([1.0, 1, 1, 1, 0]),
+    }
+    losses, metrics = jax.jit(agent.losses)(known(agent, value=2).learned, batch, KEY)
+    assert losses["policy_loss"] == pytest.approx(-(1.2 - 1.5 + 1 - 1.6) / 5, rel=1e-4)
+    assert losses["critic_loss"] == pytest.approx((1 + 0 + 1 + 9) / 5)
+    assert metrics["clipped_share"] == pytest.approx(4 / 5)
+
+
+def test_an_explored_row_carries_its_draw_and_that_draws_log_probability():
+    agent = Ppo(small(algo="ppo", initial_std=0.3), SPEC)
+    state = begin(agent)
+    policy = constant(state.learned["policy"], [0.5, -1])
+    policy["params"]["log_std"] = state.learned["policy"]["params"]["log_std"]
+    params = agent.params(state)._replace(policy=policy)
+    obs = {key: np.zeros((4, *shape)) for key, shape in SPEC.obs.items()}
+    action, extras = jax.jit(agent.explore)(params, obs, KEY)
+    np.testing.assert_allclose(action, np.tanh(extras["draw"]), atol=1e-6)
+    expected = stats.norm.logpdf(extras["draw"], [0.5, -1], 0.3).sum(1)
+    np.testing.assert_allclose(extras["log_prob"], expected, atol=1e-5)
+
+
+def test_the_gaussians_entropy_is_that_of_the_squashed_action():
+    normal = stats.norm(0.5, 2)
+    slope = integrate.quad(lambda x: normal.pdf(x) * -2 * np.log(np.cosh(x)), -30, 30)[0]
+    entropy = Gaussian(np.full((100_000, 1), 0.5), np.log([2.0])).entropy(KEY).mean()
+    assert entropy == pytest.approx(normal.entropy() + slope, abs=0.03)
+
+
+def test_choices_are_drawn_and_scored_by_their_probabilities():
+    shares = np.array([0.1, 0.6, 0.3])
+    choices = Categorical(np.tile(np.log(shares) + 5, (20_000, 1)))
+    draws = choices.draw(KEY)
+    picked = np.asarray(draws, int).ravel()
+    np.testing.assert_allclose(np.bincount(picked) / len(picked), shares, atol=0.015)
+    np.testing.assert_allclose(choices.log_prob(draws), np.log(shares)[picked], atol=1e-5)
+    np.testing.assert_allclose(choices.entropy(KEY), stats.entropy(shares), atol=1e-5)

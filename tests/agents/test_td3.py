@@ -1,0 +1,81 @@
+"""TD3, and DDPG."""
+
+import jax
+import numpy as np
+import pytest
+
+from headrace.agents.ddpg import Ddpg
+from headrace.agents.td3 import Td3
+from tests.agents.parts import KEY, RMS_5, SPEC, begin, constant, differs, make_batch, small
+
+
+def reading_the_action(critic, offset):
+    """A critic whose value is `offset` plus the first action."""
+    weights = constant(critic, [offset - 1])
+    weights["params"]["Dense_0"]["kernel"][-2, 0] = weights["params"]["Dense_0"]["bias"][0] = 1
+    weights["params"]["Dense_1"]["kernel"][0, 0] = 1
+    return weights
+
+
+def known(agent, policy_output=0.0):
+    """The target policy plays 0.8. The critics add 3 and 2 to the action, and targets 12 and 10."""
+    state = begin(agent)
+    policy, critics = state.learned["policy"], state.learned["critics"]
+    learned = {
+        "policy": constant(policy, [policy_output, 0]),
+        "critics": tuple(map(reading_the_action, critics, [3, 2])),
+    }
+    targets = {
+        "policy": constant(policy, [np.arctanh(0.8), 0]),
+        "critics": tuple(map(reading_the_action, critics, [12, 10])),
+    }
+    return state._replace(learned=learned, targets=targets, reward_moments=RMS_5)
+
+
+@pytest.mark.parametrize(
+    ("kind", "next_values", "values"),
+    [
+        # Noise of 0.2 x [-1, -9, 2] is cut to 0.5, and the action to 1. The lower target counts.
+        (Td3, [10.6, 10.3, 11], [3, 2]),
+        (Ddpg, [12.8, 12.8, 12.8], [3]),
+    ],
+)
+def test_the_critic_loss_by_hand(kind, next_values, values):
+    agent = kind(small(target_noise=0.2), SPEC)
+    state, noise = known(agent), np.float32([[-1, 0], [-9, 0], [2, 0], [0, 0]])
+    weight = [1, 1, 2, 0.5]
+    batch = make_batch(
+        reward=[5, 5, 5, 10], discount=[0.9, 0.9, 0.5, 0], action=np.zeros((4, 2)), weight=weight
+    )
+    loss, errors = jax.jit(agent.critic_loss)(state.learned["critics"], state, batch, noise)
+    target = np.array([*(1 + np.multiply([0.9, 0.9, 0.5], next_values)), 2])
+    misses = np.array(values)[:, None] - target
+    assert loss == pytest.approx((weight * misses**2).mean(), rel=1e-5)
+    np.testing.assert_allclose(errors, abs(misses).mean(0), rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize(("output", "penalty"), [(0.5, 0), (-5.0, 3**2 / 2)])
+def test_the_policy_climbs_the_first_critic_and_is_pulled_out_of_saturation(output, penalty):
+    agent = Td3(small(), SPEC)
+    state = known(agent, output)
+    loss = jax.jit(agent.policy_loss)(state.learned["policy"], state, make_batch())
+    assert loss == pytest.approx(penalty - (3 + np.tanh(output)), rel=1e-5)
+
+
+@pytest.mark.parametrize(("kind", "moves"), [(Td3, [1, 0, 0, 1]), (Ddpg, [1, 1, 1, 1])])
+def test_the_policy_waits_for_the_critics(kind, moves):
+    agent = kind(small(policy_delay=3), SPEC)
+    state, update = begin(agent), jax.jit(agent.update)
+    for expected in moves:
+        old, state = jax.device_get((state, update(state, make_batch(), KEY, 0.0)[0]))
+        assert differs(old.learned["critics"], state.learned["critics"])
+        assert differs(old.learned["policy"], state.learned["policy"]) == expected
+
+
+def test_exploration_noise_differs_from_env_to_env():
+    agent = Td3(small(noise_min=0.0, noise_max=0.32), SPEC)
+    params, obs = agent.params(known(agent)), {k: np.zeros((4, *s)) for k, s in SPEC.obs.items()}
+    explore = jax.jit(jax.vmap(lambda key: agent.explore(params, obs, key)[0]))
+    actions = np.asarray(explore(jax.random.split(KEY, 5000)))
+    np.testing.assert_allclose(actions.std((0, 2)), [0.04, 0.12, 0.2, 0.28], rtol=0.03)
+    assert abs(actions).max() == 1

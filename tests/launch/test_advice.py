@@ -1,0 +1,39 @@
+"""Warnings of waste, and the presets that they point to."""
+
+import re
+
+import pytest
+
+from headrace.core import config
+from headrace.core.settings import ALGOS
+from headrace.envs.sources import BUILT_IN
+from headrace.launch import advice
+
+
+def warnings(device, **given):
+    settings = config.settle(config.gather({"env": "ant"} | given), device)
+    return list(advice.waste(settings, device, settings.env.startswith("gymnasium:")))
+
+
+@pytest.mark.parametrize("device", ["cpu", "gpu"])
+@pytest.mark.parametrize("algo", ALGOS)
+def test_every_preset_is_allowed_and_wastes_nothing(algo, device):
+    others = ("mine.py:make", "playground:CheetahRun", "gymnasium:CartPole-v1", "gymnasium:Other")
+    for env in (*BUILT_IN, *others):
+        assert warnings(device, env=env, algo=algo) == []
+
+
+@pytest.mark.parametrize(
+    ("device", "given", "flag"),
+    [
+        ("cpu", {"envs_per_actor": 4}, "envs-per-actor"),
+        ("cpu", {"envs_per_actor": 32, "chunk_steps": 1}, "chunk-steps"),
+        ("gpu", {"batch_size": 32}, "batch-size"),
+        ("gpu", {"batch_size": 1024, "updates_per_call": 1}, "updates-per-call"),
+        ("gpu", {"critic_layers": "64,64"}, "critic-layers"),
+    ],
+)
+def test_waste_gets_a_warning_whose_value_mends_it(device, given, flag):
+    [warning] = warnings(device, **given)
+    better = re.search(rf"--{flag} ([\d,]*\d)", warning)[1]
+    assert warnings(device, **given | {flag.replace("-", "_"): better}) == []

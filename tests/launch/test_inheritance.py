@@ -1,0 +1,60 @@
+"""`--init-from`."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import headrace
+from headrace.runs import checkpoints
+from tests import toys
+from tests.running import TOY
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+def train(out, **settings):
+    return headrace.train(**TOY | {"steps": 1000} | settings, in_process=True, out=out)
+
+
+@pytest.fixture(scope="module")
+def parent(tmp_path_factory):
+    train(out := tmp_path_factory.mktemp("parent"), algo="td3", steps=3000)
+    return out
+
+
+def test_a_run_starts_from_anothers_networks_and_takes_their_sizes(parent, tmp_path):
+    unsaid = dict.fromkeys(("policy_layers", "critic_layers"))
+    child = train(tmp_path, init_from=parent, seed=1, **unsaid)
+    assert child.summary["algo"] == "td3"
+    first, inherited = (
+        checkpoints.load_networks(tmp_path, 0),
+        checkpoints.load_networks(parent, "final"),
+    )
+    np.testing.assert_equal(first, inherited)
+    assert {name.split("/")[0] for name in first} == {
+        "learned",
+        "targets",
+        "obs_moments",
+        "reward_moments",
+    }
+    assert (
+        child.policy.arrays["kernel_0"] != headrace.load_policy(parent).arrays["kernel_0"]
+    ).any()
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"algo": "ppo"}, "algo: ppo was given, and the networks of .* have td3"),
+        ({"critic_layers": [5]}, r"critic_layers: \(5,\) was given"),
+        ({"env": toys.named("Counting")}, r"other observations or actions .* \(1, 16\) there"),
+        ({"checkpoint": 7}, "there is no '7'. Choose from final, best"),
+        ({"init_from": FIXTURES / "format-1"}, "format 1, which saved the policy and no critics"),
+        ({"init_from": "nowhere"}, "init_from: nowhere is not a run folder"),
+    ],
+)
+def test_networks_that_do_not_fit_are_refused(parent, tmp_path, settings, message):
+    with pytest.raises(headrace.BadInput, match=message):
+        train(tmp_path / "run", **{"init_from": parent} | settings)
+    assert not (tmp_path / "run").exists()

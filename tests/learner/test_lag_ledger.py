@@ -1,0 +1,66 @@
+import random
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from headrace.core.messages import Receipt
+from headrace.core.settings import Settings
+from headrace.learner.lag_ledger import LagLedger
+from headrace.learner.ledger import LEASE_SECONDS
+
+
+def receipt(actor, lease, blocks_learned, steps, stored=True):
+    rows = steps * stored
+    return Receipt(lease, actor, blocks_learned, steps, 0, 0.0, 0, {}, "", rows, steps - rows)
+
+
+@settings(max_examples=200)
+@given(
+    chunk=st.integers(20, 300),
+    batch=st.integers(10, 500),
+    max_lag=st.integers(0, 3),
+    prefetch=st.integers(1, 3),
+    actors=st.integers(1, 5),
+    seed=st.integers(),
+)
+def test_any_sizes_in_any_order_use_each_chunk_once_within_the_cap(
+    chunk, batch, max_lag, prefetch, actors, seed
+):
+    sizes = {"envs_per_actor": chunk, "chunk_steps": 1, "batch_size": batch, "updates_per_call": 2}
+    s = Settings(algo="ppo", steps=3000, samples_per_insert=3, max_lag=max_lag, **sizes)
+    ledger, rng = LagLedger(s, 0), random.Random(seed)
+    leases, drawn, stored, used, learned = [], [], [], [], 0
+    for n in range(actors):
+        ledger.enlist(f"actor-{n}")
+    while not ledger.finished:
+        leases += [(*grant, learned) for grant in ledger.grant(0, now=0)]
+        if len(drawn) < prefetch and ledger.draw(s.block_samples):
+            drawn.append(ledger.drawn_chunks())
+        assert leases or drawn, "each side is waiting for the other"
+        if leases and (not drawn or rng.random() < 0.5):
+            done = receipt(*leases.pop(rng.randrange(len(leases))), chunk, rng.random() < 0.9)
+            stored += [done.lease] if done.rows else []
+            ledger.settle(done, 0)
+        else:
+            block = drawn.pop(0)
+            assert len(block) * chunk == s.block_rows
+            assert learned - min(each.weights_version for each in block) <= max_lag
+            used += [each.lease for each in block]
+            learned += 1
+            ledger.consume(s.block_samples)
+        assert (len(stored) - len(used)) * chunk <= s.replay_rows
+    assert used == sorted(stored), "no work is wasted, and the order is that of the leases"
+    assert ledger.totals.env_steps >= 3000 > ledger.totals.rows_stored - s.block_rows
+
+
+def test_a_chunk_that_comes_after_its_lease_has_lapsed_is_lost_and_holds_nothing_up():
+    s = Settings(algo="ppo", batch_size=4096, updates_per_call=1, max_lag=0)
+    ledger = LagLedger(s, 0)
+    ledger.enlist("slow")
+    [late] = ledger.grant(0, now=0)
+    [second] = ledger.grant(0, now=LEASE_SECONDS + 1)
+    for grant in (late, second):
+        ledger.settle(receipt(*grant, 0, 4096), 0)
+    assert ledger.draw(s.block_samples)
+    assert [each.lease for each in ledger.drawn_chunks()] == [second[1]]
+    assert (ledger.totals.rows_stored, ledger.totals.rows_lost) == (4096, 4096)
