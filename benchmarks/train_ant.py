@@ -11,16 +11,13 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import psutil
+import stock
 
-import headrace
 from headrace.runs.logs import read_metrics
-
-EPISODES = 64
 
 
 def memory(root: psutil.Process) -> tuple[float, float]:
@@ -60,26 +57,6 @@ def train(out: Path, cache: Path, *flags: str) -> dict[str, float]:
     }
 
 
-def stock_scorer() -> Callable[[Path], float]:
-    """Mean return of each env's first episode, under Brax's own wrappers."""
-    import jax
-    import jax.numpy as jnp
-    from brax import envs
-
-    env = envs.create("ant", backend="positional", episode_length=1000, batch_size=EPISODES)
-    reset, step = jax.jit(env.reset), jax.jit(env.step)
-
-    def score(run: Path) -> float:
-        policy, state = headrace.load_policy(run), reset(jax.random.PRNGKey(1234))
-        total, alive = jnp.zeros(EPISODES), jnp.ones(EPISODES)
-        for _ in range(1000):
-            state = step(state, policy(state.obs))
-            total, alive = total + alive * state.reward, alive * (1 - state.done)
-        return float(total.mean())
-
-    return score
-
-
 def main(seeds: list[str]) -> None:
     results: dict[str, dict[str, Any]] = {}
     with tempfile.TemporaryDirectory() as folder:
@@ -89,9 +66,8 @@ def main(seeds: list[str]) -> None:
             results[seed] = train(root / seed, cache, "--seed", seed)
             warm = train(root / f"warm-{seed}", cache, "--seed", seed, "--steps", "40k")
             results[seed]["first update when cached, s"] = warm["first update, s"]
-        score = stock_scorer()
         for seed in seeds:
-            results[seed]["return in stock Brax"] = score(root / seed)
+            results[seed]["return in stock Brax"] = stock.replay("ant", root / seed).mean_return
     print("| |", " | ".join(f"Seed {seed}" for seed in seeds), "| Median |")
     print("| --- " * (len(seeds) + 2) + "|")
     for name in results[seeds[0]]:
