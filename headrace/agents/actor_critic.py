@@ -5,6 +5,7 @@ from typing import Any, Literal
 import jax.numpy as jnp
 from jax import Array
 
+from headrace.agents.critics import reward_scale
 from headrace.agents.moments import Moments
 from headrace.agents.networks import Inputs, Mlp
 from headrace.agents.optimiser import Optimiser
@@ -41,17 +42,16 @@ class ActorCritic:
         obs = self._inputs.flatten(observation(batch))
         return state._replace(
             obs_moments=state.obs_moments.add(obs, counted),
-            reward_moments=state.reward_moments.add(batch["reward"], counted),
+            reward_moments=state.reward_moments.add(abs(batch["reward"]), counted),
         )
 
     def _scaled(self, state: State, batch: Batch) -> tuple[Array, Array, Array]:
-        """Normalised `obs` and `next_obs`, and the reward over its running root mean square."""
+        """Normalised `obs` and `next_obs`, and the scaled reward."""
         obs, next_obs = (
             state.obs_moments.normalise(self._inputs.flatten(observation(batch, side)))
             for side in ("obs", "next_obs")
         )
-        spread = jnp.hypot(state.reward_moments.mean, state.reward_moments.std)
-        return obs, next_obs, batch["reward"] / spread
+        return obs, next_obs, batch["reward"] / reward_scale(state.reward_moments)
 
     def _outputs(self, policy: Any, obs: Array) -> Any:
         return self._policy.apply(policy, obs[:, : self._inputs.policy_size])

@@ -11,10 +11,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from headrace.agents.moments import Moments
 from headrace.agents.networks import Mlp
 from headrace.core.settings import Settings
 
-REACH = 3.0  # the support holds the return of this many root mean square rewards at every step
+REACH = 3.0  # the support holds the return of a scaled reward this large at every step
+
+
+def reward_scale(sizes: Moments) -> Array:
+    """The root mean square, or more where rewards are so rare that one would pass `REACH`."""
+    root = jnp.hypot(sizes.mean, sizes.std)
+    when_paid = jnp.where(sizes.mean > 0, root**2 / sizes.mean, 0)
+    return jnp.maximum(root, when_paid / REACH)
 
 
 def horizon(discount: float) -> float:

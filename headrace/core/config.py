@@ -59,6 +59,17 @@ def read(path: Path) -> dict[str, Any]:
     return clean(table, f"{path}: ")
 
 
+def _read_given(file: Any) -> dict[str, Any]:
+    """In a run's own config, a setting newer than the run has its fixed default, not a preset's."""
+    path = Path(parse("config", file, Text("FILE"))).expanduser()
+    values = read(path)
+    if path.name != "config.toml" or not path.with_name("run.json").exists():
+        return values
+    fixed = asdict(Settings())
+    left_out = ("env", *unread(fixed, values.get("algo", Settings.algo)))
+    return {k: v for k, v in fixed.items() if v is not None and k not in left_out} | values
+
+
 def preset(algo: str, env: str = "", device: str = "cpu") -> dict[str, Any]:
     return {
         k: v for k, v in clean(presets.lookup(algo, env, device)).items() if algo in _READERS[k]
@@ -67,7 +78,7 @@ def preset(algo: str, env: str = "", device: str = "cpu") -> dict[str, Any]:
 
 def gather(given: Mapping[str, Any], file: Any = None) -> dict[str, Any]:
     """What the user chose. It is not yet `Settings`, since the preset depends on the device."""
-    from_file = {} if file is None else read(Path(parse("config", file, Text("FILE"))).expanduser())
+    from_file = {} if file is None else _read_given(file)
     flags = clean(given)
     for source in (from_file, flags):
         if "seed" in source and "seeds" in source:

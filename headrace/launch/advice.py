@@ -42,3 +42,14 @@ def waste(s: Settings, device: str, is_gymnasium: bool) -> Iterator[str]:
             f"Networks this small leave most of {where} idle. Try --critic-layers "
             f"{','.join(map(str, better.critic_layers))}, or --device cpu."
         )
+
+
+def splitting(batch_size: int, devices: list[str], idle: int) -> Iterator[str]:
+    if len(devices) > 1:
+        yield f"Each batch is split over {len(devices)} x {devices[0]}."
+    if idle:
+        count = len(devices) + idle
+        yield (
+            f"A batch of {batch_size:,} does not divide by {count} devices, which leaves {idle} "
+            f"idle. Try --batch-size {batch_size + -batch_size % count}."
+        )

@@ -14,6 +14,8 @@ from headrace.runs import checkpoints, folder
 Networks = dict[str, np.ndarray]
 
 _SHAPING = ("algo", "policy_layers", "critic_layers", "critic_atoms", "policy_obs")
+_SCALING = ("discount", "n_step")  # they give a critic's outputs their meaning, and may be changed
+_REWARD_MEMORY = 1000  # batches, so that the scale soon follows a changed reward
 
 
 def load(chosen: Mapping[str, Any]) -> tuple[dict[str, Any], Networks | None]:
@@ -26,16 +28,18 @@ def load(chosen: Mapping[str, Any]) -> tuple[dict[str, Any], Networks | None]:
         networks = checkpoints.load_networks(run, chosen.get("checkpoint", Settings.checkpoint))
     except BadInput as error:
         raise BadInput(f"init_from: {error}") from None
-    taken = {name: getattr(stored, name) for name in _SHAPING}
+    taken = {name: getattr(stored, name) for name in (*_SHAPING, *_SCALING)}
     for name in config.unread(taken, stored.algo):
         del taken[name]
     for name, value in taken.items():
-        if chosen.get(name, value) != value:
+        if name in _SHAPING and chosen.get(name, value) != value:
             raise BadInput(
                 f"{name}: {chosen[name]} was given, and the networks of {run} have {value}. "
                 "Leave it out, or drop init_from."
             )
     taken |= {"critic_obs": stored.critic_obs} if stored.critic_obs else {}
+    count = "reward_moments/batches"
+    networks[count] = np.array(min(networks[count], _REWARD_MEMORY), np.float32)
     return {**taken, **chosen, "init_from": str(Path(run).absolute())}, networks
 
 

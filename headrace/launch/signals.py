@@ -25,9 +25,12 @@ class Signals:
             self._previous = {number: signal.signal(number, self._note) for number in numbers}
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, failure: object, *_: object) -> None:
+        """A signal that nobody has acted on is not lost."""
         for number, handler in self._previous.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
+        if failure is None:
+            self.raise_if_noted()
 
     def _note(self, number: int, frame: FrameType | None) -> None:
         self.raise_if_noted()

@@ -8,7 +8,7 @@ from typing import Any
 from headrace.core.errors import RunFailed
 from headrace.core.messages import Candidate
 from headrace.core.roles import ACTOR, EVALUATOR, LEARNER
-from headrace.launch import progress
+from headrace.launch import advice, progress
 from headrace.launch.display import Display
 from headrace.launch.inheritance import Networks
 from headrace.launch.plan import Plan
@@ -21,6 +21,7 @@ from headrace.launch.watch import Watch, answer
 _METRICS_SECONDS = 2.0
 _STUCK_SECONDS = 900.0
 _RESCUE_SECONDS = 5.0
+_SLOW_CHUNKS = ". If a chunk takes minutes, lower envs_per_actor or chunk_steps."
 
 
 class Supervisor:
@@ -50,8 +51,9 @@ class Supervisor:
         """`networks` are another run's, to start from."""
         try:
             self._until(self._built, "starting the roles")
-            if len(devices := self._learner["devices"]) > 1:
-                self._display.say(f"Each batch is split over {len(devices)} x {devices[0]}.")
+            devices, idle = self._learner["devices"], self._learner["idle_devices"]
+            for line in advice.splitting(self._settings.batch_size, devices, idle):
+                self._display.say(line)
             if networks:
                 self._call(LEARNER, "inherit", networks)
             for actor in self._stage.peers.names(ACTOR):
@@ -94,7 +96,8 @@ class Supervisor:
                 deadline = time.monotonic() + _STUCK_SECONDS
             may_pause = self._settings.in_process  # in a debugger
             if time.monotonic() > deadline and not may_pause:
-                raise RunFailed(f"nothing has moved for {_STUCK_SECONDS:.0f} s in {doing}")
+                hint = _SLOW_CHUNKS if doing == "training" else ""
+                raise RunFailed(f"nothing has moved for {_STUCK_SECONDS:.0f} s in {doing}{hint}")
             self._stage.advance()
 
     def _built(self) -> bool:

@@ -32,11 +32,15 @@ class LagLedger(Ledger):
         return self._chunks_ahead() < (1 + self._settings.max_lag) * self._block_chunks
 
     def settle(self, receipt: Receipt, gradient_steps: int) -> None:
-        """A lapsed lease has lost its place in the line."""
+        """A lapsed lease has lost its place in the line. Lag counts up to the chunk's use."""
         with self._lock:
             if receipt.lease not in self._open:
                 receipt = receipt._replace(rows=0, lost_rows=receipt.rows + receipt.lost_rows)
             if receipt.rows:
+                waiting = (*self._line, *(lease.number for lease in self._open))
+                blocks = sum(n < receipt.lease.number for n in waiting) // self._block_chunks
+                s = self._settings
+                gradient_steps = self._drawn // s.batch_size + blocks * s.block_updates
                 self._line[receipt.lease.number] = receipt
             super().settle(receipt, gradient_steps)
 

@@ -42,7 +42,7 @@ class Learner:
     ) -> None:
         self._settings, self._agent, self._peers = settings, agent, peers
         self._epoch, self._started = epoch, started
-        self._overlaps = not settings.in_process
+        self._overlaps, self._device_count = not settings.in_process, len(devices)
         rng = seeds.stream(settings.seed, epoch, LEARNER)
         self._updates = Updates(agent, layout, settings, devices, seeds.keys(rng))
         self._ledger: Ledger
@@ -89,8 +89,10 @@ class Learner:
         return True
 
     def _progress(self) -> float:
+        """By what has been learned from: the actors are ahead, and may have finished."""
         s = self._settings
-        by_steps = self._ledger.totals.env_steps / s.steps if s.steps else 0.0
+        steps = self._ledger.totals.samples / s.ratio if s.ratio else self._weights.env_steps
+        by_steps = steps / s.steps if s.steps else 0.0
         by_time = (time.time() - self._started) / s.seconds if s.seconds else 0.0
         return min(1.0, max(by_steps, by_time))
 
@@ -168,6 +170,7 @@ class Learner:
             "first_update_at": self._first_update_at,
             "metrics": self._metrics,
             "devices": [device.device_kind for device in self._updates.devices],
+            "idle_devices": self._device_count - len(self._updates.devices),
             "seconds": self._clock.totals(),
         }
 

@@ -41,6 +41,7 @@ class Ledger:
         self._granted = 0
         self._actors: list[str] = []
         self._open: dict[Lease, tuple[str, float]] = {}
+        self._answered: dict[str, int] = {}  # each actor's newest receipt since the last grant
         self._closed = False
         self._lock = threading.RLock()
 
@@ -52,6 +53,10 @@ class Ledger:
     def grant(self, prefetch_samples: int, now: float) -> list[tuple[str, Lease]]:
         """New leases, to the least busy actors first. Overdue ones lapse."""
         with self._lock:
+            for lease, (actor, _) in self._open.items():  # time spent queued does not count
+                if self._answered.get(actor, lease.number) < lease.number:
+                    self._open[lease] = (actor, now + LEASE_SECONDS)
+            self._answered = {}
             self._open = {lease: held for lease, held in self._open.items() if held[1] > now}
             busy = Counter(actor for actor, _ in self._open.values())
             grants = []
@@ -78,8 +83,10 @@ class Ledger:
         return len(self._open) * self._settings.chunk_rows
 
     def _wants_steps(self) -> bool:
-        limit = self._settings.steps
-        return limit is None or self.totals.env_steps + self._promised < limit
+        """The first chunks may give no row, if they are shorter than an n-step window."""
+        limit, totals = self._settings.steps, self.totals
+        is_empty = not (totals.rows_stored or self._open)
+        return limit is None or is_empty or totals.env_steps + self._promised < limit
 
     def _has_room(self, prefetch_samples: int) -> bool:
         s = self._settings
@@ -93,6 +100,7 @@ class Ledger:
         """A lapsed lease's rows still count, since they are in replay."""
         with self._lock:
             self._open.pop(receipt.lease, None)
+            self._answered[receipt.actor] = receipt.lease.number
             totals = self.totals
             totals.env_steps += receipt.steps
             totals.rows_stored += receipt.rows

@@ -30,7 +30,7 @@ class SeedsFolder:
     def _summary_of(self, seed: int) -> dict[str, Any]:
         try:
             return json.loads((self.run(seed) / folder.SUMMARY).read_bytes())
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             return {"status": "not started", "eval_return": None}
 
     def summarise(self, status: str | None = None) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from headrace.agents.critics import td_target
 from headrace.core.specs import trajectory_layout, transition_layout
 from headrace.envs import engine as engines
 from headrace.envs.task import Task
+from headrace.replay_server.shard import Shard
 from tests import toys
 
 
@@ -86,6 +87,18 @@ def test_n_step_windows_cross_chunks_but_never_episodes(play, chunk, last):
     ending = [0, 0, 0] if last else [0.125, 0.25, 0.5]
     assert first_env["discount"].tolist() == [0.125, 0.125, *ending] * 2
     assert (rows["obs/state"][:, 1] == rows["next_obs/state"][:, 1]).all()
+
+
+def test_after_three_wraps_of_a_ring_every_window_is_consecutive_and_in_one_episode(play):
+    rows = play(toys.Counting(), length=7, steps=100, envs=4, n=3, chunk=5, discount=1)
+    packed = np.column_stack([rows["obs/state"], rows["next_obs/state"], rows["reward"]])
+    shard = Shard(0, 111, 5, np.random.default_rng(0))
+    for number, chunk in enumerate(np.array_split(packed, 20)):
+        shard.insert(number, chunk)
+    time, episode, next_time, next_episode, steps = shard.sample(2000).rows.T
+    assert (episode == next_episode).all()
+    assert (next_time == np.minimum(time + 3, 7)).all()
+    assert (steps == next_time - time).all()
 
 
 @pytest.mark.parametrize("value", [np.nan, 1e20])

@@ -4,7 +4,8 @@ import jax
 import numpy as np
 import pytest
 
-from headrace.agents.critics import Critics, project
+from headrace.agents.critics import REACH, Critics, project, reward_scale
+from headrace.agents.moments import Moments
 from tests.agents.parts import KEY, constant, small
 
 SUPPORT = np.float32([-6, -3, 0, 3, 6])  # for a discount of 0.5: 3 times a horizon of 2
@@ -39,3 +40,9 @@ def test_the_target_and_the_loss_by_hand():
     losses, errors = jax.jit(critics.losses)((believing(*masses),) * 2, x, x, target)
     assert losses.tolist() == pytest.approx(-expected @ np.log(masses), rel=1e-5)
     assert errors.tolist() == pytest.approx([2.1 - 1.75, 2.1 - 1], rel=1e-4)
+
+
+@pytest.mark.parametrize(("paid", "scale"), [(100, 6), (25, 3), (1, 6 / REACH), (0, 1e-4)])
+def test_rewards_are_scaled_by_their_root_mean_square_unless_they_are_rare(paid, scale):
+    sizes = Moments.empty().add(jax.numpy.float32(6 * (np.arange(100) < paid)))
+    assert reward_scale(sizes) == pytest.approx(scale, rel=1e-4)

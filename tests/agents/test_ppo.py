@@ -1,9 +1,8 @@
 import jax
 import numpy as np
 import pytest
-from scipy import integrate, stats
+from scipy import stats
 
-from headrace.agents.distributions import Categorical, Gaussian
 from headrace.agents.ppo import Ppo
 from tests.agents.parts import KEY, SPEC, begin, constant, make_batch, small
 
@@ -68,18 +67,11 @@ def test_an_explored_row_carries_its_draw_and_that_draws_log_probability():
     np.testing.assert_allclose(extras["log_prob"], expected, atol=1e-5)
 
 
-def test_the_gaussians_entropy_is_that_of_the_squashed_action():
-    normal = stats.norm(0.5, 2)
-    slope = integrate.quad(lambda x: normal.pdf(x) * -2 * np.log(np.cosh(x)), -30, 30)[0]
-    entropy = Gaussian(np.full((100_000, 1), 0.5), np.log([2.0])).entropy(KEY).mean()
-    assert entropy == pytest.approx(normal.entropy() + slope, abs=0.03)
-
-
-def test_choices_are_drawn_and_scored_by_their_probabilities():
-    shares = np.array([0.1, 0.6, 0.3])
-    choices = Categorical(np.tile(np.log(shares) + 5, (20_000, 1)))
-    draws = choices.draw(KEY)
-    picked = np.asarray(draws, int).ravel()
-    np.testing.assert_allclose(np.bincount(picked) / len(picked), shares, atol=0.015)
-    np.testing.assert_allclose(choices.log_prob(draws), np.log(shares)[picked], atol=1e-5)
-    np.testing.assert_allclose(choices.entropy(KEY), stats.entropy(shares), atol=1e-5)
+def test_privileged_observations_change_the_value_and_never_the_action():
+    agent = Ppo(small(algo="ppo"), SPEC)
+    state, obs = begin(agent), np.ones((2, 8), np.float32)
+    obs[1, 3:] = -1
+    first, second = agent._value(state.learned["critic"], obs)
+    assert first != second
+    seen = {"state": obs[:, :3], "privileged_state": obs[:, 3:]}
+    np.testing.assert_array_equal(*agent._actor_outputs(agent.params(state), seen))

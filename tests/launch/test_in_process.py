@@ -10,7 +10,7 @@ from headrace.launch.progress import bottleneck
 from headrace.learner.updates import Updates
 from headrace.replay_server.shard import Shard
 from tests import gym_toys, toys
-from tests.running import TOY, summary
+from tests.running import PPO, TOY, summary
 
 
 def train(out, **settings):
@@ -53,9 +53,15 @@ def test_seconds_end_a_free_running_run(tmp_path):
     assert result.summary["wall_seconds"] >= 3
 
 
-def test_a_run_shorter_than_a_chunk_still_learns_something(tmp_path):
-    result = train(tmp_path, steps=1, warmup_steps=None)
-    assert (result.summary["env_steps"], result.summary["gradient_steps"]) == (256, 16)
+@pytest.mark.parametrize(
+    ("settings", "steps"),
+    [({}, 256), ({"n_step": 9, "samples_per_insert": "off"}, 512), (PPO, 512)],
+    ids=["sac", "a window longer than a chunk, and no ratio", "ppo"],
+)
+def test_a_run_shorter_than_a_chunk_still_learns_something(tmp_path, settings, steps):
+    result = train(tmp_path, **settings | {"steps": 1, "warmup_steps": None})
+    assert result.summary["env_steps"] == steps
+    assert result.policy.arrays["bias_2"].all(), "biases start at zero"
 
 
 def test_bad_steps_are_counted_and_never_reach_the_weights(tmp_path):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import headrace
-from headrace.runs import checkpoints
+from headrace.runs import checkpoints, folder
 from tests import toys
 from tests.running import TOY
 
@@ -24,14 +24,13 @@ def parent(tmp_path_factory):
 
 
 def test_a_run_starts_from_anothers_networks_and_takes_their_sizes(parent, tmp_path):
-    unsaid = dict.fromkeys(("policy_layers", "critic_layers"))
+    unsaid = dict.fromkeys(("policy_layers", "critic_layers", "discount", "n_step"))
     child = train(tmp_path, init_from=parent, seed=1, **unsaid)
     assert child.summary["algo"] == "td3"
-    first, inherited = (
-        checkpoints.load_networks(tmp_path, 0),
-        checkpoints.load_networks(parent, "final"),
-    )
-    np.testing.assert_equal(first, inherited)
+    stored = folder.stored_settings(tmp_path)
+    assert (stored.discount, stored.n_step) == (TOY["discount"], TOY["n_step"])
+    first = checkpoints.load_networks(tmp_path, 0)
+    np.testing.assert_equal(first, checkpoints.load_networks(parent, "final"))
     assert {name.split("/")[0] for name in first} == {
         "learned",
         "targets",

@@ -9,8 +9,13 @@ import numpy as np
 import pytest
 
 import headrace
-from headrace.launch import training
+from headrace.launch import announce, training
 from tests.running import TOY, flags, started, summary, wait_for
+
+ON_FOUR_CORES = (
+    "from headrace.launch import machine; machine.cores = lambda: 4\n"
+    "from headrace.cli.main import run; run()"
+)
 
 
 def train(out, **settings):
@@ -56,13 +61,8 @@ def test_a_seed_that_fails_does_not_stop_the_others(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_with_room_seeds_run_at_once_and_a_signal_saves_them_all(tmp_path):
-    """The command is told that the machine has four cores."""
-    script = (
-        "from headrace.launch import machine; machine.cores = lambda: 4\n"
-        "from headrace.cli.main import run; run()"
-    )
     given = flags(**TOY, steps="1G", seeds="1,2,3", out=tmp_path)
-    with started([sys.executable, "-c", script, "train", *given]) as job:
+    with started([sys.executable, "-c", ON_FOUR_CORES, "train", *given]) as job:
         wait_for(lambda: len(list(tmp_path.glob("*/checkpoints/manifest.json"))) == 2, seconds=280)
         job.send_signal(signal.SIGTERM)
         stdout, _ = job.finish(128 + signal.SIGTERM)
@@ -71,3 +71,22 @@ def test_with_room_seeds_run_at_once_and_a_signal_saves_them_all(tmp_path):
     assert "seed 2 | actors   1 on the CPU" in stdout
     runs = json.loads((tmp_path / "seeds.json").read_text())["runs"]
     assert [run["status"] for run in runs] == ["interrupted", "interrupted", "not started"]
+
+
+def test_a_signal_as_one_seed_ends_stops_the_next(tmp_path, monkeypatch):
+    monkeypatch.setattr(announce, "closing", lambda *_: signal.raise_signal(signal.SIGINT) or ())
+    with pytest.raises(KeyboardInterrupt):
+        train(tmp_path, seeds="1,2")
+    runs = json.loads((tmp_path / "seeds.json").read_text())["runs"]
+    assert [run["status"] for run in runs] == ["done", "not started"]
+
+
+@pytest.mark.slow
+def test_a_waiting_seed_starts_when_one_ends_and_a_childs_error_is_shown(tmp_path):
+    given = flags(**TOY, steps=1000, seeds="1,2,3", out=tmp_path)
+    with started([sys.executable, "-c", ON_FOUR_CORES, "train", *given]) as job:
+        wait_for((tmp_path / "seed-1").exists)
+        (tmp_path / "seed-3").write_text("in the way")
+        _, stderr = job.finish(1)
+    assert "seed 3: out:" in stderr
+    assert [summary(tmp_path / f"seed-{n}")["status"] for n in (1, 2)] == ["done"] * 2

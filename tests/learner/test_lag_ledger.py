@@ -64,3 +64,14 @@ def test_a_chunk_that_comes_after_its_lease_has_lapsed_is_lost_and_holds_nothing
     assert ledger.draw(s.block_samples)
     assert [each.lease for each in ledger.drawn_chunks()] == [second[1]]
     assert (ledger.totals.rows_stored, ledger.totals.rows_lost) == (4096, 4096)
+
+
+def test_a_slow_actors_queued_leases_do_not_lapse_and_lag_counts_up_to_their_use():
+    s = Settings(algo="ppo", batch_size=4096, updates_per_call=1, max_lag=2, samples_per_insert=5)
+    ledger = LagLedger(s, 0)
+    ledger.enlist("slow")
+    for number, grant in enumerate(ledger.grant(0, now=0), 1):
+        ledger.settle(receipt(*grant, 0, 4096), 0)
+        ledger.grant(0, now=number * 0.9 * LEASE_SECONDS)
+    assert (ledger.totals.rows_stored, ledger.totals.rows_lost) == (3 * 4096, 0)
+    assert ledger.totals.lag_sum == 0 + 5 + 10

@@ -1,5 +1,6 @@
 import tracemalloc
 from concurrent.futures import Future
+from functools import partial
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from headrace.core.messages import Block, Lease, Receipt
 from headrace.core.roles import LocalPeer, Peers
 from headrace.core.settings import Settings
+from headrace.replay_server.prioritised import PrioritisedShard
 from headrace.replay_server.reader import Reader
 from headrace.replay_server.shard import SLOT_BITS, Shard
 from headrace.replay_server.writer import MAX_IN_FLIGHT, Writer
@@ -30,13 +32,8 @@ def test_only_written_rows_are_drawn():
 
 def test_a_ring_keeps_the_newest_rows_and_knows_their_generation():
     shard = make_shard(10, index=3)
-    assert [shard.insert(n, numbered(7 * n, 7 * n + 7)).rows for n in range(5)] == [
-        7,
-        10,
-        10,
-        10,
-        10,
-    ]
+    held = [shard.insert(n, numbered(7 * n, 7 * n + 7)).rows for n in range(5)]
+    assert held == [7, 10, 10, 10, 10]
     block = shard.sample(500)
     assert set(block.rows[:, 0]) == set(range(25, 35))
     assert (block.ids >> SLOT_BITS == 3).all()
@@ -52,9 +49,10 @@ def test_a_chunk_sent_twice_is_stored_once_even_after_a_restore():
     assert twin.insert(Lease(1, 1), numbered(0, 5)).rows == 10
 
 
-def test_memory_is_flat_once_the_ring_is_full():
+@pytest.mark.parametrize("kind", [Shard, partial(PrioritisedShard, exponent=0.6)])
+def test_memory_is_flat_once_the_ring_is_full(kind):
     tracemalloc.start()
-    shard, used = make_shard(100_000), {}
+    shard, used = kind(0, 100_000, 2, np.random.default_rng(0)), {}
     for n in range(1, 201):
         shard.insert(n, numbered(0, 10_000))
         used[n / 10] = tracemalloc.get_traced_memory()[0]

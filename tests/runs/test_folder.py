@@ -2,12 +2,14 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import headrace
+from headrace.core import config
 from headrace.core.messages import Candidate
 from headrace.core.settings import Settings
 from headrace.runs import checkpoints, folder
@@ -84,3 +86,9 @@ def test_runs_started_together_get_folders_of_their_own(tmp_path, monkeypatch):
     paths = {folder.create(Settings(env="/some/where/my robot.py:make")) for _ in range(3)}
     assert len(paths) == 3
     assert all(path.match("runs/my-robot-make-sac-2*") for path in paths)
+
+
+def test_an_old_runs_config_repeats_that_run_whatever_the_presets_now_say():
+    repeated = config.resolve({}, FORMAT_1 / "config.toml")
+    assert repeated == replace(folder.stored_settings(FORMAT_1), preset="cpu")
+    assert repeated.critic_atoms == 1 < config.preset("sac")["critic_atoms"]
