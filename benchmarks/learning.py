@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 import stock
 from curves import draw
+from measures import on_each_core
 
 from headrace.runs.logs import read_metrics
 
@@ -47,21 +48,10 @@ CASES = [
     Case("gymnasium:CartPole-v1", "ppo"),
     Case("barkour_joystick", "ppo"),
     Case("barkour_joystick", "ddpg", seeds=(1,)),
-    *(
-        Case(env, "sac", seeds=(1,))
-        for env in (
-            "halfcheetah",
-            "hopper",
-            "humanoidstandup",
-            "inverted_double_pendulum",
-            "inverted_pendulum",
-            "pusher",
-            "reacher",
-            "swimmer",
-            "walker2d",
-        )
-    ),
 ]
+OTHER_CLASSICS = """halfcheetah hopper humanoidstandup inverted_double_pendulum inverted_pendulum
+    pusher reacher swimmer walker2d"""
+CURVE_ONLY = [Case(env, "sac", seeds=(1,)) for env in OTHER_CLASSICS.split()]
 
 
 def train(case: Case, out: Path, *flags: str) -> float:
@@ -88,9 +78,11 @@ def timed(case: Case, seed: int) -> float:
     return remembered(case.folder(seed) / "seconds.json", run)
 
 
-def replayed(case: Case, seed: int) -> stock.Replay:
-    run = case.folder(seed)
-    return stock.Replay(*remembered(run / "stock.json", lambda: stock.replay(case.env, run)))
+def replayed(case: Case) -> list[stock.Replay]:
+    def one(run: Path) -> stock.Replay:
+        return stock.Replay(*remembered(run / "stock.json", lambda: stock.replay(case.env, run)))
+
+    return [one(case.folder(seed)) for seed in case.seeds]
 
 
 def cell(values: list[float], form: str) -> str:
@@ -100,13 +92,15 @@ def cell(values: list[float], form: str) -> str:
 
 
 def main(words: list[str]) -> None:
-    cases = [case for case in CASES if any(word in case.name for word in words or [""])]
+    cases = [
+        case for case in CASES + CURVE_ONLY if any(word in case.name for word in words or [""])
+    ]
     seconds = {case: [timed(case, seed) for seed in case.seeds] for case in cases}
     print("| Env | Algorithm | Seconds | Return in the stock env |")
     print("| --- " * 4 + "|")
     notes = []
-    for case in cases:
-        replays = [replayed(case, seed) for seed in case.seeds]
+    scored = [case for case in cases if case in CASES]
+    for case, replays in zip(scored, on_each_core(replayed, scored), strict=True):
         returns = [each.mean_return for each in replays]
         scores = cell(returns, ",.0f" if abs(returns[0]) > 50 else ".1f")
         print(f"| {case.env} | {case.algo} | {cell(seconds[case], '.0f')} | {scores} |")

@@ -11,11 +11,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import psutil
 import stock
+from measures import on_each_core
 
 from headrace.runs.logs import read_metrics
 
@@ -66,8 +68,9 @@ def main(seeds: list[str]) -> None:
             results[seed] = train(root / seed, cache, "--seed", seed)
             warm = train(root / f"warm-{seed}", cache, "--seed", seed, "--steps", "40k")
             results[seed]["first update when cached, s"] = warm["first update, s"]
-        for seed in seeds:
-            results[seed]["return in stock Brax"] = stock.replay("ant", root / seed).mean_return
+        replays = on_each_core(partial(stock.replay, "ant"), [root / seed for seed in seeds])
+        for seed, replay in zip(seeds, replays, strict=True):
+            results[seed]["return in stock Brax"] = replay.mean_return
     print("| |", " | ".join(f"Seed {seed}" for seed in seeds), "| Median |")
     print("| --- " * (len(seeds) + 2) + "|")
     for name in results[seeds[0]]:
