@@ -105,3 +105,4 @@ if __name__ == "__main__":
             notes += [f"- {name}: {agreement.note}\n"] if agreement.note else []
         mean = statistics.geometric_mean(ratios)
         print(f"\n{group}: geometric mean {mean:.1f} over XLA\n", *notes, sep="\n")
+    results.close()

@@ -4,7 +4,7 @@ import multiprocessing
 import os
 import statistics
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
@@ -23,7 +23,7 @@ def _join(floor: Any) -> None:
     _floor = floor
 
 
-def on_each_core(work: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+def on_each_core(work: Callable[[Any], Any], items: Sequence[Any]) -> Generator[Any, None, None]:
     """Results in order. Compiles take most of the time, so they run side by side: see `alone`."""
     os.environ.update(JAX_PLATFORMS="cpu", PJRT_NPROC="1")
     context = multiprocessing.get_context("spawn")
