@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+import mujoco
 from flax.traverse_util import flatten_dict
 from mujoco_playground import dm_control_suite, registry
 from mujoco_playground._src import mjx_env
@@ -25,6 +26,9 @@ def load(name: str, /, **overrides: Any) -> Any:
     name = names[name.lower()]
     if name not in dm_control_suite.ALL_ENVS:
         fetch_assets(Path(mjx_env.MENAGERIE_PATH), MENAGERIE_URL, mjx_env.MENAGERIE_COMMIT_SHA)
+    if not hasattr(mujoco.MjSpec, "find_body"):
+        # Playground's reachers compare versions as text, and so take MuJoCo 3.17 to be before 3.3.
+        mujoco.MjSpec.find_body = mujoco.MjSpec.body
     return registry.load(name, config_overrides={"impl": "jax"} | flatten_dict(overrides, sep="."))
 
 

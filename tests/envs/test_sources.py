@@ -141,6 +141,10 @@ def test_a_playground_env_keeps_its_configs_limits_and_takes_overrides():
     assert engines.verify(task, engines.choose(task, "auto"), "auto").name == "lanes"
 
 
+def test_playgrounds_reacher_loads_though_it_misreads_mujocos_version():
+    assert load("playground:ReacherHard").spec.action_size == 2
+
+
 @pytest.fixture
 def fetch_assets():
     load("fast")  # imports MuJoCo without its notices
