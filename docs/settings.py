@@ -3,7 +3,7 @@
 from dataclasses import fields
 from itertools import groupby
 
-from headrace.cli.parser import shown_default
+from headrace.cli.flags import shown_default
 from headrace.core.kinds import Choice, Count
 from headrace.core.settings import ALGOS, Settings
 
