@@ -20,7 +20,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 # One set of pins serves Python 3.11 and 3.12.
-constraints: .venv/.dev
+constraints: .venv/.base
 	$(BIN)/uv pip compile pyproject.toml --all-extras --python-version 3.11 --quiet \
 		--no-header --no-annotate --output-file constraints.txt $(ARGS)
 
@@ -32,5 +32,5 @@ constraints: .venv/.dev
 	touch $@
 
 .venv/.dev: .venv/.base
-	$(INSTALL) --editable '.[dev,gymnasium,playground]'
+	$(INSTALL) --editable '.[dev,cluster,gymnasium,playground,s3,video,wandb]'
 	touch $@
