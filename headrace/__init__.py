@@ -27,6 +27,7 @@ __all__ = [
     "lane_map",
     "load_policy",
     "make_vec_env",
+    "resume",
     "train",
 ]
 
@@ -51,11 +52,26 @@ def train(
     """
     started = time.time()
     from headrace.core.config import gather
+
+    return _train(gather({"env": env, **settings}, config), started)
+
+
+def resume(dir: str | os.PathLike[str], **settings: Any) -> Result:
+    """Go on from a run's last checkpoint, as `headrace resume` does, with its flags as keywords.
+
+    A run that has finished is returned as it is, unless it is given more `steps` or `seconds`.
+    """
+    started = time.time()
+    from headrace.launch import continuation
+
+    return _train(continuation.choices(dir, settings), started)
+
+
+def _train(chosen: dict[str, Any], started: float) -> Result:
     from headrace.launch import several, training
     from headrace.launch.signals import Interrupted
     from headrace.runs.logs import read_metrics
 
-    chosen = gather({"env": env, **settings}, config)
     try:
         if "seeds" in chosen:
             group, summary = several.train(chosen)
@@ -63,7 +79,7 @@ def train(
             best = max(summary["runs"], key=lambda run: run["eval_return"])
             return Result(summary, lines, load_policy(group.run(best["seed"])))
         path, summary = training.train(chosen, started)
-    except Interrupted as interrupt:  # the policy is saved: now the program's own handler decides
+    except Interrupted as interrupt:  # the run is saved: now the program's own handler decides
         signal.raise_signal(interrupt.number)
         raise
     return Result(summary, read_metrics(path), load_policy(path))

@@ -1,7 +1,11 @@
 """Gymnasium envs whose right answers are known."""
 
+import threading
+from pathlib import Path
+
 import gymnasium
 import numpy as np
+import psutil
 from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
 
@@ -50,3 +54,18 @@ class Naming(gymnasium.Env):
 
 class Switching(Naming):
     action_space = MultiDiscrete([2, 2])
+
+
+class Obeying(Echo):
+    """Its step never returns while the file `hang` exists. With `once`, it takes the file away."""
+
+    def __init__(self, hang, once=False):
+        super().__init__()
+        self.hang, self.once = Path(hang), once
+
+    def step(self, action):
+        if self.hang.exists() and "actor" in psutil.Process().cmdline()[0]:
+            if self.once:
+                self.hang.unlink()
+            threading.Event().wait()
+        return super().step(action)

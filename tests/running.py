@@ -8,8 +8,15 @@ import time
 import uuid
 from contextlib import contextmanager, suppress
 
+import numpy as np
 import psutil
+import pytest
 
+import headrace
+from headrace.core.messages import Receipt
+from headrace.runs import folder
+from headrace.runs.logs import read_metrics
+from headrace.runs.replay import SavedReplay
 from tests import toys
 
 TOY = {
@@ -46,6 +53,36 @@ def flags(**settings):
     ]
 
 
+def train(out, **settings):
+    """The toy, in this process."""
+    return headrace.train(**TOY | {"steps": 1000, "in_process": True} | settings, out=out)
+
+
+def receipt(actor, lease, steps, stored=True, version=0, shard="shard-0"):
+    made = Receipt(lease, actor, version, steps, 0, 0.0, 0, {}, shard, rows=steps)
+    return made if stored else made.lost()
+
+
+def has_trained(out):
+    return any(line.get("eval_env_steps") for line in read_metrics(out))
+
+
+def saved_rows(out):
+    """Those that a resume would put back into replay."""
+    capacity = folder.stored_settings(out).replay_capacity
+    pieces = SavedReplay(out, capacity, 1, 0, None).read([0], lambda *_: pytest.fail("damaged"))
+    return np.concatenate([piece.rows for _, piece in pieces])
+
+
+def assert_no_step_is_doubled(out):
+    lines = read_metrics(out)
+    for name in ("wall_seconds", "env_steps", "gradient_steps", "eval_env_steps"):
+        values = [line[name] for line in lines if name in line]
+        assert values == sorted(values), name
+    points = [(x["env_steps"], x["gradient_steps"]) for x in lines if "gradient_steps" in x]
+    assert len(set(points)) == len(points)
+
+
 def summary(out):
     return json.loads((out / "summary.json").read_text())
 
@@ -74,6 +111,13 @@ class Job(subprocess.Popen):
                 if process.environ().get("TEST_JOB") == self.tag:
                     found.append(process)
         return found
+
+    def role(self, name):
+        """Its process, or None."""
+        for process in self.processes():
+            with suppress(psutil.Error):
+                if process.cmdline()[0].split(".")[0].strip() == f"ray::headrace-{name}":
+                    return process
 
     def finish(self, expected=0):
         stdout, stderr = self.communicate(timeout=300)

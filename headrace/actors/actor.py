@@ -8,7 +8,7 @@ import numpy as np
 from headrace.actors.collectors import Chunk, Collector
 from headrace.actors.folding import Folder, Packer
 from headrace.core.errors import RunFailed
-from headrace.core.messages import Lease, Receipt, Weights
+from headrace.core.messages import BadStep, Lease, Receipt, Weights
 from headrace.core.roles import LEARNER, Peers
 from headrace.core.settings import Settings
 from headrace.core.specs import RowLayout
@@ -32,17 +32,14 @@ class Actor:
         rng: np.random.Generator,
     ) -> None:
         self._name, self._settings, self._collector = name, settings, collector
-        self._layout, self._metrics, self._peers, self._rng = layout, metrics, peers, rng
+        self._metrics, self._peers = metrics, peers
         self._writer = Writer(peers)
         self._leases: deque[Lease] = deque(maxlen=_QUEUED_LEASES)
         self._weights: Weights | None = None
-        self._bad_in_a_row = 0
+        self._bad_in_a_row = self.done = 0
         self._clock = Stopwatch("starting")
-        self._begin_episodes()
-
-    def _begin_episodes(self) -> None:
-        self._collector.restart(self._rng)
-        s, layout = self._settings, self._layout
+        collector.restart(rng)
+        s = settings
         self._folder = (
             Packer(layout, s.discount) if s.on_policy else Folder(layout, s.n_step, s.discount)
         )
@@ -56,11 +53,14 @@ class Actor:
     def grant(self, lease: Lease) -> None:
         self._leases.append(lease)
 
+    def first_bad_step(self) -> BadStep | None:
+        return self._collector.first_bad_step
+
     def step(self) -> bool:
         self._report()
         weights = self._weights
-        if weights is None:
-            return False
+        if weights is None or self._peers.start(LEARNER) != weights.epoch:
+            return False  # its learner has been replaced, or it cannot reach the new one yet
         if self._writer.full or not self._leases:
             self._clock.switch("replay" if self._writer.full else "learner")
             return False
@@ -77,6 +77,7 @@ class Actor:
     def _report(self) -> None:
         for receipt in self._writer.settled():
             self._peers.call(LEARNER, "report", receipt)
+            self.done += 1
 
     def _fulfil(self, lease: Lease, weights: Weights) -> tuple[Receipt, np.ndarray]:
         chunk = self._collector.collect(weights.params, self._settings.chunk_steps)
@@ -111,12 +112,4 @@ class Actor:
         return returns
 
     def status(self) -> dict[str, Any]:
-        return {"seconds": self._clock.totals()}
-
-    def snapshot(self) -> dict[str, Any]:
-        """Episodes under way are not kept: they are cheaper to begin again than to save."""
-        return {"rng": self._rng.bit_generator.state}
-
-    def restore(self, snapshot: dict[str, Any]) -> None:
-        self._rng.bit_generator.state = snapshot["rng"]
-        self._begin_episodes()
+        return {"activity": self._clock.activity, "seconds": self._clock.totals()}

@@ -4,13 +4,15 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from headrace.core import seeds
+from headrace.core.messages import BadStep
 from headrace.core.specs import Obs
 from headrace.envs.outcome import Envs, Outcome, ended
 from headrace.envs.task import Task
-from headrace.envs.xla_envs import blank, on_cpu, renew
+from headrace.envs.xla_envs import blank, on_cpu, plain_arrays, renew
 
 Behaviour = Callable[[Any, Obs, Any], tuple[Any, dict[str, Any]]]  # params, obs, key
 
@@ -25,7 +27,14 @@ class Chunk(NamedTuple):
     next_obs: Obs  # the true one, before any reset
 
 
+def _bad_step(chunk: Chunk, place: Any, episode: list[Any]) -> BadStep:
+    step = jax.tree.map(lambda x: np.array(x[place]), chunk)
+    return BadStep(step.obs, episode, step.action, step.outcome.reward, step.next_obs)
+
+
 class Collector(Protocol):
+    first_bad_step: BadStep | None
+
     def restart(self, rng: np.random.Generator) -> None:
         """Begin a new episode in every env, and draw from `rng` from now on."""
 
@@ -37,6 +46,7 @@ class SteppingCollector:
 
     def __init__(self, envs: Envs, count: int, behaviour: Behaviour) -> None:
         self._envs, self._count, self._behave = envs, count, jax.jit(behaviour)
+        self.first_bad_step: BadStep | None = None
 
     def restart(self, rng: np.random.Generator) -> None:
         self._rng = rng
@@ -49,6 +59,9 @@ class SteppingCollector:
             action, extras = jax.tree.map(np.asarray, self._behave(params, obs, key))
             outcome = envs.step(action)
             taken.append(Chunk(obs, action, extras, outcome, obs := envs.observe()))
+            if self.first_bad_step is None and outcome.bad.any():
+                env = int(outcome.bad.argmax())
+                self.first_bad_step = _bad_step(taken[-1], env, envs.before_step(env))
             if (over := np.flatnonzero(ended(outcome))).size:
                 envs.reset(over, self._rng)
                 obs = envs.observe()
@@ -62,25 +75,32 @@ class XlaCollector:
         def restart_ended(episodes: Any, over: jax.Array, key: jax.Array) -> Any:
             return renew(task, episodes, over, jax.random.split(key, count))
 
-        def run(params: Any, carry: Any, keys: jax.Array) -> tuple[Any, Chunk]:
-            def one(carry: Any, keys: jax.Array) -> tuple[Any, Chunk]:
+        def run(params: Any, carry: Any, keys: jax.Array) -> tuple[Any, Any]:
+            def one(carry: Any, keys: jax.Array) -> tuple[Any, Any]:
                 before = jax.lax.cond(
                     carry[1].any(), restart_ended, lambda old, *_: old, *carry, keys[0]
                 )
                 action, extras = behaviour(params, before.obs, keys[1])
                 after, outcome = jax.vmap(task.step)(before, action)
-                return (after, ended(outcome)), Chunk(
-                    before.obs, action, extras, outcome, after.obs
-                )
+                suspect = [x[jnp.argmax(outcome.bad)] for x in plain_arrays(before)]
+                chunk = Chunk(before.obs, action, extras, outcome, after.obs)
+                return (after, ended(outcome)), (chunk, suspect)
 
             return jax.lax.scan(one, carry, keys)
 
         self._task, self._count, self._run = task, count, jax.jit(run)
+        self.first_bad_step: BadStep | None = None
 
     def restart(self, rng: np.random.Generator) -> None:
         self._rng = rng
         self._carry = blank(self._task, self._count), on_cpu(np.ones(self._count, bool))
 
     def collect(self, params: Any, steps: int) -> Chunk:
-        self._carry, chunk = self._run(on_cpu(params), self._carry, seeds.keys(self._rng, steps, 2))
-        return jax.device_get(chunk)
+        keys = seeds.keys(self._rng, steps, 2)
+        self._carry, (chunk, suspects) = self._run(on_cpu(params), self._carry, keys)
+        chunk = jax.device_get(chunk)
+        if self.first_bad_step is None and chunk.outcome.bad.any():
+            step, env = np.argwhere(chunk.outcome.bad)[0]
+            episode = [np.array(x)[step, ...] for x in suspects]
+            self.first_bad_step = _bad_step(chunk, (step, env), episode)
+        return chunk

@@ -27,6 +27,7 @@ class Evaluator:
         self._collectors: dict[Design, Collector] = {}
         self._wanted: tuple[int, Policy] | None = None
         self._playing: int | None = None
+        self.done = 0
         self._result: tuple[int, Evaluation] | None = None
 
     def submit(self, ticket: int, policy: Policy) -> None:
@@ -49,6 +50,7 @@ class Evaluator:
             self._going &= ~over
         if not self._going.any():
             self._result = (ticket, self._score)
+        self.done += 1
         return True
 
     def _collector(self, design: Design) -> Collector:
@@ -60,9 +62,3 @@ class Evaluator:
 
     def status(self) -> dict[str, Any]:
         return {"result": self._result}
-
-    def snapshot(self) -> dict[str, Any]:
-        return {}  # an evaluation depends on its policy alone
-
-    def restore(self, snapshot: dict[str, Any]) -> None:
-        self._wanted = self._playing = self._result = None

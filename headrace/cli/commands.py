@@ -33,7 +33,16 @@ def _where(result: dict[str, Any]) -> str:
 
 
 def train(options: Namespace, started: float) -> None:
-    chosen = config.gather(_given(options), options.config)
+    _train(config.gather(_given(options), options.config), started)
+
+
+def resume(options: Namespace, started: float) -> None:
+    from headrace.launch import continuation
+
+    _train(continuation.choices(options.dir, _given(options)), started)
+
+
+def _train(chosen: dict[str, Any], started: float) -> None:
     from headrace.launch import several, training
 
     if "seeds" in chosen:

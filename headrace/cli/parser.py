@@ -7,6 +7,9 @@ from typing import Any
 from headrace.cli import commands
 from headrace.cli.flags import FIELDS, Parser, add_command, add_setting
 from headrace.core.errors import BadInput, suggestion
+from headrace.core.settings import CHANGEABLE
+
+_ON_RESUME = {"env": "the same env, if it has moved or was a function"}
 
 
 def _build() -> argparse.ArgumentParser:
@@ -21,6 +24,12 @@ def _build() -> argparse.ArgumentParser:
         if title not in groups:
             groups[title] = train.add_argument_group(title)
         add_setting(groups[title], name)
+
+    about = "go on from a run's last checkpoint; what is not given stays as it was"
+    resume = add_command(top, "resume", commands.resume, about, "DIR [options]")
+    resume.add_argument("dir", metavar="DIR", help="a run folder, or one of seeds")
+    for name in CHANGEABLE:
+        add_setting(resume, name, _ON_RESUME.get(name, FIELDS[name].metadata["about"]))
 
     score = add_command(top, "eval", commands.evaluate, "score a saved policy", "DIR [options]")
     score.add_argument("dir", metavar="DIR", help="a run folder")

@@ -1,15 +1,13 @@
 """Settings from a preset, a TOML file and flags or keywords, each beating the one before."""
 
-import codecs
-import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
 import tomli_w
 
-from headrace.core import presets
+from headrace.core import config_file, presets
 from headrace.core.errors import BadInput, suggestion
 from headrace.core.kinds import Kind, Text
 from headrace.core.settings import Settings
@@ -18,7 +16,7 @@ KINDS: dict[str, Kind] = {field.name: field.metadata["kind"] for field in fields
 _READERS = {field.name: field.metadata["algos"] for field in fields(Settings)}
 
 # Where a run was put says nothing of the experiment, and would stop `--config` from repeating it.
-_NOT_STORED = ("out", "address")
+_NOT_STORED = ("out", "address", "resume")
 
 
 def parse(name: str, value: Any, kind: Kind, origin: str = "") -> Any:
@@ -28,35 +26,39 @@ def parse(name: str, value: Any, kind: Kind, origin: str = "") -> Any:
         raise BadInput(f"{origin}{name}: {value!r} is not allowed. {error}") from None
 
 
-def clean(given: Mapping[str, Any], origin: str = "") -> dict[str, Any]:
+def clean(
+    given: Mapping[str, Any], origin: Callable[[str], str] = lambda key: ""
+) -> dict[str, Any]:
     """Checked values under their proper names. None stands for a setting that was not given."""
     values: dict[str, Any] = {}
     for key, value in given.items():
-        name = key.replace("-", "_")
+        name = key.lower().replace("-", "_")
         if name not in KINDS:
             hint = suggestion(name, KINDS) or " `headrace train --help` lists them."
             if isinstance(value, dict):
                 hint = " Settings go at the top level, under no [table]."
-            raise BadInput(f"{origin}{key!r} is not a setting.{hint}")
+            raise BadInput(f"{origin(key)}{key!r} is not a setting.{hint}")
         if name in values:
-            raise BadInput(f"{origin}{name} is given twice.")
+            raise BadInput(f"{origin(key)}{name} is given twice.")
         if value is not None:
-            values[name] = parse(name, value, KINDS[name], origin)
+            values[name] = parse(name, value, KINDS[name], origin(key))
     return values
 
 
 def read(path: Path) -> dict[str, Any]:
     try:
-        data = path.read_bytes()
-        is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        table = tomllib.loads(data.decode("utf-16" if is_wide else "utf-8-sig"))
+        with path.open("rb") as file:
+            data = file.read(config_file.MAX_BYTES + 1)
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise BadInput(f"{path} is not Unicode text. Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
-        raise BadInput(f"{path} is not valid TOML: {error}.") from None
-    return clean(table, f"{path}: ")
+    return clean(*config_file.parse(data, str(path)))
+
+
+def as_choices(settings: Settings) -> dict[str, Any]:
+    """Choices that give these settings again, whatever the presets say."""
+    values = asdict(settings)
+    left_out = unread(values, settings.algo)
+    return {k: v for k, v in values.items() if v is not None and k not in left_out}
 
 
 def _read_given(file: Any) -> dict[str, Any]:
@@ -65,12 +67,16 @@ def _read_given(file: Any) -> dict[str, Any]:
     values = read(path)
     if path.name != "config.toml" or not path.with_name("run.json").exists():
         return values
-    fixed = asdict(Settings())
-    left_out = ("env", *unread(fixed, values.get("algo", Settings.algo)))
-    return {k: v for k, v in fixed.items() if v is not None and k not in left_out} | values
+    fixed = as_choices(Settings(algo=values.get("algo", Settings.algo)))
+    del fixed["env"]
+    return fixed | values
 
 
-def preset(algo: str, env: str = "", device: str = "cpu") -> dict[str, Any]:
+def preset(
+    algo: str, env: str = "", device: str = "cpu", is_gymnasium: bool = False
+) -> dict[str, Any]:
+    """A user's own Gymnasium env gets what any other of Gymnasium's would."""
+    env = "gymnasium:" if is_gymnasium and not env.startswith("gymnasium:") else env
     return {
         k: v for k, v in clean(presets.lookup(algo, env, device)).items() if algo in _READERS[k]
     }
@@ -88,15 +94,21 @@ def gather(given: Mapping[str, Any], file: Any = None) -> dict[str, Any]:
     chosen = from_file | flags
     if "env" not in chosen:
         raise BadInput("env: none was given. Name one, as in `headrace train --env ant`.")
-    if chosen.get("in_process") and "address" in chosen:
-        raise BadInput("in_process runs without Ray, and address names a Ray cluster. Drop one.")
+    if chosen.get("resume") and "out" not in chosen:
+        raise BadInput("resume: it needs --out, to know which run to go on with.")
+    refuse_two_stages(chosen)
     return chosen
 
 
-def settle(chosen: Mapping[str, Any], device: str = "cpu", like: str | None = None) -> Settings:
-    """The choices over the preset for this device and their env, or for the env `like`."""
+def refuse_two_stages(chosen: Mapping[str, Any]) -> None:
+    if chosen.get("in_process") and "address" in chosen:
+        raise BadInput("in_process runs without Ray, and address names a Ray cluster. Drop one.")
+
+
+def settle(chosen: Mapping[str, Any], device: str = "cpu", is_gymnasium: bool = False) -> Settings:
+    """The choices over the preset for this device and their env."""
     name = device if chosen.get("preset", "auto") == "auto" else chosen["preset"]
-    tuned = preset(chosen.get("algo", Settings.algo), like or chosen["env"], name)
+    tuned = preset(chosen.get("algo", Settings.algo), chosen["env"], name, is_gymnasium)
     if "steps" in chosen or "seconds" in chosen:
         tuned |= {"steps": None, "seconds": None}
     s = Settings(**{**tuned, **chosen, "preset": name})
@@ -144,7 +156,5 @@ def _refuse_conflicts(s: Settings) -> None:
 
 
 def to_toml(settings: Settings) -> str:
-    values = asdict(settings)
-    left_out = (*_NOT_STORED, *unread(values, settings.algo))
-    left_out += () if settings.init_from else ("checkpoint",)
-    return tomli_w.dumps({k: v for k, v in values.items() if v is not None and k not in left_out})
+    left_out = _NOT_STORED if settings.init_from else (*_NOT_STORED, "checkpoint")
+    return tomli_w.dumps({k: v for k, v in as_choices(settings).items() if k not in left_out})

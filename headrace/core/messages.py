@@ -28,6 +28,17 @@ class Level(NamedTuple):
     stamp: int
     rows: int
     mass: float  # its share of the samples is in proportion to this
+    written: int = 0  # rows since it was built, the overwritten too
+
+
+class Piece(NamedTuple):
+    """Rows of a shard in the order that they came, on their way to or from a snapshot."""
+
+    rows: NDArray[np.float32]
+    masses: NDArray[np.float64] | None = None  # if they are drawn by priority
+
+    def part(self, which: slice) -> "Piece":
+        return Piece(self.rows[which], None if self.masses is None else self.masses[which])
 
 
 class Receipt(NamedTuple):
@@ -46,6 +57,10 @@ class Receipt(NamedTuple):
     rows: int = 0  # stored
     lost_rows: int = 0
     level: Level | None = None
+    shard_start: int = 0
+
+    def lost(self) -> "Receipt":
+        return self._replace(rows=0, lost_rows=self.rows + self.lost_rows, level=None)
 
 
 class Block(NamedTuple):
@@ -65,15 +80,29 @@ class Feed(NamedTuple):
     order: Any = None  # [K, B] places among the T x N steps of trajectories
 
 
+class BadStep(NamedTuple):
+    """One env's step that gave numbers that cannot be used."""
+
+    obs: dict[str, Any]
+    episode: list[
+        Any
+    ]  # all its arrays before the step, the observation's first; none for Gymnasium
+    action: Any
+    reward: Any
+    next_obs: dict[str, Any]
+
+
 class Evaluation(NamedTuple):
     returns: NDArray[np.float64]
     lengths: NDArray[np.int64]  # in policy decisions
 
 
 class Candidate(NamedTuple):
-    """A policy, and the point in the run that it comes from."""
+    """A policy, the point in the run that it comes from, and all that goes on from there."""
 
     policy: Policy
     env_steps: int
     gradient_steps: int
     networks: dict[str, NDArray[np.float32]] | None = None  # all that another run can start from
+    optimisers: dict[str, NDArray[Any]] | None = None  # the rest of the learner's state
+    totals: dict[str, Any] | None = None  # the ledger's

@@ -3,9 +3,9 @@
 import numpy as np
 
 
-def stream(seed: int, epoch: int, role: str, incarnation: int = 0) -> np.random.Generator:
-    """The stream of one role. Its replacement, and its namesake in another epoch, get others."""
-    path = (epoch, incarnation, *role.encode())
+def stream(seed: int, start: int, role: str) -> np.random.Generator:
+    """The stream of one start of a role. Its replacement has another `start`."""
+    path = (*divmod(start, 2**32), *role.encode())
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=path))
 
 

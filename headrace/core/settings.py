@@ -24,6 +24,12 @@ from headrace.core.kinds import (
 BACKENDS = ("positional", "spring", "generalized", "mjx")
 OFF_POLICY = ("sac", "td3", "ddpg")
 ALGOS = (*OFF_POLICY, "ppo")
+CHANGEABLE = (  # when a run is resumed
+    *("steps", "seconds", "target_return", "eval_every"),
+    *("actors", "max_actors", "shards", "device", "engine", "address", "in_process"),
+    *("checkpoint_seconds", "replay_seconds", "silent_seconds", "stuck_seconds"),
+    *("env", "env_args", "randomize", "learning_rate", "precision"),
+)
 
 
 def _setting(group: str, default: Any, kind: Kind, about: str, *algos: str) -> Any:
@@ -73,7 +79,10 @@ class Settings:
     target_return: float | None = _setting(
         "run", None, Real(), "stop when an evaluation reaches this return"
     )
-    out: str | None = _setting("run", None, Text("DIR"), "run folder; a new runs/ENV-ALGO-TIME")
+    out: str | None = _setting(
+        "run", None, Text("DIR"), "run folder or URL; a new runs/ENV-ALGO-TIME"
+    )
+    resume: bool = _setting("run", False, Switch(), "go on with the run in out, if there is one")
     init_from: str | None = _setting(
         "run", None, Text("DIR"), "start from this run's networks, and take its algorithm and sizes"
     )
@@ -89,6 +98,7 @@ class Settings:
     actors: int | Literal["auto"] = _setting(
         "placement", "auto", Count(1, 10_000, "auto"), "actor processes"
     )
+    max_actors: int = _setting("placement", 256, Count(1, 10_000), "the most that auto starts")
     shards: int | Literal["auto"] = _setting(
         "placement", "auto", Count(1, 256, "auto"), "replay shards"
     )
@@ -103,6 +113,19 @@ class Settings:
     )
     in_process: bool = _setting(
         "placement", False, Switch(), "run every part in turn, without Ray, for debugging"
+    )
+
+    checkpoint_seconds: float = _setting(
+        "safety", 30.0, Real(0.1, 10**6), "longest time between checkpoints"
+    )
+    replay_seconds: float | Literal["off"] = _setting(
+        "safety", 60.0, Real(0.1, 10**6, word="off"), "time between saves of replay", *OFF_POLICY
+    )
+    silent_seconds: float = _setting(
+        "safety", 20.0, Real(1, 10**6), "replace a process that has not answered for this long"
+    )
+    stuck_seconds: float = _setting(
+        "safety", 900.0, Real(1, 10**7), "end a run in which nothing has moved for this long"
     )
 
     envs_per_actor: int = _setting("data", 256, Count(1, 2**20), "envs that an actor steps at once")

@@ -12,18 +12,18 @@ class Stopwatch:
 
     def __init__(self, activity: str) -> None:
         self._totals: dict[str, float] = defaultdict(float)
-        self._activity, self._since = activity, monotonic()
+        self.activity, self._since = activity, monotonic()
         self._lock = threading.Lock()
 
     def switch(self, activity: str) -> None:
         with self._lock:
             now = monotonic()
-            self._totals[self._activity] += now - self._since
-            self._activity, self._since = activity, now
+            self._totals[self.activity] += now - self._since
+            self.activity, self._since = activity, now
 
     @contextmanager
     def during(self, activity: str) -> Iterator[None]:
-        before = self._activity
+        before = self.activity
         self.switch(activity)
         try:
             yield
@@ -32,5 +32,5 @@ class Stopwatch:
 
     def totals(self) -> dict[str, float]:
         with self._lock:
-            running = self._totals[self._activity] + monotonic() - self._since
-            return self._totals | {self._activity: running}
+            running = self._totals[self.activity] + monotonic() - self._since
+            return self._totals | {self.activity: running}

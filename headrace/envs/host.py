@@ -116,6 +116,9 @@ class HostEnvs:
         no_metrics = np.zeros((count, 0), np.float32)
         return Outcome(rewards, terminated, truncated & ~terminated, bad, no_metrics)
 
+    def before_step(self, env: int) -> list[Any]:
+        return []
+
     def close(self) -> None:
         for env in self._envs:
             env.close()

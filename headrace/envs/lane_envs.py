@@ -1,5 +1,7 @@
 """Many envs stepped by kernels. Their state stays in lane layout from step to step."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -35,6 +37,10 @@ class LaneEnvs:
     def episodes(self) -> frames.Words:
         """Every env's whole episode, [env, slot]."""
         return frames.from_lanes(self._now[:, : self._episode_slots], self._count)
+
+    def before_step(self, env: int) -> list[Any]:
+        words = self._next[env // self._width, : self._episode_slots, env % self._width]
+        return frames.from_words(self._reset.outputs, words.copy())
 
     def reset(self, which: NDArray[np.intp], rng: np.random.Generator) -> None:
         fresh, stuck = self._reset.run_rows(seeds.keys(rng, len(which)).view(np.int32))

@@ -34,6 +34,9 @@ class Envs(Protocol):
     def observe(self) -> Obs:
         """New arrays, which later steps leave alone."""
 
+    def before_step(self, env: int) -> list[Any]:
+        """The arrays of this env's episode before the last step, as far as they are known."""
+
 
 def culprit(obs: Obs, reward: Any = 0.0) -> str | None:
     """The first of these that holds NaN or a huge number."""

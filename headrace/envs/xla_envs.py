@@ -29,6 +29,12 @@ def blank(task: Task, count: int) -> Episode:
     return on_cpu(jax.tree.map(zeros, task.reset.result))
 
 
+def plain_arrays(episodes: Episode) -> list[jax.Array]:
+    """With PRNG keys as their words, as lanes hold them."""
+    leaves = jax.tree.leaves(episodes)
+    return [x if isinstance(x.dtype, np.dtype) else jax.random.key_data(x) for x in leaves]
+
+
 def renew(task: Task, episodes: Episode, over: jax.Array, keys: jax.Array) -> Episode:
     def one(old: Episode, is_over: jax.Array, key: jax.Array) -> Episode:
         return jax.tree.map(partial(jnp.where, is_over), task.reset(key), old)
@@ -50,5 +56,9 @@ class XlaEnvs:
         self._episodes = self._renew(self._episodes, over, keys)
 
     def step(self, actions: NDArray[np.float32]) -> Outcome:
+        self._before = self._episodes
         self._episodes, outcome = self._step(self._episodes, actions)
         return jax.device_get(outcome)
+
+    def before_step(self, env: int) -> list[Any]:
+        return [np.array(x)[env, ...] for x in plain_arrays(self._before)]

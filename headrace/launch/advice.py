@@ -15,8 +15,8 @@ _NARROWEST_GPU_CRITIC = 256
 
 def waste(s: Settings, device: str, is_gymnasium: bool) -> Iterator[str]:
     """Each finding ends with a better value, which is the preset's for this device."""
-    env = "gymnasium:" if is_gymnasium and not s.env.startswith("gymnasium:") else s.env
-    better, where = Settings(**config.preset(s.algo, env, device)), f"a {device.upper()}"
+    better = Settings(**config.preset(s.algo, s.env, device, is_gymnasium))
+    where = f"a {device.upper()}"
     if s.envs_per_actor < (_FEWEST_GYMNASIUM_ENVS if is_gymnasium else _FEWEST_JAX_ENVS):
         yield (
             f"With {s.envs_per_actor} envs, an actor's time goes on calls rather than on steps. "

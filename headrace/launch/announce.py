@@ -7,12 +7,9 @@ from typing import Any
 
 from headrace.core.kinds import short
 from headrace.launch import advice, machine
-from headrace.launch.display import clock
+from headrace.launch.display import clock, labelled
 from headrace.launch.preparation import Preparation
-
-
-def labelled(label: str, text: str) -> str:
-    return f"{label:<9}{text}"
+from headrace.runs import folder
 
 
 def opening(ready: Preparation, path: Path) -> Iterator[str]:
@@ -24,7 +21,10 @@ def opening(ready: Preparation, path: Path) -> Iterator[str]:
     yield labelled(
         "task", f"{s.env}{backend}, {s.algo}, seed {s.seed}, until {' or '.join(limits)}"
     )
-    if s.init_from:
+    if resumed := ready.resumed:
+        at = f"{resumed.env_steps:,} steps and {resumed.gradient_steps:,} updates"
+        yield labelled("from", f"its checkpoint at {at}")
+    elif s.init_from:
         yield labelled("from", f"the networks of {s.init_from} ({s.checkpoint})")
     yield labelled("folder", str(path))
     where = "in this process, in turn" if s.in_process else "on a private Ray, on loopback"
@@ -44,6 +44,7 @@ def opening(ready: Preparation, path: Path) -> Iterator[str]:
 
 def warnings(ready: Preparation) -> Iterator[str]:
     s, placement = ready.settings, ready.placement
+    yield from ready.past.notes if ready.past else ()
     if ready.unread:
         yield f"{s.algo} does not use {', '.join(ready.unread)}."
     yield from advice.waste(s, placement.device, ready.survey.is_gymnasium)
@@ -62,13 +63,28 @@ def closing(summary: dict[str, Any], path: Path, has_policy: bool) -> Iterator[s
     work = f"{summary['env_steps']:,} steps and {summary['gradient_steps']:,} updates"
     yield f"{summary['status'].capitalize()}: {work} in {clock(summary['wall_seconds'])}."
     if summary.get("bad_steps"):
-        yield f"{summary['bad_steps']:,} steps gave NaN or huge numbers, and were left out."
+        yield (
+            f"{summary['bad_steps']:,} steps gave NaN or huge numbers, and were left out. What led "
+            f"to the first is in {folder.BAD_STEP}."
+        )
+    if summary.get("skipped_updates"):
+        yield f"{summary['skipped_updates']:,} updates were not finite, and were skipped."
+    if restarts := [f"{kind} {n}" for kind, n in summary["restarts"].items() if n]:
+        yield f"Restarts: {', '.join(restarts)}. {summary['rows_lost']:,} rows were lost."
     if summary["eval_return"] is not None:
         yield "Return {eval_return:,.1f}; the best was {best_eval_return:,.1f}.".format(**summary)
-    if has_policy:
+    if has_policy and summary["status"] != "done":
+        yield f"The run is saved. Go on with: headrace resume {shlex.quote(str(path))}"
+    elif has_policy:
         yield f"The policy is saved. Score it with: headrace eval {shlex.quote(str(path))}"
     else:
         yield "No policy was saved: training had not begun, or the kernels were not yet checked."
+
+
+def finished(summary: dict[str, Any], path: Path) -> Iterator[str]:
+    work = f"{summary['env_steps']:,} steps, with a return of {summary['eval_return']:,.1f}"
+    yield f"{path} has finished: {work}."
+    yield "To train it further, give headrace resume more --steps or --seconds."
 
 
 def several(summary: dict[str, Any]) -> Iterator[str]:

@@ -4,18 +4,22 @@ from collections.abc import Callable
 from functools import partial
 
 from headrace.core import seeds
-from headrace.core.roles import ACTOR, EVALUATOR, LEARNER, SHARD, Peers, Role
+from headrace.core.messages import Candidate
+from headrace.core.roles import ACTOR, EVALUATOR, LEARNER, SHARD, Peers, Role, index_of, kind_of
 from headrace.launch.plan import Plan
 from headrace.replay_server.prioritised import PrioritisedShard
 from headrace.replay_server.queue import QueueShard
 from headrace.replay_server.shard import Shard
+from headrace.runs.replay import shard_capacity
 
 
-def build(name: str, plan: Plan, peers: Peers) -> Role:
-    return _BUILDERS[name.partition("-")[0]](name, plan, peers)
+def build(name: str, start: int, plan: Plan, peers: Peers, beginning: Candidate | None) -> Role:
+    if name == LEARNER:
+        return _learner(start, plan, peers, beginning)
+    return _BUILDERS[kind_of(name)](name, start, plan, peers)
 
 
-def _learner(name: str, plan: Plan, peers: Peers) -> Role:
+def _learner(epoch: int, plan: Plan, peers: Peers, beginning: Candidate | None) -> Role:
     import jax
 
     from headrace.agents import make_agent
@@ -23,12 +27,14 @@ def _learner(name: str, plan: Plan, peers: Peers) -> Role:
 
     agent = make_agent(plan.settings, plan.survey.spec)
     devices = jax.local_devices(backend=plan.placement.device)
-    return Learner(
-        plan.settings, agent, plan.survey.layout, peers, devices, plan.epoch, plan.started
-    )
+    layout, shards = plan.survey.layout, plan.placement.shards
+    learner = Learner(plan.settings, agent, layout, peers, devices, epoch, plan.started, shards)
+    if beginning:
+        learner.restore(beginning)
+    return learner
 
 
-def _actor(name: str, plan: Plan, peers: Peers) -> Role:
+def _actor(name: str, start: int, plan: Plan, peers: Peers) -> Role:
     from headrace.actors.actor import Actor
     from headrace.actors.opening import open_collector
     from headrace.agents import make_agent
@@ -36,22 +42,22 @@ def _actor(name: str, plan: Plan, peers: Peers) -> Role:
     settings, spec = plan.settings, plan.survey.spec
     explore = make_agent(settings, spec).explore
     collector = open_collector(settings, spec, plan.engine, settings.envs_per_actor, explore)
-    rng = seeds.stream(settings.seed, plan.epoch, name)
+    rng = seeds.stream(settings.seed, start, name)
     return Actor(name, settings, collector, plan.survey.layout, spec.metrics, peers, rng)
 
 
-def _shard(name: str, plan: Plan, peers: Peers) -> Role:
-    s, index, width = plan.settings, int(name.partition("-")[2]), plan.survey.layout.width
+def _shard(name: str, start: int, plan: Plan, peers: Peers) -> Role:
+    s, index, width = plan.settings, index_of(name), plan.survey.layout.width
     if s.on_policy:
         return QueueShard()
-    capacity = len(range(index, s.replay_capacity, plan.placement.shards))
-    rng = seeds.stream(s.seed, plan.epoch, name)
+    capacity = shard_capacity(s.replay_capacity, plan.placement.shards, index)
+    rng = seeds.stream(s.seed, start, name)
     if s.prioritised:
         return PrioritisedShard(index, capacity, width, rng, s.priority_exponent)
     return Shard(index, capacity, width, rng)
 
 
-def _evaluator(name: str, plan: Plan, peers: Peers) -> Role:
+def _evaluator(name: str, start: int, plan: Plan, peers: Peers) -> Role:
     from headrace.actors.evaluator import Evaluator
     from headrace.actors.opening import open_collector
 
@@ -62,8 +68,7 @@ def _evaluator(name: str, plan: Plan, peers: Peers) -> Role:
     return Evaluator(settings, opener)
 
 
-_BUILDERS: dict[str, Callable[[str, Plan, Peers], Role]] = {
-    LEARNER: _learner,
+_BUILDERS: dict[str, Callable[[str, int, Plan, Peers], Role]] = {
     ACTOR: _actor,
     SHARD: _shard,
     EVALUATOR: _evaluator,

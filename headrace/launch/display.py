@@ -18,10 +18,21 @@ from headrace.core.kinds import short
 _PLAIN_SECONDS = 10.0
 
 
+def say(line: str) -> None:
+    """A closed pipe, or a terminal that lacks a character, must not cost the run."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    with contextlib.suppress(OSError):
+        print(line.encode(encoding, "replace").decode(encoding), flush=True)
+
+
 def clock(seconds: float) -> str:
     minutes, seconds = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)
     return f"{hours}:{minutes:02}:{seconds:02}" if hours else f"{minutes}:{seconds:02}"
+
+
+def labelled(label: str, text: str) -> str:
+    return f"{label:<9}{text}"
 
 
 _FIGURES: dict[str, tuple[str, Callable[[Any], str]]] = {
@@ -57,14 +68,20 @@ class Display:
     def begin(self, log: Callable[[str], None]) -> None:
         self._log = log
 
-    def say(self, line: str) -> None:
+    def log(self, line: str) -> None:
+        """For train.log alone."""
         if self._log:
             self._log(line)
+
+    def warn(self, line: str) -> None:
+        self.say(labelled("warning", line))
+
+    def say(self, line: str) -> None:
+        self.log(line)
         if self._live:
             self._console.print(Text(line))
         else:
-            with contextlib.suppress(OSError):  # a closed pipe must not cost the run
-                print(line, flush=True)
+            say(line)
 
     def phase(self, who: str, text: str | None) -> None:
         """Show what `who` is busy with, or with None, that it is done."""

@@ -1,31 +1,29 @@
 """`--init-from`: the networks that a run starts from, and the settings that come with them."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from headrace.core import config
 from headrace.core.errors import BadInput
+from headrace.core.messages import Candidate
 from headrace.core.settings import Settings
 from headrace.runs import checkpoints, folder
-
-Networks = dict[str, np.ndarray]
 
 _SHAPING = ("algo", "policy_layers", "critic_layers", "critic_atoms", "policy_obs")
 _SCALING = ("discount", "n_step")  # they give a critic's outputs their meaning, and may be changed
 _REWARD_MEMORY = 1000  # batches, so that the scale soon follows a changed reward
 
 
-def load(chosen: Mapping[str, Any]) -> tuple[dict[str, Any], Networks | None]:
-    """The choices with those that shaped the other run's networks, and the networks."""
+def load(chosen: Mapping[str, Any]) -> tuple[dict[str, Any], Candidate | None]:
+    """The choices with those that shaped the other run's networks, and those at step 0."""
     if "init_from" not in chosen:
         return dict(chosen), None
     try:
         run = folder.open_run(chosen["init_from"])
         stored = folder.stored_settings(run)
-        networks = checkpoints.load_networks(run, chosen.get("checkpoint", Settings.checkpoint))
+        saved = checkpoints.load(run, chosen.get("checkpoint", Settings.checkpoint), whole=True)
     except BadInput as error:
         raise BadInput(f"init_from: {error}") from None
     taken = {name: getattr(stored, name) for name in (*_SHAPING, *_SCALING)}
@@ -38,16 +36,26 @@ def load(chosen: Mapping[str, Any]) -> tuple[dict[str, Any], Networks | None]:
                 "Leave it out, or drop init_from."
             )
     taken |= {"critic_obs": stored.critic_obs} if stored.critic_obs else {}
-    count = "reward_moments/batches"
+    networks, count = dict(saved.networks or {}), "reward_moments/batches"
     networks[count] = np.array(min(networks[count], _REWARD_MEMORY), np.float32)
-    return {**taken, **chosen, "init_from": str(Path(run).absolute())}, networks
+    return {**taken, **chosen, "init_from": str(run.absolute())}, Candidate(
+        saved.policy, 0, 0, networks
+    )
 
 
-def refuse_misfit(networks: Networks, shapes: Mapping[str, tuple[int, ...]], s: Settings) -> None:
-    have = {name: array.shape for name, array in networks.items()}
-    if differing := {name for name, _ in have.items() ^ shapes.items()}:
+def misfit(then: Mapping[str, Any], now: Mapping[str, Any]) -> str | None:
+    """The last name under which the shapes differ, with both."""
+    there, here = ({name: tuple(shape) for name, shape in side.items()} for side in (then, now))
+    if differing := {name for name, _ in there.items() ^ here.items()}:
         name = max(differing)
+        return f"{name} is {there.get(name, 'missing')} there and {here.get(name, 'missing')} here"
+    return None
+
+
+def refuse_misfit(inherited: Candidate, shapes: Mapping[str, Any], s: Settings) -> None:
+    have = {name: array.shape for name, array in (inherited.networks or {}).items()}
+    if found := misfit(have, shapes):
         raise BadInput(
             f"init_from: {s.env} has other observations or actions than the env of {s.init_from}: "
-            f"{name} is {have.get(name, 'missing')} there and {shapes.get(name, 'missing')} here."
+            f"{found}."
         )

@@ -7,6 +7,7 @@ from headrace.core.roles import ACTOR, EVALUATOR, LEARNER, SHARD
 from headrace.core.settings import Settings
 from headrace.core.specs import EnvSpec, RowLayout
 from headrace.envs.plan import Engine
+from headrace.runs.origin import Origin
 
 
 class Survey(NamedTuple):
@@ -18,6 +19,8 @@ class Survey(NamedTuple):
     action_repeat: int
     network_shapes: dict[str, tuple[int, ...]]
     is_gymnasium: bool
+    episode_names: tuple[str, ...] = ()  # of its arrays
+    origin: Origin | None = None
 
 
 Finding = Survey | Engine
@@ -42,5 +45,6 @@ class Plan:
     survey: Survey
     placement: Placement
     engine: Engine
-    epoch: int
-    started: float  # by time.time()
+    first_start: int  # no earlier process of this run gave a role this number, or a higher one
+    started: float  # by time.time(), less the wall seconds from before a resume
+    commanded: float  # when this command started

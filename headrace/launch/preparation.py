@@ -9,7 +9,8 @@ from headrace.core import config
 from headrace.core.settings import Settings
 from headrace.envs import sources
 from headrace.envs.plan import Engine
-from headrace.launch import inheritance, machine, private_ray, shipping, sizing
+from headrace.launch import inheritance, machine, private_ray, shipping, sizing, stall
+from headrace.launch.continuation import Past
 from headrace.launch.display import Display
 from headrace.launch.plan import Survey
 from headrace.launch.preflight import InlinePreflight, Preflight
@@ -17,7 +18,7 @@ from headrace.launch.processes import environment, for_learner
 from headrace.launch.signals import Signals
 from headrace.runs import folder
 
-_ANY_GYMNASIUM_ENV = "gymnasium:"
+_POLL_SECONDS = 0.1
 
 
 class Preparation:
@@ -33,34 +34,46 @@ class Preparation:
         display: Display,
         stack: ExitStack,
         host: machine.Machine | None = None,
+        past: Past | None = None,
     ) -> None:
-        self._signals = signals
-        chosen, self.networks = inheritance.load(chosen)
+        self._signals, self._display, self.past = signals, display, past
+        if past:
+            past.refuse_missing_env()
+            past.load()
+        self.resumed = self.beginning = past.checkpoint if past else None
+        chosen = dict(chosen)
+        if not self.resumed:
+            chosen, self.beginning = inheritance.load(chosen)
         asked = sources.locate(Settings(**chosen))
         chosen |= {name: getattr(asked, name) for name in ("env", "backend", "randomize")}
-        if asked.out:
+        if asked.out and not past:
             folder.refuse_if_taken(asked.out)
         self.joins = not asked.in_process and bool(asked.address or private_ray.already_connected())
         if self.joins:
             host = stack.enter_context(private_ray.joined(asked.address))
         self.host = host or machine.local(wants_gpu=asked.device != "cpu")
         sizing.refuse_too_many_actors(asked, self.host)
-        device = sizing.device(asked, self.host)
+        if past and "precision" not in past.given and not sizing.takes_gpu(asked, self.host):
+            chosen["precision"] = "float32"
+        device = sizing.device(Settings(**chosen), self.host)
         settings = config.settle(chosen, device)
         self.unread = config.unread({k: v for k, v in chosen.items() if v is not None}, asked.algo)
 
         if settings.in_process and device == "gpu":
             stack.enter_context(environment(for_learner(device, self.host.cores)))
+        self._patience = stall.limit(settings, is_training=False)
+        self._phase = "starting the env's process"
         kind = InlinePreflight if settings.in_process else Preflight
-        self.preflight = kind(settings, lambda phase: display.phase("env", phase))
+        self.preflight = kind(settings, self._report)
         stack.enter_context(closing(self.preflight))
         if not (settings.in_process or self.joins):
             stack.enter_context(private_ray.imported())  # while the env loads
         self.survey: Survey = self.next_finding()
-        if self.survey.is_gymnasium and sources.backends(settings.env) is None:
-            settings = config.settle(chosen, device, like=_ANY_GYMNASIUM_ENV)
-        if self.networks:
-            inheritance.refuse_misfit(self.networks, self.survey.network_shapes, settings)
+        settings = config.settle(chosen, device, self.survey.is_gymnasium)
+        if past:
+            past.compare(settings, self.survey)
+        if self.beginning and not self.resumed:
+            inheritance.refuse_misfit(self.beginning, self.survey.network_shapes, settings)
         self.placement = sizing.place(settings, self.survey, self.host)
         self.engine: Engine | None = None if settings.engine == "auto" else self.next_finding()
         self.parcel = shipping.pack(settings) if self.joins else None
@@ -70,7 +83,15 @@ class Preparation:
             action_repeat=self.survey.action_repeat,
         )
 
+    def _report(self, phase: str) -> None:
+        self._phase, self._polls = phase, 0
+        self._display.phase("env", phase)
+
     def next_finding(self) -> Any:
-        while (finding := self.preflight.poll(0.1)) is None:
+        self._polls = 0
+        while (finding := self.preflight.poll(_POLL_SECONDS)) is None:
             self._signals.raise_if_noted()
+            self._polls += 1
+            if self._polls * _POLL_SECONDS > self._patience:
+                raise stall.failure(self._patience, f"{self._phase} is stuck")
         return finding

@@ -90,6 +90,15 @@ def private(placement: Placement) -> Iterator[None]:
         yield
 
 
+def dead_daemon() -> str | None:
+    """The name of a process that a Ray started by this one cannot do without, if it has died."""
+    from ray._private import worker
+
+    node: Any = worker._global_node
+    dead = [kind for kind, _ in node.dead_processes()] if node else []
+    return next((kind for kind in dead if kind in ("gcs_server", "raylet")), None)
+
+
 def _reload_authentication() -> None:
     """A program that imported Ray before us has it holding the settings of that moment."""
     from ray._raylet import AuthenticationTokenLoader, Config  # type: ignore[attr-defined]

@@ -1,26 +1,24 @@
 """From the roles' running totals to rates, and to the stage that holds the others back."""
 
 from collections import Counter
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from headrace.core.roles import ACTOR, LEARNER, SHARD
 from headrace.core.settings import Settings
 
-Statuses = Mapping[str, dict[str, Any]]
-
 
 class Reading(NamedTuple):
     wall_seconds: float
-    statuses: Statuses
+    learner: dict[str, Any]  # its status
+    seconds: dict[str, Counter[str]]  # by kind of role and activity, with those since replaced
+    replay_rows: int
+    actors: int
 
-    def seconds(self, kind: str) -> Counter[str]:
-        total: Counter[str] = Counter()
-        for name, status in self.statuses.items():
-            if name.startswith(kind):
-                total.update(status["seconds"])
-        del total["starting"], total["finished"]
-        return total
+
+def spent(before: Reading, after: Reading, kind: str) -> Counter[str]:
+    seconds = after.seconds[kind] - before.seconds[kind]
+    del seconds["starting"], seconds["finished"]
+    return seconds
 
 
 def _quotient(above: float, below: float) -> float | None:
@@ -29,14 +27,14 @@ def _quotient(above: float, below: float) -> float | None:
 
 def between(before: Reading, after: Reading, in_turn: bool) -> dict[str, Any]:
     """A line of metrics: the totals at `after`, and the rates since `before`."""
-    now, then = after.statuses[LEARNER], before.statuses[LEARNER]
+    now, then = after.learner, before.learner
     elapsed = after.wall_seconds - before.wall_seconds
 
     def gain(name: str) -> float:
         return now[name] - then[name]
 
     good_steps = gain("env_steps") - gain("bad_steps")
-    spent = {kind: after.seconds(kind) - before.seconds(kind) for kind in (LEARNER, ACTOR, SHARD)}
+    learner, actors, shards = (spent(before, after, kind) for kind in (LEARNER, ACTOR, SHARD))
     return {
         "wall_seconds": round(after.wall_seconds, 2),
         "env_steps": now["env_steps"],
@@ -46,12 +44,16 @@ def between(before: Reading, after: Reading, in_turn: bool) -> dict[str, Any]:
         "samples_per_second": _quotient(gain("samples"), elapsed),
         "samples_per_insert": _quotient(now["samples"], now["rows_stored"]),
         "policy_lag": _quotient(gain("lag_sum"), gain("chunks")),
-        "replay_rows": sum(
-            s["rows"] for name, s in after.statuses.items() if name.startswith(SHARD)
-        ),
-        "learner_busy": _quotient(spent[LEARNER]["work"], spent[LEARNER].total()),
-        "actors_busy": _quotient(spent[ACTOR]["work"], spent[ACTOR].total()),
-        "bottleneck": bottleneck(spent[LEARNER], spent[ACTOR], spent[SHARD], in_turn),
+        "replay_rows": after.replay_rows,
+        "actors": after.actors,
+        "learner_busy": _quotient(learner["work"], learner.total()),
+        "learner_wait_actors": _quotient(learner["actors"], learner.total()),
+        "learner_wait_replay": _quotient(learner["replay"], learner.total()),
+        "actors_busy": _quotient(actors["work"], actors.total()),
+        "actors_wait_learner": _quotient(actors["learner"], actors.total()),
+        "actors_wait_replay": _quotient(actors["replay"], actors.total()),
+        "replay_busy": _quotient(shards["work"], shards.total()),
+        "bottleneck": bottleneck(learner, actors, shards, in_turn),
         **now["metrics"],
         **{
             f"env/{name}": _quotient(total - then["metric_sums"].get(name, 0), good_steps)

@@ -55,7 +55,7 @@ def _named_code(settings: Settings) -> Iterator[tuple[str, str, str]]:
             yield setting, where, function
 
 
-def _places(settings: Settings) -> Iterator[tuple[Path, Path]]:
+def code_folders(settings: Settings) -> Iterator[tuple[Path, Path]]:
     """Each folder to send, with the folder that imports start from."""
     for name in (settings.env, settings.randomize):
         if isinstance(name, Pickled):
@@ -75,7 +75,9 @@ def _places(settings: Settings) -> Iterator[tuple[Path, Path]]:
 
 def pack(settings: Settings) -> Parcel | None:
     """None if the env is built in or installed. Hidden folders, venvs and runs are left out."""
-    places = [(folder, root) for folder, root in _places(settings) if is_users_file(str(folder))]
+    places = [
+        (folder, root) for folder, root in code_folders(settings) if is_users_file(str(folder))
+    ]
     files: dict[Path, bytes] = {}
     size = 0
     for folder, _ in places:

@@ -13,10 +13,11 @@ class Interrupted(KeyboardInterrupt):
 
 
 class Signals:
-    """The first signal is noted, so that the policy can be saved. A second interrupts at once."""
+    """The first signal is noted, so that the run can be saved. A second interrupts at once."""
 
     def __init__(self) -> None:
         self.number: int | None = None
+        self.is_urgent = False  # a second has come
         self._previous: dict[int, Any] = {}
 
     def __enter__(self) -> "Signals":
@@ -33,6 +34,7 @@ class Signals:
             self.raise_if_noted()
 
     def _note(self, number: int, frame: FrameType | None) -> None:
+        self.is_urgent = self.number is not None
         self.raise_if_noted()
         self.number = number
 

@@ -24,13 +24,17 @@ class _Need(NamedTuple):
     what: str
 
 
+def takes_gpu(settings: Settings, machine: Machine) -> bool:
+    return machine.has_gpu and settings.device != "cpu"
+
+
 def device(settings: Settings, machine: Machine) -> str:
     if settings.device == "gpu" and not machine.has_gpu:
         raise BadInput(
             f"device: gpu was asked for, and JAX finds none on {machine.name}. Use --device auto "
             f"or cpu. If there is an NVIDIA card: {CUDA_ADVICE}"
         )
-    where = "gpu" if machine.has_gpu and settings.device != "cpu" else "cpu"
+    where = "gpu" if takes_gpu(settings, machine) else "cpu"
     if settings.precision != "float32" and where == "cpu":
         raise BadInput(
             f"precision: {settings.precision} needs a GPU, and the learner is on the CPU, where "

@@ -2,13 +2,27 @@
 
 from typing import Protocol
 
-from headrace.core.roles import EVALUATOR, LocalPeer, Peers
+from headrace.core.messages import Candidate
+from headrace.core.roles import EVALUATOR, LocalPeer, Peers, Role
 from headrace.launch import assembly
 from headrace.launch.plan import Plan
 
 
 class Stage(Protocol):
-    peers: Peers  # a role answers `status` with None until it is built
+    peers: Peers  # every role that is launched. It answers `status` with None until it is built
+
+    def launch(self, name: str, start: int, beginning: Candidate | None) -> bool:
+        """False if there is no room for it now. A learner goes on from `beginning`."""
+
+    def link(self, name: str, other: str) -> None:
+        """Let the role `name` call `other`."""
+
+    def unlink(self, name: str, other: str) -> None: ...
+
+    def end(self, name: str, was_lost: bool = False) -> None: ...
+
+    def where(self, name: str) -> str | None:
+        """Its node, on a cluster."""
 
     def advance(self) -> None:
         """Let the roles work for a moment."""
@@ -20,18 +34,36 @@ class LocalStage:
     """Nothing here depends on the clock, so one seed gives one order of events."""
 
     def __init__(self, plan: Plan) -> None:
-        self.peers = Peers()
-        self._roles = {
-            name: assembly.build(name, plan, self.peers) for name in plan.placement.roles
-        }
-        self.peers.replace({name: LocalPeer(role) for name, role in self._roles.items()})
+        self._plan, self.peers = plan, Peers()
+        self._roles: dict[str, Role] = {}
+        self._tables: dict[str, Peers] = {}
+
+    def launch(self, name: str, start: int, beginning: Candidate | None) -> bool:
+        self._tables[name] = table = Peers()
+        self._roles[name] = role = assembly.build(name, start, self._plan, table, beginning)
+        self.peers.link(name, LocalPeer(role, start))
+        return True
+
+    def link(self, name: str, other: str) -> None:
+        if peer := self.peers.get(other):
+            self._tables[name].link(other, peer)
+
+    def unlink(self, name: str, other: str) -> None:
+        self._tables[name].unlink(other)
+
+    def end(self, name: str, was_lost: bool = False) -> None:
+        del self._roles[name], self._tables[name]
+        self.peers.unlink(name)
+
+    def where(self, name: str) -> None:
+        return None
 
     def advance(self) -> None:
         for role in self._roles.values():
             role.step()
-        while self._roles[EVALUATOR].step():
+        while EVALUATOR in self._roles and self._roles[EVALUATOR].step():
             pass
 
     def close(self) -> None:
-        self._roles.clear()
-        self.peers.replace({})
+        for name in self.peers.names():
+            self.end(name)

@@ -1,31 +1,34 @@
-"""Sees one start of the roles through to a saved policy."""
+"""Sees a run through to a saved result, or to a message and a checkpoint."""
 
-import contextlib
 import time
 from collections.abc import Callable
-from typing import Any
+from contextlib import closing, suppress
 
 from headrace.core.errors import RunFailed
+from headrace.core.kinds import short
 from headrace.core.messages import Candidate
-from headrace.core.roles import ACTOR, EVALUATOR, LEARNER
-from headrace.launch import advice, progress
+from headrace.core.roles import ACTOR, EVALUATOR, LEARNER, SHARD, kind_of
+from headrace.launch import advice, stall
+from headrace.launch.bad_steps import FirstBadStep
+from headrace.launch.crew import Crew
 from headrace.launch.display import Display
-from headrace.launch.inheritance import Networks
+from headrace.launch.meter import Meter
+from headrace.launch.milestones import Milestones
 from headrace.launch.plan import Plan
-from headrace.launch.progress import Reading
 from headrace.launch.recorder import Recorder
+from headrace.launch.replay_keeper import ReplayKeeper
 from headrace.launch.signals import Signals
 from headrace.launch.stage import Stage
-from headrace.launch.watch import Watch, answer
 
-_METRICS_SECONDS = 2.0
-_STUCK_SECONDS = 900.0
-_RESCUE_SECONDS = 5.0
-_SLOW_CHUNKS = ". If a chunk takes minutes, lower envs_per_actor or chunk_steps."
+_CHECKPOINT_SECONDS = 8.0  # with the wait for the learner, under the 15 s that a signal allows
+_REPLAY_SECONDS = 40.0
 
 
 class Supervisor:
-    """`trusted` says whether the engine has passed its check, and raises if it has failed."""
+    """`trusted` says whether the engine has passed its check, and raises if it has failed.
+
+    `beginning` is a checkpoint of this run, or with no totals, the networks of another.
+    """
 
     def __init__(
         self,
@@ -35,148 +38,151 @@ class Supervisor:
         display: Display,
         signals: Signals,
         trusted: Callable[[], bool],
+        beginning: Candidate | None,
     ) -> None:
         self._plan, self._settings, self._stage = plan, plan.settings, stage
         self._recorder, self._display, self._signals = recorder, display, signals
         self._trusted = trusted
-        self._watch = Watch(stage.peers)
-        self._first: Reading | None = None
-        self._previous: Reading | None = None
-        self._scoring: Candidate | None = None
-        self._scored: Candidate | None = None
-        self._next_evaluation = 0
-        self._on_target = False
+        self._replay = ReplayKeeper(plan, stage.peers, recorder)
+        self._crew = crew = Crew(
+            plan, stage, self._replay, lambda: self._milestones.latest or beginning, self
+        )
+        resumed = beginning if beginning and beginning.totals else None
+        self.meter = Meter(plan, crew, recorder, display, resumed)
+        self._milestones: Milestones = Milestones(
+            plan.settings, crew, recorder, display, resumed, self.meter.now
+        )
+        self._bad_step = FirstBadStep(plan.survey.episode_names, crew, recorder)
 
-    def run(self, networks: Networks | None) -> None:
-        """`networks` are another run's, to start from."""
-        try:
-            self._until(self._built, "starting the roles")
-            devices, idle = self._learner["devices"], self._learner["idle_devices"]
-            for line in advice.splitting(self._settings.batch_size, devices, idle):
-                self._display.say(line)
-            if networks:
-                self._call(LEARNER, "inherit", networks)
-            for actor in self._stage.peers.names(ACTOR):
-                self._call(LEARNER, "enlist", actor)
-            self._first = self._previous = self._reading()
-            self._until(self._trained, "training")
-            self._call(LEARNER, "finish")
-            self._display.phase("roles", "evaluating the final policy")
-            self._until(lambda: self._learner["finished"], "stopping the learner")
-            self._watch.refresh()
-            self._measure()
-            self._until(self._final_scored, "the final evaluation")
-            self._until(self._trusted, "the kernel's check")
-        except (RunFailed, KeyboardInterrupt):
-            self._rescue()
-            raise
-        finally:
-            self._display.phase("roles", None)
-
-    @property
-    def _learner(self) -> dict[str, Any]:
-        return self._watch.statuses[LEARNER]
-
-    def _call(self, name: str, method: str, *args: Any) -> Any:
-        return answer(name, self._stage.peers.call(name, method, *args))
-
-    def _reading(self) -> Reading:
-        return Reading(time.time() - self._plan.started, dict(self._watch.statuses))
+    def run(self) -> None:
+        with closing(self._replay):
+            try:
+                self._until(self._built, "starting")
+                self._until(self._trained, "training")
+                self._wind_down()
+                self._display.phase("roles", "evaluating the final policy")
+                self._until(self._milestones.is_final_scored, "the final evaluation")
+                self._until(self._trusted, "the kernel's check")
+                self._display.phase("roles", "saving")
+                self._recorder.flush(self._settings.stuck_seconds, self._signals.raise_if_noted)
+                self._until(lambda: self._replay.is_idle, "saving replay")
+                self._replay.save()
+                self._until(lambda: self._replay.is_idle, "saving replay")
+            except (Exception, KeyboardInterrupt) as error:
+                if self._recorder.is_released and not self._signals.is_urgent:
+                    self._rescue(error)
+                raise
+            finally:
+                self._display.phase("roles", None)
 
     def _until(self, done: Callable[[], bool], doing: str) -> None:
-        position, deadline = None, 0.0
+        position, moved_at = None, self._crew.watch.now
+        limit = stall.limit(self._settings, is_training=doing == "training")
         while True:
             self._signals.raise_if_noted()
-            self._watch.poll()
+            self._crew.poll()
             self._trusted()
+            self._recorder.poll()
             if done():
                 return
-            learner = self._watch.statuses.get(LEARNER, {})
-            if position != (position := (learner.get("rows_stored"), learner.get("samples"))):
-                deadline = time.monotonic() + _STUCK_SECONDS
+            if position != (position := self._position(doing)):
+                moved_at = self._crew.watch.now
             may_pause = self._settings.in_process  # in a debugger
-            if time.monotonic() > deadline and not may_pause:
-                hint = _SLOW_CHUNKS if doing == "training" else ""
-                raise RunFailed(f"nothing has moved for {_STUCK_SECONDS:.0f} s in {doing}{hint}")
+            if self._crew.watch.now > moved_at + limit and not may_pause:
+                cause = stall.in_training(self._crew) if doing in ("starting", "training") else None
+                raise stall.failure(limit, cause or f"{doing} is stuck")
             self._stage.advance()
 
+    def _position(self, doing: str) -> object:
+        if doing == "training":
+            return self.meter.position, self._replay.restored
+        evaluator = self._crew.status(EVALUATOR) or {}
+        return self._replay.restored, self._replay.saved, evaluator.get("done")
+
     def _built(self) -> bool:
-        waiting = self._watch.starting
-        what = "compiling the learner" if LEARNER in waiting else "starting the actors"
-        self._display.phase("roles", what if waiting else "filling replay")
-        return not waiting
+        absent, learner = self._crew.absent, self._crew.status(LEARNER)
+        what = "starting the actors"
+        if LEARNER in absent:
+            what = (
+                "loading replay"
+                if LEARNER in self._crew.watch.statuses
+                else "compiling the learner"
+            )
+        if learner is None or not self._crew.joined(ACTOR):
+            self._display.phase("roles", what)
+            return False
+        self._display.phase("roles", "filling replay")
+        for line in advice.splitting(
+            self._settings.batch_size, learner["devices"], learner["idle_devices"]
+        ):
+            self._display.say(line)
+        self.meter.begin()
+        return True
 
     def _trained(self) -> bool:
-        if self._learner["gradient_steps"]:
+        milestones, learner = self._milestones, self._crew.status(LEARNER)
+        self.meter.poll()
+        milestones.poll()
+        self._replay.poll()
+        self._bad_step.poll()
+        if learner is None:
+            return False
+        if learner["first_update_at"]:
             self._display.phase("roles", None)
-        self._take_score()
-        if self._scoring is None and self._learner["env_steps"] >= self._next_evaluation:
-            every = self._settings.eval_every
-            self._next_evaluation = (self._learner["env_steps"] // every + 1) * every
-            self._evaluate(self._call(LEARNER, "candidate"))
-        assert self._previous is not None
-        elapsed = time.time() - self._plan.started
-        if elapsed >= self._previous.wall_seconds + _METRICS_SECONDS:
-            self._measure()
-        out_of_time = self._settings.seconds is not None and elapsed >= self._settings.seconds
-        return self._learner["finished"] or out_of_time or self._on_target
-
-    def _measure(self) -> None:
-        assert self._previous is not None
-        reading = self._reading()
-        line = progress.between(self._previous, reading, self._settings.in_process)
-        self._previous = reading
-        self._recorder.line(line)
-        if line["env_steps"]:
-            self._display.progress(line, *progress.outlook(self._settings, line))
-
-    def _evaluate(self, candidate: Candidate) -> None:
-        self._scoring = candidate
-        self._call(EVALUATOR, "submit", candidate.gradient_steps, candidate.policy)
-
-    def _take_score(self) -> None:
-        result: Any = self._watch.statuses[EVALUATOR]["result"] or (None, None)
-        ticket, score = result
-        if self._scoring is None or ticket != self._scoring.gradient_steps or self._on_target:
-            return
-        at = {
-            "wall_seconds": round(time.time() - self._plan.started, 2),
-            "env_steps": self._learner["env_steps"],
-        }
-        self._recorder.policy(self._scoring, score, at)
-        self._scored, self._scoring = self._scoring, None
-        target = self._settings.target_return
-        self._on_target = target is not None and score.returns.mean() >= target
-
-    def _final_scored(self) -> bool:
-        """The policy that reached the target is the final one: a later one might fall short."""
-        self._take_score()
-        steps = self._learner["gradient_steps"]
-        if self._on_target or (self._scored is not None and self._scored.gradient_steps == steps):
-            return True
-        if self._scoring is None or self._scoring.gradient_steps != steps:
-            self._evaluate(self._call(LEARNER, "candidate"))
+        if learner["finished"]:
+            return milestones.is_on_target or milestones.is_current
+        seconds = self._settings.seconds
+        if milestones.is_on_target or (seconds and self.meter.now()["wall_seconds"] >= seconds):
+            self._crew.peers.call(LEARNER, "finish")
         return False
 
-    def _rescue(self) -> None:
-        """Save the newest weights, unscored, if the learner can still be reached."""
-        if self._first is not None:
-            with contextlib.suppress(Exception):
-                candidate = self._stage.peers.call(LEARNER, "candidate").result(_RESCUE_SECONDS)
-                if self._scored is None or candidate.gradient_steps > self._scored.gradient_steps:
-                    self._recorder.policy(candidate, None, {})
+    def _wind_down(self) -> None:
+        """From here on, the loss of the learner or of an actor costs nothing."""
+        if self._bad_step.is_known:
+            self._bad_step.look_once_more()
+        finished = self._crew.reading(0)
+        assert finished is not None
+        self._crew.want([name for name in self._crew.wanted if kind_of(name) in (SHARD, EVALUATOR)])
+        self._crew.watch.refresh()
+        self._until(lambda: self._crew.watch.is_fresh, "asking the shards")
+        self.meter.end(finished, self._crew.replay_rows)
 
-    def totals(self) -> dict[str, Any]:
-        """The whole run's figures, for its summary. Rates leave out start-up."""
-        if self._first is None or self._previous is None:
-            return {}
-        end = self._previous if self._learner["finished"] else self._reading()
-        line = progress.between(self._first, end, self._settings.in_process)
-        rates = ("env_steps_per_second", "samples_per_second", "samples_per_insert", "policy_lag")
-        first_update = self._learner["first_update_at"]
-        return {
-            **{name: line[name] for name in ("env_steps", "gradient_steps", *rates, "bottleneck")},
-            "first_update_seconds": first_update and round(first_update - self._plan.started, 2),
-            "bad_steps": self._learner["bad_steps"],
-            "rows_lost": self._learner["rows_lost"],
-        }
+    def _rescue(self, error: BaseException) -> None:
+        """The learner first. Whoever sent a signal decides how much time there is for the rest."""
+        is_signal = isinstance(error, KeyboardInterrupt)
+        if is_signal:
+            self._display.say("Stopping: saving the learner, then replay. Ctrl-C exits at once.")
+        self._display.phase("roles", "saving")
+        with suppress(Exception):
+            self._milestones.rescue()
+        with suppress(Exception):
+            self._bad_step.look_once_more()
+        with suppress(RunFailed):  # a run that another process has taken over is theirs to save
+            self._recorder.note(status="interrupted" if is_signal else "failed", error=str(error))
+            self._recorder.note(**self.meter.totals(self._milestones.latest))
+            self._recorder.flush(_CHECKPOINT_SECONDS)
+            self._crew.want(self._crew.joined(SHARD))
+            deadline = time.monotonic() + _REPLAY_SECONDS
+            for begin in (lambda: None, self._replay.save):
+                begin()
+                while not self._replay.is_idle and time.monotonic() < deadline:
+                    time.sleep(0.05)
+
+    def lost(self, name: str, cause: str) -> None:
+        self._milestones.lost(name)
+        if name == LEARNER:
+            latest = self._milestones.latest
+            self.meter.go_back_to(latest)
+            self._recorder.rewind(latest)
+        self._recorder.restart(name, cause, self.meter.now())
+
+    def joined(self, name: str, is_replacement: bool) -> None:
+        node = self._stage.where(name)
+        if name == LEARNER and is_replacement:
+            steps = short(self.meter.now()["env_steps"])
+            self._display.say(f"{name} is at work again, from its checkpoint at {steps} steps.")
+        elif is_replacement or node:
+            where = f" on {node}" if node else " again"
+            (self._display.say if is_replacement else self._display.log)(
+                f"{name} is at work{where}"
+            )

@@ -3,20 +3,27 @@
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack, closing, suppress
-from pathlib import Path
 from typing import Any
 
+from headrace.core import config
 from headrace.core.errors import BadInput, RunFailed
-from headrace.launch import announce, private_ray
-from headrace.launch.display import Display
+from headrace.launch import announce, continuation, private_ray
+from headrace.launch.continuation import Past
+from headrace.launch.display import Display, labelled
 from headrace.launch.machine import Machine
-from headrace.launch.plan import Placement, Plan, Survey
+from headrace.launch.plan import Plan
 from headrace.launch.preparation import Preparation
 from headrace.launch.recorder import Recorder
 from headrace.launch.signals import Signals
 from headrace.launch.stage import LocalStage, Stage
 from headrace.launch.supervisor import Supervisor
-from headrace.runs import folder
+from headrace.runs import folder, origin
+from headrace.runs.lock import Lock
+from headrace.runs.store import Place
+
+_STARTS = 2**32  # of one role by one process
+_CLOSING_SECONDS = 60.0
+_HURRIED_SECONDS = 1.0
 
 
 class _KernelRefused(Exception):
@@ -25,77 +32,123 @@ class _KernelRefused(Exception):
 
 def train(
     chosen: Mapping[str, Any], started: float, host: Machine | None = None
-) -> tuple[Path, dict[str, Any]]:
+) -> tuple[Place, dict[str, Any]]:
     """The run's folder and summary. `started` is the command's start by `time.time()`."""
     with Signals() as signals, closing(Display()) as display, ExitStack() as stack:
-        ready = Preparation(chosen, signals, display, stack, host)
-        return _Run(ready, started, signals, display, stack).train()
+        past, lock = Past(chosen) if continuation.has_begun(chosen) else None, None
+        if past and not past.is_finished:
+            past.refuse_format_1()
+            lock = stack.enter_context(closing(_lock(past.path, signals, display)))
+            past = Past(chosen)  # its last writer may have gone on in the meantime
+        if past and past.is_finished:
+            for line in announce.finished(past.summary, past.path):
+                display.say(line)
+            return past.path, past.summary
+        settings = {k: v for k, v in (past.chosen if past else chosen).items() if k in config.KINDS}
+        ready = Preparation(settings, signals, display, stack, host, past)
+        path = past.path if past else folder.claim(ready.settings, folder.MARK)
+        lock = lock or stack.enter_context(closing(_lock(path, signals, display)))
+        with folder.using(path, "out: "):
+            folder.store_settings(path, ready.settings)
+            recorder = Recorder(path, lock, ready.settings, display, past.summary if past else None)
+        stack.enter_context(closing(recorder))
+        return path, _Run(ready, recorder, started, signals, display, stack).train()
+
+
+def _lock(path: Place, signals: Signals, display: Display) -> Lock:
+    def waiting() -> None:
+        signals.raise_if_noted()
+        display.phase("lock", "waiting to see whether the run's last process is alive")
+
+    with folder.using(path):
+        lock = Lock(path, waiting)
+    display.phase("lock", None)
+    return lock
 
 
 class _Run:
     def __init__(
         self,
         ready: Preparation,
+        recorder: Recorder,
         started: float,
         signals: Signals,
         display: Display,
         stack: ExitStack,
     ) -> None:
-        self._ready, self._settings, self._started = ready, ready.settings, started
+        self._ready, self._settings, self._recorder = ready, ready.settings, recorder
         self._signals, self._display, self._stack = signals, display, stack
-        self._joins, self._engine = ready.joins, ready.engine
-        self._supervisor: Supervisor | None = None
+        self._engine = ready.engine
+        self._commanded = started
+        self._started = started - (ready.past.wall_seconds if ready.past else 0)
 
-    def train(self) -> tuple[Path, dict[str, Any]]:
-        survey, placement = self._ready.survey, self._ready.placement
-        self._recorder = recorder = Recorder(folder.create(self._settings), self._display)
-        self._stack.enter_context(closing(recorder))
-        nothing_yet = dict.fromkeys(("samples_per_insert", "engine", "bottleneck"))
-        recorder.summarise(
-            status="running",
-            env=self._settings.env,
-            backend=survey.spec.backend,
-            algo=self._settings.algo,
-            device=placement.device,
-            actors=placement.actors,
-            shards=placement.shards,
-            env_steps=0,
-            gradient_steps=0,
-            wall_seconds=0,
-            **nothing_yet,
-        )
-        for line in announce.opening(self._ready, recorder.path):
-            self._display.say(line)
+    def train(self) -> dict[str, Any]:
         try:
-            self._run(survey, placement)
+            self._open()
+            self._run()
         except BaseException as error:
             status = "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
-            with suppress(OSError):  # the first error is the one to show
+            with suppress(OSError, RunFailed):  # the first error is the one to show
                 self._conclude(status=status, error=str(error))
             if isinstance(error, OSError | BadInput):  # input is judged before a run begins
                 raise RunFailed(str(error)) from error
             raise
-        return recorder.path, self._conclude(status="done")
+        return self._conclude(status="done")
 
-    def _run(self, survey: Survey, placement: Placement) -> None:
-        if not (self._settings.in_process or self._joins):
+    def _open(self) -> None:
+        ready, recorder = self._ready, self._recorder
+        resumed = ready.resumed
+        counts = {name: getattr(resumed, name, 0) for name in ("env_steps", "gradient_steps")}
+        at = {"wall_seconds": round(time.time() - self._started, 2), **counts}
+        unknown = ("samples_per_insert", "engine", "bottleneck", "first_update_seconds")
+        recorder.note(
+            status="running",
+            env=self._settings.env,
+            backend=ready.survey.spec.backend,
+            algo=self._settings.algo,
+            device=ready.placement.device,
+            actors=ready.placement.actors,
+            shards=ready.placement.shards,
+            **at,
+            **({} if resumed else dict.fromkeys(unknown)),
+        )
+        if ready.past:
+            recorder.counts["resumes"] += 1
+            recorder.checkpoints.go_back_to(resumed)
+            recorder.rewind(resumed)
+            del at["gradient_steps"]
+            how = ready.past.summary.get("status", "running")
+            recorder.line(at | {"restart": "run", "cause": "killed" if how == "running" else how})
+        assert ready.survey.origin is not None
+        origin.record(recorder.path, ready.survey.origin, counts["env_steps"])
+        recorder.flush(_CLOSING_SECONDS, self._signals.raise_if_noted)
+        self._display.log(", ".join(map(" ".join, ready.survey.origin.versions.items())))
+        for line in announce.opening(ready, recorder.path):
+            self._display.say(line)
+
+    def _run(self) -> None:
+        if not (self._settings.in_process or self._ready.joins):
             self._display.phase("roles", "starting Ray")
-            self._stack.enter_context(private_ray.private(placement))
+            self._stack.enter_context(private_ray.private(self._ready.placement))
         try:
-            self._attempt(survey, placement, epoch=0)
+            self._attempt(is_first=True)
         except _KernelRefused:
             self._recorder.discard()
             self._display.say("Starting again, since the steps so far came from that kernel.")
-            self._attempt(survey, placement, epoch=1)
+            self._attempt(is_first=False)
 
-    def _attempt(self, survey: Survey, placement: Placement, epoch: int) -> None:
+    def _attempt(self, is_first: bool) -> None:
+        ready = self._ready
+
         def plan() -> Plan:
-            engine = self._engine = self._engine or self._ready.next_finding()
-            self._display.say(announce.labelled("engine", str(engine)))
-            for line in announce.warnings(self._ready) if epoch == 0 else ():
-                self._display.say(announce.labelled("warning", line))
+            engine = self._engine = self._engine or ready.next_finding()
+            self._display.say(labelled("engine", str(engine)))
+            for line in announce.warnings(ready) if is_first else ():
+                self._display.warn(line)
             self._display.end_opening()
-            return Plan(self._settings, survey, placement, engine, epoch, self._started)
+            first_start = self._recorder.writer * _STARTS + (0 if is_first else _STARTS // 2)
+            times = self._started, self._commanded
+            return Plan(self._settings, ready.survey, ready.placement, engine, first_start, *times)
 
         with ExitStack() as stack:
             stage: Stage
@@ -106,12 +159,10 @@ class _Run:
             else:
                 from headrace.launch.ray_stage import RayStage
 
-                stage = hosts = stack.enter_context(closing(RayStage(placement, self._joins)))
-                hosts.start(complete := plan(), self._ready.parcel)
-            self._supervisor = Supervisor(
-                complete, stage, self._recorder, self._display, self._signals, self._trusted
-            )
-            self._supervisor.run(self._ready.networks)
+                stage = hosts = stack.enter_context(closing(RayStage(ready.placement, ready.joins)))
+                hosts.follow(complete := plan(), ready.parcel)
+            parts = self._recorder, self._display, self._signals, self._trusted
+            Supervisor(complete, stage, *parts, ready.beginning).run()
 
     def _trusted(self) -> bool:
         assert self._engine is not None
@@ -127,19 +178,27 @@ class _Run:
                 raise _KernelRefused
             self._display.say("The kernels agree with XLA.")
         self._display.phase("env", None)
+        self._recorder.note(engine=self._engine.name)
         self._recorder.release()
         return True
 
     def _conclude(self, **facts: Any) -> dict[str, Any]:
+        recorder = self._recorder
         self._display.close()
-        summary = self._recorder.summarise(
-            **facts,
-            **(self._supervisor.totals() if self._supervisor else {}),
-            engine=self._engine and self._engine.name,
-            wall_seconds=round(time.time() - self._started, 2),
-        )
+        seconds = _CLOSING_SECONDS if self._signals.number is None else _HURRIED_SECONDS
+        recorder.note(engine=self._engine and self._engine.name)
+        if not recorder.flush(seconds) and not self._signals.is_urgent:
+            problem = recorder.save_elsewhere()
+            if facts["status"] == "done":
+                recorder.note(status="failed", error=problem)
+                recorder.flush(_HURRIED_SECONDS)
+                raise RunFailed(problem)
+            self._display.warn(problem)
+        recorder.note(**facts, wall_seconds=round(time.time() - self._started, 2))
+        summary = recorder.summary()
         for line in announce.closing(
-            summary, self._recorder.path, self._recorder.final is not None
+            summary, recorder.path, recorder.checkpoints.final is not None
         ):
             self._display.say(line)
+        recorder.flush(seconds)
         return summary

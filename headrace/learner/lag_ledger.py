@@ -22,7 +22,10 @@ class LagLedger(Ledger):
     def _chunks_ahead(self) -> int:
         """Those that are promised, stored or drawn, and not yet trained on."""
         blocks = (self._drawn - self.totals.samples) // self._settings.block_samples
-        return len(self._open) + len(self._line) + blocks * self._block_chunks
+        return len(self._leases.open) + len(self._line) + blocks * self._block_chunks
+
+    def _lacks_rows(self) -> bool:
+        return False  # every chunk gives rows, and none is needed twice
 
     def _wants_steps(self) -> bool:
         """The last block is made whole."""
@@ -34,10 +37,10 @@ class LagLedger(Ledger):
     def settle(self, receipt: Receipt, gradient_steps: int) -> None:
         """A lapsed lease has lost its place in the line. Lag counts up to the chunk's use."""
         with self._lock:
-            if receipt.lease not in self._open:
-                receipt = receipt._replace(rows=0, lost_rows=receipt.rows + receipt.lost_rows)
+            if receipt.lease not in self._leases.open:
+                receipt = receipt.lost()
             if receipt.rows:
-                waiting = (*self._line, *(lease.number for lease in self._open))
+                waiting = (*self._line, *(lease.number for lease in self._leases.open))
                 blocks = sum(n < receipt.lease.number for n in waiting) // self._block_chunks
                 s = self._settings
                 gradient_steps = self._drawn // s.batch_size + blocks * s.block_updates
@@ -45,7 +48,7 @@ class LagLedger(Ledger):
             super().settle(receipt, gradient_steps)
 
     def _may_draw(self) -> bool:
-        awaited = min((lease.number for lease in self._open), default=self._granted)
+        awaited = next((lease.number for lease in self._leases.open), self._leases.given)
         ready = sum(number < awaited for number in self._line)
         return not self._closed and ready >= self._block_chunks
 
@@ -59,7 +62,25 @@ class LagLedger(Ledger):
         """Those of the last draw that was allowed."""
         return self._next
 
+    def retire(self, shard: str) -> None:
+        with self._lock:
+            super().retire(shard)
+            for number in [n for n, receipt in self._line.items() if receipt.shard == shard]:
+                self._lose(self._line.pop(number).rows)
+
+    def undraw(self, samples: int) -> None:
+        with self._lock:
+            super().undraw(samples)
+            self._lose(self._settings.block_rows)
+
     def restore(self, snapshot: dict[str, Any]) -> None:
+        """Chunks that were waiting are too old for the new learner's cap."""
         with self._lock:
             super().restore(snapshot)
-            self._line = {}
+            s = self._settings
+            used = self.totals.samples // s.block_samples * s.block_rows
+            self._lose(self.totals.rows_stored - used)
+
+    def _lose(self, rows: int) -> None:
+        self.totals.rows_stored -= rows
+        self.totals.rows_lost += rows

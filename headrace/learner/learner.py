@@ -1,6 +1,5 @@
 """The learner role: trains on prefetched blocks, and hands out weights and leases."""
 
-import math
 import threading
 import time
 from collections.abc import Sequence
@@ -13,22 +12,23 @@ from headrace.agents.state import named_arrays
 from headrace.core import seeds
 from headrace.core.agent import Agent
 from headrace.core.errors import RunFailed
-from headrace.core.messages import Block, Candidate, Receipt, Weights
+from headrace.core.messages import Candidate, Level, Receipt, Weights
 from headrace.core.roles import LEARNER, Peers
 from headrace.core.settings import Settings
 from headrace.core.specs import RowLayout
 from headrace.core.stopwatch import Stopwatch
 from headrace.learner.lag_ledger import LagLedger
 from headrace.learner.ledger import Ledger
-from headrace.learner.prefetch import Prefetcher
-from headrace.learner.updates import Result, Updates
+from headrace.learner.prefetch import Prefetcher, Staged
+from headrace.learner.updates import Result, Updates, named
 from headrace.replay_server.reader import QueueReader, Reader
 
 _WAIT_SECONDS = 0.02
+_HOPELESS_UPDATES = 100
 
 
 class Learner:
-    """`started` is the command's start by `time.time()`, from which `seconds` counts."""
+    """`started` is the moment, by `time.time()`, from which `seconds` counts."""
 
     def __init__(
         self,
@@ -39,6 +39,7 @@ class Learner:
         devices: Sequence[Any],
         epoch: int,
         started: float,
+        shards: int = 1,
     ) -> None:
         self._settings, self._agent, self._peers = settings, agent, peers
         self._epoch, self._started = epoch, started
@@ -47,19 +48,22 @@ class Learner:
         self._updates = Updates(agent, layout, settings, devices, seeds.keys(rng))
         self._ledger: Ledger
         self._reader: Reader | QueueReader
+        self._sampler: Reader | None = None
         if agent.reads == "trajectories":
             self._ledger = line = LagLedger(settings, epoch)
             self._reader = QueueReader(peers, settings, rng, line.drawn_chunks)
         else:
-            self._ledger, self._reader = Ledger(settings, epoch), Reader(peers, settings, rng)
+            self._ledger = Ledger(settings, epoch)
+            self._reader = self._sampler = Reader(peers, settings, rng, shards)
         self._prefetcher = Prefetcher(
             settings, self._reader, self._ledger, self._updates.put, self._overlaps
         )
         self._sent: dict[str, int] = {}  # the version that each actor has
-        self._running: tuple[Result, Block | None] | None = None
+        self._running: tuple[Result, Staged, bool] | None = None
         self._metrics: dict[str, float] = {}
         self._first_update_at: float | None = None
         self._finished = False
+        self._skipped_in_a_row = self.done = 0
         self._handing_out = threading.Lock()
         self._clock = Stopwatch("starting")
         self._publish(self._updates.current())
@@ -76,11 +80,15 @@ class Learner:
         staged = self._prefetcher.take(0 if self._running else _WAIT_SECONDS)
         if staged is None:
             self._retire()
-            if self._weights.version:
+            if self._first_update_at:
                 self._clock.switch("replay" if self._prefetcher.waiting_on_replay else "actors")
             return self._overlaps  # `take` has done the waiting
         self._clock.switch("work")
-        queued = self._updates.start(staged.feed, self._progress()), staged.block
+        queued = (
+            self._updates.start(staged.feed, self._progress()),
+            staged,
+            self._updates.is_careful,
+        )
         self._retire()
         self._running = queued
         if not self._overlaps:
@@ -100,36 +108,57 @@ class Learner:
         """Wait for the running block, and publish its weights."""
         if self._running is None:
             return
-        (queued, block), self._running = self._running, None
-        result = jax.device_get(queued._replace(networks=None))._replace(networks=queued.networks)
-        self._metrics = {name: float(value) for name, value in result.metrics.items()}
-        if broken := [name for name, value in self._metrics.items() if not math.isfinite(value)]:
-            raise RunFailed(f"learning diverged: {broken[0]} is not finite. Lower learning_rate.")
-        self._publish(result, self._settings.block_samples)
+        (queued, (feed, block), was_careful), self._running = self._running, None
+        if not (was_careful or np.asarray(queued.made).all()):
+            with self._clock.during("starting"):
+                self._updates.be_careful()
+            queued = self._updates.start(feed, self._progress())
+        result = jax.device_get(queued._replace(carry=None))._replace(carry=queued.carry)
+        made = np.flatnonzero(result.made)
+        skipped = len(result.made) - len(made)
+        if made.size:
+            self._metrics = {name: float(value) for name, value in result.metrics.items()}
+            self._skipped_in_a_row = len(result.made) - 1 - int(made[-1])
+        else:
+            self._skipped_in_a_row += skipped
+        if self._skipped_in_a_row >= _HOPELESS_UPDATES:
+            raise RunFailed(
+                f"learning diverged: {self._skipped_in_a_row} updates in a row gave numbers that "
+                "are not finite. Resume with a lower --learning-rate."
+            )
+        # Finite weights whose next update was not may be past saving, so the earlier ones stand.
+        sound = self._sound if self._skipped_in_a_row else result
+        self._publish(sound, self._settings.block_samples, skipped)
         self._hand_out()
-        if result.priorities is not None and block and isinstance(self._reader, Reader):
-            self._reader.set_priorities(block, result.priorities)
+        if self._sampler and block and result.priorities is not None:
+            self._sampler.set_priorities(block, result.priorities)
         self._first_update_at = self._first_update_at or time.time()
+        self.done += 1
 
-    def _publish(self, result: Result, samples: int = 0) -> None:
+    def _publish(self, result: Result, samples: int = 0, skipped: int = 0) -> None:
         with self._handing_out:  # a lease that these samples free must go with these weights
-            self._ledger.consume(samples)
+            self._ledger.consume(samples, skipped)
             totals = self._ledger.totals
             version = totals.samples // self._settings.batch_size
             self._weights = Weights(self._epoch, version, totals.env_steps, result.params)
-            self._networks = result.networks
+            self._sound: Result = result
+            self._shared: Any = None
 
     def _hand_out(self) -> None:
         """An actor gets the newest weights when it gets work, and nobody waits for a reply."""
         with self._handing_out:
-            weights = self._weights
-            for actor, lease in self._ledger.grant(
-                self._prefetcher.capacity_samples, time.monotonic()
-            ):
-                if self._sent.get(actor) != weights.version:
-                    self._sent[actor] = weights.version
-                    self._peers.call(actor, "set_weights", weights)
+            version, room = self._weights.version, self._prefetcher.capacity_samples
+            for actor, lease in self._ledger.grant(room, time.monotonic()):
+                if self._sent.get(actor) != version:
+                    self._sent[actor] = version
+                    self._peers.call(actor, "set_weights", self._shared_weights())
                 self._peers.call(actor, "grant", lease)
+
+    def _shared_weights(self) -> Any:
+        if self._shared is None:
+            size = sum(leaf.nbytes for leaf in jax.tree.leaves(self._weights.params))
+            self._shared = self._peers.share(self._weights, size)
+        return self._shared
 
     def enlist(self, actor: str) -> None:
         """Give leases to this actor from now on."""
@@ -137,11 +166,27 @@ class Learner:
             self._sent.pop(actor, None)
             self._ledger.enlist(actor)
 
+    def dismiss(self, actor: str) -> None:
+        self._ledger.dismiss(actor)
+
+    def admit(self, shard: str, level: Level | None) -> None:
+        """Use this shard from now on. A queue has no level."""
+        if self._sampler and level:
+            self._sampler.admit(shard, level)
+        self._ledger.admit(shard, level.rows if level else 0)
+
+    def retire(self, shard: str) -> None:
+        self._ledger.retire(shard)
+        if self._sampler:
+            self._sampler.retire(shard)
+
     def report(self, receipt: Receipt) -> None:
-        if receipt.lease.epoch != self._epoch:
+        if receipt.lease.epoch != self._epoch or self._finished:
             return
-        if receipt.level and isinstance(self._reader, Reader):
-            self._reader.note(receipt.shard, receipt.level)
+        if self._peers.start(receipt.shard) != receipt.shard_start:
+            receipt = receipt.lost()
+        if self._sampler and receipt.level:
+            self._sampler.note(receipt.shard, receipt.shard_start, receipt.level)
         self._ledger.settle(receipt, self._weights.version)
         self._prefetcher.loop.wake()
         self._hand_out()
@@ -150,16 +195,20 @@ class Learner:
         """Stop after the running block."""
         self._ledger.close()
 
-    def candidate(self) -> Candidate:
+    def snapshot(self) -> Candidate:
+        """Copied from the outputs of a call that is over, so learning does not wait for it."""
         with self._handing_out:
-            weights, networks = self._weights, self._networks
-        arrays = {name: np.array(array) for name, array in named_arrays(networks).items()}
-        policy = self._agent.policy(weights.params)
-        return Candidate(policy, weights.env_steps, weights.version, arrays)
+            version, result, totals = self._weights.version, self._sound, self._ledger.snapshot()
+        rest = {name: np.array(array) for name, array in named(result.carry).items()}
+        names = named_arrays(self._agent.networks(result.carry[0]))
+        networks = {name: rest.pop(name) for name in names}
+        policy = self._agent.policy(result.params)
+        return Candidate(policy, totals["env_steps"], version, networks, rest, totals)
 
-    def inherit(self, networks: dict[str, np.ndarray]) -> None:
-        """Start from these, as a candidate holds them."""
-        self._updates.restore(networks)
+    def restore(self, snapshot: Candidate) -> None:
+        """What it lacks starts afresh."""
+        self._updates.restore((snapshot.networks or {}) | (snapshot.optimisers or {}))
+        self._ledger.restore(snapshot.totals or {})
         self._publish(self._updates.current())
 
     def status(self) -> dict[str, Any]:
@@ -169,14 +218,9 @@ class Learner:
             "gradient_steps": self._weights.version,
             "first_update_at": self._first_update_at,
             "metrics": self._metrics,
+            "levels": self._sampler.levels if self._sampler else {},
             "devices": [device.device_kind for device in self._updates.devices],
             "idle_devices": self._device_count - len(self._updates.devices),
+            "activity": self._clock.activity,
             "seconds": self._clock.totals(),
         }
-
-    def snapshot(self) -> dict[str, Any]:
-        return {"state": self._updates.snapshot(), "ledger": self._ledger.snapshot()}
-
-    def restore(self, snapshot: dict[str, Any]) -> None:
-        self._ledger.restore(snapshot["ledger"])
-        self.inherit(snapshot["state"])

@@ -1,15 +1,12 @@
 """The one account of rows stored and samples consumed. It holds the run's samples per insert."""
 
 import threading
-from collections import Counter
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 from headrace.core.messages import Lease, Receipt
 from headrace.core.settings import Settings
-
-LEASES_PER_ACTOR = 3  # one on its way to a shard, one being collected, one waiting
-LEASE_SECONDS = 300.0
+from headrace.learner.leases import LEASES_PER_ACTOR, Leases
 
 
 @dataclass
@@ -18,6 +15,7 @@ class Totals:
     rows_stored: int = 0
     rows_lost: int = 0
     samples: int = 0
+    skipped_updates: int = 0
     chunks: int = 0
     lag_sum: int = 0  # over chunks, in gradient steps
     episodes: int = 0
@@ -30,77 +28,84 @@ class Ledger:
     """The learner may draw while it is behind the ratio, and actors may run a band ahead of it.
 
     The band covers all that can be prefetched and every actor's leases. A learner that may not
-    draw has consumed at least its share, so it always leaves room for a lease: neither side can
-    wait on the other for good.
+    draw has consumed at least its share, or lacks the rows of a warm-up, and either leaves room
+    for a lease: neither side can wait on the other for good.
     """
 
     def __init__(self, settings: Settings, epoch: int) -> None:
-        self._settings, self._epoch = settings, epoch
+        self._settings, self._leases = settings, Leases(epoch)
         self.totals = Totals()
         self._drawn = 0  # samples consumed or on their way
-        self._granted = 0
-        self._actors: list[str] = []
-        self._open: dict[Lease, tuple[str, float]] = {}
-        self._answered: dict[str, int] = {}  # each actor's newest receipt since the last grant
+        self._supply: dict[str, int] = {}  # the rows that each shard has been given
         self._closed = False
         self._lock = threading.RLock()
 
     def enlist(self, actor: str) -> None:
         with self._lock:
-            if actor not in self._actors:
-                self._actors.append(actor)
+            self._leases.enlist(actor)
+
+    def dismiss(self, actor: str) -> None:
+        with self._lock:
+            self._leases.dismiss(actor)
+
+    def admit(self, shard: str, rows: int) -> None:
+        with self._lock:
+            self._supply[shard] = rows
+
+    def retire(self, shard: str) -> None:
+        with self._lock:
+            self._supply.pop(shard, None)
 
     def grant(self, prefetch_samples: int, now: float) -> list[tuple[str, Lease]]:
         """New leases, to the least busy actors first. Overdue ones lapse."""
         with self._lock:
-            for lease, (actor, _) in self._open.items():  # time spent queued does not count
-                if self._answered.get(actor, lease.number) < lease.number:
-                    self._open[lease] = (actor, now + LEASE_SECONDS)
-            self._answered = {}
-            self._open = {lease: held for lease, held in self._open.items() if held[1] > now}
-            busy = Counter(actor for actor, _ in self._open.values())
+            self._leases.lapse(now)
             grants = []
             while (
-                self._actors
+                self._supply
                 and not self._closed
                 and self._wants_steps()
                 and self._has_room(prefetch_samples)
+                and (grant := self._leases.give(now))
             ):
-                actor = min(self._actors, key=busy.__getitem__)
-                if busy[actor] >= LEASES_PER_ACTOR:
-                    break
-                self._actors.remove(actor)
-                self._actors.append(actor)  # ties go round
-                lease = Lease(self._epoch, self._granted)
-                self._granted += 1
-                busy[actor] += 1
-                self._open[lease] = (actor, now + LEASE_SECONDS)
-                grants.append((actor, lease))
+                grants.append(grant)
             return grants
 
     @property
     def _promised(self) -> int:
-        return len(self._open) * self._settings.chunk_rows
+        return len(self._leases.open) * self._settings.chunk_rows
+
+    @property
+    def _supplied(self) -> int:
+        return sum(self._supply.values())
+
+    def _is_behind(self) -> bool:
+        ratio, rows = self._settings.ratio, self.totals.rows_stored
+        return self._drawn < ratio * rows if ratio else not self._drawn
+
+    def _lacks_rows(self) -> bool:
+        """The first chunks may be shorter than an n-step window, or replay may have been lost."""
+        is_owed = self._is_behind() or not self.totals.rows_stored
+        return is_owed and not (self._supplied or self._leases.open)
 
     def _wants_steps(self) -> bool:
-        """The first chunks may give no row, if they are shorter than an n-step window."""
-        limit, totals = self._settings.steps, self.totals
-        is_empty = not (totals.rows_stored or self._open)
-        return limit is None or is_empty or totals.env_steps + self._promised < limit
+        limit = self._settings.steps
+        return limit is None or self._lacks_rows() or self.totals.env_steps + self._promised < limit
 
     def _has_room(self, prefetch_samples: int) -> bool:
         s = self._settings
         if s.ratio is None:
             return True
-        needed = max(s.warmup_steps, (self.totals.samples + prefetch_samples) / s.ratio)
-        band = LEASES_PER_ACTOR * len(self._actors) * s.chunk_rows
-        return self.totals.rows_stored + self._promised < needed + band
+        wanted = (self.totals.samples + prefetch_samples) / s.ratio
+        short = max(max(1, s.warmup_steps) - self._supplied, wanted - self.totals.rows_stored)
+        return self._promised < short + LEASES_PER_ACTOR * self._leases.actors * s.chunk_rows
 
     def settle(self, receipt: Receipt, gradient_steps: int) -> None:
         """A lapsed lease's rows still count, since they are in replay."""
         with self._lock:
-            self._open.pop(receipt.lease, None)
-            self._answered[receipt.actor] = receipt.lease.number
+            self._leases.close(receipt.actor, receipt.lease)
+            if receipt.shard in self._supply:
+                self._supply[receipt.shard] += receipt.rows
             totals = self.totals
             totals.env_steps += receipt.steps
             totals.rows_stored += receipt.rows
@@ -115,15 +120,13 @@ class Ledger:
 
     @property
     def _collected(self) -> bool:
-        return not (self._open or self._wants_steps())
+        return not (self._leases.open or self._wants_steps())
 
     def _may_draw(self) -> bool:
-        s, rows = self._settings, self.totals.rows_stored
+        s, rows = self._settings, self._supplied
         if self._closed or rows == 0 or (rows < s.warmup_steps and not self._collected):
             return False
-        if s.ratio is None:
-            return not (self._collected and self._drawn)
-        return self._drawn < s.ratio * rows
+        return self._is_behind() or (s.ratio is None and not self._collected)
 
     def draw(self, samples: int) -> bool:
         """Book samples that are about to be requested, if the ratio allows any."""
@@ -132,9 +135,15 @@ class Ledger:
             self._drawn += samples * allowed
             return allowed
 
-    def consume(self, samples: int) -> None:
+    def undraw(self, samples: int) -> None:
+        """They will not come."""
+        with self._lock:
+            self._drawn -= samples
+
+    def consume(self, samples: int, skipped_updates: int = 0) -> None:
         with self._lock:
             self.totals.samples += samples
+            self.totals.skipped_updates += skipped_updates
 
     def close(self) -> None:
         self._closed = True
@@ -147,9 +156,10 @@ class Ledger:
 
     def snapshot(self) -> dict[str, Any]:
         with self._lock:
-            return asdict(self.totals)
+            return vars(self.totals) | {"metric_sums": dict(self.totals.metric_sums)}
 
     def restore(self, snapshot: dict[str, Any]) -> None:
         with self._lock:
             self.totals = Totals(**snapshot)
+            self.totals.metric_sums = dict(self.totals.metric_sums)
             self._drawn = self.totals.samples

@@ -1,6 +1,7 @@
 """Keeps requests to replay in flight, and has their blocks on the device before they are needed."""
 
 import queue
+import time
 from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
@@ -10,6 +11,8 @@ from headrace.core.messages import Block, Feed
 from headrace.core.settings import Settings
 from headrace.learner.ledger import Ledger
 from headrace.replay_server.reader import Draw, QueueReader, Reader
+
+_RETRY_SECONDS = 0.5  # time for the supervisor to take a dead shard away
 
 
 class Staged(NamedTuple):
@@ -32,6 +35,7 @@ class Prefetcher:
         self._threaded = threaded
         self._draws: deque[Draw] = deque()
         self._ready: queue.SimpleQueue[Staged] = queue.SimpleQueue()
+        self._retry_at = 0.0
         self.loop = Loop(self.step, "prefetcher")
         if threaded:
             self.loop.start()
@@ -42,20 +46,27 @@ class Prefetcher:
 
     @property
     def waiting_on_replay(self) -> bool:
-        return bool(self._draws)
+        return bool(self._draws) or time.monotonic() < self._retry_at
 
     def step(self) -> bool:
         s, blocks = self._settings, self._reader.blocks_per_draw
         has_room = (len(self._draws) + 1) * blocks + self._ready.qsize() <= s.prefetch * blocks
-        requests = has_room and self._ledger.draw(blocks * s.block_samples)
+        may_ask = has_room and time.monotonic() >= self._retry_at
+        requests = may_ask and self._ledger.draw(blocks * s.block_samples)
         if requests:
             self._draws.append(self._reader.request())
             for reply in self._draws[-1].replies.values():
                 reply.add_done_callback(self.loop.wake)
-        if not (self._draws and self._draws[0].done()):
+        if not self._draws:
             return requests
-        for feed, block in self._reader.mix(self._draws[0]):
-            self._ready.put(Staged(self._put(feed), block))
+        if self._draws[0].is_answered():
+            for feed, block in self._reader.mix(self._draws[0]):
+                self._ready.put(Staged(self._put(feed), block))
+        elif self._draws[0].is_hopeless():
+            self._ledger.undraw(blocks * s.block_samples)
+            self._retry_at = time.monotonic() + _RETRY_SECONDS
+        else:
+            return requests
         self._draws.popleft()
         return True
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, cast
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
@@ -19,13 +20,29 @@ class Result(NamedTuple):
     """In buffers of its own, so it outlives the state that the next call donates."""
 
     params: Any
-    metrics: dict[str, Any]
+    metrics: dict[str, Any]  # means over the updates that were made
     priorities: Any  # [K, B], if replay uses them
-    networks: Any  # left on the device until they are to be saved
+    made: Any  # [K]; False for an update that was skipped
+    carry: Any  # the state and the key, left on the device until they are to be saved
+
+
+def named(carry: Any) -> dict[str, Any]:
+    return named_arrays(carry[0]) | {"key": carry[1]}
+
+
+def _if_finite(new: Any, old: Any, *evidence: Any) -> tuple[Any, jax.Array]:
+    """`new` if all its numbers and those of the evidence are finite, else `old`; and which."""
+    leaves = [x for x in jax.tree.leaves((new, evidence)) if jnp.issubdtype(x.dtype, jnp.floating)]
+    finite = jnp.stack([jnp.isfinite(x).all() for x in leaves]).all()
+    return jax.tree.map(lambda a, b: jnp.where(finite, a, b), new, old), finite
 
 
 class Updates:
-    """Every device holds the whole state, and takes an equal part of each batch."""
+    """Every device holds the whole state, and takes an equal part of each batch.
+
+    Numbers are checked once a block, and a block that is not finite changes nothing. Checking each
+    update costs about a tenth of the speed, so that is done only after `be_careful`.
+    """
 
     def __init__(
         self,
@@ -50,10 +67,20 @@ class Updates:
         self._carry = jax.jit(begin, out_shardings=self._whole, compiler_options=once)(
             jax.device_put(key, self._whole)
         )
-        feed = self._feed_shapes()
-        self._places = jax.tree.map(lambda shape: shape.sharding, feed)
-        run = jax.jit(self._block, donate_argnums=0, out_shardings=self._whole)
-        self._run = run.lower(self._carry, feed, np.float32(0)).compile()
+        self._places = jax.tree.map(lambda shape: shape.sharding, self._feed_shapes())
+        self.is_careful = False
+        self._compile()
+
+    def _compile(self) -> None:
+        run = jax.jit(self._block, donate_argnums=0, static_argnums=3, out_shardings=self._whole)
+        arguments = self._carry, self._feed_shapes(), np.float32(0), self.is_careful
+        self._run = run.lower(*arguments).compile()
+
+    def be_careful(self) -> None:
+        """From now on, skip single updates."""
+        if not self.is_careful:
+            self.is_careful = True
+            self._compile()
 
     def _split(self, *axes: str | None) -> NamedSharding:
         return NamedSharding(self._mesh, PartitionSpec(*axes))
@@ -71,12 +98,13 @@ class Updates:
         rows = batches.update(shape=(s.chunk_steps, envs, width), sharding=place)
         return Feed(rows, order=batches.update(dtype=np.int32))
 
-    def _block(self, carry: Any, feed: Feed, progress: jax.Array) -> tuple[Any, Result]:
+    def _block(self, carry: Any, feed: Feed, progress: Any, careful: bool) -> tuple[Any, Result]:
         agent, (state, key) = self._agent, carry
         if feed.order is not None:
-            state, prepared = cast(TrajectoryAgent, agent).prepare(
+            measured, prepared = cast(TrajectoryAgent, agent).prepare(
                 state, self._layout.unpack(feed.rows)
             )
+            state = _if_finite(measured, state)[0] if careful else measured
             prepared = jax.lax.with_sharding_constraint(prepared, self._whole)
 
         def one(state: Any, inputs: Any) -> tuple[Any, Any]:
@@ -87,16 +115,21 @@ class Updates:
                 batch = {name: column[picked] for name, column in prepared.items()}
             batch |= {} if weights is None else {"weight": weights}
             batch = jax.lax.with_sharding_constraint(batch, self._split("batch"))
-            state, priorities, metrics = agent.update(state, batch, key, progress)
-            return state, (None if weights is None else priorities, metrics)
+            updated, priorities, metrics = agent.update(state, batch, key, progress)
+            state, made = _if_finite(updated, state, metrics) if careful else (updated, True)
+            priorities = None if weights is None else jnp.where(made, priorities, 1)
+            return state, (priorities, metrics, made)
 
         picks = feed.rows if feed.order is None else feed.order
         keys = jax.random.split(key, len(picks) + 1)
-        state, (priorities, metrics) = jax.lax.scan(one, state, (picks, feed.weights, keys[1:]))
-        means = {name: values.mean() for name, values in metrics.items()}
-        return (state, keys[0]), Result(
-            agent.params(state), means, priorities, agent.networks(state)
-        )
+        inputs = picks, feed.weights, keys[1:]
+        state, (priorities, metrics, made) = jax.lax.scan(one, state, inputs)
+        if not careful:
+            state, is_finite = _if_finite(state, carry[0], metrics)
+            made &= is_finite
+        means = {name: jnp.where(made, x, 0).sum() / made.sum() for name, x in metrics.items()}
+        carry = state, keys[0]
+        return carry, Result(agent.params(state), means, priorities, made, carry)
 
     def put(self, feed: Feed) -> Feed:
         """Start a block on its way to the devices. Its memory must never be written again."""
@@ -106,20 +139,18 @@ class Updates:
         """Queue the updates of a block that was `put`, and return at once."""
         with self._lock:
             self._carry, result = self._run(self._carry, feed, np.float32(progress))
-        for leaf in jax.tree.leaves(result._replace(networks=None)):
+        for leaf in jax.tree.leaves(result._replace(carry=None)):
             leaf.copy_to_host_async()
         return result
 
     def current(self) -> Result:
         """The state as it stands, on the host."""
         with self._lock:
-            state = jax.tree.map(np.array, self._carry[0])
-        return Result(self._agent.params(state), {}, None, self._agent.networks(state))
+            carry = jax.tree.map(np.array, self._carry)
+        return Result(self._agent.params(carry[0]), {}, None, None, carry)
 
     def snapshot(self) -> dict[str, np.ndarray]:
-        with self._lock:
-            arrays = named_arrays(self._carry[0]) | {"key": self._carry[1]}
-            return {name: np.array(array) for name, array in arrays.items()}
+        return named(self.current().carry)
 
     def restore(self, arrays: dict[str, np.ndarray]) -> None:
         """What `arrays` lacks stays as it is."""

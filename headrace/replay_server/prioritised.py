@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace.core.messages import Level
+from headrace.core.messages import Level, Piece
 from headrace.replay_server.shard import SLOT_BITS, Shard
 from headrace.replay_server.sum_tree import SumTree
 
@@ -28,9 +28,13 @@ class PrioritisedShard(Shard):
     def _mass(self) -> float:
         return self._tree.total
 
-    def _write(self, start: int, rows: NDArray[np.float32]) -> None:
-        super()._write(start, rows)
-        self._tree.fill(start, start + len(rows), self._new_mass)
+    def _write(self, start: int, piece: Piece) -> None:
+        super()._write(start, piece)
+        masses = self._new_mass if piece.masses is None else piece.masses
+        self._tree.fill(start, start + len(piece.rows), masses)
+
+    def _read(self, slots: NDArray[np.int64]) -> Piece:
+        return super()._read(slots)._replace(masses=self._tree.masses.take(slots))
 
     def _draw(self, count: int) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
         total = self._tree.total
@@ -52,14 +56,3 @@ class PrioritisedShard(Shard):
             self._tree.set(slots[same], self._masses(priorities[same]))
             self._new_mass = float(self._masses(for_new_rows))
             return self._level()
-
-    def snapshot(self) -> dict[str, Any]:
-        with self._lock:
-            masses = self._tree.masses[: len(self)].copy()
-            return super().snapshot() | {"masses": masses, "new_mass": self._new_mass}
-
-    def restore(self, snapshot: dict[str, Any]) -> None:
-        with self._lock:
-            super().restore(snapshot)
-            self._tree, self._new_mass = SumTree(len(self._ring)), snapshot["new_mass"]
-            self._tree.fill(0, len(self), snapshot["masses"])

@@ -5,16 +5,14 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace.core.errors import RunFailed
 from headrace.core.messages import Block, Feed, Level, Receipt
-from headrace.core.roles import SHARD, Peers
+from headrace.core.roles import Peers, index_of, succeeded
 from headrace.core.settings import Settings
 from headrace.replay_server.shard import SLOT_BITS
 
@@ -23,18 +21,27 @@ _PATIENCE_SECONDS = 120.0
 Delivery = tuple[Feed, Block | None]  # in new memory: a view would pin its message in Ray
 
 
-@dataclass
 class Draw:
-    replies: dict[str, Future[Any]]
-    shares: dict[str, float] = field(default_factory=dict)  # of the samples, by shard
-    rows: int = 0  # in all shards
-    asked_at: float = field(default_factory=time.monotonic)
+    """One call to each of some shards. If any fails, the others' rows would be a biased sample."""
 
-    def done(self) -> bool:
-        silent = [shard for shard, reply in self.replies.items() if not reply.done()]
-        if silent and time.monotonic() > self.asked_at + _PATIENCE_SECONDS:
-            raise RunFailed(f"{silent[0]} has sent no sample for {_PATIENCE_SECONDS:.0f} s")
-        return not silent
+    def __init__(self, peers: Peers, method: str, arguments: dict[str, Any]) -> None:
+        self._peers, self._deadline = peers, time.monotonic() + _PATIENCE_SECONDS
+        self._starts = {shard: peers.start(shard) for shard in arguments}
+        self.replies = {shard: peers.call(shard, method, own) for shard, own in arguments.items()}
+        self.shares: dict[str, float] = {}  # of the samples, by shard
+        self.rows = 0  # in all shards
+
+    def is_answered(self) -> bool:
+        return bool(self.replies) and all(map(succeeded, self.replies.values()))
+
+    def is_hopeless(self) -> bool:
+        return not self.replies or any(
+            reply.exception() is not None
+            if reply.done()
+            else self._peers.start(shard) != self._starts[shard]
+            or time.monotonic() > self._deadline
+            for shard, reply in self.replies.items()
+        )
 
 
 class Reader:
@@ -45,32 +52,37 @@ class Reader:
     that was really used, so its importance weight is right even if a mass was out of date.
     """
 
-    def __init__(self, peers: Peers, settings: Settings, rng: np.random.Generator) -> None:
+    def __init__(
+        self, peers: Peers, settings: Settings, rng: np.random.Generator, shards: int
+    ) -> None:
         self._peers, self._settings, self._rng = peers, settings, rng
-        self._levels: dict[str, Level] = {}
+        self.blocks_per_draw = shards
+        self.levels: dict[str, Level] = {}  # replaced, never changed
         self._lock = threading.Lock()
 
-    @property
-    def blocks_per_draw(self) -> int:
-        return len(self._peers.names(SHARD))
-
-    def note(self, shard: str, level: Level) -> None:
-        """Levels may come out of order."""
+    def admit(self, shard: str, level: Level) -> None:
         with self._lock:
-            self._levels = self._levels | {shard: max(level, self._levels.get(shard, level))}
+            self.levels = self.levels | {shard: level}
+
+    def retire(self, shard: str) -> None:
+        with self._lock:
+            self.levels = {name: level for name, level in self.levels.items() if name != shard}
+
+    def note(self, shard: str, start: int | None, level: Level) -> None:
+        """Levels may come out of order, or from a shard that has since been replaced."""
+        with self._lock:
+            if shard in self.levels and self._peers.start(shard) == start:
+                self.levels = self.levels | {shard: max(level, self.levels[shard])}
 
     def request(self) -> Draw:
-        levels = self._levels
+        levels = {shard: level for shard, level in self.levels.items() if level.rows}
         mass = sum(level.mass for level in levels.values())
-        shares = {shard: level.mass / mass for shard, level in levels.items() if level.rows}
+        shares = {shard: level.mass / mass for shard, level in levels.items()}
         wanted = self.blocks_per_draw * self._settings.block_rows
-        counts = self._rng.multinomial(wanted, list(shares.values()))
-        replies = {
-            shard: self._peers.call(shard, "sample", int(count))
-            for shard, count in zip(shares, counts, strict=True)
-            if count
-        }
-        return Draw(replies, shares, sum(level.rows for level in levels.values()))
+        counts = self._rng.multinomial(wanted, list(shares.values())).tolist() if shares else []
+        draw = Draw(self._peers, "sample", {k: n for k, n in zip(shares, counts, strict=True) if n})
+        draw.shares, draw.rows = shares, sum(level.rows for level in levels.values())
+        return draw
 
     def mix(self, draw: Draw) -> list[Delivery]:
         s, parts = self._settings, []
@@ -92,15 +104,15 @@ class Reader:
     def set_priorities(self, block: Block, priorities: NDArray[np.float32]) -> None:
         """Never waits. In every shard, new rows get the highest of these priorities."""
         owners, highest = block.ids >> SLOT_BITS, float(priorities.max())
-        for shard in self._peers.names(SHARD):
-            own = owners == int(shard.partition("-")[2])
+        for shard in self.levels:
+            own, start = owners == index_of(shard), self._peers.start(shard)
             rows = block.ids[own], block.generations[own], priorities[own]
             reply = self._peers.call(shard, "set_priorities", *rows, highest)
-            reply.add_done_callback(partial(self._note_reply, shard))
+            reply.add_done_callback(partial(self._note_reply, shard, start))
 
-    def _note_reply(self, shard: str, reply: Future[Any]) -> None:
+    def _note_reply(self, shard: str, start: int | None, reply: Future[Any]) -> None:
         if reply.exception() is None:  # a shard that has failed is the supervisor's to report
-            self.note(shard, reply.result())
+            self.note(shard, start, reply.result())
 
 
 class QueueReader:
@@ -122,7 +134,7 @@ class QueueReader:
         leases = defaultdict(list)
         for receipt in self._next_chunks():
             leases[receipt.shard].append(receipt.lease)
-        return Draw({shard: self._peers.call(shard, "take", own) for shard, own in leases.items()})
+        return Draw(self._peers, "take", leases)
 
     def mix(self, draw: Draw) -> list[Delivery]:
         """Each epoch is shuffled here: on a device it would take a sort."""

@@ -1,17 +1,14 @@
 """The ids of the latest chunks, so that a retried one is not stored twice."""
 
 from collections import OrderedDict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable
 
 _REMEMBERED = 65_536
 
 
 class Recent:
-    def __init__(self, ids: Iterable[Hashable] = ()) -> None:
-        self._ids = OrderedDict.fromkeys(ids)
-
-    def __iter__(self) -> Iterator[Hashable]:
-        return iter(self._ids)
+    def __init__(self) -> None:
+        self._ids: OrderedDict[Hashable, None] = OrderedDict()
 
     def add(self, chunk_id: Hashable) -> bool:
         """False if it came before."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace.core.messages import Block, Level
+from headrace.core.messages import Block, Level, Piece
 from headrace.core.stopwatch import Stopwatch
 from headrace.replay_server.recent import Recent
 
@@ -18,7 +18,7 @@ class Shard:
     def __init__(self, index: int, capacity: int, width: int, rng: np.random.Generator) -> None:
         self._index, self._rng = index, rng
         self._ring = np.empty((capacity, width), np.float32)
-        self._written = self._changes = 0
+        self._written = self._changes = self.done = 0
         self._recent = Recent()
         self._lock = threading.RLock()
         self._clock = Stopwatch("idle")
@@ -28,31 +28,41 @@ class Shard:
 
     def _level(self) -> Level:
         self._changes += 1
-        return Level(self._changes, len(self), self._mass())
+        return Level(self._changes, len(self), self._mass(), self._written)
 
     def _mass(self) -> float:
         return len(self)
 
     def insert(self, chunk_id: Hashable, rows: NDArray[np.float32]) -> Level:
         """Copy the rows in, unless this chunk came before."""
-        capacity = len(self._ring)
-        if len(rows) > capacity:
-            raise ValueError(f"a chunk of {len(rows)} rows does not fit a ring of {capacity}")
+        if len(rows) > len(self._ring):
+            raise ValueError(
+                f"a chunk of {len(rows)} rows does not fit a ring of {len(self._ring)}"
+            )
         with self._lock, self._clock.during("work"):
             if self._recent.add(chunk_id):
-                start = self._written % capacity
-                for at, part in ((start, rows[: capacity - start]), (0, rows[capacity - start :])):
-                    if len(part):
-                        self._write(at, part)
-                self._written += len(rows)
+                self._append(Piece(rows))
+            self.done += 1
             return self._level()
 
-    def _write(self, start: int, rows: NDArray[np.float32]) -> None:
-        self._ring[start : start + len(rows)] = rows
+    def _append(self, piece: Piece) -> None:
+        start = self._written % len(self._ring)
+        room = len(self._ring) - start
+        for at, part in ((start, piece.part(slice(room))), (0, piece.part(slice(room, None)))):
+            if len(part.rows):
+                self._write(at, part)
+        self._written += len(piece.rows)
+
+    def _write(self, start: int, piece: Piece) -> None:
+        self._ring[start : start + len(piece.rows)] = piece.rows
+
+    def _read(self, slots: NDArray[np.int64]) -> Piece:
+        return Piece(self._ring.take(slots, 0))
 
     def sample(self, count: int) -> Block:
         """Rows drawn with replacement. Their probabilities are within this shard."""
         with self._lock, self._clock.during("work"):
+            self.done += 1
             slots, probabilities = self._draw(count)
             ids = slots | self._index << SLOT_BITS
             return Block(self._ring.take(slots, 0), ids, self._generations(slots), probabilities)
@@ -67,21 +77,18 @@ class Shard:
         return False  # it only answers calls
 
     def status(self) -> dict[str, Any]:
-        return {"rows": len(self), "seconds": self._clock.totals()}
-
-    def snapshot(self) -> dict[str, Any]:
         with self._lock:
-            return {
-                "rows": self._ring[: len(self)].copy(),
-                "written": self._written,
-                "changes": self._changes,
-                "recent": list(self._recent),
-                "rng": self._rng.bit_generator.state,
-            }
+            return {"rows": len(self), "level": self._level(), "seconds": self._clock.totals()}
 
-    def restore(self, snapshot: dict[str, Any]) -> None:
+    def snapshot(self, since: int, most: int) -> tuple[Piece, int]:
+        """Rows still held that came after the first `since`, and the `since` that follows them."""
+        with self._lock, self._clock.during("work"):
+            first = max(since, self._written - len(self._ring))
+            end = min(first + most, self._written)
+            return self._read(np.arange(first, end) % len(self._ring)), end
+
+    def restore(self, piece: Piece) -> Level:
+        """Add rows of a snapshot, which may have come from shards of other sizes."""
         with self._lock:
-            self._ring[: len(snapshot["rows"])] = snapshot["rows"]
-            self._written, self._changes = snapshot["written"], snapshot["changes"]
-            self._recent = Recent(snapshot["recent"])
-            self._rng.bit_generator.state = snapshot["rng"]
+            self._append(piece.part(slice(-len(self._ring), None)))
+            return self._level()

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from headrace.core.messages import Receipt
-from headrace.core.roles import SHARD, Peers
+from headrace.core.roles import SHARD, Peer, Peers, succeeded
 
 MAX_IN_FLIGHT = 2
 _ATTEMPTS = 2
@@ -20,13 +20,17 @@ _ATTEMPTS = 2
 class _Parcel:
     receipt: Receipt
     rows: NDArray[np.float32]
-    reply: Future[Any]
-    deadline: float
-    attempts: int = 1
+    shard: Peer | None = None
+    reply: Future[Any] | None = None
+    deadline: float = 0.0
+    attempts: int = 0
 
 
 class Writer:
-    """A chunk is retried only to its first shard, which knows its id; after that it is lost."""
+    """A chunk is retried only to its first shard, which knows its id; after that it is lost.
+
+    That shard's replacement does not count as the same: its snapshot may hold the chunk already.
+    """
 
     def __init__(self, peers: Peers, patience: float = 30.0) -> None:
         self._peers, self._patience = peers, patience
@@ -37,28 +41,44 @@ class Writer:
         return len(self._in_flight) >= MAX_IN_FLIGHT
 
     def send(self, receipt: Receipt, rows: NDArray[np.float32]) -> None:
-        """The lease is the chunk's id, and deals the chunks round the shards."""
-        shards = self._peers.names(SHARD)
-        receipt = receipt._replace(shard=shards[receipt.lease.number % len(shards)])
-        self._in_flight.append(_Parcel(receipt, rows, *self._post(receipt, rows)))
+        self._in_flight.append(_Parcel(receipt, rows))
+        self._address(self._in_flight[-1])
 
-    def _post(self, receipt: Receipt, rows: NDArray[np.float32]) -> tuple[Future[Any], float]:
-        reply = self._peers.call(receipt.shard, "insert", receipt.lease, rows)
-        return reply, time.monotonic() + self._patience
+    def _address(self, parcel: _Parcel) -> None:
+        """The lease is the chunk's id, and deals the chunks round the shards that there are."""
+        if shards := sorted(self._peers.names(SHARD)):
+            name = shards[parcel.receipt.lease.number % len(shards)]
+            if (shard := self._peers.get(name)) is not None:
+                parcel.shard = shard
+                parcel.receipt = parcel.receipt._replace(shard=name, shard_start=shard.start)
+                self._post(parcel, shard)
+
+    def _post(self, parcel: _Parcel, shard: Peer) -> None:
+        parcel.reply = shard.call("insert", parcel.receipt.lease, parcel.rows)
+        parcel.deadline = time.monotonic() + self._patience
+        parcel.attempts += 1
 
     def settled(self) -> Iterator[Receipt]:
         """The receipts of the chunks that have since been stored or given up."""
         for parcel in list(self._in_flight):
-            receipt, reply, count = parcel.receipt, parcel.reply, parcel.rows[..., 0].size
-            if reply.done() and reply.exception() is None:
-                receipt = receipt._replace(rows=count, level=reply.result())
-            elif not reply.done() and time.monotonic() < parcel.deadline:
-                continue
-            elif parcel.attempts < _ATTEMPTS:
-                parcel.attempts += 1
-                parcel.reply, parcel.deadline = self._post(receipt, parcel.rows)
-                continue
-            else:
-                receipt = receipt._replace(lost_rows=count)
-            self._in_flight = [other for other in self._in_flight if other is not parcel]
-            yield receipt
+            if parcel.shard is None:
+                self._address(parcel)
+            if (receipt := self._outcome(parcel)) is not None:
+                self._in_flight = [other for other in self._in_flight if other is not parcel]
+                yield receipt
+
+    def _outcome(self, parcel: _Parcel) -> Receipt | None:
+        receipt, reply, count = parcel.receipt, parcel.reply, parcel.rows[..., 0].size
+        if parcel.shard is None or reply is None:
+            return None
+        if succeeded(reply):
+            return receipt._replace(rows=count, level=reply.result())
+        if self._peers.start(receipt.shard) != receipt.shard_start:
+            return receipt._replace(lost_rows=count)
+        # A failed call waits too, so that a dead shard loses no more than is already on its way.
+        if time.monotonic() < parcel.deadline:
+            return None
+        if parcel.attempts >= _ATTEMPTS:
+            return receipt._replace(lost_rows=count)
+        self._post(parcel, parcel.shard)
+        return None

@@ -1,109 +1,191 @@
-"""Saved policies and networks. The manifest is written last, and only what it lists exists."""
+"""Saved states of the learner. The manifest is written last, and only what it lists exists."""
 
 import hashlib
 import json
-import shutil
+import re
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import safetensors.numpy
 
 from headrace.core.errors import BadInput
-from headrace.core.files import write_atomically
 from headrace.core.kinds import Count
 from headrace.core.messages import Candidate
 from headrace.core.policy import Design, Policy
-from headrace.runs import folder
+from headrace.runs import folder, store
+from headrace.runs.store import Place
 
-_MANIFEST = "manifest.json"
+KEPT = 3  # the newest, besides the best
+
+_MANIFESTS = ("manifest.json", "manifest-copy.json")  # the copy is from format 3
 _ARRAYS = "policy.safetensors"
 _DESIGN = "policy.json"
 _NETWORKS = "networks.safetensors"  # from format 2
-_KEPT = 3  # the newest, besides the best
+_OPTIMISERS = "optimisers.safetensors"  # from format 3
+
+Entries = dict[str, dict[str, Any]]
+Warn = Callable[[str], None]
+
+
+class Damaged(BadInput):
+    """A file of one checkpoint is missing, or is not what was written."""
+
+
+def _name(candidate: Candidate) -> str:
+    return f"{candidate.env_steps}-{candidate.gradient_steps}"
+
+
+def _age(entry: dict[str, Any]) -> tuple[int, int]:
+    return entry["gradient_steps"], entry["env_steps"]
 
 
 class Checkpoints:
-    """The newest policy saved is `final`, so a run that is killed still has one."""
+    """The newest is `final`, so a run that is killed still has one. `confirm` guards a commit."""
 
-    def __init__(self, run: Path) -> None:
-        self._root = run / folder.CHECKPOINTS
-        self._entries: dict[str, dict[str, Any]] = {}
+    def __init__(self, run: Place, confirm: Callable[[], None] = lambda: None) -> None:
+        self._root, self._confirm = run / folder.CHECKPOINTS, confirm
+        self._entries: Entries = _manifest(run).get("checkpoints", {})
 
     @property
     def best_return(self) -> float | None:
-        scores = (entry["eval_return"] for entry in self._entries.values())
-        return max((score for score in scores if score is not None), default=None)
+        return _best_return(self._entries)
 
-    def save(self, candidate: Candidate, eval_return: float | None) -> None:
-        name = f"{candidate.env_steps}-{candidate.gradient_steps}"
-        files = {
-            _ARRAYS: safetensors.numpy.save(candidate.policy.arrays),
-            _DESIGN: json.dumps(asdict(candidate.policy.design), indent=2).encode() + b"\n",
+    @property
+    def final(self) -> dict[str, Any] | None:
+        """Its entry in the manifest."""
+        return next(reversed(self._entries.values()), None)
+
+    def save(self, candidate: Candidate, eval_return: float | None, is_last: bool = False) -> None:
+        """One that is there already only gets its score. `is_last` drops any that are newer."""
+        name = _name(candidate)
+        try:
+            entry = self._entries.get(name) or self._write(candidate)
+            entry = entry | ({} if eval_return is None else {"eval_return": eval_return})
+            entries = self._entries | {name: entry}
+            self._commit(
+                {k: e for k, e in entries.items() if not is_last or _age(e) <= _age(entry)}
+            )
+        except OSError:
+            if name not in self._entries and store.is_local(self._root):
+                store.remove(self._root / name)  # in an object store, the commit may have landed
+            raise
+
+    def _write(self, candidate: Candidate) -> dict[str, Any]:
+        self._confirm()
+        parts = {
+            _ARRAYS: candidate.policy.arrays,
+            _NETWORKS: candidate.networks,
+            _OPTIMISERS: candidate.optimisers,
         }
-        if candidate.networks:
-            files[_NETWORKS] = safetensors.numpy.save(candidate.networks)
-        (self._root / name).mkdir(parents=True, exist_ok=True)
+        files = {file: safetensors.numpy.save(arrays) for file, arrays in parts.items() if arrays}
+        files[_DESIGN] = json.dumps(asdict(candidate.policy.design), indent=2).encode() + b"\n"
         for file, data in files.items():
-            write_atomically(self._root / name / file, data)
-        earlier = self._entries.pop(name, {})
-        self._entries[name] = {
+            store.write(self._root / _name(candidate) / file, data)
+        return {
             "env_steps": candidate.env_steps,
             "gradient_steps": candidate.gradient_steps,
-            "eval_return": earlier.get("eval_return") if eval_return is None else eval_return,
+            "eval_return": None,
+            "totals": candidate.totals,
             "sha256": {file: hashlib.sha256(data).hexdigest() for file, data in files.items()},
         }
-        names, top = list(self._entries), self.best_return
-        best = next(n for n in reversed(names) if self._entries[n]["eval_return"] == top)
-        dropped = [old for old in names[:-_KEPT] if old != best]
-        for old in dropped:
-            del self._entries[old]
-        manifest = {"final": name, "best": best, "checkpoints": self._entries}
-        folder.write_json(self._root / _MANIFEST, manifest)
-        for old in dropped:
-            shutil.rmtree(self._root / old, ignore_errors=True)
+
+    def _commit(self, entries: Entries) -> None:
+        names, top = sorted(entries, key=lambda name: _age(entries[name])), _best_return(entries)
+        best = next(name for name in reversed(names) if entries[name]["eval_return"] == top)
+        kept = {name: entries[name] for name in names if name in (best, *names[-KEPT:])}
+        manifest = {"final": names[-1], "best": best, "checkpoints": kept}
+        self._confirm()
+        folder.write_json(self._root / _MANIFESTS[0], manifest)
+        self._entries = kept
+        with suppress(OSError):
+            folder.write_json(self._root / _MANIFESTS[1], manifest)
+            for name in store.names(self._root):  # what a killed save has left goes too
+                if name not in kept and re.fullmatch(r"\d+-\d+|\.manifest.*", name):
+                    store.remove(self._root / name)
+
+    def go_back_to(self, candidate: Candidate | None) -> None:
+        """Forget those after it, which are damaged. They go at the next commit."""
+        last = (candidate.gradient_steps, candidate.env_steps) if candidate else (-1, -1)
+        self._entries = {k: entry for k, entry in self._entries.items() if _age(entry) <= last}
 
 
-def _read(
-    run: Path, checkpoint: str | int, *wanted: str
-) -> tuple[dict[str, Any], dict[str, bytes]]:
-    """The checkpoint's entry in the manifest, and these files of it."""
-    root = run / folder.CHECKPOINTS
-    if not (root / _MANIFEST).exists():
-        raise BadInput(f"{run} has no saved policy: the run has not reached its first evaluation.")
-    try:
-        manifest = json.loads((root / _MANIFEST).read_bytes())
-        name = _find(manifest, checkpoint)
-        entry = manifest["checkpoints"][name]
-        if _NETWORKS in wanted and _NETWORKS not in entry["sha256"]:
-            raise BadInput(f"{run} has format 1, which saved the policy and no critics.")
-        files = {file: (root / name / file).read_bytes() for file in wanted}
-        for file, data in files.items():
-            if hashlib.sha256(data).hexdigest() != entry["sha256"][file]:
-                raise BadInput(f"{root / name / file} is damaged. Try another checkpoint.")
-    except BadInput:
-        raise
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise BadInput(f"the checkpoints in {root} cannot be read: {error}.") from None
-    return entry, files
+def _best_return(entries: Entries) -> float | None:
+    scores = (entry["eval_return"] for entry in entries.values())
+    return max((score for score in scores if score is not None), default=None)
 
 
-def load_networks(run: Path, checkpoint: str | int) -> dict[str, Any]:
-    return safetensors.numpy.load(_read(run, checkpoint, _NETWORKS)[1][_NETWORKS])
+def _manifest(run: Place) -> dict[str, Any]:
+    """Empty if nothing has been saved."""
+    root, problem = run / folder.CHECKPOINTS, None
+    for file in _MANIFESTS:
+        try:
+            manifest = json.loads(store.read(root / file))
+            for name in (manifest["final"], manifest["best"], *manifest["checkpoints"]):
+                _age(manifest["checkpoints"][name])
+            return manifest
+        except FileNotFoundError:
+            continue
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            problem = problem or error
+    if problem:
+        raise BadInput(f"the checkpoints in {root} cannot be read: {problem}.")
+    return {}
 
 
-def load(run: Path, checkpoint: str | int = "final") -> Candidate:
-    entry, files = _read(run, checkpoint, _ARRAYS, _DESIGN)
+def any_saved(run: Place) -> bool:
+    return bool(_manifest(run))
+
+
+def _load(run: Place, name: str, entry: dict[str, Any], whole: bool) -> Candidate:
+    def read(file: str) -> bytes:
+        path = run / folder.CHECKPOINTS / name / file
+        with folder.using(path), suppress(FileNotFoundError):
+            data = store.read(path)
+            if hashlib.sha256(data).hexdigest() == entry["sha256"][file]:
+                return data
+        raise Damaged(f"{path} is damaged")
+
+    def arrays(file: str) -> dict[str, Any] | None:
+        return safetensors.numpy.load(read(file)) if whole and file in entry["sha256"] else None
+
+    if whole and _NETWORKS not in entry["sha256"]:
+        raise BadInput(f"{run} has format 1, which saved the policy and no critics.")
     design: dict[str, Any] = {
-        k: tuple(v) if isinstance(v, list) else v for k, v in json.loads(files[_DESIGN]).items()
+        k: tuple(v) if isinstance(v, list) else v for k, v in json.loads(read(_DESIGN)).items()
     }
-    policy = Policy(Design(**design), safetensors.numpy.load(files[_ARRAYS]))
-    return Candidate(policy, entry["env_steps"], entry["gradient_steps"])
+    policy = Policy(Design(**design), safetensors.numpy.load(read(_ARRAYS)))
+    counts = entry["env_steps"], entry["gradient_steps"]
+    return Candidate(policy, *counts, arrays(_NETWORKS), arrays(_OPTIMISERS), entry.get("totals"))
+
+
+def load(
+    run: Place, checkpoint: str | int = "final", whole: bool = False, warn: Warn = warnings.warn
+) -> Candidate:
+    """The policy, or if `whole`, all. For a damaged `final`, the newest that is sound."""
+    while True:
+        if not (manifest := _manifest(run)):
+            raise BadInput(f"{run} has no saved policy: the run has not reached a checkpoint.")
+        entries, damage = manifest["checkpoints"], None
+        for name in reversed(entries) if checkpoint == "final" else [_find(manifest, checkpoint)]:
+            try:
+                candidate = _load(run, name, entries[name], whole)
+            except Damaged as error:
+                damage = damage or error
+                continue
+            if damage:
+                warn(f"{damage}, so the checkpoint at {candidate.env_steps:,} steps is used.")
+            return candidate
+        if _manifest(run) == manifest:  # else a live run has just pruned it
+            others = "So are the others." if checkpoint == "final" else "Try another checkpoint."
+            raise BadInput(f"{damage}. {others}")
 
 
 def _find(manifest: dict[str, Any], checkpoint: str | int) -> str:
-    if checkpoint in ("final", "best"):
-        return manifest[str(checkpoint)]
+    if checkpoint == "best":
+        return manifest["best"]
     by_step = {entry["env_steps"]: name for name, entry in manifest["checkpoints"].items()}
     try:
         return by_step[Count(0, 10**15).parse(checkpoint)]

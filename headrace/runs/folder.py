@@ -10,12 +10,13 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from headrace.core import config
+from headrace.core import config, config_file
 from headrace.core.errors import BadInput
-from headrace.core.files import write_atomically
 from headrace.core.settings import Settings
+from headrace.runs import store
+from headrace.runs.store import Place
 
-FORMAT = 2
+FORMAT = 3
 
 MARK = "run.json"
 SEEDS = "seeds.json"  # marks a folder of runs
@@ -25,53 +26,77 @@ SUMMARY = "summary.json"
 TENSORBOARD = "tensorboard"
 CHECKPOINTS = "checkpoints"
 LOG = "train.log"
+# These are from format 3. An `out` may hold anything else, so new files go under `OURS`.
+OURS = "resume"
+LOCKS = f"{OURS}/locks"
+REPLAY = f"{OURS}/replay"
+ORIGIN = f"{OURS}/origin.json"
+SOURCE = f"{OURS}/source"
+BAD_STEP = "first-bad-step.safetensors"
 
 
-def write_json(path: Path, value: Any) -> None:
-    write_atomically(path, json.dumps(value, indent=2).encode() + b"\n")
+def encoded(value: Any) -> bytes:
+    return json.dumps(value, indent=2).encode() + b"\n"
 
 
-def refuse_if_taken(out: str) -> Path:
-    """Raises unless a run could be written to `out` without overwriting anything."""
-    if "://" in out:
-        raise BadInput(f"out: {out} is a URL. Give a local folder.")
-    path = Path(out).expanduser()
+def write_json(path: Place, value: Any) -> None:
+    store.write(path, encoded(value))
+
+
+def read_json(path: Place, missing: Any = None) -> Any:
+    """`missing` stands for a file that is absent or cut off."""
     try:
-        if (path / MARK).exists() or (path / SEEDS).exists():
-            raise BadInput(f"out: {out} holds another run. Choose a new folder.")
-        for name in (CONFIG, METRICS, SUMMARY, TENSORBOARD, CHECKPOINTS, LOG):
-            if os.path.lexists(path / name):
-                raise BadInput(f"out: a run would overwrite {path / name}. Choose a new folder.")
-        nearest = next(place for place in (path, *path.parents) if place.exists())
-    except OSError as error:
-        raise BadInput(f"out: {out} cannot be used: {error.strerror}.") from None
-    if not nearest.is_dir():
-        raise BadInput(f"out: {nearest} is a file. Choose a folder.")
-    return path
+        return json.loads(store.read(path))
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return missing
 
 
 @contextmanager
-def _writing() -> Iterator[None]:
+def using(place: object, setting: str = "") -> Iterator[None]:
+    """Before a run has begun, a store that fails is bad input."""
     try:
         yield
     except OSError as error:
-        raise BadInput(f"out: {error.filename} cannot be written: {error.strerror}.") from None
+        raise BadInput(f"{setting}{place} cannot be used: {store.reason(error)}.") from None
 
 
-def claim(settings: Settings, mark: str) -> Path:
-    with _writing():
+def holds(out: str, name: str) -> bool:
+    with using(out, "out: "):
+        return store.exists(store.locate(out, "out: ") / name)
+
+
+def refuse_if_taken(out: str) -> Place:
+    """Raises unless a run could be written to `out` without overwriting anything."""
+    path = store.locate(out, "out: ")
+    with using(out, "out: "):
+        present = store.names(path)
+        if MARK in present or SEEDS in present:
+            raise BadInput(
+                f"out: {out} holds another run. Choose a new folder, or go on with it: --resume."
+            )
+        for name in (CONFIG, METRICS, SUMMARY, TENSORBOARD, CHECKPOINTS, LOG):
+            if name in present:
+                raise BadInput(f"out: a run would overwrite {path / name}. Choose a new folder.")
+        if store.is_local(path):
+            nearest = next(place for place in (path, *path.parents) if place.exists())
+            if not nearest.is_dir():
+                raise BadInput(f"out: {nearest} is a file. Choose a folder.")
+    return path
+
+
+def claim(settings: Settings, mark: str) -> Place:
+    with using(settings.out or "runs", "out: "):
         path = refuse_if_taken(settings.out) if settings.out else _new_folder(settings)
-        path.mkdir(parents=True, exist_ok=True)
-        with (path / mark).open("x") as file:  # of two runs that race for a folder, one fails here
-            file.write(json.dumps({"format": FORMAT}) + "\n")
+        # Of two runs that race for a folder, one fails here.
+        store.create(path / mark, encoded({"format": FORMAT}))
     return path
 
 
-def create(settings: Settings) -> Path:
-    path = claim(settings, MARK)
-    with _writing():
-        write_atomically(path / CONFIG, config.to_toml(settings).encode())
-    return path
+def store_settings(path: Place, settings: Settings) -> None:
+    """A folder of an earlier format is of this one from now on."""
+    if read_json(path / MARK) != {"format": FORMAT}:
+        write_json(path / MARK, {"format": FORMAT})
+    store.write(path / CONFIG, config.to_toml(settings).encode())
 
 
 def _new_folder(settings: Settings) -> Path:
@@ -88,24 +113,32 @@ def _new_folder(settings: Settings) -> Path:
     return path
 
 
-def open_run(folder: str | os.PathLike[str]) -> Path:
-    path = Path(folder).expanduser()
+def open_run(folder: str | os.PathLike[str]) -> Place:
+    path = store.locate(folder)
     try:
-        version = int(json.loads((path / MARK).read_bytes())["format"])
+        version = int(json.loads(store.read(path / MARK))["format"])
     except (FileNotFoundError, NotADirectoryError):
-        problem = f"it has no {MARK}" if path.exists() else "it does not exist"
-        if (path / SEEDS).exists() and (runs := sorted(path.glob("seed-*"))):
-            problem = f"it holds one for each seed, such as {runs[0]}"
+        with using(folder):
+            problem = f"it has no {MARK}" if store.exists(path) else "it does not exist"
+            runs = [name for name in store.names(path) if name.startswith("seed-")]
+            if runs and store.exists(path / SEEDS):
+                problem = f"it holds one for each seed, such as {path / runs[0]}"
         raise BadInput(f"{folder} is not a run folder: {problem}.") from None
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise BadInput(f"{path / MARK} cannot be read: {error}.") from None
+    refuse_newer(folder, version)
+    return path
+
+
+def refuse_newer(folder: object, version: int) -> None:
     if version > FORMAT:
         raise BadInput(
             f"{folder} has format {version}, and this Headrace reads up to {FORMAT}. Upgrade it."
         )
-    return path
 
 
-def stored_settings(path: Path) -> Settings:
+def stored_settings(path: Place) -> Settings:
     """As the run had them. No preset applies: a missing key takes its fixed default."""
-    return Settings(**config.read(path / CONFIG))
+    with using(path / CONFIG):
+        data = store.read(path / CONFIG)
+    return Settings(**config.clean(*config_file.parse(data, str(path / CONFIG))))

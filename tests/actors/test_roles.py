@@ -1,5 +1,6 @@
 """The actor and the evaluator, with real collectors and shards."""
 
+import itertools
 from dataclasses import replace
 from functools import partial
 
@@ -40,10 +41,10 @@ def make_actor(lanes):
     """Its weights are the one action that it takes."""
     layout, receipts = transition_layout(lanes[0]), Receipts()
     shard = Shard(0, 1000, layout.width, np.random.default_rng(0))
-    peers = Peers({"learner": LocalPeer(receipts), "shard-0": LocalPeer(shard)})
+    peers = Peers({"learner": LocalPeer(receipts, 1), "shard-0": LocalPeer(shard)})
     collector = open_collector(SETTINGS, *lanes, 4, lambda w, obs, key: (np.ones((4, 1)) * w, {}))
     actor = Actor("actor-0", SETTINGS, collector, layout, (), peers, seeds.stream(0, 0, "actor-0"))
-    return actor, receipts, lambda: layout.unpack(shard.snapshot()["rows"])
+    return actor, receipts, lambda: layout.unpack(shard.snapshot(0, 1000)[0].rows)
 
 
 def test_an_actor_collects_one_chunk_a_lease_with_the_newest_weights(lanes):
@@ -61,27 +62,8 @@ def test_an_actor_collects_one_chunk_a_lease_with_the_newest_weights(lanes):
     assert not stored()["action"].any()
 
 
-def test_an_actor_goes_on_from_a_snapshot_of_its_random_stream(lanes):
-    snapshot, starts = {"rng": np.random.default_rng(5).bit_generator.state}, []
-    for _ in range(2):
-        actor, _, stored = make_actor(lanes)
-        actor.restore(snapshot)
-        actor.set_weights(Weights(0, 0, 0, np.float32(0)))
-        actor.grant(Lease(0, 0))
-        actor.step()
-        starts.append((stored()["obs/state"].tolist(), actor.snapshot()))
-    assert starts[0] == starts[1]
-    assert starts[0][1] != snapshot
-
-
-def test_no_two_roles_epochs_or_incarnations_share_a_stream():
-    names = [
-        (s, e, role, i)
-        for s in (0, 1)
-        for e in (0, 1)
-        for role in ("actor-1", "actor-10")
-        for i in (0, 1)
-    ]
+def test_no_two_roles_or_starts_share_a_stream():
+    names = itertools.product((0, 1), (0, 1, 2**32, 2**32 + 1), ("actor-1", "actor-10"))
     assert len({seeds.stream(*name).integers(2**62) for name in names}) == 16
 
 

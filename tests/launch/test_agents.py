@@ -8,14 +8,9 @@ import jax
 import numpy as np
 import pytest
 
-import headrace
 from headrace.learner.updates import Updates
 from tests import gym_toys, toys
-from tests.running import PPO, TOY
-
-
-def train(out, **settings):
-    return headrace.train(**TOY | settings, in_process=True, out=out)
+from tests.running import PPO, train
 
 
 @pytest.mark.parametrize(

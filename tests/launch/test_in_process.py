@@ -1,20 +1,22 @@
+import itertools
 import time
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
 
 import headrace
 from headrace.actors.collectors import SteppingCollector
 from headrace.launch.progress import bottleneck
 from headrace.learner.updates import Updates
 from headrace.replay_server.shard import Shard
-from tests import gym_toys, toys
-from tests.running import PPO, TOY, summary
+from headrace.runs import checkpoints
+from tests import gym_toys, running, toys
+from tests.running import PPO, summary
 
-
-def train(out, **settings):
-    return headrace.train(**TOY | {"steps": 3000} | settings, in_process=True, out=out)
+train = partial(running.train, steps=3000)
 
 
 def test_the_same_seed_and_the_stored_config_give_the_same_weights(tmp_path):
@@ -64,8 +66,15 @@ def test_a_run_shorter_than_a_chunk_still_learns_something(tmp_path, settings, s
     assert result.policy.arrays["bias_2"].all(), "biases start at zero"
 
 
-def test_bad_steps_are_counted_and_never_reach_the_weights(tmp_path):
-    result = train(tmp_path, env=toys.named("Blowing"))
+@pytest.mark.parametrize("engine", ["lanes", "xla"])
+def test_bad_steps_are_counted_and_never_reach_the_weights_and_the_first_is_saved(tmp_path, engine):
+    result = train(tmp_path, env=toys.named("Blowing"), engine=engine)
+    step = load_file(tmp_path / "first-bad-step.safetensors")
+    assert step["obs/state"][0] == step["state/obs"][0] == step["steps"] == 4
+    assert step["obs/state"][1] < 0.25
+    assert abs(step["action"]) <= 1
+    assert np.isnan(step["next_obs/state"]).all()
+    assert np.isfinite(running.saved_rows(tmp_path)).all()
     assert result.summary["bad_steps"] > 0
     assert all(np.isfinite(array).all() for array in result.policy.arrays.values())
 
@@ -74,6 +83,30 @@ def test_an_env_that_is_always_nan_fails_and_names_the_field(tmp_path):
     with pytest.raises(headrace.RunFailed, match="NaN or huge numbers in reward"):
         train(tmp_path, env=toys.named("AlwaysNan"))
     assert summary(tmp_path)["status"] == "failed"
+    assert np.isnan(load_file(tmp_path / "first-bad-step.safetensors")["reward"])
+
+
+@pytest.mark.parametrize("poisoned", [{5}, range(5, 10**6)], ids=["once", "for good"])
+def test_an_update_that_is_not_finite_is_skipped_and_many_end_the_run(
+    tmp_path, monkeypatch, poisoned
+):
+    sample, calls = Shard.sample, itertools.count()
+
+    def sometimes_nan(shard, count):
+        block = sample(shard, count)
+        if (call := next(calls)) in poisoned:
+            block.rows[: 1 if call == 5 else None] = np.nan
+        return block
+
+    monkeypatch.setattr(Shard, "sample", sometimes_nan)
+    if len(poisoned) == 1:
+        assert train(tmp_path).summary["skipped_updates"] == 1
+    else:
+        with pytest.raises(headrace.RunFailed, match="diverged: 112 updates in a row"):
+            train(tmp_path, steps=5000)
+    saved = checkpoints.load(tmp_path, whole=True)
+    assert saved.gradient_steps >= 5 * 16
+    assert all(np.isfinite(x).all() for x in (saved.networks | saved.optimisers).values())
 
 
 @pytest.mark.parametrize(

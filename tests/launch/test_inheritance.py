@@ -8,13 +8,9 @@ import pytest
 import headrace
 from headrace.runs import checkpoints, folder
 from tests import toys
-from tests.running import TOY
+from tests.running import TOY, train
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
-
-
-def train(out, **settings):
-    return headrace.train(**TOY | {"steps": 1000} | settings, in_process=True, out=out)
 
 
 @pytest.fixture(scope="module")
@@ -29,8 +25,8 @@ def test_a_run_starts_from_anothers_networks_and_takes_their_sizes(parent, tmp_p
     assert child.summary["algo"] == "td3"
     stored = folder.stored_settings(tmp_path)
     assert (stored.discount, stored.n_step) == (TOY["discount"], TOY["n_step"])
-    first = checkpoints.load_networks(tmp_path, 0)
-    np.testing.assert_equal(first, checkpoints.load_networks(parent, "final"))
+    first = checkpoints.load(tmp_path, 0, whole=True).networks
+    np.testing.assert_equal(first, checkpoints.load(parent, whole=True).networks)
     assert {name.split("/")[0] for name in first} == {
         "learned",
         "targets",

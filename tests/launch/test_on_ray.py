@@ -2,10 +2,8 @@
 
 import ipaddress
 import json
-import os
 import re
 import shutil
-import signal
 import subprocess
 import sys
 
@@ -16,13 +14,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import headrace
 from headrace.runs.logs import read_metrics
 from tests import toys
-from tests.running import HEADRACE, PPO, TOY, flags, started, summary, training, wait_for
-
-
-def has_trained(out):
-    return (out / "metrics.jsonl").exists() and any(
-        line.get("eval_env_steps") for line in read_metrics(out)
-    )
+from tests.running import HEADRACE, PPO, TOY, flags, started, summary, training
 
 
 @pytest.fixture(scope="module")
@@ -123,12 +115,13 @@ with private_ray.private(Placement(1, 1, "cpu", 1, 10**8)):
             self.shard = {shard}
 
         def insert(self, number, rows):
-            return self.shard.insert(Lease(0, number), rows)
+            self.shard.insert(Lease(0, number), rows)
+            return len(self.shard)
 
     host, rows = Host.remote(), np.ones((8000, 250), np.float32)
     rows = rows.reshape(8, -1, 250) if "Queue" in {shard!r} else rows
     for number in range(125):
-        assert ray.get(host.insert.remote(number, rows)).rows > 0
+        assert ray.get(host.insert.remote(number, rows)) > 0
     session = pathlib.Path(ray._private.worker.global_worker.node.get_session_dir_path())
     assert "Spilled" not in (session / "logs/raylet.out").read_text()
     assert not list(session.glob("ray_spilled_objects*/*"))
@@ -170,32 +163,6 @@ assert not [name for name in os.environ if name.startswith("RAY_AUTH") and name 
     assert {"bind", "connect"} <= {call for call, _ in calls}
     addresses = {(call, ipaddress.ip_address(text.removeprefix("::ffff:"))) for call, text in calls}
     assert not {pair for pair in addresses if not pair[1].is_loopback}
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_a_signal_leaves_a_policy_and_no_process(tmp_path, number):
-    with training(tmp_path, steps="1G") as job:
-        wait_for(lambda: has_trained(tmp_path))
-        (os.killpg if number == signal.SIGINT else os.kill)(job.pid, number)  # as a terminal does
-        if number == signal.SIGKILL:
-            wait_for(lambda: not job.processes(), seconds=20)
-        else:
-            assert "Traceback" not in job.finish(128 + number)[1]
-            assert summary(tmp_path)["status"] == "interrupted"
-            assert not job.processes()
-    assert headrace.load_policy(tmp_path)([100.0]).shape == (1,)
-
-
-@pytest.mark.slow
-def test_a_killed_role_ends_the_run_with_its_name_and_a_policy(tmp_path):
-    with training(tmp_path, steps="1G") as job:
-        wait_for(lambda: has_trained(tmp_path))
-        [actor] = [p for p in job.processes() if "headrace-actor-0" in " ".join(p.cmdline())]
-        actor.kill()
-        assert "actor-0 was lost" in job.finish(1)[1]
-    assert summary(tmp_path)["status"] == "failed"
-    assert headrace.load_policy(tmp_path)([100.0]).shape == (1,)
 
 
 @pytest.mark.slow

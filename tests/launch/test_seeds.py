@@ -10,16 +10,12 @@ import pytest
 
 import headrace
 from headrace.launch import announce, training
-from tests.running import TOY, flags, started, summary, wait_for
+from tests.running import TOY, flags, started, summary, train, wait_for
 
 ON_FOUR_CORES = (
     "from headrace.launch import machine; machine.cores = lambda: 4\n"
     "from headrace.cli.main import run; run()"
 )
-
-
-def train(out, **settings):
-    return headrace.train(**TOY | {"steps": 1000} | settings, in_process=True, out=out)
 
 
 def test_seeds_run_in_turn_and_end_with_their_mean_and_spread(tmp_path, capsys):

@@ -46,6 +46,7 @@ def test_it_holds_the_ratio_and_keeps_fast_and_slow_actors_supplied(in_process):
     peers = Peers({name: LocalPeer(role) for name, role in roles.items()})
     agent, cpu = make_agent(settings, SPEC), jax.devices("cpu")
     learner = Learner(settings, agent, LAYOUT, peers, cpu, epoch=1, started=time.time())
+    learner.admit("shard-0", shard.status()["level"])
     learner.enlist("actor-0")
     learner.enlist("actor-1")
     learner.report(Receipt(Lease(0, 0), "actor-0", 0, 25, 0, 0.0, 0, {}, "shard-0", 25))
@@ -70,7 +71,7 @@ def test_it_holds_the_ratio_and_keeps_fast_and_slow_actors_supplied(in_process):
 
     twin = Learner(settings, agent, LAYOUT, peers, cpu, epoch=2, started=time.time())
     twin.restore(learner.snapshot())
-    assert twin.candidate().gradient_steps == 400
-    np.testing.assert_equal(twin.candidate().policy.arrays, learner.candidate().policy.arrays)
+    assert twin.snapshot().gradient_steps == 400
+    np.testing.assert_equal(twin.snapshot()[3:], learner.snapshot()[3:])
     twin.step()
     assert twin.status()["finished"]

@@ -64,9 +64,26 @@ def test_ten_updates_a_restore_and_ten_more_equal_twenty_with_no_new_compile(cap
     np.testing.assert_equal(*ends)
     assert "Compiling" not in caplog.text
     # What was published outlives the state that later calls donated.
-    for kept in (early[0].params, early[0].networks):
+    for kept in (early[0].params, early[0].carry[0]):
         assert float(kept.obs_moments.batches) == (1 if algo == "ppo" else 5)
     assert np.shape(early[0].priorities) == ((5, 12) if algo == "sac" else ())
+
+
+@pytest.mark.parametrize("algo", ["sac", pytest.param("ppo", marks=pytest.mark.slow)])
+def test_a_block_that_is_not_finite_changes_nothing_and_with_care_only_its_bad_update_goes(algo):
+    updates, (feed, *_) = make(algo)
+    rows, before = np.array(feed.rows), updates.snapshot()
+    rows[2, 0, 0] = np.nan
+    poisoned = updates.put(feed._replace(rows=rows))
+    assert not np.any(updates.start(poisoned, 0).made)
+    np.testing.assert_equal(updates.snapshot() | {"key": 0}, before | {"key": 0})
+    updates.be_careful()
+    result = updates.start(poisoned, 0)
+    assert all(np.isfinite(array).all() for array in updates.snapshot().values())
+    if algo == "sac":  # one row of a trajectory is in every batch's advantages
+        assert result.made.tolist() == [True, True, False, True, True]
+        assert np.isfinite([*result.metrics.values(), *result.priorities.ravel()]).all()
+        assert updates.snapshot()["obs_moments/batches"] == 4
 
 
 def compare_with_one_device(algo):

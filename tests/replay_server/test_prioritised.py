@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -40,7 +42,7 @@ def test_after_100_000_updates_no_unwritten_row_is_drawn_and_the_root_is_the_sum
         priorities = np.float32(10 ** rng.uniform(-9, 9, 100))
         priorities[:2] = np.nan, np.inf
         level = shard.set_priorities(block.ids, block.generations, priorities, 1)
-    assert level.mass == pytest.approx(shard.snapshot()["masses"].sum(), rel=1e-12)
+    assert level.mass == pytest.approx(shard.snapshot(0, 500)[0].masses.sum(), rel=1e-12)
 
 
 def test_a_priority_for_a_row_since_overwritten_is_ignored_and_a_restore_keeps_the_rest():
@@ -49,9 +51,10 @@ def test_a_priority_for_a_row_since_overwritten_is_ignored_and_a_restore_keeps_t
     block = shard.sample(100)
     shard.insert(1, numbered(4, 6))
     shard.set_priorities(block.ids, block.generations, np.full(100, 9, np.float32), 25)
-    assert shard.snapshot()["masses"].tolist() == [1, 1, 3, 3]
-    twin.restore(shard.snapshot())
-    assert twin.insert(2, numbered(6, 9)).mass == 5 + 1 + 5 + 5  # new rows, round the ring's end
+    piece, _ = shard.snapshot(0, 4)
+    assert (piece.rows[:, 0].tolist(), piece.masses.tolist()) == ([2, 3, 4, 5], [3, 3, 1, 1])
+    assert twin.restore(piece).mass == 8
+    assert shard.insert(2, numbered(6, 9)).mass == 5 + 1 + 5 + 5  # new rows, round the ring's end
 
 
 @pytest.mark.parametrize("is_stale", [False, True], ids=["masses known", "masses out of date"])
@@ -62,11 +65,11 @@ def test_weights_undo_priorities_over_the_whole_store(is_stale):
         batch_size=1000, updates_per_call=50, priority_exponent=1, importance_exponent=1
     )
     peers = Peers({name: LocalPeer(shard) for name, shard in shards.items()})
-    reader = Reader(peers, settings, np.random.default_rng(0))
-    reader.note("shard-0", shards["shard-0"].insert(0, numbered(0, 100)))
-    reader.note("shard-1", shards["shard-1"].insert(1, numbered(100, 1000)))
+    reader = Reader(peers, settings, np.random.default_rng(0), 2)
+    reader.admit("shard-0", shards["shard-0"].insert(0, numbered(0, 100)))
+    reader.admit("shard-1", shards["shard-1"].insert(1, numbered(100, 1000)))
     (_, block), _ = reader.mix(reader.request())
-    sender = Reader(peers, settings, None) if is_stale else reader
+    sender = copy.copy(reader) if is_stale else reader
     sender.set_priorities(block, np.where(block.rows[..., 0] < 100, 9, 1).astype(np.float32))
 
     (feed, _), _ = reader.mix(reader.request())

@@ -15,9 +15,12 @@ def chunk(number):
 
 def test_a_chunk_comes_out_once_and_takes_older_ones_with_it():
     shard = QueueShard()
-    assert [shard.insert(Lease(0, n), chunk(n)).rows for n in (1, 0, 2, 1)] == [6, 12, 18, 18]
+    for n in (1, 0, 2, 1):
+        shard.insert(Lease(0, n), chunk(n))
+    assert len(shard) == 18
     np.testing.assert_array_equal(shard.take([Lease(0, 1)]), chunk(1))
-    assert shard.insert(Lease(0, 1), chunk(1)).rows == 6  # a late retry; only chunk 2 is left
+    shard.insert(Lease(0, 1), chunk(1))  # a late retry
+    assert len(shard) == 6
     with pytest.raises(KeyError):
         shard.take([Lease(0, 1)])
 

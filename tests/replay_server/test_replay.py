@@ -40,13 +40,23 @@ def test_a_ring_keeps_the_newest_rows_and_knows_their_generation():
     assert (block.generations * 10 + block.ids % 2**SLOT_BITS == block.rows[:, 0]).all()
 
 
-def test_a_chunk_sent_twice_is_stored_once_even_after_a_restore():
-    shard, twin = make_shard(100), make_shard(100)
-    assert [shard.insert(Lease(0, 1), numbered(0, 5)).rows for _ in range(2)] == [5, 5]
-    twin.restore(shard.snapshot())
-    assert twin.insert(Lease(0, 1), numbered(0, 5)).rows == 5
-    np.testing.assert_array_equal(twin.sample(20).rows, shard.sample(20).rows)
-    assert twin.insert(Lease(1, 1), numbered(0, 5)).rows == 10
+def test_a_chunk_sent_twice_is_stored_once():
+    shard = make_shard(100)
+    leases = [Lease(0, 1), Lease(0, 1), Lease(1, 1)]
+    assert [shard.insert(lease, numbered(0, 5)).rows for lease in leases] == [5, 5, 10]
+
+
+def test_a_snapshot_gives_only_what_is_new_and_still_held():
+    shard = make_shard(10)
+    for n in range(3):
+        shard.insert(n, numbered(6 * n, 6 * n + 6))
+    taken = [shard.snapshot(since, 4) for since in (0, 12, 16, 18)]
+    assert [(piece.rows[:, 0].tolist(), end) for piece, end in taken] == [
+        ([8, 9, 10, 11], 12),
+        ([12, 13, 14, 15], 16),
+        ([16, 17], 18),
+        ([], 18),
+    ]
 
 
 @pytest.mark.parametrize("kind", [Shard, partial(PrioritisedShard, exponent=0.6)])
@@ -63,13 +73,13 @@ def test_memory_is_flat_once_the_ring_is_full(kind):
 def test_sampling_is_uniform_however_unevenly_shards_are_filled():
     shards = {f"shard-{n}": make_shard(1000, n) for n in range(3)}  # the third stays empty
     peers = Peers({name: LocalPeer(shard) for name, shard in shards.items()})
-    reader = Reader(
-        peers, Settings(batch_size=50_000, updates_per_call=1), np.random.default_rng(0)
-    )
-    reader.note("shard-0", shards["shard-0"].insert(0, numbered(0, 100)))
-    late = shards["shard-1"].insert(1, numbered(100, 500))
-    reader.note("shard-1", shards["shard-1"].insert(2, numbered(500, 1000)))
-    reader.note("shard-1", late)
+    settings = Settings(batch_size=50_000, updates_per_call=1)
+    reader = Reader(peers, settings, np.random.default_rng(0), 3)
+    reader.admit("shard-0", shards["shard-0"].insert(0, numbered(0, 100)))
+    reader.admit("shard-1", late := shards["shard-1"].insert(1, numbered(100, 500)))
+    reader.note("shard-1", 0, shards["shard-1"].insert(2, numbered(500, 1000)))
+    reader.note("shard-1", 0, late)
+    reader.note("shard-1", 7, late._replace(stamp=99))  # from one that it has replaced
     blocks = [Block(*(x[0] for x in block)) for _, block in reader.mix(reader.request())]
     assert [len(block.rows) for block in blocks] == [50_000] * 3
     for block in blocks:
@@ -84,8 +94,8 @@ def test_sampling_is_uniform_however_unevenly_shards_are_filled():
 class Unanswered(list):
     """A shard that stores what it is sent, and whose replies the test delivers."""
 
-    def __init__(self):
-        self.shard = make_shard(100)
+    def __init__(self, start=0):
+        self.shard, self.start = make_shard(100), start
 
     def call(self, method, *args):
         self.append((Future(), getattr(self.shard, method)(*args)))
@@ -118,3 +128,16 @@ def test_a_chunk_is_retried_only_to_its_first_shard_and_then_counted_as_lost():
     [receipt] = writer.settled()
     assert (receipt.rows, receipt.lost_rows) == (0, 5)
     assert (len(first), len(other), len(first.shard)) == (2, 0, 5)
+
+
+def test_a_chunk_is_never_sent_to_its_shards_replacement_and_waits_if_there_is_no_shard():
+    first, second = Unanswered(), Unanswered(start=1)
+    peers = Peers({"shard-0": first})
+    writer = Writer(peers, patience=0)
+    send(writer, 0)
+    peers.unlink("shard-0")
+    send(writer, 1)
+    peers.link("shard-0", second)
+    assert [(r.lease.number, r.lost_rows) for r in writer.settled()] == [(0, 5)]
+    second[0][0].set_result(second[0][1])
+    assert (len(first), len(second.shard)) == (1, 5)

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -61,6 +62,17 @@ def test_a_cut_off_file_is_refused_and_a_cut_off_metrics_line_is_skipped(run):
     assert read_metrics(run) == read_metrics(FORMAT_1)
 
 
+@pytest.mark.parametrize("file", ["300-3/policy.safetensors", "300-3/policy.json"])
+def test_a_cut_off_checkpoint_gives_way_to_the_one_before_with_a_warning(tmp_path, file):
+    policy, store = headrace.load_policy(FORMAT_1), checkpoints.Checkpoints(tmp_path)
+    for step in (1, 3, 2):  # an evaluation may end after a later checkpoint was saved
+        store.save(Candidate(policy, 100 * step, step), None)
+    for name in (file, "manifest.json"):
+        os.truncate(tmp_path / "checkpoints" / name, 20)
+    with pytest.warns(UserWarning, match=f"{file} is damaged, so the checkpoint at 200 steps"):
+        assert checkpoints.load(tmp_path).env_steps == 200
+
+
 def test_the_best_and_the_newest_are_kept(tmp_path):
     policy, store = headrace.load_policy(FORMAT_1), checkpoints.Checkpoints(tmp_path)
     for step, score in enumerate([1, 9, 2, 3, 4, 5, None]):
@@ -83,7 +95,9 @@ def test_a_save_that_dies_before_its_manifest_changes_nothing(tmp_path, monkeypa
 
 def test_runs_started_together_get_folders_of_their_own(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    paths = {folder.create(Settings(env="/some/where/my robot.py:make")) for _ in range(3)}
+    paths = {
+        folder.claim(Settings(env="/some/where/my robot.py:make"), folder.MARK) for _ in range(3)
+    }
     assert len(paths) == 3
     assert all(path.match("runs/my-robot-make-sac-2*") for path in paths)
 

@@ -1,0 +1,127 @@
+"""The process of one role on Ray."""
+
+import importlib
+import os
+import sys
+import tempfile
+import time
+import traceback
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import ray
+
+from headrace.core.errors import BadInput, RunFailed
+from headrace.core.loop import Loop
+from headrace.core.messages import Candidate
+from headrace.core.roles import ACTOR, EVALUATOR, LEARNER, Peers, Role, kind_of
+from headrace.launch import assembly, processes
+from headrace.launch.plan import Plan
+from headrace.launch.shipping import Parcel
+from headrace.launch.watch import Crashed
+
+_HEAVY_IMPORTS = {LEARNER: "headrace.agents", ACTOR: "headrace.agents", EVALUATOR: "jax"}
+_INLINE_BYTES = 100_000  # Ray copies a larger argument into its store for each call
+
+
+class RayPeer:
+    def __init__(
+        self, handle: Any, start: int, on_reply: Callable[..., None] | None = None
+    ) -> None:
+        self.handle, self.start, self._on_reply = handle, start, on_reply
+
+    def call(self, method: str, *args: Any) -> Future[Any]:
+        future = self.handle.call.remote(method, *args).future()
+        if self._on_reply:
+            future.add_done_callback(self._on_reply)
+        return future
+
+
+class RayPeers(Peers):
+    def share(self, value: Any, size: int) -> Any:
+        """A node then fetches it once for all its actors."""
+        return ray.put(value) if size > _INLINE_BYTES else value
+
+
+class Host:
+    """Ray's thread answers calls while a loop of our own builds the role and then steps it."""
+
+    def __init__(self, name: str, variables: dict[str, str], path: list[str]) -> None:
+        os.environ.update(variables | processes.xla_cache())
+        sys.path += [entry for entry in path if entry not in sys.path]
+        self._name, self._peers = name, RayPeers()
+        self._role: Role | None = None
+        self._loop = Loop(self._step, name)
+        self._failed_call: Exception | None = None
+        self._stepping_since: float | None = None
+        self._longest_step = 0.0
+        if module := _HEAVY_IMPORTS.get(kind_of(name)):
+            importlib.import_module(module)  # while the kernels are still being compiled
+
+    def begin(
+        self, start: int, plan: Plan, parcel: Parcel | None, beginning: Candidate | None
+    ) -> None:
+        self._orders = start, plan, parcel, beginning
+        self._loop.start()
+
+    def link(self, name: str, start: int, handle: Any) -> None:
+        self._peers.link(name, RayPeer(handle, start, self._loop.wake))
+        self._loop.wake()
+
+    def unlink(self, name: str) -> None:
+        self._peers.unlink(name)
+        self._loop.wake()
+
+    def _build(self) -> Role:
+        start, plan, parcel, beginning = self._orders
+        del self._orders  # they pin their messages in Ray's store
+        if parcel is not None:
+            # In Ray's session folder, so that it goes when Ray's own files do.
+            node: Any = ray._private.worker.global_worker.node
+            scratch = tempfile.mkdtemp(prefix="headrace-env-", dir=node.get_session_dir_path())
+            plan = replace(plan, settings=parcel.unpack(plan.settings, Path(scratch)))
+        return assembly.build(self._name, start, plan, self._peers, beginning)
+
+    def _step(self) -> bool:
+        if self._role is None:
+            self._role = self._build()
+        is_warm, self._stepping_since = self._role.done > 0, time.monotonic()
+        has_worked = self._role.step()
+        if is_warm:  # the first piece of work includes its compile
+            self._longest_step = max(self._longest_step, time.monotonic() - self._stepping_since)
+        self._stepping_since = None
+        return has_worked
+
+    def call(self, method: str, *args: Any) -> Any:
+        if method == "status":
+            return self._status()
+        try:  # a role that has failed still answers, so that its state can be saved
+            return getattr(self._role, method)(*args)
+        except Exception as error:  # most callers never look at the reply
+            self._failed_call = self._failed_call or error
+            raise
+        finally:
+            self._loop.wake()
+
+    def _status(self) -> dict[str, Any] | None:
+        try:
+            self._loop.raise_if_failed()
+            if self._failed_call:
+                raise self._failed_call
+        except RunFailed as verdict:
+            raise RunFailed(str(verdict)) from None
+        except BadInput as error:  # it already holds the user's part of the traceback
+            raise Crashed(str(error)) from None
+        except BaseException:
+            raise Crashed(traceback.format_exc().rstrip()) from None
+        if self._role is None:
+            return None
+        since = self._stepping_since
+        return self._role.status() | {
+            "done": self._role.done,
+            "this_step": 0.0 if since is None else time.monotonic() - since,
+            "longest_step": self._longest_step,
+        }

@@ -1,0 +1,34 @@
+"""What a run says when nothing has moved for too long."""
+
+from headrace.core.errors import RunFailed
+from headrace.core.roles import ACTOR, EVALUATOR, LEARNER, SHARD
+from headrace.core.settings import Settings
+from headrace.launch.crew import Crew
+
+_COMPILE_SECONDS = 300.0
+
+
+def limit(settings: Settings, is_training: bool) -> float:
+    return max(settings.stuck_seconds, 0 if is_training else _COMPILE_SECONDS)
+
+
+def failure(seconds: float, cause: str) -> RunFailed:
+    return RunFailed(f"nothing has moved for {seconds:g} s (stuck_seconds): {cause}.")
+
+
+def in_training(crew: Crew) -> str:
+    learner, actors = crew.status(LEARNER), crew.joined(ACTOR)
+    if learner is None or not actors or not crew.joined(SHARD):
+        absent = [name for name in crew.absent if name != EVALUATOR]
+        unplaced = [name for name in absent if crew.peers.get(name) is None]
+        names = ", ".join((unplaced or absent)[:4])
+        return f"no node has room for {names}" if unplaced else f"{names} could not start"
+    if learner["activity"] == "work":
+        return "the learner is stuck in an update"
+    activities = {crew.watch.statuses[actor]["activity"] for actor in actors}
+    if learner["activity"] == "replay" or activities == {"replay"}:
+        return "replay is stuck: the shards answer the driver, and not the learner or the actors"
+    return (
+        "the actors are stuck in the env's steps. If a chunk takes minutes, lower envs_per_actor "
+        "or chunk_steps"
+    )
