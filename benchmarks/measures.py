@@ -1,4 +1,4 @@
-"""What the benchmarks of the simulator share."""
+"""What the benchmarks share."""
 
 import multiprocessing
 import os
@@ -52,6 +52,17 @@ def alone() -> Iterator[None]:
 def _resume(process: psutil.Process) -> None:
     with suppress(psutil.NoSuchProcess):
         process.resume()
+
+
+def memory(root: psutil.Process) -> tuple[float, float]:
+    """GB in a process and its descendants: with shared pages counted once, and as summed RSS."""
+    once = summed = 0
+    with suppress(psutil.Error):
+        for process in [root, *root.children(recursive=True)]:
+            with suppress(psutil.Error):
+                info = process.memory_full_info()
+                once, summed = once + getattr(info, "pss", info.rss), summed + info.rss
+    return once / 1e9, summed / 1e9
 
 
 def random_actions(count: int, size: int) -> Callable[[], np.ndarray]:

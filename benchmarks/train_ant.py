@@ -17,20 +17,9 @@ from typing import Any
 
 import psutil
 import stock
-from measures import on_each_core
+from measures import memory, on_each_core
 
 from headrace.runs.logs import read_metrics
-
-
-def memory(root: psutil.Process) -> tuple[float, float]:
-    """GB in a process and its descendants: with shared pages counted once, and as summed RSS."""
-    once = summed = 0
-    with contextlib.suppress(psutil.Error):
-        for process in [root, *root.children(recursive=True)]:
-            with contextlib.suppress(psutil.Error):
-                info = process.memory_full_info()
-                once, summed = once + getattr(info, "pss", info.rss), summed + info.rss
-    return once / 1e9, summed / 1e9
 
 
 def train(out: Path, cache: Path, *flags: str) -> dict[str, float]:
