@@ -1,0 +1,1 @@
+"""Internal: `headrace render`. A policy plays, and its motion is drawn or put in Brax's viewer."""
