@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 from typing import Any
 
-from headrace.cli import commands
+from headrace.cli import commands, outputs
 from headrace.cli.flags import FIELDS, Parser, add_command, add_setting
 from headrace.core.errors import BadInput, suggestion
 from headrace.core.settings import CHANGEABLE
@@ -41,6 +41,8 @@ def _build() -> argparse.ArgumentParser:
     add_setting(score, "env_args", "other keywords for the env [the run's]")
     add_setting(score, "randomize", "other domain randomisation [the run's]")
     add_setting(score, "engine")
+
+    outputs.add_commands(top)
 
     about = "say whether an env will train, and on which engine"
     check = add_command(top, "check", commands.check, about, "--env ENV [options]")

@@ -1,0 +1,35 @@
+"""Run folders that hold a policy of our choosing, with no training."""
+
+import numpy as np
+
+from headrace.core.messages import Candidate
+from headrace.core.policy import Design, Policy
+from headrace.core.settings import Settings
+from headrace.runs import folder
+from headrace.runs.checkpoints import Checkpoints
+
+
+def policy(obs_shape, outputs, hidden=(), scale=1.0, **design):
+    """Random weights of this scale, for observations near 0."""
+    rng, size = np.random.default_rng(0), int(np.prod(obs_shape))
+    arrays = {"obs_mean": np.zeros(size), "obs_std": np.ones(size)}
+    for n, (fan_in, fan_out) in enumerate(zip((size, *hidden), (*hidden, outputs), strict=True)):
+        arrays[f"kernel_{n}"] = scale * rng.normal(size=(fan_in, fan_out)) / np.sqrt(fan_in)
+        arrays[f"bias_{n}"] = scale * rng.normal(size=fan_out) / 4
+    usual = {
+        "obs_key": "state",
+        "obs_clip": 10.0,
+        "activation": "relu",
+        "squash": "tanh",
+        "action_low": (-1.0,) * outputs,
+        "action_high": (1.0,) * outputs,
+        "control_period": None,
+    }
+    design = Design(obs_shape=obs_shape, hidden_layers=hidden, **usual | design)
+    return Policy(design, {name: np.float32(x) for name, x in arrays.items()})
+
+
+def run(out, saved, **settings):
+    path = folder.create(Settings(out=str(out), **settings))
+    Checkpoints(path).save(Candidate(saved, 1000, 10), 0.0)
+    return path
