@@ -76,6 +76,8 @@ def private(placement: Placement) -> Iterator[None]:
             environment({reaper.MARK: mark, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}),
             mock.patch.object(Node, "start_api_server"),  # it holds the metadata probe
             mock.patch.object(Node, "start_monitor"),  # the autoscaler
+            # With the `cluster` extra, the node's agent would serve metrics and jobs.
+            mock.patch("ray._private.utils.get_dashboard_dependency_error", ImportError),
             mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),  # if imported before
         ):
             _init(

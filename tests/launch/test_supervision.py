@@ -135,9 +135,10 @@ def test_an_actor_that_hangs_in_its_env_is_replaced(tmp_path):
 
 
 def test_when_nothing_moves_the_run_ends_with_the_stage_and_a_checkpoint(tmp_path):
-    (tmp_path / "hang").touch()
-    with obeying(tmp_path, once="false", stuck_seconds=3) as job:
-        assert "nothing has moved for 3 s (stuck_seconds): the actors are stuck" in job.finish(1)[1]
+    with obeying(tmp_path, once="false", stuck_seconds=5, silent_seconds=600) as job:
+        wait_for(lambda: has_trained(tmp_path))
+        (tmp_path / "hang").touch()
+        assert "nothing has moved for 5 s (stuck_seconds): the actors are stuck" in job.finish(1)[1]
     assert summary(tmp_path)["status"] == "failed"
     assert checkpoints.load(tmp_path, whole=True).optimisers
 
