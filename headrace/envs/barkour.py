@@ -43,7 +43,11 @@ def build_model(terrain: str, sensors: bool) -> Any:
         floor.type, floor.hfieldname = mujoco.mjtGeom.mjGEOM_PLANE, ""
         floor.size, floor.material = [0, 0, 0.05], "groundplane"
         spec.delete(spec.hfield("rand_uniform"))
-    if not sensors:
+    if sensors:  # the model has these on a site that is fixed to the world
+        spec.body("chassis").add_site(name="imu")
+        for name in ("gyro", "accelerometer"):
+            spec.sensor(name).objname = "imu"
+    else:
         spec.option.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_SENSOR)
     return spec.compile()
 

@@ -1,8 +1,10 @@
+import mujoco
 import numpy as np
 import pytest
 
 from headrace.core.settings import Settings
 from headrace.envs import engine as engines
+from headrace.envs.barkour import build_model
 from headrace.envs.loading import load_task, open_envs
 
 pytestmark = pytest.mark.slow
@@ -28,6 +30,15 @@ def test_it_stands_on_flat_ground_and_its_reward_is_the_sum_of_its_logged_terms(
     for _ in range(100):
         envs.step(np.zeros((64, 12), np.float32))
     assert (envs.observe()["state"][:, 6:9] != command).any(1).mean() > 0.9
+
+
+def test_its_gyro_and_accelerometer_ride_on_the_chassis():
+    model = build_model("flat", sensors=True)
+    data = mujoco.MjData(model)
+    data.qpos[2], data.qvel[3:6] = 1, [0.1, 0.2, 0.3]
+    mujoco.mj_forward(model, data)
+    np.testing.assert_allclose(data.sensor("gyro").data, [0.1, 0.2, 0.3])
+    assert abs(data.sensor("accelerometer").data[2]) < 5, "in free fall it does not read 9.81"
 
 
 def test_its_height_field_is_named_as_what_keeps_it_off_lanes():
