@@ -1,0 +1,90 @@
+"""The real learner's ledger and weight publishing, driven by simulated actors that answer at once.
+
+python benchmarks/many_actors.py
+"""
+
+import pickle
+import time
+from collections import deque
+from concurrent.futures import Future
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+
+from headrace.agents import make_agent
+from headrace.core import config
+from headrace.core.messages import Receipt
+from headrace.core.roles import LocalPeer, Peers
+from headrace.core.specs import EnvSpec, transition_layout
+from headrace.learner.learner import Learner
+from headrace.replay_server.shard import Shard
+
+SPEC = EnvSpec({"state": (27,)}, True, 8, None, None)
+LAYOUT = transition_layout(SPEC)
+SECONDS = 3.0
+
+
+class Simulated:
+    """Its messages are pickled, as they would be to cross a network."""
+
+    start = 0
+
+    def __init__(self, name: str, leases: deque[Any]) -> None:
+        self.name, self._leases = name, leases
+        self.version = self.weights = self.chunks = 0
+
+    def call(self, method: str, message: Any) -> Future[Any]:
+        pickle.dumps(message, 5)
+        if method == "grant":
+            self._leases.append((self, message, self.version))
+        else:
+            self.version, self.weights = message.version, self.weights + 1
+        return Future()
+
+
+def measure(count: int) -> dict[str, float]:
+    """An update follows each round of the actors, so every lease goes with new weights."""
+    settings = replace(
+        config.resolve({"env": "ant", "preset": "gpu", "in_process": True}),
+        steps=None, samples_per_insert="off", warmup_steps=0,
+        batch_size=8, updates_per_call=1, critic_layers=(8,),
+    )
+    leases: deque[Any] = deque()
+    actors = [Simulated(f"actor-{n}", leases) for n in range(count)]
+    shard = Shard(0, 64, LAYOUT.width, np.random.default_rng(0))
+    level = shard.insert(0, np.zeros((64, LAYOUT.width), np.float32))
+    peers = Peers({"shard-0": LocalPeer(shard), **{actor.name: actor for actor in actors}})
+    agent = make_agent(settings, SPEC)
+    learner = Learner(settings, agent, LAYOUT, peers, jax.devices("cpu"), 0, time.time())
+    learner.admit("shard-0", level)
+    for actor in actors:
+        learner.enlist(actor.name)
+    spent, rows = 0.0, settings.chunk_rows
+    while spent < SECONDS:
+        learner.step()
+        start = time.perf_counter()
+        for _ in range(count):
+            actor, lease, version = leases.popleft()
+            actor.chunks += 1
+            made = Receipt(
+                lease, actor.name, version, rows, 0, 0.0, 0, {}, "shard-0", rows, 0, level
+            )
+            learner.report(made)
+        spent += time.perf_counter() - start
+    chunks = [actor.chunks for actor in actors]
+    return {
+        "Actors": count,
+        "Receipts/s": sum(chunks) / spent,
+        "Weights sent/s": sum(actor.weights for actor in actors) / spent,
+        "Weights, kB": len(pickle.dumps(learner.snapshot().policy.arrays)) / 1000,
+        "Fewest chunks": min(chunks),
+        "Most chunks": max(chunks),
+    }
+
+
+if __name__ == "__main__":
+    results = [measure(count) for count in (10, 100, 1000)]
+    for cells in (results[0], ["---"] * 6, *([f"{x:,.0f}" for x in r.values()] for r in results)):
+        print("|", " | ".join(cells), "|")
