@@ -42,21 +42,28 @@ def train(
     env: str | Callable[..., Any] | None = None,
     *,
     config: str | os.PathLike[str] | None = None,
+    progress: Callable[[dict[str, Any]], object] | None = None,
     **settings: Any,
 ) -> Result:
     """Train, as `headrace train` does, with its settings as keywords.
 
-    `env` and `randomize` may be functions, from a script or a notebook.
+    `env` and `randomize` may be functions, from a script or a notebook. `progress` is called with
+    each line of metrics; if it raises, the run is saved and stops.
     With `seeds`, the summary is seeds.json, each line of metrics has its `seed`, and the policy is
     the best seed's. Raises `BadInput` before anything is written, or `RunFailed`.
     """
     started = time.time()
     from headrace.core.config import gather
 
-    return _train(gather({"env": env, **settings}, config), started)
+    return _train(gather({"env": env, **settings}, config), started, progress)
 
 
-def resume(dir: str | os.PathLike[str], **settings: Any) -> Result:
+def resume(
+    dir: str | os.PathLike[str],
+    *,
+    progress: Callable[[dict[str, Any]], object] | None = None,
+    **settings: Any,
+) -> Result:
     """Go on from a run's last checkpoint, as `headrace resume` does, with its flags as keywords.
 
     A run that has finished is returned as it is, unless it is given more `steps` or `seconds`.
@@ -64,21 +71,23 @@ def resume(dir: str | os.PathLike[str], **settings: Any) -> Result:
     started = time.time()
     from headrace.launch import continuation
 
-    return _train(continuation.choices(dir, settings), started)
+    return _train(continuation.choices(dir, settings), started, progress)
 
 
-def _train(chosen: dict[str, Any], started: float) -> Result:
+def _train(chosen: dict[str, Any], started: float, progress: Any) -> Result:
+    if not (progress is None or callable(progress)):
+        raise BadInput(f"progress: {progress!r} is not allowed. Give a function of one dict.")
     from headrace.launch import several, training
     from headrace.launch.signals import Interrupted
     from headrace.runs.logs import read_metrics
 
     try:
         if "seeds" in chosen:
-            group, summary = several.train(chosen)
+            group, summary = several.train(chosen, progress)
             lines = [{"seed": n} | line for n in group.seeds for line in read_metrics(group.run(n))]
             best = max(summary["runs"], key=lambda run: run["eval_return"])
             return Result(summary, lines, load_policy(group.run(best["seed"])))
-        path, summary = training.train(chosen, started)
+        path, summary = training.train(chosen, started, progress=progress)
     except Interrupted as interrupt:  # the run is saved: now the program's own handler decides
         signal.raise_signal(interrupt.number)
         raise

@@ -11,20 +11,28 @@ from typing import Any
 
 from headrace.core import config
 from headrace.core.errors import BadInput
+from headrace.core.settings import Settings
 from headrace.envs import sources
 from headrace.launch.processes import cpu_only, xla_cache
 
 
-def _given(options: Namespace) -> dict[str, Any]:
+def given(options: Namespace) -> dict[str, Any]:
     return {name: value for name, value in vars(options).items() if name in config.KINDS}
 
 
 @contextlib.contextmanager
-def _simulating() -> Iterator[None]:
+def simulating() -> Iterator[None]:
     """One CPU thread, and whatever an env prints kept off stdout."""
     os.environ.update(cpu_only(threads=1) | xla_cache())
     with contextlib.redirect_stdout(sys.stderr):
         yield
+
+
+def to_play(stored: Settings, changes: dict[str, Any]) -> Settings:
+    """A run's settings, for playing its policy on this machine and maybe in another env."""
+    if "env" in changes and stored.backend not in (sources.backends(changes["env"]) or ()):
+        stored = replace(stored, backend=None)  # the other env keeps its own
+    return sources.locate(replace(stored, **{"engine": "auto", **changes}))
 
 
 def _where(result: dict[str, Any]) -> str:
@@ -33,13 +41,13 @@ def _where(result: dict[str, Any]) -> str:
 
 
 def train(options: Namespace, started: float) -> None:
-    _train(config.gather(_given(options), options.config), started)
+    _train(config.gather(given(options), options.config), started)
 
 
 def resume(options: Namespace, started: float) -> None:
     from headrace.launch import continuation
 
-    _train(continuation.choices(options.dir, _given(options)), started)
+    _train(continuation.choices(options.dir, given(options)), started)
 
 
 def _train(chosen: dict[str, Any], started: float) -> None:
@@ -54,17 +62,14 @@ def _train(chosen: dict[str, Any], started: float) -> None:
 def evaluate(options: Namespace, started: float) -> None:
     from headrace.runs import checkpoints, folder
 
-    changes: dict[str, Any] = {"engine": "auto"} | config.clean(_given(options))
+    changes = config.clean(given(options))
     if options.episodes is not None:
         kind = config.KINDS["eval_episodes"]
         changes["eval_episodes"] = config.parse("episodes", options.episodes, kind)
     run = folder.open_run(options.dir)
     candidate = checkpoints.load(run, options.checkpoint)
-    stored = folder.stored_settings(run)
-    if "env" in changes and stored.backend not in (sources.backends(changes["env"]) or ()):
-        changes.setdefault("backend", None)  # the other env keeps its own
-    settings = sources.locate(replace(stored, **changes))
-    with _simulating():
+    settings = to_play(folder.stored_settings(run), changes)
+    with simulating():
         from headrace.tools.evaluate import evaluate
 
         result = evaluate(settings, candidate)
@@ -77,8 +82,8 @@ def evaluate(options: Namespace, started: float) -> None:
 
 
 def bench_env(options: Namespace, started: float) -> None:
-    settings = sources.locate(config.resolve(_given(options)))
-    with _simulating():
+    settings = sources.locate(config.resolve(given(options)))
+    with simulating():
         from headrace.tools.bench_env import bench_env
 
         result = bench_env(settings)
@@ -87,8 +92,8 @@ def bench_env(options: Namespace, started: float) -> None:
 
 
 def check(options: Namespace, started: float) -> None:
-    settings = sources.locate(config.resolve(_given(options), options.config))
-    with _simulating():
+    settings = sources.locate(config.resolve(given(options), options.config))
+    with simulating():
         from headrace.tools import check
 
         result = check.check(settings)
@@ -100,6 +105,6 @@ def check(options: Namespace, started: float) -> None:
 def envs(options: Namespace, started: float) -> None:
     from headrace.tools import catalogue
 
-    with _simulating():
+    with simulating():
         lines = list(catalogue.lines())
     print("\n".join(lines))

@@ -2,17 +2,15 @@
 
 import os
 from argparse import Namespace
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from headrace.cli.commands import _given, _simulating
+from headrace.cli.commands import given, simulating, to_play
 from headrace.cli.flags import add_command, add_setting
 from headrace.core import config
 from headrace.core.errors import BadInput
 from headrace.core.files import write_atomically
 from headrace.core.kinds import Count, Text
-from headrace.envs import sources
 
 
 def add_commands(top: Any) -> None:
@@ -76,15 +74,12 @@ def render(options: Namespace, started: float) -> None:
 
     out = _destination(options.out, ".mp4", ".gif", ".html")
     width = config.parse("width", options.width, Count(64, 3840))
-    changes: dict[str, Any] = {"engine": "auto"} | config.clean(_given(options))
+    changes = config.clean(given(options))
     steps = changes.pop("steps", None)
     run = folder.open_run(options.dir)
     policy = checkpoints.load(run, options.checkpoint).policy
-    stored = folder.stored_settings(run)
-    if "env" in changes and stored.backend not in (sources.backends(changes["env"]) or ()):
-        changes["backend"] = None  # the other env keeps its own
-    settings = sources.locate(replace(stored, **changes))
-    with _simulating():
+    settings = to_play(folder.stored_settings(run), changes)
+    with simulating():
         from headrace.tools.render import rollout
 
         data, remark = rollout.render(settings, policy, out.suffix.lower(), steps, width)
@@ -97,7 +92,7 @@ def export(options: Namespace, started: float) -> None:
     out = _destination(options.out, ".onnx")
     run = folder.open_run(options.dir)
     candidate = checkpoints.load(run, options.checkpoint)
-    with _simulating():
+    with simulating():
         from headrace.tools import export
 
         model = export.to_onnx(candidate, folder.stored_settings(run))

@@ -25,7 +25,7 @@ BACKENDS = ("positional", "spring", "generalized", "mjx")
 OFF_POLICY = ("sac", "td3", "ddpg")
 ALGOS = (*OFF_POLICY, "ppo")
 CHANGEABLE = (  # when a run is resumed
-    *("steps", "seconds", "target_return", "eval_every"),
+    *("steps", "seconds", "target_return", "eval_every", "render_every", "wandb"),
     *("actors", "max_actors", "shards", "device", "engine", "address", "in_process"),
     *("checkpoint_seconds", "replay_seconds", "silent_seconds", "stuck_seconds"),
     *("env", "env_args", "randomize", "learning_rate", "precision"),
@@ -94,6 +94,10 @@ class Settings:
     )
     eval_every: int = _setting("run", 250_000, Count(1, 10**13), "steps between evaluations")
     eval_episodes: int = _setting("run", 32, Count(1, 10_000), "episodes in an evaluation")
+    render_every: int | None = _setting(
+        "run", None, Count(1, 10**13), "steps between rollouts, which go to rollouts/"
+    )
+    wandb: str | None = _setting("run", None, Text("PROJECT"), "log to Weights & Biases")
 
     actors: int | Literal["auto"] = _setting(
         "placement", "auto", Count(1, 10_000, "auto"), "actor processes"

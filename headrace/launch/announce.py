@@ -29,13 +29,17 @@ def opening(ready: Preparation, path: Path) -> Iterator[str]:
     yield labelled("folder", str(path))
     where = "in this process, in turn" if s.in_process else "on a private Ray, on loopback"
     yield labelled(
-        "runs", f"on a Ray cluster ({s.address or 'already joined'})" if joins else where
+        "runs", f"on a Ray cluster ({ready.address or 'already joined'})" if joins else where
     )
     ratio = "no ratio" if s.ratio is None else f"{s.ratio:g} samples an insert"
     batches = f"{s.block_updates} batches of {s.batch_size:,} a call"
     where = f"on the {placement.device.upper()} ({s.preset} preset)"
     yield labelled("learner", f"{where}, {batches}, {ratio}")
-    yield labelled("actors", f"{placement.actors} on the CPU, {s.envs_per_actor:,} envs each")
+    actors = f"{placement.actors} on the CPU, {s.envs_per_actor:,} envs each"
+    if placement.most_actors > placement.actors:
+        more = "as the learner needs them" if placement.is_held else "as nodes join"
+        actors += f"; more {more} ({placement.actor_limit})"
+    yield labelled("actors", actors)
     size = f"{max(1, s.replay_rows * survey.layout.row_bytes / 1e6):,.0f} MB"
     shards = f"{placement.shards} shard{'s' * (placement.shards > 1)}"
     order = " in a queue" * s.on_policy + " by priority" * s.prioritised
@@ -48,7 +52,8 @@ def warnings(ready: Preparation) -> Iterator[str]:
     if ready.unread:
         yield f"{s.algo} does not use {', '.join(ready.unread)}."
     yield from advice.waste(s, placement.device, ready.survey.is_gymnasium)
-    if ready.joins:
+    if ready.cluster:
+        yield from ready.cluster.notes
         return
     if s.device == "auto" and placement.device == "cpu" and machine.has_nvidia_card():
         yield f"JAX cannot use this machine's NVIDIA card. {machine.CUDA_ADVICE}"

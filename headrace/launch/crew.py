@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from headrace.core.errors import RunFailed
 from headrace.core.messages import Candidate, Level
-from headrace.core.roles import ACTOR, KINDS, LEARNER, SHARD, kind_of
+from headrace.core.roles import ACTOR, EVALUATOR, KINDS, LEARNER, SHARD, kind_of
 from headrace.launch.plan import Plan
 from headrace.launch.progress import Reading
 from headrace.launch.replay_keeper import ReplayKeeper
@@ -60,6 +60,16 @@ class Crew:
     def absent(self) -> list[str]:
         return [name for name in self.wanted if name not in self._joined]
 
+    @property
+    def unplaced(self) -> list[str]:
+        return [name for name in self.wanted if self.peers.get(name) is None]
+
+    @property
+    def is_at_full_speed(self) -> bool:
+        """Every role that has a place is at work, and past its first compile."""
+        launched = (name for name in self.peers.names() if name != EVALUATOR)
+        return all((self.status(name) or {}).get("done", 0) >= 2 for name in launched)
+
     def credit(self, name: str) -> None:
         """It has made progress, so its earlier losses are forgiven."""
         self._strikes.pop(name, None)
@@ -70,6 +80,8 @@ class Crew:
             self._remove(name)
 
     def poll(self) -> None:
+        if (misplaced := self._stage.misplaced()) in self._joined:
+            self._remove(str(misplaced))
         self._launch()
         for name, cause in self.watch.poll():
             self._lose(name, cause)
@@ -80,14 +92,16 @@ class Crew:
         self._join_the_rest()
 
     def _launch(self) -> None:
-        for name in self.wanted:
-            if self.peers.get(name) is None:
-                start = self._plan.first_start + self._starts[name]
-                if self._stage.launch(name, start, self._beginning() if name == LEARNER else None):
-                    self._starts[name] += 1
-                    # Work that holds Python's lock for long looks like silence, so wait longer.
-                    patience = self._plan.settings.silent_seconds * 2 ** self._strikes[name]
-                    self.watch.add(name, patience)
+        without_room = set()
+        for name in self.unplaced:
+            start = self._plan.first_start + self._starts[name]
+            beginning = self._beginning() if name == LEARNER else None
+            if kind_of(name) in without_room or not self._stage.launch(name, start, beginning):
+                without_room.add(kind_of(name))
+                continue
+            self._starts[name] += 1
+            # Work that holds Python's lock for long looks like silence, so wait longer.
+            self.watch.add(name, self._plan.settings.silent_seconds * 2 ** self._strikes[name])
 
     def _lose(self, name: str, cause: str) -> None:
         self._strikes[name] += 1

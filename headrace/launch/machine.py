@@ -20,6 +20,7 @@ class Machine(NamedTuple):
     free_bytes: int
     has_gpu: bool
     name: str = "this machine"
+    is_cluster: bool = False  # then it is the sum of the nodes, and may grow
 
     def share(self, runs: int) -> "Machine":
         """What each of so many runs gets. They all use the GPU."""

@@ -89,6 +89,7 @@ class Meter:
         if self._first and end:
             line = progress.between(self._first, end, self._plan.settings.in_process)
             totals |= {name: line[name] for name in (*_RATES, "bottleneck")}
+            totals |= {"actors": end.actors} if end.actors else {}
             totals |= {name: end.learner[name] for name in ("bad_steps", "skipped_updates")}
         if at := self._first_update_at:
             totals["first_update_seconds"] = round(at - self._plan.commanded, 2)

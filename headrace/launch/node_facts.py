@@ -151,3 +151,22 @@ def differences(nodes: Collection[Node], ours: Facts) -> Iterator[str]:
             f"{who} {what}. Install one checkout or image on every node: run `ray up` again, or "
             "`pip install -c constraints.txt '.[cluster]'` there and restart its Ray."
         )
+
+
+def absences(nodes: Collection[Node]) -> Iterator[str]:
+    """Nodes that do not answer, and any that `ray up` was asked for and has not started."""
+    for node in nodes:
+        if node.silence:
+            yield (
+                f"node {node.address} could not be asked: {node.silence}. Check that the nodes "
+                "reach each other on every port, and read /tmp/ray/session_latest/logs there."
+            )
+    launched = next((node.facts.launched for node in nodes if node.is_head and node.facts), {})
+    if launched and len(nodes) < (expected := 1 + launched["workers"]):
+        present = {node.address for node in nodes}
+        absent = ", ".join(address for address in launched["addresses"] if address not in present)
+        yield (
+            f"{expected} nodes were expected, and {len(nodes)} came up"
+            f"{f' (missing: {absent})' if absent else ''}. A new worker takes a few minutes to "
+            "install; `ray monitor CONFIG` shows how it goes."
+        )

@@ -1,5 +1,6 @@
 """What the driver works out before a run, and hands to every role."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -27,16 +28,24 @@ Finding = Survey | Engine
 
 
 class Placement(NamedTuple):
-    actors: int
+    actors: int  # at first
     shards: int
     device: str  # "cpu" or "gpu"
     learner_threads: int
     object_store_bytes: int
+    most_actors: int = 0  # for `auto`; 0 if their number is given
+    actor_limit: str = ""  # what sets that, in words
+    is_held: bool = False  # by the ratio, so that only a measurement says how many are of use
+    role_bytes: Mapping[str, int] = {}  # by kind
 
     @property
     def roles(self) -> list[str]:
+        return self.roles_with(self.actors)
+
+    def roles_with(self, actors: int) -> list[str]:
+        """The learner is first, since the others are placed round it."""
         shards = [f"{SHARD}-{n}" for n in range(self.shards)]
-        return [LEARNER, *(f"{ACTOR}-{n}" for n in range(self.actors)), *shards, EVALUATOR]
+        return [LEARNER, *(f"{ACTOR}-{n}" for n in range(actors)), *shards, EVALUATOR]
 
 
 @dataclass(frozen=True)

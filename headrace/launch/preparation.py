@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from headrace.core import config
 from headrace.core.settings import Settings
 from headrace.envs import sources
 from headrace.envs.plan import Engine
-from headrace.launch import inheritance, machine, private_ray, shipping, sizing, stall
+from headrace.launch import inheritance, machine, private_ray, shipping, sizing, stall, wandb_log
 from headrace.launch.continuation import Past
 from headrace.launch.display import Display
 from headrace.launch.plan import Survey
@@ -17,6 +17,9 @@ from headrace.launch.preflight import InlinePreflight, Preflight
 from headrace.launch.processes import environment, for_learner
 from headrace.launch.signals import Signals
 from headrace.runs import folder
+
+if TYPE_CHECKING:
+    from headrace.launch.cluster import Cluster
 
 _POLL_SECONDS = 0.1
 
@@ -48,9 +51,12 @@ class Preparation:
         chosen |= {name: getattr(asked, name) for name in ("env", "backend", "randomize")}
         if asked.out and not past:
             folder.refuse_if_taken(asked.out)
-        self.joins = not asked.in_process and bool(asked.address or private_ray.already_connected())
+        if asked.wandb:
+            wandb_log.require(asked.wandb)
+        self.address = asked.address or private_ray.job_address()
+        self.joins = not asked.in_process and bool(self.address or private_ray.already_connected())
         if self.joins:
-            host = stack.enter_context(private_ray.joined(asked.address))
+            host = stack.enter_context(private_ray.joined(self.address))
         self.host = host or machine.local(wants_gpu=asked.device != "cpu")
         sizing.refuse_too_many_actors(asked, self.host)
         if past and "precision" not in past.given and not sizing.takes_gpu(asked, self.host):
@@ -68,6 +74,11 @@ class Preparation:
         stack.enter_context(closing(self.preflight))
         if not (settings.in_process or self.joins):
             stack.enter_context(private_ray.imported())  # while the env loads
+        self.cluster: Cluster | None = None
+        if self.joins:
+            from headrace.launch import cluster
+
+            self.cluster = stack.enter_context(closing(cluster.Cluster()))
         self.survey: Survey = self.next_finding()
         settings = config.settle(chosen, device, self.survey.is_gymnasium)
         if past:
@@ -75,6 +86,8 @@ class Preparation:
         if self.beginning and not self.resumed:
             inheritance.refuse_misfit(self.beginning, self.survey.network_shapes, settings)
         self.placement = sizing.place(settings, self.survey, self.host)
+        if self.cluster:
+            self.cluster.plan(self.placement, crowd=settings.actors != "auto")
         self.engine: Engine | None = None if settings.engine == "auto" else self.next_finding()
         self.parcel = shipping.pack(settings) if self.joins else None
         self.settings = replace(

@@ -41,6 +41,11 @@ def already_connected() -> bool:
     return "ray" in sys.modules and sys.modules["ray"].is_initialized()
 
 
+def job_address() -> str | None:
+    """That of the cluster which runs this process as a job."""
+    return os.environ.get("RAY_ADDRESS") if "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ else None
+
+
 def _init(**options: Any) -> None:
     import ray
 
@@ -123,7 +128,7 @@ def joined(address: str | None) -> Iterator[machine.Machine]:
         cores, memory = int(free.get("CPU", 0)), int(free.get("memory", 0))
         if not cores:
             raise BadInput("address: the cluster has no free core. Add a node, or wait for one.")
-        yield machine.Machine(cores, memory, free.get("GPU", 0) >= 1, "the cluster")
+        yield machine.Machine(cores, memory, free.get("GPU", 0) >= 1, "the cluster", True)
 
 
 def _connect(address: str) -> None:

@@ -10,6 +10,7 @@ from headrace.core.errors import RunFailed
 from headrace.core.messages import Candidate
 from headrace.core.roles import ACTOR, EVALUATOR, LEARNER, Peers, kind_of
 from headrace.launch import private_ray, processes
+from headrace.launch.cluster import Cluster
 from headrace.launch.host import Host, RayPeer
 from headrace.launch.plan import Placement, Plan
 from headrace.launch.shipping import Parcel
@@ -20,24 +21,22 @@ _TICK_SECONDS = 0.2
 class RayStage:
     """The first processes start at once, and get their roles when the plan is complete."""
 
-    def __init__(self, placement: Placement, shared_cluster: bool) -> None:
-        self._placement, self._shared_cluster = placement, shared_cluster
+    def __init__(self, placement: Placement, cluster: Cluster | None) -> None:
+        self._placement, self._cluster = placement, cluster
         self.peers = Peers()
         self._handles: dict[str, Any] = {}
-        for name in placement.roles:
+        for name in sorted(placement.roles, key=lambda name: kind_of(name) == ACTOR):
             self._spawn(name)
 
     def _spawn(self, name: str) -> bool:
+        options = self._cluster.place(name) if self._cluster else {"num_cpus": 0}
+        if options is None:
+            return False
         placement, variables = self._placement, processes.cpu_only(threads=1)
         if name == LEARNER:
             variables = processes.for_learner(placement.device, placement.learner_threads)
         host: Any = type(f"headrace-{name}", (Host,), {})  # Ray shows the class's name in `ps`
-        remote = ray.remote(
-            max_restarts=0,
-            max_task_retries=0,
-            num_cpus=int(self._shared_cluster and kind_of(name) == ACTOR),
-            num_gpus=int(self._shared_cluster and name == LEARNER and placement.device == "gpu"),
-        )
+        remote = ray.remote(max_restarts=0, max_task_retries=0, **options)
         self._handles[name] = remote(host).remote(name, variables, sys.path)
         return True
 
@@ -61,14 +60,25 @@ class RayStage:
     def end(self, name: str, was_lost: bool = False) -> None:
         self.peers.unlink(name)
         handle = self._handles.pop(name)
+        if self._cluster:
+            self._cluster.release(name, was_lost)
         if not private_ray.dead_daemon():  # else it would wait a minute for an answer
             ray.kill(handle)
 
     def where(self, name: str) -> str | None:
-        return None
+        return self._cluster.address_of(name) if self._cluster else None
+
+    def misplaced(self) -> str | None:
+        return self._cluster.misplaced() if self._cluster else None
+
+    def request(self, more_cores: int) -> None:
+        if self._cluster:
+            self._cluster.request(more_cores)
 
     def advance(self) -> None:
         time.sleep(_TICK_SECONDS)
+        if self._cluster:
+            self._cluster.poll()
         if daemon := private_ray.dead_daemon():
             raise RunFailed(f"Ray's {daemon} has died. Was the machine short of memory?")
 

@@ -51,7 +51,7 @@ class Recorder:
         self._failing: dict[str, float] = {}  # what cannot be written, and since when
         self._logs = Logs(path, self.writer, self._log_failed)
         self.checkpoints = Checkpoints(path, lock.confirm)
-        self.listeners: list[Callable[[Line], None]] = []
+        self.listeners: list[Callable[[Line], object]] = []
         self.is_released = False
         self._lines: list[Line] = []
         self._unsaved: list[_Save] = []
@@ -191,6 +191,12 @@ class Recorder:
             wait([self._writing[0]], 0.05)
             self._advance()
         return not (self.is_released and self._pending)
+
+    def after_saves(self, errand: Callable[..., None], *args: Any, seconds: float) -> None:
+        """Another write to the folder, which is waited for this long."""
+        self._lock.raise_if_lost()
+        with suppress(TimeoutError):
+            self._errands.submit(errand, *args).result(seconds)
 
     @property
     def _pending(self) -> list[_Save]:

@@ -72,6 +72,12 @@ class Rollouts:
         self._handed_out += [file.parent for _, file in finished]
         return finished
 
+    def wait(self, seconds: float, waiting: Callable[[], None]) -> None:
+        deadline = time.monotonic() + seconds
+        while self._job and self._job.child.poll() is None and time.monotonic() < deadline:
+            waiting()
+            time.sleep(0.1)
+
     def close(self, wait_seconds: float) -> None:
         """Gives the rollout in hand this long, and then ends it. `poll` still gives its file."""
         try:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from headrace.core import config
@@ -11,6 +12,7 @@ from headrace.core.errors import BadInput, RunFailed
 from headrace.launch import announce, sizing, training
 from headrace.launch.child_run import ChildRun
 from headrace.launch.display import Display, labelled, say
+from headrace.launch.extras import Progress, write_report
 from headrace.launch.machine import Machine
 from headrace.launch.preparation import Preparation
 from headrace.launch.signals import Signals
@@ -20,7 +22,9 @@ from headrace.runs.seeds import SeedsFolder
 _POLL_SECONDS = 0.2
 
 
-def train(chosen: Mapping[str, Any]) -> tuple[SeedsFolder, dict[str, Any]]:
+def train(
+    chosen: Mapping[str, Any], progress: Progress | None = None
+) -> tuple[SeedsFolder, dict[str, Any]]:
     """A seed that fails does not stop the others. Raises `RunFailed` at the end if any did."""
     seeds, common = chosen["seeds"], {k: v for k, v in chosen.items() if k != "seeds"}
     group = SeedsFolder.open(chosen["out"]) if chosen.get("resume") else None
@@ -31,7 +35,7 @@ def train(chosen: Mapping[str, Any]) -> tuple[SeedsFolder, dict[str, Any]]:
         ready = Preparation(trial, signals, display, stack)
         at_once = (
             1
-            if ready.joins
+            if ready.joins or progress  # a callback cannot be called from other processes
             else sizing.runs_at_once(ready.settings, ready.survey, ready.host, len(seeds))
         )
     settings = replace(ready.settings, out=chosen.get("out"))
@@ -45,23 +49,31 @@ def train(chosen: Mapping[str, Any]) -> tuple[SeedsFolder, dict[str, Any]]:
     errors: dict[int, str] = {}
     try:
         if at_once == 1:
-            _in_turn(runs, errors)
+            _in_turn(runs, errors, progress)
         else:
             _side_by_side(runs, errors, at_once, ready.host.share(at_once))
     finally:
         summary = group.summarise()
         for line in announce.several(summary):
             say(line)
+    write_report(group.path, say)
     if errors:
         raise RunFailed("\n".join(f"seed {seed}: {error}" for seed, error in errors.items()))
     return group, summary
 
 
-def _in_turn(runs: dict[int, dict[str, Any]], errors: dict[int, str]) -> None:
+def _with_seed(progress: Progress, seed: int, line: dict[str, Any]) -> None:
+    progress({"seed": seed} | line)
+
+
+def _in_turn(
+    runs: dict[int, dict[str, Any]], errors: dict[int, str], progress: Progress | None
+) -> None:
     for seed, chosen in runs.items():
         say("")
+        own = partial(_with_seed, progress, seed) if progress else None
         try:
-            training.train(chosen, time.time())
+            training.train(chosen, time.time(), progress=own)
         except (BadInput, RunFailed) as error:
             errors[seed] = str(error)
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from headrace.core.errors import BadInput
 from headrace.core.kinds import short
+from headrace.core.roles import ACTOR, LEARNER, SHARD
 from headrace.core.settings import Settings
 from headrace.launch.machine import CUDA_ADVICE, Machine
 from headrace.launch.plan import Placement, Survey
@@ -12,10 +13,12 @@ from headrace.launch.plan import Placement, Survey
 _MB = 10**6
 # Resident memory before any data, measured on Ant and rounded up.
 _BASE_BYTES = 1500 * _MB  # driver, Ray's daemons, learner and evaluator
+_LEARNER_BYTES = 500 * _MB
 _ACTOR_BYTES = 300 * _MB
 _SHARD_BYTES = 80 * _MB
 _ROWS_BYTES_PER_SHARD = 8000 * _MB
 _ACTORS_PER_SHARD = 16
+_CORES = "the cores allow"
 
 
 class _Need(NamedTuple):
@@ -45,7 +48,7 @@ def device(settings: Settings, machine: Machine) -> str:
 
 def refuse_too_many_actors(settings: Settings, machine: Machine) -> None:
     """Two to a core is allowed on one machine, since actors often wait for the learner."""
-    most = machine.cores if settings.address else 2 * machine.cores
+    most = machine.cores if machine.is_cluster else 2 * machine.cores
     if settings.actors != "auto" and settings.actors > most and not settings.in_process:
         raise BadInput(
             f"actors: {settings.actors} actors need a core each, and {machine.name} has "
@@ -56,21 +59,43 @@ def refuse_too_many_actors(settings: Settings, machine: Machine) -> None:
 def place(settings: Settings, survey: Survey, machine: Machine) -> Placement:
     refuse_too_many_actors(settings, machine)
     where = device(settings, machine)
-    threads = _learner_cores(machine, where)
-    if settings.actors != "auto":
-        choices = [settings.actors]
-    else:
-        choices = list(range(_useful_actors(settings, machine, where), 0, -1))
-    for actors in choices:
+    limits = _actor_limits(settings, machine, where)
+    fitting = min(limits.values()) if settings.actors == "auto" else settings.actors
+    for actors in range(fitting, 0 if settings.actors == "auto" else fitting - 1, -1):
         shards = _shards(settings, survey, actors)
         needs = _needs(settings, survey, actors, shards)
-        total = _BASE_BYTES + sum(need.size for need in needs)
-        if total <= machine.free_bytes:
-            in_flight = _blocks_bytes(settings, survey, shards) + actors * _chunk_bytes(
-                settings, survey
-            )
-            return Placement(actors, shards, where, threads, max(100 * _MB, 4 * in_flight))
-    raise BadInput(_too_big(settings, survey, max(needs), total, machine))
+        if (total := _BASE_BYTES + sum(need.size for need in needs)) <= machine.free_bytes:
+            break
+        limits["memory holds"] = actors - 1
+    else:
+        raise BadInput(_too_big(settings, survey, max(needs), total, machine))
+    rows, _, _, envs, blocks, networks = needs
+    in_flight = _blocks_bytes(settings, survey, shards) + actors * _chunk_bytes(settings, survey)
+    placement = Placement(
+        actors,
+        shards,
+        where,
+        _learner_cores(machine, where),
+        max(100 * _MB, 4 * in_flight),
+        role_bytes={
+            LEARNER: _LEARNER_BYTES + blocks.size + networks.size,
+            SHARD: _SHARD_BYTES + rows.size // shards,
+            ACTOR: _ACTOR_BYTES + envs.size // actors,
+        },
+    )
+    if settings.actors != "auto" or settings.in_process:
+        return placement
+    if machine.is_cluster:  # its nodes come and go
+        limits = {why: most for why, most in limits.items() if why not in (_CORES, "memory holds")}
+    why = min(limits, key=limits.__getitem__)
+    takes_turns = settings.on_policy and not settings.max_lag  # then every actor shortens the wait
+    is_held = settings.ratio is not None and not takes_turns
+    return placement._replace(
+        actors=1 if is_held else actors,
+        most_actors=limits[why],
+        actor_limit=f"{why} {limits[why]}",
+        is_held=is_held,
+    )
 
 
 def runs_at_once(settings: Settings, survey: Survey, machine: Machine, runs: int) -> int:
@@ -88,17 +113,20 @@ def _learner_cores(machine: Machine, where: str) -> int:
     return max(1, min(4, machine.cores // 2)) if where == "cpu" else 1
 
 
-def _useful_actors(settings: Settings, machine: Machine, where: str) -> int:
+def _actor_limits(settings: Settings, machine: Machine, where: str) -> dict[str, int]:
+    """The most for `auto`, by what sets it."""
     if settings.in_process:
-        return 1  # the same order of events on every machine
+        return {_CORES: 1}  # the same order of events on every machine
     spare = machine.cores - _learner_cores(machine, where) - machine.cores // 8  # some for Ray
-    # More would only queue behind a CPU learner, and open leases must stay small beside replay.
-    fed = 4 if where == "cpu" and settings.ratio else spare
-    if settings.on_policy:  # the chunks that the lag cap lets be collected at once
-        room = max(1, settings.max_lag) * settings.block_rows // settings.chunk_rows
-    else:
-        room = settings.replay_capacity // (12 * settings.chunk_rows)
-    return max(1, min(spare, fed, room))
+    limits = {_CORES: spare, "max_actors allows": settings.max_actors}
+    if settings.on_policy:  # the chunks that may be collected at once
+        blocks = max(1, settings.max_lag)
+        limits["PPO's block and max_lag allow"] = (
+            blocks * settings.block_rows // settings.chunk_rows
+        )
+    else:  # open leases must stay small beside replay
+        limits["replay_capacity allows"] = settings.replay_capacity // (12 * settings.chunk_rows)
+    return {why: max(1, most) for why, most in limits.items()}
 
 
 def _shards(settings: Settings, survey: Survey, actors: int) -> int:

@@ -24,6 +24,12 @@ class Stage(Protocol):
     def where(self, name: str) -> str | None:
         """Its node, on a cluster."""
 
+    def misplaced(self) -> str | None:
+        """An actor that would now be launched in a better place."""
+
+    def request(self, more_cores: int) -> None:
+        """Ask for nodes. Zero takes the request back."""
+
     def advance(self) -> None:
         """Let the roles work for a moment."""
 
@@ -57,6 +63,12 @@ class LocalStage:
 
     def where(self, name: str) -> None:
         return None
+
+    def misplaced(self) -> None:
+        return None
+
+    def request(self, more_cores: int) -> None:
+        pass
 
     def advance(self) -> None:
         for role in self._roles.values():

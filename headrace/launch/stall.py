@@ -20,7 +20,7 @@ def in_training(crew: Crew) -> str:
     learner, actors = crew.status(LEARNER), crew.joined(ACTOR)
     if learner is None or not actors or not crew.joined(SHARD):
         absent = [name for name in crew.absent if name != EVALUATOR]
-        unplaced = [name for name in absent if crew.peers.get(name) is None]
+        unplaced = [name for name in absent if name in crew.unplaced]
         names = ", ".join((unplaced or absent)[:4])
         return f"no node has room for {names}" if unplaced else f"{names} could not start"
     if learner["activity"] == "work":

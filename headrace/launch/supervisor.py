@@ -11,12 +11,13 @@ from headrace.core.roles import ACTOR, EVALUATOR, LEARNER, SHARD, kind_of
 from headrace.launch import advice, stall
 from headrace.launch.bad_steps import FirstBadStep
 from headrace.launch.crew import Crew
-from headrace.launch.display import Display
+from headrace.launch.display import Display, labelled
 from headrace.launch.meter import Meter
 from headrace.launch.milestones import Milestones
 from headrace.launch.plan import Plan
 from headrace.launch.recorder import Recorder
 from headrace.launch.replay_keeper import ReplayKeeper
+from headrace.launch.scaling import Scaler
 from headrace.launch.signals import Signals
 from headrace.launch.stage import Stage
 
@@ -53,6 +54,7 @@ class Supervisor:
             plan.settings, crew, recorder, display, resumed, self.meter.now
         )
         self._bad_step = FirstBadStep(plan.survey.episode_names, crew, recorder)
+        self._scaler = Scaler(plan.settings, plan.placement) if plan.placement.most_actors else None
 
     def run(self) -> None:
         with closing(self._replay):
@@ -125,6 +127,7 @@ class Supervisor:
         milestones.poll()
         self._replay.poll()
         self._bad_step.poll()
+        self._scale()
         if learner is None:
             return False
         if learner["first_update_at"]:
@@ -136,10 +139,23 @@ class Supervisor:
             self._crew.peers.call(LEARNER, "finish")
         return False
 
+    def _scale(self) -> None:
+        crew, scaler = self._crew, self._scaler
+        if scaler is None:
+            return
+        reading = crew.reading(self.meter.now()["wall_seconds"]) if crew.is_at_full_speed else None
+        decision = scaler.decide(reading)
+        crew.want(self._plan.placement.roles_with(scaler.actors))
+        if decision:
+            self._stage.request(decision.is_starved * len(crew.unplaced))
+            if decision.words:
+                self._display.say(labelled("actors", decision.words))
+
     def _wind_down(self) -> None:
         """From here on, the loss of the learner or of an actor costs nothing."""
         if self._bad_step.is_known:
             self._bad_step.look_once_more()
+        self._stage.request(0)
         finished = self._crew.reading(0)
         assert finished is not None
         self._crew.want([name for name in self._crew.wanted if kind_of(name) in (SHARD, EVALUATOR)])
@@ -180,7 +196,8 @@ class Supervisor:
         node = self._stage.where(name)
         if name == LEARNER and is_replacement:
             steps = short(self.meter.now()["env_steps"])
-            self._display.say(f"{name} is at work again, from its checkpoint at {steps} steps.")
+            where = f" on {node}" if node else ""
+            self._display.say(f"{name} is at work again{where}, from {steps} steps")
         elif is_replacement or node:
             where = f" on {node}" if node else " again"
             (self._display.say if is_replacement else self._display.log)(

@@ -10,6 +10,7 @@ from headrace.core.errors import BadInput, RunFailed
 from headrace.launch import announce, continuation, private_ray
 from headrace.launch.continuation import Past
 from headrace.launch.display import Display, labelled
+from headrace.launch.extras import Extras, Progress, write_report
 from headrace.launch.machine import Machine
 from headrace.launch.plan import Plan
 from headrace.launch.preparation import Preparation
@@ -24,6 +25,7 @@ from headrace.runs.store import Place
 _STARTS = 2**32  # of one role by one process
 _CLOSING_SECONDS = 60.0
 _HURRIED_SECONDS = 1.0
+_REPORT_SECONDS = 20.0
 
 
 class _KernelRefused(Exception):
@@ -31,7 +33,10 @@ class _KernelRefused(Exception):
 
 
 def train(
-    chosen: Mapping[str, Any], started: float, host: Machine | None = None
+    chosen: Mapping[str, Any],
+    started: float,
+    host: Machine | None = None,
+    progress: Progress | None = None,
 ) -> tuple[Place, dict[str, Any]]:
     """The run's folder and summary. `started` is the command's start by `time.time()`."""
     with Signals() as signals, closing(Display()) as display, ExitStack() as stack:
@@ -52,7 +57,8 @@ def train(
             folder.store_settings(path, ready.settings)
             recorder = Recorder(path, lock, ready.settings, display, past.summary if past else None)
         stack.enter_context(closing(recorder))
-        return path, _Run(ready, recorder, started, signals, display, stack).train()
+        extras = stack.enter_context(closing(Extras(ready.settings, recorder, display, progress)))
+        return path, _Run(ready, recorder, extras, started, signals, display, stack).train()
 
 
 def _lock(path: Place, signals: Signals, display: Display) -> Lock:
@@ -71,6 +77,7 @@ class _Run:
         self,
         ready: Preparation,
         recorder: Recorder,
+        extras: Extras,
         started: float,
         signals: Signals,
         display: Display,
@@ -78,7 +85,7 @@ class _Run:
     ) -> None:
         self._ready, self._settings, self._recorder = ready, ready.settings, recorder
         self._signals, self._display, self._stack = signals, display, stack
-        self._engine = ready.engine
+        self._extras, self._engine = extras, ready.engine
         self._commanded = started
         self._started = started - (ready.past.wall_seconds if ready.past else 0)
 
@@ -86,6 +93,7 @@ class _Run:
         try:
             self._open()
             self._run()
+            self._extras.finish_rollouts(self._signals.raise_if_noted)
         except BaseException as error:
             status = "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
             with suppress(OSError, RunFailed):  # the first error is the one to show
@@ -127,6 +135,12 @@ class _Run:
             self._display.say(line)
 
     def _run(self) -> None:
+        if cluster := self._ready.cluster:
+            from headrace.launch.gauges import Gauges
+
+            cluster.warn = self._display.warn
+            gauges = Gauges(self._recorder.path.name, self._recorder.restarts)
+            self._recorder.listeners.append(gauges.record)
         if not (self._settings.in_process or self._ready.joins):
             self._display.phase("roles", "starting Ray")
             self._stack.enter_context(private_ray.private(self._ready.placement))
@@ -159,7 +173,9 @@ class _Run:
             else:
                 from headrace.launch.ray_stage import RayStage
 
-                stage = hosts = stack.enter_context(closing(RayStage(ready.placement, ready.joins)))
+                stage = hosts = stack.enter_context(
+                    closing(RayStage(ready.placement, ready.cluster))
+                )
                 hosts.follow(complete := plan(), ready.parcel)
             parts = self._recorder, self._display, self._signals, self._trusted
             Supervisor(complete, stage, *parts, ready.beginning).run()
@@ -201,4 +217,9 @@ class _Run:
         ):
             self._display.say(line)
         recorder.flush(seconds)
+        if not self._signals.is_urgent:
+            recorder.after_saves(
+                write_report, recorder.path, self._display.warn, seconds=_REPORT_SECONDS
+            )
+            self._extras.close(summary)
         return summary

@@ -107,10 +107,16 @@ class WandbLog:
             else:
                 self._send(rollout=copy, env_steps=env_steps)
 
-    def close(self, summary: dict[str, Any]) -> str | None:
-        """Waits a minute at most. Gives a warning to show, if W&B did not get everything."""
+    def close(self, summary: dict[str, Any] | None) -> str | None:
+        """Waits a minute at most. Gives a warning to show, if W&B did not get everything.
+
+        With no summary it does not wait, and the client finishes on its own.
+        """
         if (child := self._child) is None:
             return self._problem
+        if summary is None:
+            self._waiting.put(None)
+            return None
         self._send(summary=summary)
         self._waiting.put(None)
         self._child = None

@@ -15,7 +15,8 @@ from headrace.report.reading import Group, Run
 from headrace.report.verdict import duration, figure, verdict
 
 _HEAD = Markup(
-    '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
+    '<meta charset="utf-8"><meta name="generator" content="Headrace">'
+    '<meta name="viewport" content="width=device-width, initial-scale=1">'
     '<meta http-equiv="Content-Security-Policy" content="default-src \'none\'; '
     "script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:\">"
     '<link rel="icon" href="data:,">'

@@ -2,18 +2,16 @@
 
 import json
 import math
-import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple, TypeGuard
 
 from headrace.core.errors import BadInput
 from headrace.core.settings import Settings
-from headrace.runs import folder
+from headrace.runs import folder, store
 
 Line = dict[str, Any]
 
@@ -97,11 +95,11 @@ def shares(runs: Sequence[Run]) -> dict[str, float]:
 
 def _read(path: Any) -> bytes:
     try:
-        return path.read_bytes()
+        return store.read(path)
     except FileNotFoundError:  # a run that has only just begun
         return b""
     except OSError as error:
-        raise BadInput(f"{path} cannot be read: {error.strerror or error}.") from None
+        raise BadInput(f"{path} cannot be read: {store.reason(error)}.") from None
 
 
 def _objects(texts: Iterable[bytes]) -> Iterator[Line]:
@@ -140,23 +138,10 @@ def _run(path: Any, name: str) -> Run:
     )
 
 
-def _place(given: Any) -> Any:
-    if not isinstance(given, str):
-        return given
-    if "://" not in given:
-        return Path(os.path.expanduser(given))
-    from upath import UPath
-
-    try:
-        return UPath(given)
-    except (ValueError, ImportError) as error:
-        raise BadInput(f"{given} cannot be opened: {error}") from None
-
-
 def _seeds_in(place: Any) -> list[Any]:
     """The runs of a `--seeds` folder that have begun."""
     try:
-        if not (place / folder.SEEDS).exists():
+        if not store.exists(place / folder.SEEDS):
             return []
     except OSError:  # `open_run` will say why
         return []
@@ -167,7 +152,7 @@ def _seeds_in(place: Any) -> list[Any]:
 
 
 def groups(folders: Sequence[Any]) -> list[Group]:
-    places = list({str(place): place for place in map(_place, folders)}.values())
+    places = list({str(place): place for place in map(store.locate, folders)}.values())
     taken, seen = Counter(place.name for place in places), set()
     found: list[tuple[Settings, dict[str, None], list[Run]]] = []
     for place in places:

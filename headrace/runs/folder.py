@@ -26,12 +26,13 @@ SUMMARY = "summary.json"
 TENSORBOARD = "tensorboard"
 CHECKPOINTS = "checkpoints"
 LOG = "train.log"
-# These are from format 3. An `out` may hold anything else, so new files go under `OURS`.
-OURS = "resume"
-LOCKS = f"{OURS}/locks"
-REPLAY = f"{OURS}/replay"
-ORIGIN = f"{OURS}/origin.json"
-SOURCE = f"{OURS}/source"
+# These are from format 3.
+LOCKS = "resume/locks"
+REPLAY = "resume/replay"
+ORIGIN = "resume/origin.json"
+SOURCE = "resume/source"
+REPORT = "report.html"
+ROLLOUTS = "rollouts"
 BAD_STEP = "first-bad-step.safetensors"
 
 

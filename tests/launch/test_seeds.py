@@ -44,7 +44,7 @@ def test_seeds_run_in_turn_and_end_with_their_mean_and_spread(tmp_path, capsys):
 def test_a_seed_that_fails_does_not_stop_the_others(tmp_path, monkeypatch):
     real = training.train
 
-    def unlucky(chosen, started):
+    def unlucky(chosen, started, progress):
         return real(chosen | {"critic_obs": "lost"} if chosen["seed"] == 1 else chosen, started)
 
     monkeypatch.setattr(training, "train", unlucky)

@@ -24,12 +24,20 @@ def test_a_small_machine_gets_one_actor_and_one_shard(cores):
 
 
 def test_a_gpu_is_taken_when_there_is_one_and_frees_cores_for_actors():
-    assert place(16, gpu=True)[:3] == (13, 1, "gpu")
-    assert place(16, gpu=True, device="cpu")[:3] == (4, 1, "cpu")
+    assert place(16, gpu=True, samples_per_insert="off")[:3] == (13, 1, "gpu")
+    assert place(16, gpu=True, samples_per_insert="off", device="cpu")[:3] == (10, 1, "cpu")
+
+
+def test_under_a_ratio_one_actor_starts_and_the_limit_on_more_is_named():
+    assert place(16).actors == 1
+    assert place(16).actor_limit == "the cores allow 10"
+    assert place(64).actor_limit == "replay_capacity allows 20"
+    assert place(64, max_actors=7).most_actors == 7
+    assert sizing.place(Settings(), ANT, Machine(2, 24 * GB, False, "", True)).most_actors == 20
 
 
 def test_ppo_gets_no_more_actors_than_its_lag_cap_keeps_busy():
-    assert place(16, gpu=True, algo="ppo", batch_size=4096, updates_per_call=3).actors == 3
+    assert place(16, gpu=True, algo="ppo", batch_size=4096, updates_per_call=3).most_actors == 3
 
 
 @pytest.mark.parametrize(
@@ -42,7 +50,7 @@ def test_three_seeds_run_at_once_as_far_as_there_is_room(cores, memory, settings
 
 
 def test_automatic_actors_shrink_to_fit_memory():
-    assert 1 <= place(16, 3 * GB, gpu=True).actors <= 4
+    assert 1 <= place(16, 3 * GB, gpu=True).most_actors <= 4
 
 
 @pytest.mark.parametrize(
