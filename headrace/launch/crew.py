@@ -39,7 +39,7 @@ class Crew:
     ) -> None:
         self._plan, self._stage, self._replay = plan, stage, replay
         self._beginning, self._news = beginning, news
-        self.peers, self.watch = stage.peers, Watch(stage.peers)
+        self.peers, self.watch = stage.peers, Watch(stage.peers, self._patience)
         self.wanted = plan.placement.roles
         self._joined: dict[str, None] = {}
         self._has_opened = False
@@ -100,8 +100,11 @@ class Crew:
                 without_room.add(kind_of(name))
                 continue
             self._starts[name] += 1
-            # Work that holds Python's lock for long looks like silence, so wait longer.
-            self.watch.add(name, self._plan.settings.silent_seconds * 2 ** self._strikes[name])
+            self.watch.add(name)
+
+    def _patience(self, name: str) -> float:
+        """Work that holds Python's lock for long looks like silence, so each try gets longer."""
+        return self._plan.settings.silent_seconds * 2 ** self._strikes[name]
 
     def _lose(self, name: str, cause: str) -> None:
         self._strikes[name] += 1

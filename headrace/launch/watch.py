@@ -1,7 +1,7 @@
 """The driver's view of the roles: their latest statuses, and which are dead or hung."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
@@ -23,21 +23,22 @@ class Crashed(RuntimeError):
 
 @dataclass
 class _Watched:
-    patience: float
     asked: Future[Any] | None = None
     asked_at: float = float("-inf")
     is_stale: bool = False
 
 
 class Watch:
-    def __init__(self, peers: Peers) -> None:
-        self._peers = peers
+    """`patience` gives the seconds that a role may be silent."""
+
+    def __init__(self, peers: Peers, patience: Callable[[str], float]) -> None:
+        self._peers, self._patience = peers, patience
         self._watched: dict[str, _Watched] = {}
         self.statuses: dict[str, Status] = {}  # of the roles that are built
         self.now, self._ticked_at = 0.0, time.monotonic()
 
-    def add(self, name: str, patience: float) -> None:
-        self._watched[name] = _Watched(patience)
+    def add(self, name: str) -> None:
+        self._watched[name] = _Watched()
 
     def remove(self, name: str) -> Status | None:
         del self._watched[name]
@@ -46,7 +47,7 @@ class Watch:
     def refresh(self) -> None:
         """Ask every role anew. See `is_fresh`."""
         for name in self.statuses:
-            self._watched[name] = _Watched(self._watched[name].patience, is_stale=True)
+            self._watched[name] = _Watched(is_stale=True)
 
     @property
     def is_fresh(self) -> bool:
@@ -70,7 +71,7 @@ class Watch:
         if (reply := watched.asked) is None:
             return None
         if not reply.done():
-            limit = max(watched.patience, 0 if name in self.statuses else _STARTING_SECONDS)
+            limit = max(self._patience(name), 0 if name in self.statuses else _STARTING_SECONDS)
             is_silent = self.now > watched.asked_at + limit
             return f"it has not answered for {limit:g} s (silent_seconds)" if is_silent else None
         watched.asked, watched.is_stale = None, False
@@ -79,7 +80,7 @@ class Watch:
         if (status := reply.result()) is None:
             return None
         self.statuses[name] = status
-        return _hang(status, watched.patience)
+        return _hang(status, self._patience(name))
 
 
 def _cause(error: BaseException) -> str:

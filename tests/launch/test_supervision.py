@@ -78,6 +78,7 @@ def test_every_role_is_replaced_when_killed_or_frozen_and_no_row_is_stored_twice
         result = stop(job, tmp_path)
     assert result["restarts"] == {"actor": 2, "shard": 2, "learner": 2, "evaluator": 1}
     assert result["evaluations_lost"] <= 1
+    assert "actor-0 was lost: it has not answered for 8 s" in log(tmp_path), "its kill is forgiven"
     assert "shard-0 is back with 0 rows" not in log(tmp_path)
     rows = saved_rows(tmp_path)
     assert len(np.unique(rows, axis=0)) == len(rows) > 0.5 * result["env_steps"]
