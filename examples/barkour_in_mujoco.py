@@ -7,7 +7,7 @@ Then, on any machine:
 
 pip install mujoco onnxruntime
 pip install --no-deps mujoco-mjx    # for the model alone: its dependencies include JAX
-python barkour_in_mujoco.py barkour.onnx --command 0.6 0 0
+python examples/barkour_in_mujoco.py barkour.onnx --command 0.6 0 0
 """
 
 import argparse

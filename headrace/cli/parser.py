@@ -1,14 +1,16 @@
 """The commands and their flags."""
 
 import argparse
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
 from headrace.cli import commands, outputs
-from headrace.cli.flags import FIELDS, Parser, add_command, add_setting
+from headrace.cli.flags import FIELDS, Parser, add_command, add_setting, shown_default
 from headrace.core.errors import BadInput, suggestion
 from headrace.core.settings import CHANGEABLE
 
+_TUNING = ("safety", "data", "agent")  # their flags are listed, and not explained
 _ON_RESUME = {"env": "the same env, if it has moved or was a function"}
 
 
@@ -19,11 +21,27 @@ def _build() -> argparse.ArgumentParser:
     train = add_command(top, "train", commands.train, "train a policy", "--env ENV [options]")
     train.add_argument("--config", metavar="FILE", help="a TOML file of settings; flags beat it")
     groups: dict[str, Any] = {}
+    tuning: dict[str, list[str]] = {}
     for name, field in FIELDS.items():
-        title = field.metadata["group"]
-        if title not in groups:
-            groups[title] = train.add_argument_group(title)
-        add_setting(groups[title], name)
+        title = "task" if name == "algo" else field.metadata["group"]
+        if title in _TUNING:
+            add_setting(train, name, argparse.SUPPRESS)
+            tuning.setdefault(title, []).append(f"--{name.replace('_', '-')}={shown_default(name)}")
+        else:
+            groups[title] = groups.get(title) or train.add_argument_group(title)
+            add_setting(groups[title], name)
+    train.formatter_class = argparse.RawDescriptionHelpFormatter
+    train.epilog = "\n\n".join(
+        f"{title}, with defaults (see docs/settings.md):\n"
+        + textwrap.fill(
+            "  ".join(flags),
+            79,
+            initial_indent="  ",
+            subsequent_indent="  ",
+            break_on_hyphens=False,
+        )
+        for title, flags in tuning.items()
+    )
 
     about = "go on from a run's last checkpoint; what is not given stays as it was"
     resume = add_command(top, "resume", commands.resume, about, "DIR [options]")

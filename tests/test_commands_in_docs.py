@@ -1,0 +1,54 @@
+"""The README's and the examples' own commands, with small budgets."""
+
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.running import HEADRACE, started
+
+pytestmark = pytest.mark.slow
+
+ROOT = Path(__file__).parents[1]
+BUDGETS = {  # a later flag beats an earlier one
+    "train": ["--steps=4k", "--episode-length=20"],
+    "resume": ["--steps=20k"],
+    "render": ["--steps=3"],
+}
+
+
+def commands(text):
+    lines = re.findall(
+        r"^(?:headrace|python examples/)\b.*", text.replace("\\\n", ""), re.MULTILINE
+    )
+    return [shlex.split(line, comments=True) for line in lines]
+
+
+def run(commands, where):
+    (where / "examples").symlink_to(ROOT / "examples")
+    for program, *words in commands:
+        start = HEADRACE if program == "headrace" else [sys.executable]
+        with started([*start, *words, *BUDGETS.get(words[0], ())], cwd=where) as job:
+            stdout, stderr = job.communicate(timeout=600)
+        if "libosmesa6" in stderr:
+            pytest.skip("needs OpenGL")
+        has_fallen = "It fell after" in stderr  # as an untrained Barkour may
+        assert job.returncode == 0 or has_fallen, f"{words}\n{stdout}{stderr}"
+
+
+def test_the_readme(tmp_path):
+    text = (ROOT / "README.md").read_text()
+    script = re.search(r"```python\n(.*?)```", text, re.DOTALL)[1]
+    (tmp_path / "script.py").write_text(script.replace('steps="2M"', "steps=1, episode_length=20"))
+    run([*commands(text), ["python", "script.py"]], tmp_path)
+    for made in ("ant.gif", "ant.onnx", "runs/ant/report.html", "runs/first/report.html"):
+        assert (tmp_path / made).stat().st_size
+
+
+@pytest.mark.parametrize("example", ["arm/arm.py", "barkour_in_mujoco.py", "barkour_randomize.py"])
+def test_an_example(tmp_path, example):
+    found = commands((ROOT / "examples" / example).read_text().split('"""')[1])
+    assert found
+    run(found, tmp_path)
