@@ -48,8 +48,12 @@ def measure(count: int) -> dict[str, float]:
     """An update follows each round of the actors, so every lease goes with new weights."""
     settings = replace(
         config.resolve({"env": "ant", "preset": "gpu", "in_process": True}),
-        steps=None, samples_per_insert="off", warmup_steps=0,
-        batch_size=8, updates_per_call=1, critic_layers=(8,),
+        steps=None,
+        samples_per_insert="off",
+        warmup_steps=0,
+        batch_size=8,
+        updates_per_call=1,
+        critic_layers=(8,),
     )
     leases: deque[Any] = deque()
     actors = [Simulated(f"actor-{n}", leases) for n in range(count)]
