@@ -85,7 +85,8 @@ def _train(chosen: dict[str, Any], started: float, progress: Any) -> Result:
         if "seeds" in chosen:
             group, summary = several.train(chosen, progress)
             lines = [{"seed": n} | line for n in group.seeds for line in read_metrics(group.run(n))]
-            best = max(summary["runs"], key=lambda run: run["eval_return"])
+            done = (run for run in summary["runs"] if run["status"] == "done")
+            best = max(done, key=lambda run: run["eval_return"])
             return Result(summary, lines, load_policy(group.run(best["seed"])))
         path, summary = training.train(chosen, started, progress=progress)
     except Interrupted as interrupt:  # the run is saved: now the program's own handler decides

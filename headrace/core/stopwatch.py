@@ -34,3 +34,17 @@ class Stopwatch:
         with self._lock:
             running = self._totals[self.activity] + monotonic() - self._since
             return self._totals | {self.activity: running}
+
+
+class WakingClock:
+    """Leaves out time in which this process was stopped or asleep. It must be read often."""
+
+    def __init__(self, longest_gap: float) -> None:
+        self._longest_gap, self._seconds, self._read_at = longest_gap, 0.0, monotonic()
+        self._lock = threading.Lock()
+
+    def now(self) -> float:
+        with self._lock:
+            before, self._read_at = self._read_at, monotonic()
+            self._seconds += min(self._read_at - before, self._longest_gap)
+            return self._seconds

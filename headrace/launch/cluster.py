@@ -55,7 +55,7 @@ class Cluster:
         self._looking: Future[_View] | None = None
         self._shunned: set[str] = set()
         self._changed_at: dict[str, float] = {}
-        self._requested = 0
+        self._requested: int | None = None  # a killed run's request may still stand
         self.warn: Callable[[str], None] = self.notes.append
 
     def plan(self, placement: Placement, crowd: bool) -> None:
@@ -79,7 +79,7 @@ class Cluster:
             self._sites.release(name)
 
     def _take(self, view: _View) -> None:
-        sites = self._sites.sites
+        sites, self._totals = self._sites.sites, view.totals
         for gone in sites.keys() - view.totals.keys():
             sites.pop(gone).is_usable = False
         for node in view.asked:
@@ -113,7 +113,7 @@ class Cluster:
             return None
         self._changed_at[site.id] = time.monotonic()
         # The autoscaler takes away a node on which no resource is in use.
-        is_anchored = kind_of(name) != ACTOR and STABLE in self._first.totals.get(site.id, ())
+        is_anchored = kind_of(name) != ACTOR and STABLE in self._totals.get(site.id, ())
         return {
             "scheduling_strategy": NodeAffinitySchedulingStrategy(site.id, soft=False),
             "num_cpus": int(kind_of(name) == ACTOR),

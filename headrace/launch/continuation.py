@@ -14,7 +14,7 @@ from headrace.runs import checkpoints, folder, origin, store
 from headrace.runs.logs import read_metrics
 from headrace.runs.seeds import SeedsFolder
 
-# Not a setting: with it, `seconds` counts from now rather than from the run's first start.
+# Not a setting, but the mark of `resume`, whose `seconds` count from now.
 MORE_SECONDS = "more_seconds"
 
 _LIMITS = ("steps", "seconds", "target_return")
@@ -27,16 +27,22 @@ def choices(path: Any, given: Mapping[str, Any]) -> dict[str, Any]:
     out = config.parse("DIR", str(path) if hasattr(path, "protocol") else path, config.KINDS["out"])
     chosen = config.clean(given) | {"out": out, "resume": True, MORE_SECONDS: True}
     config.refuse_two_stages(chosen)
-    if (group := SeedsFolder.open(out)) is None:
-        folder.open_run(out)
-        return chosen
-    runs = [run for run in map(group.run, group.seeds) if store.exists(run / folder.CONFIG)]
-    if not runs:
-        raise BadInput(f"no seed of {out} has begun. Repeat its command, with --resume.")
-    # The seeds that have not begun take the first one's settings.
-    first = Past({k: v for k, v in chosen.items() if k != MORE_SECONDS} | {"out": str(runs[0])})
-    shared = {name: value for name, value in first.chosen.items() if name != "seed"}
-    return shared | chosen | {"seeds": tuple(group.seeds), MORE_SECONDS: "seconds" in chosen}
+    if group := SeedsFolder.open(out):
+        return chosen | {"seeds": tuple(group.seeds)}
+    folder.open_run(out)
+    return chosen
+
+
+def for_seeds(group: SeedsFolder, common: Mapping[str, Any]) -> dict[int, dict[str, Any]]:
+    """Each seed's choices. Under `resume`, those that have not begun take the first one's."""
+    runs = {n: {**common, "seed": n, "out": str(group.run(n))} for n in group.seeds}
+    begun = [n for n in group.seeds if store.exists(group.run(n) / folder.CONFIG)]
+    if common.get(MORE_SECONDS) and len(begun) < len(runs):
+        if not begun:
+            raise BadInput(f"no seed of {group.path} has begun. Repeat its command, with --resume.")
+        shared = Past(runs[begun[0]] | {MORE_SECONDS: False}).chosen
+        runs |= {n: shared | run for n, run in runs.items() if n not in begun}
+    return runs
 
 
 def has_begun(chosen: Mapping[str, Any]) -> bool:
@@ -84,10 +90,7 @@ class Past:
 
     @property
     def is_finished(self) -> bool:
-        is_same = all(
-            self.chosen.get(name) == getattr(self._stored, name, None) for name in _LIMITS
-        )
-        return self.summary.get("status") == "done" and bool(is_same or self._reached(self.chosen))
+        return self.summary.get("status") == "done" and bool(self._reached(self.chosen))
 
     def _refuse_changes(self, stored: Settings) -> None:
         given = {k: v for k, v in self.given.items() if k not in _NOT_COMPARED and v != "auto"}

@@ -39,7 +39,10 @@ class Crew:
     ) -> None:
         self._plan, self._stage, self._replay = plan, stage, replay
         self._beginning, self._news = beginning, news
-        self.peers, self.watch = stage.peers, Watch(stage.peers, self._patience)
+        self.peers, self.watch = (
+            stage.peers,
+            Watch(stage.peers, self._patience, plan.settings.stuck_seconds),
+        )
         self.wanted = plan.placement.roles
         self._joined: dict[str, None] = {}
         self._has_opened = False
@@ -118,7 +121,8 @@ class Crew:
         self._news.lost(name, cause)
 
     def _remove(self, name: str, was_lost: bool = False) -> None:
-        kind, had_joined = kind_of(name), self._joined.pop(name, True) is None
+        kind, had_joined = kind_of(name), name in self._joined
+        self._joined.pop(name, None)
         self._gone_seconds[kind].update((self.watch.remove(name) or {}).get("seconds", {}))
         self._loading.pop(name, None)
         self._stage.end(name, was_lost)

@@ -4,7 +4,6 @@ import importlib
 import os
 import sys
 import tempfile
-import time
 import traceback
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -18,12 +17,14 @@ from headrace.core.errors import BadInput, RunFailed
 from headrace.core.loop import Loop
 from headrace.core.messages import Candidate
 from headrace.core.roles import ACTOR, EVALUATOR, LEARNER, Peers, Role, kind_of
+from headrace.core.stopwatch import WakingClock
 from headrace.launch import assembly, processes
 from headrace.launch.plan import Plan
 from headrace.launch.shipping import Parcel
 from headrace.launch.watch import Crashed
 
 _HEAVY_IMPORTS = {LEARNER: "headrace.agents", ACTOR: "headrace.agents", EVALUATOR: "jax"}
+_LONGEST_GAP_SECONDS = 10.0  # the driver asks for a status at least once a second
 _INLINE_BYTES = 100_000  # Ray copies a larger argument into its store for each call
 
 
@@ -56,6 +57,7 @@ class Host:
         self._role: Role | None = None
         self._loop = Loop(self._step, name)
         self._failed_call: Exception | None = None
+        self._clock = WakingClock(_LONGEST_GAP_SECONDS)
         self._stepping_since: float | None = None
         self._longest_step = 0.0
         if module := _HEAVY_IMPORTS.get(kind_of(name)):
@@ -88,10 +90,10 @@ class Host:
     def _step(self) -> bool:
         if self._role is None:
             self._role = self._build()
-        is_warm, self._stepping_since = self._role.done > 0, time.monotonic()
+        is_warm, self._stepping_since = self._role.done > 0, self._clock.now()
         has_worked = self._role.step()
-        if is_warm:  # the first piece of work includes its compile
-            self._longest_step = max(self._longest_step, time.monotonic() - self._stepping_since)
+        if is_warm and self._role.done > 1:  # the first piece of work includes its compile
+            self._longest_step = max(self._longest_step, self._clock.now() - self._stepping_since)
         self._stepping_since = None
         return has_worked
 
@@ -122,6 +124,6 @@ class Host:
         since = self._stepping_since
         return self._role.status() | {
             "done": self._role.done,
-            "this_step": 0.0 if since is None else time.monotonic() - since,
+            "this_step": 0.0 if since is None else self._clock.now() - since,
             "longest_step": self._longest_step,
         }

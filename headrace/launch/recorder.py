@@ -13,6 +13,7 @@ from headrace.core.errors import RunFailed
 from headrace.core.messages import Candidate
 from headrace.core.roles import KINDS, kind_of
 from headrace.core.settings import Settings
+from headrace.core.stopwatch import WakingClock
 from headrace.launch.display import Display
 from headrace.launch.errands import Errands
 from headrace.runs import checkpoints, folder, logs, store
@@ -22,6 +23,8 @@ from headrace.runs.logs import Line, Logs
 from headrace.runs.store import Place
 
 _RETRY_SECONDS = 5.0
+_SLOW_SECONDS = 120.0
+_CHECKPOINT = "A checkpoint"
 _COUNTS = ("resumes", "evaluations_lost", "failed_saves", "rows_lost_from_replay")
 
 
@@ -46,8 +49,9 @@ class Recorder:
         earlier: dict[str, Any] | None = None,
     ) -> None:
         self.path, self._lock, self._settings, self._display = path, lock, settings, display
-        self.confirm = lock.confirm
+        self.confirm, self.warn = lock.confirm, display.warn
         self.writer = lock.number + (earlier is not None)  # a run of format 2 took no lock
+        self._clock, self._writing_since = WakingClock(_RETRY_SECONDS), 0.0
         self._failing: dict[str, float] = {}  # what cannot be written, and since when
         self._logs = Logs(path, self.writer, self._log_failed)
         self.checkpoints = Checkpoints(path, lock.confirm)
@@ -138,7 +142,10 @@ class Recorder:
     def poll(self) -> None:
         self._lock.raise_if_lost()
         self._advance()
-        seconds = time.monotonic() - self._failing.get("A checkpoint", float("inf"))
+        if self._writing and self._clock.now() > self._writing_since + _SLOW_SECONDS:
+            self._problem = "the store does not answer"
+            self._warn_once(_CHECKPOINT, f"{_CHECKPOINT} is not yet saved: {self._problem}")
+        seconds = self._clock.now() - self._failing.get(_CHECKPOINT, float("inf"))
         if seconds > self._settings.stuck_seconds:
             raise RunFailed(f"no checkpoint could be saved for {seconds:.0f} s: {self._problem}.")
 
@@ -151,15 +158,15 @@ class Recorder:
             except OSError as error:
                 self._unsaved, self._files = saves + self._unsaved, files | self._files
                 self._retry_at = time.monotonic() + _RETRY_SECONDS
-                self.save_failed("A checkpoint", error)
+                self.save_failed(_CHECKPOINT, error)
             else:
-                self.save_worked("A checkpoint")
+                self.save_worked(_CHECKPOINT)
         has_work = self._is_summary_due or (self.is_released and (self._unsaved or self._files))
         if has_work and not self._writing and time.monotonic() >= self._retry_at:
             saves, files = list[_Save](), dict[str, bytes]()
             if self.is_released:
                 saves, self._unsaved, files, self._files = self._unsaved, [], self._files, {}
-            self._is_summary_due = False
+            self._is_summary_due, self._writing_since = False, self._clock.now()
             self._writing = self._errands.submit(self._write, saves, files), saves, files
 
     def _write(self, saves: list[_Save], files: dict[str, bytes]) -> None:
@@ -224,7 +231,7 @@ class Recorder:
         )
 
     def save_worked(self, what: str) -> None:
-        if self._failing.pop(what, None):
+        if self._failing.pop(what, None) is not None:
             self._display.say(f"{what} has been saved again.")
 
     def _log_failed(self, name: str, error: OSError) -> None:
@@ -232,7 +239,7 @@ class Recorder:
 
     def _warn_once(self, what: str, message: str) -> None:
         if what not in self._failing:
-            self._failing[what] = time.monotonic()  # first, since saying writes to a log too
+            self._failing[what] = self._clock.now()  # first, since saying writes to a log too
             self._display.warn(f"{message}, and training goes on.")
 
     def close(self) -> None:

@@ -34,6 +34,8 @@ class ReplayKeeper:
         self._saved = SavedReplay(
             recorder.path, s.replay_capacity, self._shards, recorder.writer, recorder.confirm
         )
+        if self._saved.is_garbled:
+            recorder.warn("The saved replay's manifest is damaged, so replay starts empty.")
         self._errands = Errands("replay")
         self._kept: dict[str, Level | None] = {}  # the shards at work, as they were restored
         self._fallen: dict[str, Level] = {}  # the lost ones, as they were last seen
@@ -57,18 +59,19 @@ class ReplayKeeper:
             self._fallen[shard] = level
 
     def poll(self) -> None:
-        if self._interval and time.monotonic() >= self._saved_at + self._interval:
+        is_idle = self.settle()
+        if is_idle and self._interval and time.monotonic() >= self._saved_at + self._interval:
             self.save()
 
     def save(self) -> None:
-        """Begin, unless a save is under way. Rows from a kernel not yet checked are not saved."""
-        if self.is_idle and self._interval and self._recorder.is_released:
+        """Begin one, once `settle` allows. Rows from a kernel not yet checked are not saved."""
+        if self._interval and self._recorder.is_released:
             self._saved_at = time.monotonic()
             shards = {name: peer for name in self._kept if (peer := self._peers.get(name))}
             self._saving = self._errands.submit(self._save, shards)
 
-    @property
-    def is_idle(self) -> bool:
+    def settle(self) -> bool:
+        """Report on a save that has ended. False while one is under way."""
         if self._saving and self._saving.done():
             saving, self._saving = self._saving, None
             try:

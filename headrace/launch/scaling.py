@@ -23,13 +23,9 @@ class Decision(NamedTuple):
 class Scaler:
     def __init__(self, settings: Settings, placement: Placement) -> None:
         self._settings, self._placement = settings, placement
-        self._actors = placement.actors if placement.is_held else placement.most_actors
+        self.actors = placement.actors if placement.is_held else placement.most_actors
         self._since: Reading | None = None
         self._slack, self._has_spoken = 0, False
-
-    @property
-    def actors(self) -> int:
-        return self._actors
 
     def decide(self, now: Reading | None) -> Decision | None:
         """None until a window is full. With no reading, as while a role starts, it begins anew."""
@@ -45,7 +41,7 @@ class Scaler:
         )
         if min(samples, steps, learner["work"], actors["work"]) <= 0:
             return None
-        self._since, had = now, self._actors
+        self._since, had = now, self.actors
         is_starved = learner["actors"] > _STARVED_SHARE * learner.total()
         if not (self._placement.is_held and (ratio := self._settings.ratio)):
             return Decision(is_starved, None)
@@ -53,13 +49,13 @@ class Scaler:
         useful = math.ceil(_HEADROOM * appetite / ratio / speed)
         self._slack = self._slack + 1 if 2 * useful < had else 0
         if (is_starved and useful > had) or self._slack >= _SLACK_WINDOWS:
-            self._actors = min(useful, self._placement.most_actors)
-        if self._has_spoken and self._actors == had:
+            self.actors = min(useful, self._placement.most_actors)
+        if self._has_spoken and self.actors == had:
             return Decision(is_starved, None)
         self._has_spoken = True
         limit = f", and {self._placement.actor_limit}" * (useful > self._placement.most_actors)
         words = (
-            f"{self._actors}: the learner takes {short(appetite)} samples/s / {ratio:g} = "
+            f"{self.actors}: the learner takes {short(appetite)} samples/s / {ratio:g} = "
             f"{short(appetite / ratio)} steps/s and an actor makes {short(speed)}, so with a fifth "
             f"to spare it can use {useful}{limit}"
         )

@@ -3,20 +3,21 @@
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from headrace.core import config
 from headrace.core.errors import BadInput, RunFailed
-from headrace.launch import announce, sizing, training
+from headrace.launch import announce, continuation, sizing, training
 from headrace.launch.child_run import ChildRun
+from headrace.launch.continuation import Past
 from headrace.launch.display import Display, labelled, say
 from headrace.launch.extras import Progress, write_report
 from headrace.launch.machine import Machine
 from headrace.launch.preparation import Preparation
 from headrace.launch.signals import Signals
 from headrace.runs import folder
+from headrace.runs.lock import Lock
 from headrace.runs.seeds import SeedsFolder
 
 _POLL_SECONDS = 0.2
@@ -30,28 +31,64 @@ def train(
     group = SeedsFolder.open(chosen["out"]) if chosen.get("resume") else None
     if "out" in chosen and not group:
         SeedsFolder.refuse_if_taken(chosen["out"], seeds)
-    trial = {k: v for k, v in common.items() if k in config.KINDS and k != "out"}
+    with ExitStack() as stack:
+        if group:
+            group = SeedsFolder(group.path, list(dict.fromkeys([*group.seeds, *seeds])))
+            at_once, share = _room_on_resume(continuation.for_seeds(group, common), progress)
+        else:
+            ready, at_once = _room(common, len(seeds), progress)
+            group, share = (
+                SeedsFolder(folder.claim(ready.settings, folder.SEEDS), seeds),
+                ready.host.share(at_once),
+            )
+        with folder.using(group.path, "out: "):
+            stack.enter_context(closing(Lock(group.path)))
+            runs = {
+                n: run for n, run in continuation.for_seeds(group, common).items() if n in seeds
+            }
+            group.summarise("running")
+        return group, _train_all(group, runs, at_once, share, progress)
+
+
+def _room(
+    chosen: Mapping[str, Any], count: int, progress: Progress | None, past: Past | None = None
+) -> tuple[Preparation, int]:
+    """Refuses bad settings before any seed begins, and says how many can run at once."""
+    settings = {name: value for name, value in chosen.items() if name in config.KINDS}
     with Signals() as signals, closing(Display()) as display, ExitStack() as stack:
-        ready = Preparation(trial, signals, display, stack)
-        at_once = (
-            1
-            if ready.joins or progress  # a callback cannot be called from other processes
-            else sizing.runs_at_once(ready.settings, ready.survey, ready.host, len(seeds))
-        )
-    settings = replace(ready.settings, out=chosen.get("out"))
-    path = group.path if group else folder.claim(settings, folder.SEEDS)
-    group = SeedsFolder(path, list(dict.fromkeys([*(group.seeds if group else ()), *seeds])))
-    with folder.using(path, "out: "):
-        group.summarise("running")
-    runs = {seed: common | {"seed": seed, "out": str(group.run(seed))} for seed in seeds}
+        ready = Preparation(settings, signals, display, stack, past=past)
+    if ready.joins or progress:  # a callback cannot be called from other processes
+        return ready, 1
+    return ready, sizing.runs_at_once(ready.settings, ready.survey, ready.host, count)
+
+
+def _room_on_resume(
+    runs: dict[int, dict[str, Any]], progress: Progress | None
+) -> tuple[int, Machine | None]:
+    pasts = {n: Past(run) for n, run in runs.items() if continuation.has_begun(run)}
+    left = [n for n in runs if not (n in pasts and pasts[n].is_finished)]
+    if len(left) < 2:
+        return 1, None
+    past = pasts.get(left[0])
+    ready, at_once = _room(past.chosen if past else runs[left[0]], len(left), progress, past)
+    return at_once, ready.host.share(at_once)
+
+
+def _train_all(
+    group: SeedsFolder,
+    runs: dict[int, dict[str, Any]],
+    at_once: int,
+    share: Machine | None,
+    progress: Progress | None,
+) -> dict[str, Any]:
     order = "in turn" if at_once == 1 else f"{at_once} at a time"
-    say(labelled("seeds", f"{', '.join(map(str, seeds))}, {order}, in {group.path}"))
+    say(labelled("seeds", f"{', '.join(map(str, runs))}, {order}, in {group.path}"))
     errors: dict[int, str] = {}
     try:
-        if at_once == 1:
+        if at_once == 1 or share is None:
             _in_turn(runs, errors, progress)
         else:
-            _side_by_side(runs, errors, at_once, ready.host.share(at_once))
+            _side_by_side(runs, errors, at_once, share)
     finally:
         summary = group.summarise()
         for line in announce.several(summary):
@@ -59,7 +96,7 @@ def train(
     write_report(group.path, say)
     if errors:
         raise RunFailed("\n".join(f"seed {seed}: {error}" for seed, error in errors.items()))
-    return group, summary
+    return summary
 
 
 def _with_seed(progress: Progress, seed: int, line: dict[str, Any]) -> None:

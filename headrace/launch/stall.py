@@ -4,26 +4,26 @@ from headrace.core.errors import RunFailed
 from headrace.core.roles import ACTOR, EVALUATOR, LEARNER, SHARD
 from headrace.core.settings import Settings
 from headrace.launch.crew import Crew
-
-_COMPILE_SECONDS = 300.0
+from headrace.launch.watch import COMPILE_SECONDS
 
 
 def limit(settings: Settings, is_training: bool) -> float:
-    return max(settings.stuck_seconds, 0 if is_training else _COMPILE_SECONDS)
+    return max(settings.stuck_seconds, 0 if is_training else COMPILE_SECONDS)
 
 
 def failure(seconds: float, cause: str) -> RunFailed:
     return RunFailed(f"nothing has moved for {seconds:g} s (stuck_seconds): {cause}.")
 
 
-def in_training(crew: Crew) -> str:
+def in_training(crew: Crew, is_held: bool) -> str:
+    """`is_held` if a ratio ties the actors to the learner."""
     learner, actors = crew.status(LEARNER), crew.joined(ACTOR)
     if learner is None or not actors or not crew.joined(SHARD):
         absent = [name for name in crew.absent if name != EVALUATOR]
         unplaced = [name for name in absent if name in crew.unplaced]
         names = ", ".join((unplaced or absent)[:4])
         return f"no node has room for {names}" if unplaced else f"{names} could not start"
-    if learner["activity"] == "work":
+    if learner["activity"] == "work" and is_held:
         return "the learner is stuck in an update"
     activities = {crew.watch.statuses[actor]["activity"] for actor in actors}
     if learner["activity"] == "replay" or activities == {"replay"}:

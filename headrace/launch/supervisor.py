@@ -21,8 +21,7 @@ from headrace.launch.scaling import Scaler
 from headrace.launch.signals import Signals
 from headrace.launch.stage import Stage
 
-_CHECKPOINT_SECONDS = 8.0  # with the wait for the learner, under the 15 s that a signal allows
-_REPLAY_SECONDS = 40.0
+_SAVING_SECONDS = 45.0  # a stopped job is given 60
 
 
 class Supervisor:
@@ -67,9 +66,9 @@ class Supervisor:
                 self._until(self._trusted, "the kernel's check")
                 self._display.phase("roles", "saving")
                 self._recorder.flush(self._settings.stuck_seconds, self._signals.raise_if_noted)
-                self._until(lambda: self._replay.is_idle, "saving replay")
+                self._until(self._replay.settle, "saving replay")
                 self._replay.save()
-                self._until(lambda: self._replay.is_idle, "saving replay")
+                self._until(self._replay.settle, "saving replay")
             except (Exception, KeyboardInterrupt) as error:
                 if self._recorder.is_released and not self._signals.is_urgent:
                     self._rescue(error)
@@ -91,17 +90,24 @@ class Supervisor:
                 moved_at = self._crew.watch.now
             may_pause = self._settings.in_process  # in a debugger
             if self._crew.watch.now > moved_at + limit and not may_pause:
-                cause = stall.in_training(self._crew) if doing in ("starting", "training") else None
+                cause = (
+                    stall.in_training(self._crew, bool(self._settings.ratio))
+                    if doing in ("starting", "training")
+                    else None
+                )
                 raise stall.failure(limit, cause or f"{doing} is stuck")
             self._stage.advance()
 
     def _position(self, doing: str) -> object:
         if doing == "training":
-            return self.meter.position, self._replay.restored
+            env_steps, updates = self.meter.position
+            # With no ratio, a learner can go on for ever after its actors have stopped.
+            return env_steps, self._settings.ratio and updates, self._replay.restored
         evaluator = self._crew.status(EVALUATOR) or {}
         return self._replay.restored, self._replay.saved, evaluator.get("done")
 
     def _built(self) -> bool:
+        self._scale()
         absent, learner = self._crew.absent, self._crew.status(LEARNER)
         what = "starting the actors"
         if LEARNER in absent:
@@ -146,7 +152,9 @@ class Supervisor:
         reading = crew.reading(self.meter.now()["wall_seconds"]) if crew.is_at_full_speed else None
         decision = scaler.decide(reading)
         crew.want(self._plan.placement.roles_with(scaler.actors))
-        if decision:
+        if not crew.peers.names(ACTOR):
+            self._stage.request(len(crew.unplaced))
+        elif decision:
             self._stage.request(decision.is_starved * len(crew.unplaced))
             if decision.words:
                 self._display.say(labelled("actors", decision.words))
@@ -176,13 +184,19 @@ class Supervisor:
         with suppress(RunFailed):  # a run that another process has taken over is theirs to save
             self._recorder.note(status="interrupted" if is_signal else "failed", error=str(error))
             self._recorder.note(**self.meter.totals(self._milestones.latest))
-            self._recorder.flush(_CHECKPOINT_SECONDS)
-            self._crew.want(self._crew.joined(SHARD))
-            deadline = time.monotonic() + _REPLAY_SECONDS
-            for begin in (lambda: None, self._replay.save):
-                begin()
-                while not self._replay.is_idle and time.monotonic() < deadline:
-                    time.sleep(0.05)
+            deadline = time.monotonic() + _SAVING_SECONDS
+            if self._recorder.flush(_SAVING_SECONDS) or self._recorder.flush(
+                deadline - time.monotonic()
+            ):
+                self._crew.want(self._crew.joined(SHARD))
+                if self._replay_settles_by(deadline):
+                    self._replay.save()
+                    self._replay_settles_by(deadline)
+
+    def _replay_settles_by(self, deadline: float) -> bool:
+        while not (has_settled := self._replay.settle()) and time.monotonic() < deadline:
+            time.sleep(0.05)
+        return has_settled
 
     def lost(self, name: str, cause: str) -> None:
         self._milestones.lost(name)

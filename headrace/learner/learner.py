@@ -110,6 +110,7 @@ class Learner:
             return
         (queued, (feed, block), was_careful), self._running = self._running, None
         if not (was_careful or np.asarray(queued.made).all()):
+            self.done = 0  # how long its work takes is not known until this has compiled
             with self._clock.during("starting"):
                 self._updates.be_careful()
             queued = self._updates.start(feed, self._progress())

@@ -64,12 +64,13 @@ class Lock:
         holder = _parsed(first)
         if holder.get("released"):
             return
+        left = holder.get("time", 0) + EXPIRY_SECONDS - time.time()
         if holder.get("machine") == self._me["machine"]:
             if _born(holder["pid"]) != holder["born"]:
                 return
-            if holder["folder"] == self._me["folder"]:  # else this is a copy of a live run
+            # Otherwise this is a copy of a live run, or a full disk kept it from letting go.
+            if holder["folder"] == self._me["folder"] and left > 0:
                 raise self._taken(holder)
-        left = holder.get("time", 0) + EXPIRY_SECONDS - time.time()
         deadline = time.monotonic() + min(EXPIRY_SECONDS, max(left, _WATCHED_BEATS * BEAT_SECONDS))
         while time.monotonic() < deadline:
             waiting()

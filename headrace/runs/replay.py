@@ -3,16 +3,20 @@
 import errno
 import hashlib
 import re
+import time
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from typing import Any
 
 import safetensors.numpy
 
+from headrace.core.errors import RunFailed
 from headrace.core.messages import Piece
 from headrace.runs import folder, store
 from headrace.runs.store import Place
 
 _MANIFEST = "manifest.json"
+_PAUSE_SECONDS = (1, 5, 20)
 
 
 def shard_capacity(capacity: int, shards: int, index: int) -> int:
@@ -33,6 +37,8 @@ class SavedReplay:
         self._run, self._root, self._confirm = run, run / folder.REPLAY, confirm
         self._capacity, self._shards, self._writer = capacity, shards, writer
         manifest = folder.read_json(self._root / _MANIFEST, {})
+        self.is_garbled = not manifest and store.exists(self._root / _MANIFEST)
+        self._may_have_landed: set[str] = set()
         self._saved_by: int = manifest.get("shards", shards)
         self._pieces: list[dict[str, Any]] = manifest.get("pieces", [])
         self._added: list[dict[str, Any]] = []
@@ -61,16 +67,21 @@ class SavedReplay:
         pieces = self._added if self.is_of_other_shards else self._pieces + self._added
         kept = [entry for entry, _ in self._live(pieces, self._shards)]
         self._confirm()
+        if not store.is_local(self._root):  # an upload may land and still report an error
+            self._may_have_landed |= {entry["file"] for entry in kept}
         folder.write_json(self._root / _MANIFEST, {"shards": self._shards, "pieces": kept})
-        self._pieces, self._saved_by = kept, self._shards
+        self._pieces, self._saved_by, self._may_have_landed = kept, self._shards, set()
         self.abandon()
 
     def abandon(self) -> None:
-        """Remove the files that are not committed, or no longer needed."""
-        self._added, listed = [], {entry["file"] for entry in self._pieces}
-        for name in store.names(self._root):
-            if name not in listed and re.fullmatch(r"\.?\d+-\d+\.safetensors.*", name):
-                store.remove(self._root / name)
+        """Remove the files that are not committed, or no longer needed. A later writer's stay."""
+        self._added, listed = [], self._may_have_landed | {entry["file"] for entry in self._pieces}
+        with suppress(OSError, RunFailed):
+            self._confirm()
+            for name in store.names(self._root):
+                found = re.fullmatch(r"\.?(\d+)-\d+\.safetensors.*", name)
+                if found and int(found[1]) <= self._writer and name not in listed:
+                    store.remove(self._root / name)
 
     def _live(self, pieces: list[dict[str, Any]], shards: int) -> list[tuple[dict[str, Any], int]]:
         """The pieces that a ring would still hold rows of, and how many of each."""
@@ -92,6 +103,7 @@ class SavedReplay:
                 continue
             piece = self._piece(entry)
             if piece is None:
+                self._pieces = [other for other in self._pieces if other is not entry]
                 damaged(self._root / entry["file"], rows)
             elif self.is_of_other_shards:
                 for shard in wanted:
@@ -102,9 +114,16 @@ class SavedReplay:
             dealt += rows
 
     def _piece(self, entry: dict[str, Any]) -> Piece | None:
-        try:
-            data = store.read(self._root / entry["file"])
-        except OSError:
-            return None
+        """A store that keeps failing is an error, since the rows may well be there."""
+        for pause in (*_PAUSE_SECONDS, None):
+            try:
+                data = store.read(self._root / entry["file"])
+                break
+            except FileNotFoundError:
+                return None
+            except OSError:
+                if pause is None:
+                    raise
+                time.sleep(pause)
         is_sound = hashlib.sha256(data).hexdigest() == entry["sha256"]
         return Piece(**safetensors.numpy.load(data)) if is_sound else None

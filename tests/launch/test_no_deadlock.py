@@ -25,7 +25,7 @@ from headrace.core.settings import Settings
 from headrace.core.specs import EnvSpec, trajectory_layout, transition_layout
 from headrace.envs.outcome import Outcome
 from headrace.envs.plan import Engine
-from headrace.launch import crew, milestones, replay_keeper, watch
+from headrace.launch import crew, milestones, replay_keeper
 from headrace.launch.display import Display
 from headrace.launch.plan import Placement, Plan, Survey
 from headrace.launch.recorder import Recorder
@@ -150,8 +150,9 @@ class Hostile(LocalStage):
 def simulate(patch, s, placement, seed, faults, out):
     clock, numbers = SimpleNamespace(now=0.0, time=time.time), iter(range(10**9))
     clock.monotonic = lambda: clock.now
-    for module in (watch, milestones, replay_keeper, prefetch, writer):
+    for module in (milestones, replay_keeper, prefetch, writer):
         patch.setattr(module, "time", clock)
+    patch.setattr("headrace.core.stopwatch.monotonic", clock.monotonic)
     reads = "trajectories" if s.on_policy else "transitions"
     agent = SimpleNamespace(reads=reads, explore=None, networks=dict, policy=lambda _: POLICY)
     patch.setattr(agents, "make_agent", lambda *_: agent)

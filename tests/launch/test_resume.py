@@ -119,6 +119,11 @@ def test_seconds_count_from_the_resume_and_lift_a_limit_that_was_reached(run, fi
     assert result.summary["status"] == "done"
 
 
+def test_a_kill_just_after_a_limit_was_raised_does_not_leave_the_run_finished(run):
+    (run / "config.toml").write_text((run / "config.toml").read_text().replace("5000", "5376"))
+    assert headrace.resume(run).summary["env_steps"] == 5376
+
+
 def test_without_saved_replay_it_warms_up_again(tmp_path):
     train(tmp_path, replay_seconds="off")
     result = headrace.resume(tmp_path, steps=2000)
@@ -209,3 +214,5 @@ def test_a_folder_of_seeds_goes_on_with_those_that_are_left(tmp_path, monkeypatc
         (4, "done", 1, 2048),
         (5, "done", 0, 2048),
     ]
+    headrace.resume(tmp_path / "seed-4", steps=2304)
+    assert [run["env_steps"] for run in headrace.resume(tmp_path).summary["runs"]] == [2304, 2048]

@@ -70,3 +70,12 @@ def test_a_copy_of_a_live_run_can_be_taken(tmp_path, quick):
         shutil.copytree(tmp_path / "live", tmp_path / "copy", ignore=shutil.ignore_patterns(".*"))
         with closing(Lock(tmp_path / "copy")) as taken:
             assert taken.number == 1
+
+
+def test_a_live_process_that_could_not_write_its_release_does_not_keep_the_run(tmp_path, quick):
+    first = Lock(tmp_path)
+    last = json.loads((file := tmp_path / "resume/locks/0.json").read_text())
+    first.close()
+    file.write_text(json.dumps(last | {"time": time.time() - 60}))
+    with closing(Lock(tmp_path)) as taken:
+        assert taken.number == 1

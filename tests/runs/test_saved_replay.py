@@ -70,3 +70,12 @@ def test_a_damaged_piece_costs_only_its_own_rows(tmp_path):
     os.truncate(file := tmp_path / "resume/replay/0-1.safetensors", 50)
     [(_, piece)] = open_saved(tmp_path, 100, 1).read([0], lambda *facts: damage.append(facts))
     assert (piece.rows.sum(), piece.masses.sum(), damage) == (20, 70, [(file, 10)])
+
+
+def test_a_writer_that_was_taken_for_dead_leaves_its_successors_pieces_alone(tmp_path):
+    first, second = (open_saved(tmp_path, 100, 1, writer) for writer in (0, 1))
+    second.add(0, Piece(np.ones((10, 1), np.float32)), 0)
+    second.commit()
+    first.abandon()
+    [(_, piece)] = open_saved(tmp_path, 100, 1, 2).read([0], pytest.fail)
+    assert piece.rows.sum() == 10
