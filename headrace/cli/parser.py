@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any
 
-from headrace.cli import commands, outputs
+from headrace.cli import commands, doctor, outputs
 from headrace.cli.flags import FIELDS, Parser, add_command, add_setting, shown_default
 from headrace.core.errors import BadInput, suggestion
 from headrace.core.settings import CHANGEABLE
@@ -72,6 +72,7 @@ def _build() -> argparse.ArgumentParser:
     ):
         add_setting(check, name)
     add_command(top, "envs", commands.envs, "list the envs that are built in", "")
+    doctor.add_commands(top)
 
     bench = top.add_parser("bench", help="measure this machine")
     benches = bench.add_subparsers(title="benchmarks", metavar="WHAT", required=True)

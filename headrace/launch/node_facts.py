@@ -3,6 +3,8 @@
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
 
+from headrace.launch import private_ray
+
 ANSWER_SECONDS = 30.0
 
 _HEAD = "node:__internal_head__"
@@ -95,6 +97,11 @@ def _question() -> Callable[[], dict[str, Any]]:
 def here() -> Facts:
     """Needs no Ray."""
     return Facts(**_question()())
+
+
+def of_cluster(address: str) -> list[Node]:
+    with private_ray.joined(address):
+        return live_nodes()
 
 
 def live_nodes(only: Collection[str] | None = None, seconds: float = ANSWER_SECONDS) -> list[Node]:

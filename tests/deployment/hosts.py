@@ -1,0 +1,191 @@
+"""Test hosts: namespaces on a bridge, with no route to anything else.
+
+Each has its own processes, /tmp, home, /run and /dev/shm. `ray stop` kills by process name, so it
+is safe inside a host and nowhere else.
+"""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import psutil
+import pytest
+
+ROOT = Path(__file__).parents[2]
+HOME = "/tmp/home"
+
+_SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
+_NAMESPACES = ["--net", "--pid", "--mount", "--uts", "--ipc"]
+
+# Ray finds its address by asking for a route to a public resolver, unless it is held to loopback.
+# `ray start` makes no cluster when so held, so it is told its address and only its children are.
+_RAY = """#!{python}
+import os, sys
+switch = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
+if sys.argv[1:2] == ["start"]:
+    sys.argv.append("--node-ip-address={address}")
+    os.environ[switch] = "1"
+from ray._private import services
+from ray.scripts.scripts import main
+services.node_ip_address_from_perspective = lambda address=None: "{address}"
+os.environ[switch] = "0"
+sys.exit(main())
+"""
+
+
+def require(*tools):
+    """Skips the test without root, or without one of the tools."""
+    if sys.platform != "linux" or os.geteuid() != 0:
+        pytest.skip("needs root on Linux, for namespaces")
+    if missing := [tool for tool in ("unshare", "nsenter", *tools) if not shutil.which(tool)]:
+        pytest.skip(f"needs {', '.join(missing)}")
+    if subprocess.run(["unshare", *_NAMESPACES, "--fork", "true"], capture_output=True).returncode:
+        pytest.skip("needs the right to make namespaces")
+
+
+class Namespaces:
+    """They last while a pipe from this process is open, so they end however the tests end."""
+
+    def __init__(self, script):
+        command = ["unshare", *_NAMESPACES, "--fork", "--kill-child", "--mount-proc", "bash", "-ec"]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        self._keeper = subprocess.Popen([*command, f"{script}\necho up\ncat\nexit"], **pipes)
+        assert self._keeper.stdout.readline() == "up\n"
+        [first] = psutil.Process(self._keeper.pid).children()
+        self.pid = first.pid
+
+    def ip(self, words):
+        subprocess.run(
+            ["nsenter", f"--target={self.pid}", "--net", "ip", *words.split()], check=True
+        )
+
+    def kill(self):
+        """Every process in them gets SIGKILL."""
+        if self._keeper.poll() is None:
+            self._keeper.communicate(timeout=60)
+
+
+class Host(Namespaces):
+    """`home` is its home folder as seen from outside. It offers Ray one core."""
+
+    def __init__(self, name, addresses, folder, switch):
+        self.name, self.address, self._switch = name, addresses[name], switch
+        self._tmp = folder / "tmp"
+        self.home = self._tmp / "home"
+        self.variables = {
+            "PATH": f"{HOME}/bin:{Path(sys.executable).parent}:{_SYSTEM_PATH}",
+            "LANG": "C.UTF-8",
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            "RAY_OVERRIDE_RESOURCES": json.dumps({"CPU": 1}),
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
+        }
+        self.write("bin/ray", _RAY.format(python=sys.executable, address=self.address), 0o755)
+        self.write(".bashrc", "")
+        self.write("ray_bootstrap_config.yaml", "{}")  # without it a head asks cloud metadata
+        self._tmp.chmod(0o1777)
+        etc = {
+            "passwd": f"root:x:0:0::{HOME}:/bin/bash\nsshd:x:99:99::/run/sshd:/bin/false\n",
+            "hosts": "127.0.0.1 localhost\n" + "".join(f"{a} {n}\n" for n, a in addresses.items()),
+            "resolv.conf": "nameserver 127.0.0.1\n",
+            "profile": "",
+        }
+        steps = [["hostname", name]]
+        for file, text in etc.items():
+            (folder / file).write_text(text)
+            steps.append(["mount", "--bind", folder / file, f"/etc/{file}"])
+        for needed in sorted({ROOT, Path(sys.prefix), Path(sys.base_prefix)}):
+            if needed.is_relative_to("/tmp"):  # the host's own /tmp would hide it
+                (inside := self._tmp / needed.relative_to("/tmp")).mkdir(
+                    parents=True, exist_ok=True
+                )
+                steps.append(["mount", "--bind", "--read-only", needed, inside])
+        steps += [["mount", "-t", "tmpfs", "tmpfs", place] for place in ("/run", "/dev/shm")]
+        steps.append(["mount", "--rbind", self._tmp, "/tmp"])
+        super().__init__("\n".join(shlex.join(map(str, step)) for step in steps))
+        switch.ip(f"link add {name} type veth peer name eth0 netns {self.pid}")
+        switch.ip(f"link set {name} master lan up")
+        for words in (
+            f"address add {self.address}/24 dev eth0",
+            "link set eth0 up",
+            "link set lo up",
+        ):
+            self.ip(words)
+
+    def write(self, name, text, mode=0o600):
+        (path := self.home / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+        path.chmod(mode)
+
+    def start(self, command, log, **variables):
+        """Runs a shell line, or a list of words, in the background. Its output goes to `log`."""
+        line = command if isinstance(command, str) else f"exec {shlex.join(command)}"
+        enter = [shutil.which("nsenter"), f"--target={self.pid}", *_NAMESPACES]
+        with (self.home / log).open("w") as file:
+            return subprocess.Popen(
+                [*enter, "sh", "-c", f"cd; {line}"],
+                env=self.variables | {"HOME": HOME} | variables,
+                stdin=subprocess.DEVNULL,
+                stdout=file,
+                stderr=subprocess.STDOUT,
+            )
+
+    def run(self, command, expected=0, **variables):
+        status = self.start(command, "last.log", **variables).wait(timeout=300)
+        output = self.read("last.log")
+        assert status == expected, output
+        return output
+
+    def read(self, name):
+        return path.read_text() if (path := self.home / name).exists() else ""
+
+    def serve_ssh(self, public_key):
+        self.write(".ssh/authorized_keys", public_key)
+        variables = " ".join(f"'{name}={value}'" for name, value in self.variables.items())
+        self.write("sshd.conf", f"HostKey {HOME}/host_key\nStrictModes no\nSetEnv {variables}\n")
+        self.run("mkdir /run/sshd && ssh-keygen -q -t ed25519 -N '' -f host_key")
+        self.run([shutil.which("sshd"), "-f", f"{HOME}/sshd.conf"])
+
+    def cut_off(self):
+        """Its link stays up and its packets vanish, so nobody is told."""
+        self._switch.ip(f"link set {self.name} nomaster")
+
+    def reconnect(self):
+        self._switch.ip(f"link set {self.name} master lan")
+
+    def roles(self):
+        """The kinds of Headrace's processes that run here."""
+        return set(re.findall(r"ray::headrace-([a-z]+)", self.run("ps -e -ww -o args=")))
+
+    def _network_file(self, name):
+        return [
+            line.split() for line in Path(f"/proc/{self.pid}/net/{name}").read_text().splitlines()
+        ]
+
+    def bytes_sent(self):
+        return next(int(words[9]) for words in self._network_file("dev") if words[0] == "eth0:")
+
+    def attempts_to_leave(self):
+        """The kernel's count of connections and packets to addresses that it has no route to."""
+        names, counts = (words for words in self._network_file("snmp") if words[0] == "Ip:")
+        return int(counts[names.index("OutNoRoutes")])
+
+
+@contextmanager
+def network(folder, *names):
+    require("ip", "ss", "ps")
+    addresses = {name: f"10.77.0.{number}" for number, name in enumerate(names, 10)}
+    with ExitStack() as stack:
+        switch = Namespaces("ip link add lan up type bridge")
+        stack.callback(switch.kill)
+        hosts = []
+        for name in names:
+            hosts.append(Host(name, addresses, folder / name, switch))
+            stack.callback(hosts[-1].kill)
+        yield hosts
