@@ -72,7 +72,10 @@ def _cost(thing: Any) -> int:
 
 def _scan(site: Site, *operands: Nodes) -> list[Nodes]:
     body, length = site["jaxpr"], site["length"]
-    fixed, carried = site["num_consts"], site["num_carry"]
+    if "ft_in" in site.eqn.params:  # newer JAX gives the operands' groups in place of their counts
+        fixed, carried, _ = map(len, site["ft_in"].unpack())
+    else:
+        fixed, carried = site["num_consts"], site["num_carry"]
     consts, carry = operands[:fixed], list(operands[fixed : fixed + carried])
     way = -1 if site["reverse"] else 1
     xs = [x[::way] for x in operands[fixed + carried :]]
