@@ -1,0 +1,97 @@
+"""Installs outside the checkout. They fetch from the package index that uv is set up for."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.deployment.hosts import ROOT
+from tests.running import TOY, flags, started, summary
+
+pytestmark = pytest.mark.slow
+
+UV = [sys.executable, "-m", "uv", "--quiet"]
+# A built-in env, since it is Brax's physics that a newer MuJoCo breaks.
+TRAIN = ["train", *flags(**TOY | {"env": "inverted_pendulum", "steps": 1000})]
+
+
+def run(command, **options):
+    with started(command, **options) as job:
+        return job.finish()[0]
+
+
+def interpreter(version):
+    """From PATH, or else from pyenv, whose shims answer only for the version in use."""
+    places = [shutil.which(f"python{version}")]
+    if shutil.which("pyenv"):
+        places += Path(run(["pyenv", "root"]).strip()).glob(f"versions/*/bin/python{version}")
+    for place in filter(None, places):
+        if subprocess.run([place, "-c", "import venv"], capture_output=True).returncode == 0:
+            return place
+    pytest.skip(f"needs Python {version}")
+
+
+@pytest.fixture(scope="module")
+def checkout(tmp_path_factory):
+    """A repository of the working tree, so that what is not yet committed is tested too."""
+    if not (shutil.which("git") and (ROOT / ".git").exists()):
+        pytest.skip("needs git, and a checkout")
+    copy = tmp_path_factory.mktemp("checkout")
+    run(["git", "init", copy])
+    git = [
+        "git",
+        f"--git-dir={copy}/.git",
+        "-c",
+        "user.name=Test",
+        "-c",
+        "user.email=test@localhost",
+    ]
+    run([*git, f"--work-tree={ROOT}", "add", "--all"])
+    run([*git, f"--work-tree={copy}", "commit", "--no-gpg-sign", "--message=Copy the working tree"])
+    run([*git, f"--work-tree={copy}", "reset", "--hard"])
+    return copy
+
+
+@pytest.fixture(scope="module")
+def wheel(checkout, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dist")
+    run([*UV, "build", f"--out-dir={folder}", checkout])  # by way of the sdist
+    return next(folder.glob("*.whl"))
+
+
+@pytest.mark.parametrize("version", ["3.11", "3.12"])
+def test_it_trains_from_a_wheel_and_from_a_git_url_without_the_pins(
+    version, wheel, checkout, tmp_path
+):
+    venv = tmp_path / "venv"
+    run([*UV, "venv", f"--python={interpreter(version)}", venv], cwd=tmp_path)
+    env = {"PYTHONDONTWRITEBYTECODE": ""}  # else each process compiles JAX's source again
+    for name, source in {"wheel": wheel, "git": f"git+{checkout.as_uri()}"}.items():
+        install = [*UV, "pip", "install", f"--python={venv}", "--reinstall-package=headrace"]
+        run([*install, source], cwd=tmp_path)
+        run([venv / "bin/headrace", *TRAIN, f"--out={name}"], cwd=tmp_path, env=env)
+        result = summary(tmp_path / name)
+        assert (result["status"], result["engine"]) == ("done", "lanes")
+        assert result["gradient_steps"] > 0
+    shutil.rmtree(venv)
+
+
+def test_the_clusters_script_gives_a_node_the_pinned_versions_and_can_run_again(checkout, tmp_path):
+    ours = json.loads(run([sys.executable, "-m", "headrace", "doctor", "--json"]))["versions"]
+    # This Python comes first on PATH, so uv has none to download.
+    env = {
+        "HOME": str(tmp_path),
+        "PATH": f"{Path(sys.base_prefix, 'bin')}{os.pathsep}{os.defpath}",
+        "UV_CACHE_DIR": run([*UV[:-1], "cache", "dir"]).strip(),
+        "UV_PYTHON_DOWNLOADS": "never",
+    }
+    for _ in range(2):
+        run(["bash", checkout / "headrace/launch/clusters/install.sh", ours["Python"]], env=env)
+    assert (tmp_path / ".bashrc").read_text().count("export") == 1
+    doctor = ["bash", "-c", "source ~/.bashrc && headrace doctor --json"]
+    assert json.loads(run(doctor, env=env, cwd=tmp_path))["versions"] == ours
+    shutil.rmtree(tmp_path)

@@ -1,0 +1,232 @@
+"""A real `ray up` of the on-premise config onto test hosts. The tests share it, in order."""
+
+import json
+import re
+import shlex
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+import yaml
+
+from headrace.runs.logs import read_metrics
+from tests import toys
+from tests.deployment.hosts import HOME, ROOT, Host, network, require
+from tests.running import TOY, flags, summary, wait_for
+
+pytestmark = pytest.mark.slow
+
+DASHBOARD = "http://127.0.0.1:8265"
+FIGURES = {"env_steps_per_second", "samples_per_second", "policy_lag", "replay_rows", "restarts"}
+# It pays only once the test says so, and so the run ends then and no sooner.
+WAITING = """
+import pathlib, time, gymnasium, numpy as np
+
+class Waiting(gymnasium.Env):
+    observation_space = action_space = gymnasium.spaces.Box(-1, 1, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        time.sleep(0.002)
+        return action, float((pathlib.Path.home() / "finish").exists()), False, False, {}
+"""
+
+
+class Cluster(NamedTuple):
+    launcher: Host
+    head: Host
+    workers: list[Host]
+
+    def ray(self, verb, *words, expected=0):
+        """One of the commands that take the config, run from the checkout."""
+        line = f"cd {shlex.quote(str(ROOT))}; ray {verb} ~/cluster.yaml {shlex.join(words)}"
+        return self.launcher.run(line, expected)
+
+    def job(self, verb, *words, expected=0, **variables):
+        command = ["ray", "job", verb, f"--address={DASHBOARD}", *words]
+        return self.launcher.run(command, expected, **variables)
+
+    def submit(self, name, *options, **settings):
+        train = ["headrace", "train", "--resume", *flags(**TOY | settings)]
+        return self.job(
+            "submit", f"--submission-id={name}", "--working-dir=robot", *options, "--", *train
+        )
+
+    def doctor(self):
+        self.head.start("headrace doctor --address auto --json 2>/dev/null", "doctor").wait(300)
+        return json.loads(self.head.read("doctor"))
+
+    def wait_for(self, name, condition):
+        """While the job of that name runs."""
+
+        def has_happened():
+            log = self.head.read(f"../ray/session/logs/job-driver-{name}.log")
+            assert not re.search(r"^(headrace: |Traceback)", log, re.MULTILINE), log
+            return condition()
+
+        return wait_for(has_happened, seconds=300)
+
+
+def latest(out, name):
+    lines = read_metrics(out) if (out / "metrics.jsonl").exists() else []
+    return next((line[name] for line in reversed(lines) if name in line), 0)
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    require("sshd", "ssh", "ssh-keygen", "rsync")
+    with network(tmp_path_factory.mktemp("hosts"), "launcher", "head", "one", "two") as hosts:
+        launcher, head, *workers = hosts
+        launcher.run("mkdir .ssh && ssh-keygen -q -t ed25519 -N '' -f .ssh/headrace")
+        launcher.write("robot/robot.py", Path(toys.__file__).read_text())
+        launcher.write("robot/waiting.py", WAITING)
+        for host in (head, *workers):
+            host.serve_ssh(launcher.read(".ssh/headrace.pub"))
+
+        config = yaml.safe_load((ROOT / "headrace/launch/clusters/on-premise.yaml").read_text())
+        config["provider"] |= {"head_ip": head.address, "worker_ips": [w.address for w in workers]}
+        config["auth"]["ssh_user"] = "root"
+        # The hosts reach no package index, so they use our venv. The script has its own test.
+        config["setup_commands"] = ["test -f ~/headrace-src/headrace/launch/clusters/install.sh"]
+        launcher.write("cluster.yaml", yaml.safe_dump(config))
+
+        cluster = Cluster(launcher, head, workers)
+        cluster.ray("up", "--yes")
+        # Ray's own link is absolute, and so leads nowhere from outside the host.
+        head.run("cd /tmp/ray && ln -s $(basename $(readlink session_latest)) session")
+        launcher.start(f"cd {shlex.quote(str(ROOT))}; ray dashboard ~/cluster.yaml", "tunnel.log")
+        wait_for(lambda: all("raylet" in worker.run("ps -e") for worker in workers))
+        wait_for(lambda: cluster.doctor()["ok"] and ":8265" in launcher.run("ss -ltn"))
+        yield cluster
+
+
+def test_doctor_lists_the_head_and_both_workers(cluster):
+    lines = cluster.ray("exec", "headrace doctor --address auto")
+    assert re.findall(r"^(head|worker) +([\d.]+): 1 core", lines, re.MULTILINE) == [
+        ("head", cluster.head.address),
+        *(("worker", worker.address) for worker in cluster.workers),
+    ]
+
+
+def test_the_dashboard_listens_on_loopback_alone(cluster):
+    assert re.findall(r"(\S+):8265 ", cluster.head.run("ss -ltn")) == ["127.0.0.1"]
+
+
+def test_a_client_with_a_wrong_token_is_refused(cluster):
+    wrong = {"RAY_AUTH_TOKEN": "not the cluster's"}
+    assert "Invalid authentication token" in cluster.job("list", expected=1, **wrong)
+    train = ["headrace", "train", "--env=ant", f"--address={cluster.head.address}:6379"]
+    message = cluster.workers[0].run(train, 2, **wrong)
+    assert "token is missing or incorrect" in message
+    assert "Traceback" not in message
+
+
+def test_a_machine_that_is_no_node_is_told_to_submit_a_job(cluster):
+    doctor = ["headrace", "doctor", f"--address={cluster.head.address}:6379"]
+    assert "ray job submit" in cluster.launcher.run(doctor, 2)
+
+
+@pytest.fixture(scope="module")
+def stopped(cluster):
+    """What was seen of a job that trained for a while and was then stopped."""
+    out, hosts = cluster.head.home / "runs/robot", (cluster.head, *cluster.workers)
+    cluster.submit("first", "--no-wait", env="robot.py:Homing", steps="1G", out="~/runs/robot")
+    cluster.wait_for("first", lambda: latest(out, "actors") == 2 and latest(out, "gradient_steps"))
+
+    def figures():
+        fetch = f"import urllib.request as u; print(u.urlopen('http://{cluster.head.address}:8080').read().decode())"
+        page = cluster.launcher.run(["python", "-c", fetch])
+        found = re.findall(r"^ray_headrace_(\w+?)(?:_total)?\{.*\} (\S+)$", page, re.MULTILINE)
+        values = {name: float(value) for name, value in found}
+        time.sleep(1)
+        return values.keys() >= FIGURES and values["samples_per_second"] > 0 and values
+
+    sent, steps = [worker.bytes_sent() for worker in cluster.workers], latest(out, "env_steps")
+    seen = {"figures": cluster.wait_for("first", figures), "roles": [h.roles() for h in hosts]}
+    cluster.wait_for("first", lambda: latest(out, "env_steps") > steps + 10_000)
+    seen["steps"] = latest(out, "env_steps") - steps
+    seen["sent"] = [w.bytes_sent() - count for w, count in zip(cluster.workers, sent, strict=True)]
+    cluster.job("stop", "first")
+    return seen | {"summary": summary(out)}
+
+
+def test_an_env_that_only_the_launcher_has_trains_with_chunks_crossing_hosts(stopped):
+    assert stopped["roles"] == [{"learner", "shard", "evaluator"}, {"actor"}, {"actor"}]
+    # A row holds at least two observations, an action and a reward, of 4 bytes each.
+    assert sum(stopped["sent"]) > 16 * stopped["steps"]
+    assert stopped["summary"]["engine"] == "lanes"
+
+
+def test_rays_metrics_endpoint_carries_our_figures(stopped):
+    figures = stopped["figures"]
+    assert 0 < figures["replay_rows"] <= stopped["summary"]["env_steps"]
+    assert figures["env_steps_per_second"] > 0
+    assert figures["policy_lag"] >= 0
+    assert figures["restarts"] == 0
+
+
+def test_a_stopped_job_saves_and_the_same_job_goes_on_from_there(cluster, stopped):
+    before = stopped["summary"]
+    assert before["status"] == "interrupted"
+    steps = before["env_steps"] + 2000
+    cluster.submit("second", env="robot.py:Homing", steps=steps, out="~/runs/robot")
+    cluster.ray("rsync-down", "~/runs/robot/", f"{HOME}/fetched")
+    fetched = cluster.launcher.home / "fetched"
+    assert (summary(fetched)["status"], summary(fetched)["env_steps"] >= steps) == ("done", True)
+    counts = [line["gradient_steps"] for line in read_metrics(fetched) if "gradient_steps" in line]
+    assert counts == sorted(counts)
+
+
+def test_training_outlasts_a_worker_that_is_cut_off_and_one_that_is_killed(cluster):
+    out = cluster.head.home / "runs/waiting"
+    returning, killed = cluster.workers
+    given = {"env": "waiting.py:Waiting", "steps": "1G", "target_return": 10, "eval_every": 1000}
+    cluster.submit("third", "--no-wait", **given, out="~/runs/waiting")
+
+    def log():
+        return cluster.head.read("runs/waiting/train.log")
+
+    def logged(pattern, start):
+        return cluster.wait_for("third", lambda: re.search(pattern, log()[start:]))
+
+    def trains_on():
+        for name, more in (("env_steps", 2000), ("gradient_steps", 100)):
+            goal = latest(out, name) + more
+            cluster.wait_for("third", lambda: latest(out, name) > goal)  # noqa: B023
+
+    def starts_work(worker, start):
+        return logged(rf"(actor-\d+) is at work on {re.escape(worker.address)}\b", start)[1]
+
+    actors = {worker: starts_work(worker, 0) for worker in cluster.workers}
+    trains_on()
+
+    start = len(log())
+    returning.cut_off()
+    logged(f"{actors[returning]} was lost", start)
+    trains_on()
+    missing = f"3 nodes were expected, and 2 came up (missing: {returning.address})"
+    wait_for(lambda: missing in " ".join(cluster.doctor()["problems"]), seconds=300)
+
+    start = len(log())
+    returning.reconnect()
+    starts_work(returning, start)
+    assert killed.attempts_to_leave() == 0
+
+    start = len(log())
+    killed.kill()
+    logged(f"{actors[killed]} was lost", start)
+    trains_on()  # on the worker that came back, since the head has no core for an actor
+
+    cluster.head.write("finish", "")
+    cluster.wait_for("third", lambda: summary(out)["status"] != "running")
+    assert (summary(out)["status"], summary(out)["eval_return"]) == ("done", 10)
+
+
+def test_ray_down_stops_the_head_and_no_host_ever_tried_the_outside(cluster):
+    cluster.ray("down", "--yes")
+    assert not re.search("raylet|gcs_server", cluster.head.run("ps -e"))
+    for host in (cluster.launcher, cluster.head, cluster.workers[0]):
+        assert host.attempts_to_leave() == 0, host.name
