@@ -100,7 +100,7 @@ def here() -> Facts:
 
 
 def of_cluster(address: str) -> list[Node]:
-    with private_ray.joined(address):
+    with private_ray.connected(address):
         return live_nodes()
 
 

@@ -115,7 +115,7 @@ def _reload_authentication() -> None:
 
 
 @contextmanager
-def joined(address: str | None) -> Iterator[machine.Machine]:
+def connected(address: str | None) -> Iterator[None]:
     """The cluster at `address`, or the one that the program is already connected to."""
     with ExitStack() as stack:
         stack.enter_context(environment(_ALWAYS))
@@ -124,6 +124,15 @@ def joined(address: str | None) -> Iterator[machine.Machine]:
         if not ray.is_initialized():
             _connect(str(address))
             stack.callback(ray.shutdown)
+        yield
+
+
+@contextmanager
+def joined(address: str | None) -> Iterator[machine.Machine]:
+    """What is free on that cluster."""
+    with connected(address):
+        import ray
+
         free = ray.available_resources()
         cores, memory = int(free.get("CPU", 0)), int(free.get("memory", 0))
         if not cores:
@@ -132,13 +141,20 @@ def joined(address: str | None) -> Iterator[machine.Machine]:
 
 
 def _connect(address: str) -> None:
-    """Ray would retry a dead address for many minutes, so it is tried once here first."""
+    """Ray would wait for minutes on a dead address, or for a node to start on this machine."""
+    from ray._private.services import find_node_ids
+
     host, _, port = address.rpartition(":")
     if address != "auto" and not (host and port.isdigit() and "/" not in host):
         raise BadInput(f"address: {address!r} is not allowed. Give HOST:PORT, or auto.")
     try:
         if address != "auto":
             socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+            if not find_node_ids():
+                raise ConnectionError(
+                    "this machine is not one of its nodes. Run the command on the head, or send "
+                    "it there with `ray job submit`."
+                )
         _init(address=address)
     except Exception as error:
         reason = str(error).strip().splitlines()[0]
