@@ -22,7 +22,8 @@ def examine(address: str | None) -> dict[str, Any]:
     nodes = node_facts.of_cluster(address) if address else []
     local = machine.local(wants_gpu=True)
     warnings = [*_slow_here(ours, local), *(text for node in nodes for text in _slow_node(node))]
-    problems = [*_unfit_libraries(), *cluster_problems(nodes, ours)]
+    problems = [*_unfit_libraries(), *node_facts.differences(nodes, ours)]
+    problems += node_facts.absences(nodes)
     return {
         "ok": not problems,
         "cores": local.cores,
@@ -105,25 +106,6 @@ def _unfit_libraries() -> Iterator[str]:
             continue
         if not need.specifier.contains(found, prereleases=True):
             yield f"{need.name} {found} is outside Headrace's bounds. Run: pip install '{need}'"
-
-
-def cluster_problems(nodes: list[Node], ours: Facts) -> Iterator[str]:
-    yield from node_facts.differences(nodes, ours)
-    for node in nodes:
-        if node.silence:
-            yield (
-                f"node {node.address} could not be asked: {node.silence}. Check that the nodes "
-                "reach each other on every port, and read /tmp/ray/session_latest/logs there."
-            )
-    launched = next((node.facts.launched for node in nodes if node.is_head and node.facts), {})
-    if launched and len(nodes) < (expected := 1 + launched["workers"]):
-        present = {node.address for node in nodes}
-        absent = ", ".join(address for address in launched["addresses"] if address not in present)
-        yield (
-            f"{expected} nodes were expected, and {len(nodes)} came up"
-            f"{f' (missing: {absent})' if absent else ''}. A new worker takes a few minutes to "
-            "install; `ray monitor CONFIG` shows how it goes."
-        )
 
 
 def in_words(result: dict[str, Any]) -> Iterator[str]:

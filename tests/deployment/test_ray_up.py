@@ -19,6 +19,7 @@ pytestmark = pytest.mark.slow
 
 DASHBOARD = "http://127.0.0.1:8265"
 FIGURES = {"env_steps_per_second", "samples_per_second", "policy_lag", "replay_rows", "restarts"}
+ROBOT = {"env": "robot.py:Homing", "actors": 2, "out": "~/runs/robot"}
 # It pays only once the test says so, and so the run ends then and no sooner.
 WAITING = """
 import pathlib, time, gymnasium, numpy as np
@@ -133,7 +134,7 @@ def test_a_machine_that_is_no_node_is_told_to_submit_a_job(cluster):
 def stopped(cluster):
     """What was seen of a job that trained for a while and was then stopped."""
     out, hosts = cluster.head.home / "runs/robot", (cluster.head, *cluster.workers)
-    cluster.submit("first", "--no-wait", env="robot.py:Homing", steps="1G", out="~/runs/robot")
+    cluster.submit("first", "--no-wait", **ROBOT, steps="1G")
     cluster.wait_for("first", lambda: latest(out, "actors") == 2 and latest(out, "gradient_steps"))
 
     def figures():
@@ -172,7 +173,7 @@ def test_a_stopped_job_saves_and_the_same_job_goes_on_from_there(cluster, stoppe
     before = stopped["summary"]
     assert before["status"] == "interrupted"
     steps = before["env_steps"] + 2000
-    cluster.submit("second", env="robot.py:Homing", steps=steps, out="~/runs/robot")
+    cluster.submit("second", **ROBOT, steps=steps)
     cluster.ray("rsync-down", "~/runs/robot/", f"{HOME}/fetched")
     fetched = cluster.launcher.home / "fetched"
     assert (summary(fetched)["status"], summary(fetched)["env_steps"] >= steps) == ("done", True)

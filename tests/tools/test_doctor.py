@@ -8,8 +8,7 @@ import pytest
 
 from headrace.cli.main import main
 from headrace.launch import node_facts
-from headrace.launch.node_facts import Facts, Node
-from headrace.tools.doctor import cluster_problems
+from headrace.launch.node_facts import Facts, Node, absences, differences
 from tests.deployment.hosts import require
 from tests.running import HEADRACE, started
 
@@ -83,7 +82,7 @@ def test_a_library_outside_our_bounds_is_a_problem(tmp_path, monkeypatch, capsys
 
 def test_nodes_with_the_same_difference_are_named_together():
     nodes = [node(1), node(2, JAX="0.12.1"), node(3, Headrace=None), node(4, JAX="0.12.1")]
-    assert [text.partition(". Install")[0] for text in cluster_problems(nodes, OURS)] == [
+    assert [text.partition(". Install")[0] for text in differences(nodes, OURS)] == [
         "nodes 10.0.0.2, 10.0.0.4 have JAX 0.12.1 (here: 0.10.2)",
         "node 10.0.0.3 has no Headrace (here: 0.1.0+aa)",
     ]
@@ -91,9 +90,9 @@ def test_nodes_with_the_same_difference_are_named_together():
 
 def test_two_nodes_expected_and_one_up_is_said():
     head = node(1, launched={"workers": 1, "addresses": ["10.0.0.2"]})
-    [problem] = cluster_problems([head], OURS)
+    [problem] = absences([head])
     assert problem.startswith("2 nodes were expected, and 1 came up (missing: 10.0.0.2).")
-    assert not list(cluster_problems([head, node(2)], OURS))
+    assert not list(absences([head, node(2)]))
 
 
 @pytest.mark.slow
