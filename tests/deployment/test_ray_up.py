@@ -20,6 +20,11 @@ pytestmark = pytest.mark.slow
 DASHBOARD = "http://127.0.0.1:8265"
 FIGURES = {"env_steps_per_second", "samples_per_second", "policy_lag", "replay_rows", "restarts"}
 ROBOT = {"env": "robot.py:Homing", "actors": 2, "out": "~/runs/robot"}
+SCRAPE = """
+import pathlib, sys, urllib.request as web
+token = {"Authorization": "Bearer " + pathlib.Path(".ray/auth_token").read_text().strip()}
+print(web.urlopen(web.Request(f"http://{sys.argv[1]}:8080/metrics", headers=token)).read().decode())
+"""
 # It pays only once the test says so, and so the run ends then and no sooner.
 WAITING = """
 import pathlib, time, gymnasium, numpy as np
@@ -138,9 +143,8 @@ def stopped(cluster):
     cluster.wait_for("first", lambda: latest(out, "actors") == 2 and latest(out, "gradient_steps"))
 
     def figures():
-        fetch = f"import urllib.request as u; print(u.urlopen('http://{cluster.head.address}:8080').read().decode())"
-        page = cluster.launcher.run(["python", "-c", fetch])
-        found = re.findall(r"^ray_headrace_(\w+?)(?:_total)?\{.*\} (\S+)$", page, re.MULTILINE)
+        page = cluster.launcher.run(["python", "-c", SCRAPE, cluster.head.address])
+        found = re.findall(r"^ray_headrace_(\w+)\{.*\} (\S+)$", page, re.MULTILINE)
         values = {name: float(value) for name, value in found}
         time.sleep(1)
         return values.keys() >= FIGURES and values["samples_per_second"] > 0 and values
@@ -185,6 +189,7 @@ def test_training_outlasts_a_worker_that_is_cut_off_and_one_that_is_killed(clust
     out = cluster.head.home / "runs/waiting"
     returning, killed = cluster.workers
     given = {"env": "waiting.py:Waiting", "steps": "1G", "target_return": 10, "eval_every": 1000}
+    given["samples_per_insert"] = 4  # so that the learner can use both workers
     cluster.submit("third", "--no-wait", **given, out="~/runs/waiting")
 
     def log():
