@@ -55,7 +55,7 @@ class Scaler:
         self._has_spoken = True
         limit = f", and {self._placement.actor_limit}" * (useful > self._placement.most_actors)
         words = (
-            f"{self.actors}: the learner takes {short(appetite)} samples/s / {ratio:g} = "
+            f"{self.actors} wanted: the learner takes {short(appetite)} samples/s / {ratio:g} = "
             f"{short(appetite / ratio)} steps/s and an actor makes {short(speed)}, so with a fifth "
             f"to spare it can use {useful}{limit}"
         )

@@ -13,7 +13,7 @@ def test_progress_sees_every_line_and_every_run_leaves_a_report(tmp_path):
     lines = []
     result = train(tmp_path, progress=lines.append, steps=3000)
     assert lines == result.metrics
-    assert "3,072" in (tmp_path / "report.html").read_text("utf-8")
+    assert "3.07k steps" in (tmp_path / "report.html").read_text("utf-8")
 
 
 def test_a_callback_that_raises_stops_and_saves_and_a_users_own_page_stays(tmp_path):
