@@ -10,8 +10,9 @@ train: .venv/.base
 test: .venv/.dev
 	$(BIN)/pytest -n 2 --dist loadfile -m "not slow" $(ARGS)
 
+# Many of these mostly wait for other processes.
 test-slow: .venv/.dev
-	$(BIN)/pytest -n 2 --dist loadfile -m slow $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile -m slow $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
