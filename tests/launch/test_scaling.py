@@ -31,8 +31,8 @@ def test_it_starts_what_feeds_the_learner_says_why_once_and_then_asks_for_no_mor
     first = model.run(16_000)
     assert first.is_starved
     assert first.words == (
-        "8 wanted: the learner takes 400k samples/s / 4 = 100k steps/s and an actor makes 16k, so with a "
-        "fifth to spare it can use 8"
+        "8 wanted: the learner takes 400k samples/s / 4 = 100k steps/s and an actor makes 16k, "
+        "so with a fifth to spare it can use 8"
     )
     assert (model.run(16_000), model.scaler.actors) == ((False, None), 8)
 
