@@ -9,6 +9,11 @@ from headrace.runs import folder
 from headrace.runs.checkpoints import Checkpoints
 
 
+def new_run(settings):
+    folder.store_settings(path := folder.claim(settings, folder.MARK), settings)
+    return path
+
+
 def policy(obs_shape, outputs, hidden=(), scale=1.0, **design):
     """Random weights of this scale, for observations near 0."""
     rng, size = np.random.default_rng(0), int(np.prod(obs_shape))
@@ -30,6 +35,6 @@ def policy(obs_shape, outputs, hidden=(), scale=1.0, **design):
 
 
 def run(out, saved, **settings):
-    path = folder.create(Settings(out=str(out), **settings))
+    path = new_run(Settings(out=str(out), **settings))
     Checkpoints(path).save(Candidate(saved, 1000, 10), 0.0)
     return path

@@ -85,6 +85,7 @@ def test_eval_repeats_the_runs_own_score(finished):
     assert result["eval_return"] == pytest.approx(summary(finished[0])["best_eval_return"], 1e-5)
 
 
+@pytest.mark.slow
 def test_ppo_learns_from_lagging_actors_over_several_shards(tmp_path):
     with training(tmp_path, **PPO, actors=2, shards=2) as job:
         assert "ppo does not use n_step" in job.finish()[0]

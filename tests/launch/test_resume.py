@@ -131,6 +131,7 @@ def test_without_saved_replay_it_warms_up_again(tmp_path):
     assert [line["replay_rows"] for line in result.metrics if "replay_rows" in line][-1] == 1024
 
 
+@pytest.mark.slow
 def test_a_changed_env_is_named_line_by_line_and_one_that_no_longer_fits_is_refused(
     tmp_path, capsys
 ):
@@ -205,6 +206,7 @@ def test_every_later_format_goes_on_from_its_fixture(tmp_path, version):
     assert_no_step_is_doubled(run)
 
 
+@pytest.mark.slow
 def test_a_folder_of_seeds_goes_on_with_those_that_are_left(tmp_path, monkeypatch):
     interrupt_after(monkeypatch, 2)
     with pytest.raises(KeyboardInterrupt):

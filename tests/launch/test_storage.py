@@ -42,6 +42,7 @@ def bucket(monkeypatch):
     server.stop()
 
 
+@pytest.mark.slow
 def test_a_run_lives_in_an_object_store(bucket, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     url = f"{bucket}/my run é"

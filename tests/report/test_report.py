@@ -14,13 +14,14 @@ from headrace.core.settings import Settings
 from headrace.report import page, reading
 from headrace.report.verdict import verdict
 from headrace.runs import folder
+from tests.saved import new_run
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 MARKUP = "</script><img src=x onerror=alert(1)><!--<b>"
 
 
 def run(path, lines=(), summary=None, **settings):
-    folder.create(Settings(**{"env": "ant", "out": str(path)} | settings))
+    new_run(Settings(**{"env": "ant", "out": str(path)} | settings))
     (path / "metrics.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
     folder.write_json(path / "summary.json", {"status": "done"} | (summary or {}))
     return path
@@ -156,7 +157,7 @@ def test_a_killed_run_is_read_from_its_whole_lines(tmp_path):
 
 
 def test_a_run_that_has_only_begun_has_a_page(tmp_path):
-    folder.create(Settings(env="ant", out=str(tmp_path)))
+    new_run(Settings(env="ant", out=str(tmp_path)))
     assert "No policy has been evaluated." in Read(page([tmp_path])).texts
 
 
