@@ -8,9 +8,11 @@ to one minor version, and a test watches every connection of a real run.
 import logging
 import os
 import secrets
+import signal
 import socket
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -49,8 +51,12 @@ def job_address() -> str | None:
 def _init(**options: Any) -> None:
     import ray
 
-    with mock.patch("ray._private.utils.set_sigterm_handler"):  # ours saves the policy
+    with mock.patch("ray._private.utils.set_sigterm_handler"):  # ours saves the run
         ray.init(logging_level=logging.ERROR, **options)
+    # Ray's C++ core has put a crash handler in front of ours, which aborts 3 s after SIGTERM.
+    handler = signal.getsignal(signal.SIGTERM)
+    if handler is not None and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, handler)
 
 
 @contextmanager

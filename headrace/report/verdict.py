@@ -13,7 +13,7 @@ _NOTABLE = 0.1  # of the range that the return has covered
 _FEWEST_SCORES = 6  # for a trend
 
 _LOSSES = {
-    "rows_lost": "Rows lost on the way to replay: {:,}.",
+    "rows_lost": "Rows lost before or in replay: {:,}.",
     "bad_steps": "Steps that gave NaN or a huge value, and were dropped: {:,}. "
     "`headrace check` names the field.",
     "skipped_updates": "Updates skipped as not finite: {:,}. Try a lower `--learning-rate`.",

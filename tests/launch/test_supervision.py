@@ -52,7 +52,9 @@ def strike(job, out, name, number=signal.SIGKILL):
 
 def stop(job, out, number=signal.SIGTERM):
     (os.killpg if number == signal.SIGINT else os.kill)(job.pid, number)  # as a terminal does
-    assert "Traceback" not in job.finish(128 + number)[1]
+    errors = job.finish(128 + number)[1]
+    assert "Traceback" not in errors
+    assert "SIGTERM received" not in errors, "Ray's crash handler would abort the save"
     assert not job.processes()
     result = summary(out)
     assert result["status"] == "interrupted"

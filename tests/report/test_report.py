@@ -139,7 +139,7 @@ def test_failures_restarts_and_losses_are_told(tmp_path):
     assert said(tmp_path) == (
         "The run failed after 900 steps in 9 s: the disk is full. No policy has been evaluated. "
         "Training was resumed 1 time. It took 1 actor restart, 2 shard restarts; see Restarts for "
-        "why. Rows lost on the way to replay: 4,096. Saves that failed: 1. Check the room in the "
+        "why. Rows lost before or in replay: 4,096. Saves that failed: 1. Check the room in the "
         "run's folder, and train.log."
     )
     assert [tmp_path.name, "5 s", "500", "actor-0", "it was killed"] in Read(page([tmp_path])).rows
