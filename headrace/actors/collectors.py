@@ -3,18 +3,13 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
-import jax
-import jax.numpy as jnp
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
-from headrace.core import seeds
+from headrace.core.exploring import Behaviour, draw_noise
 from headrace.core.messages import BadStep
-from headrace.core.specs import Obs
+from headrace.core.specs import EnvSpec, Obs
 from headrace.envs.outcome import Envs, Outcome, ended
-from headrace.envs.task import Task
-from headrace.envs.xla_envs import blank, on_cpu, plain_arrays, renew
-
-Behaviour = Callable[[Any, Obs, Any], tuple[Any, dict[str, Any]]]  # params, obs, key
 
 
 class Chunk(NamedTuple):
@@ -27,8 +22,18 @@ class Chunk(NamedTuple):
     next_obs: Obs  # the true one, before any reset
 
 
-def _bad_step(chunk: Chunk, place: Any, episode: list[Any]) -> BadStep:
-    step = jax.tree.map(lambda x: np.array(x[place]), chunk)
+def each_array(change: Callable[..., Any], *chunks: Any) -> Any:
+    """`jax.tree.map` for chunks, without JAX."""
+    first = chunks[0]
+    if isinstance(first, dict):
+        return {key: each_array(change, *(chunk[key] for chunk in chunks)) for key in first}
+    if isinstance(first, Chunk | Outcome):
+        return type(first)(*(each_array(change, *parts) for parts in zip(*chunks, strict=True)))
+    return change(*chunks)
+
+
+def bad_step(chunk: Chunk, place: Any, episode: list[Any]) -> BadStep:
+    step = each_array(lambda x: np.array(x[place]), chunk)
     return BadStep(step.obs, episode, step.action, step.outcome.reward, step.next_obs)
 
 
@@ -42,10 +47,11 @@ class Collector(Protocol):
 
 
 class SteppingCollector:
-    """A Python loop round lanes or host envs, with the policy compiled by XLA."""
+    """A Python loop round lanes or host envs. On a small policy, NumPy is faster than XLA."""
 
-    def __init__(self, envs: Envs, count: int, behaviour: Behaviour) -> None:
-        self._envs, self._count, self._behave = envs, count, jax.jit(behaviour)
+    def __init__(self, envs: Envs, spec: EnvSpec, count: int, behaviour: Behaviour) -> None:
+        self._envs, self._spec, self._count, self._behave = envs, spec, count, behaviour
+        self._pools = ThreadpoolController()
         self.first_bad_step: BadStep | None = None
 
     def restart(self, rng: np.random.Generator) -> None:
@@ -53,54 +59,21 @@ class SteppingCollector:
         self._envs.reset(np.arange(self._count), rng)
 
     def collect(self, params: Any, steps: int) -> Chunk:
-        envs, params, taken = self._envs, on_cpu(params), []
+        with self._pools.limit(limits=1, user_api="blas"):  # the other cores are not ours
+            return self._collect(params, steps)
+
+    def _collect(self, params: Any, steps: int) -> Chunk:
+        envs, taken = self._envs, []
         obs = envs.observe()
-        for key in seeds.keys(self._rng, steps):
-            action, extras = jax.tree.map(np.asarray, self._behave(params, obs, key))
+        for noise in draw_noise(self._spec, self._rng, steps, self._count):
+            with np.errstate(all="ignore"):  # what is not finite makes a bad step, and is counted
+                action, extras = self._behave(params, obs, noise)
             outcome = envs.step(action)
             taken.append(Chunk(obs, action, extras, outcome, obs := envs.observe()))
-            if self.first_bad_step is None and outcome.bad.any():
-                env = int(outcome.bad.argmax())
-                self.first_bad_step = _bad_step(taken[-1], env, envs.before_step(env))
-            if (over := np.flatnonzero(ended(outcome))).size:
+            if (over := ended(outcome).nonzero()[0]).size:
+                if self.first_bad_step is None and outcome.bad.any():
+                    env = int(outcome.bad.argmax())
+                    self.first_bad_step = bad_step(taken[-1], env, envs.before_step(env))
                 envs.reset(over, self._rng)
                 obs = envs.observe()
-        return jax.tree.map(lambda *arrays: np.stack(arrays), *taken)
-
-
-class XlaCollector:
-    """`jit(vmap)` in a scan. An ended env is reset at the top of its next step."""
-
-    def __init__(self, task: Task, count: int, behaviour: Behaviour) -> None:
-        def restart_ended(episodes: Any, over: jax.Array, key: jax.Array) -> Any:
-            return renew(task, episodes, over, jax.random.split(key, count))
-
-        def run(params: Any, carry: Any, keys: jax.Array) -> tuple[Any, Any]:
-            def one(carry: Any, keys: jax.Array) -> tuple[Any, Any]:
-                before = jax.lax.cond(
-                    carry[1].any(), restart_ended, lambda old, *_: old, *carry, keys[0]
-                )
-                action, extras = behaviour(params, before.obs, keys[1])
-                after, outcome = jax.vmap(task.step)(before, action)
-                suspect = [x[jnp.argmax(outcome.bad)] for x in plain_arrays(before)]
-                chunk = Chunk(before.obs, action, extras, outcome, after.obs)
-                return (after, ended(outcome)), (chunk, suspect)
-
-            return jax.lax.scan(one, carry, keys)
-
-        self._task, self._count, self._run = task, count, jax.jit(run)
-        self.first_bad_step: BadStep | None = None
-
-    def restart(self, rng: np.random.Generator) -> None:
-        self._rng = rng
-        self._carry = blank(self._task, self._count), on_cpu(np.ones(self._count, bool))
-
-    def collect(self, params: Any, steps: int) -> Chunk:
-        keys = seeds.keys(self._rng, steps, 2)
-        self._carry, (chunk, suspects) = self._run(on_cpu(params), self._carry, keys)
-        chunk = jax.device_get(chunk)
-        if self.first_bad_step is None and chunk.outcome.bad.any():
-            step, env = np.argwhere(chunk.outcome.bad)[0]
-            episode = [np.array(x)[step, ...] for x in suspects]
-            self.first_bad_step = _bad_step(chunk, (step, env), episode)
-        return chunk
+        return each_array(lambda *arrays: np.array(arrays), *taken)

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from headrace.actors.collectors import Behaviour, Collector
+from headrace.actors.collectors import Collector
 from headrace.core import seeds
+from headrace.core.exploring import Behaviour
 from headrace.core.messages import Evaluation
 from headrace.core.policy import Design, Policy
 from headrace.core.roles import EVALUATOR

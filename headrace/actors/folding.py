@@ -1,10 +1,9 @@
 """From chunks of steps to packed rows: n-step transitions, or whole trajectories."""
 
-import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace.actors.collectors import Chunk
+from headrace.actors.collectors import Chunk, each_array
 from headrace.core.specs import RowLayout
 from headrace.envs.outcome import ended
 
@@ -21,10 +20,10 @@ class Folder:
 
     def fold(self, chunk: Chunk, version: int = 0) -> NDArray[np.float32]:
         if self._tail is not None:
-            chunk = jax.tree.map(lambda *parts: np.concatenate(parts), self._tail, chunk)
+            chunk = each_array(lambda *parts: np.concatenate(parts), self._tail, chunk)
         outcome, over = chunk.outcome, ended(chunk.outcome)
         starts, envs = max(len(over) - self._n + 1, 0), np.arange(over.shape[1])
-        self._tail = jax.tree.map(lambda x: x[starts:], chunk) if self._n > 1 else None
+        self._tail = each_array(lambda x: x[starts:], chunk) if self._n > 1 else None
 
         rewards = np.where(outcome.bad, 0, outcome.reward)
         reward = np.zeros((starts, len(envs)), np.float32)

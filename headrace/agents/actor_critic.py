@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from headrace.agents.critics import reward_scale
@@ -10,9 +11,9 @@ from headrace.agents.moments import Moments
 from headrace.agents.networks import Inputs, Mlp
 from headrace.agents.optimiser import Optimiser
 from headrace.agents.state import Params, Parts, State
-from headrace.core.policy import Policy
+from headrace.core.policy import Arrays, Policy
 from headrace.core.settings import Settings
-from headrace.core.specs import EnvSpec, Field, Obs, observation
+from headrace.core.specs import EnvSpec, Field, observation
 
 Batch = dict[str, Array]  # a row's fields, and maybe an importance `weight`
 Metrics = dict[str, Array]
@@ -21,6 +22,7 @@ Metrics = dict[str, Array]
 class ActorCritic:
     reads: Literal["transitions", "trajectories"] = "transitions"
     extras: tuple[Field, ...] = ()
+    max_gradient_norm: float | None = None
 
     def __init__(
         self, settings: Settings, spec: EnvSpec, outputs: int, activation: str = "relu"
@@ -28,7 +30,8 @@ class ActorCritic:
         self._settings, self._actions = settings, spec.action_size
         self._inputs = Inputs(settings, spec)
         self._policy = Mlp(settings.policy_layers, outputs, activation, settings.precision)
-        self._optimiser = Optimiser(settings)
+        self._optimiser = Optimiser(settings, self.max_gradient_norm)
+        self.design = self._inputs.design(self._policy)
 
     def _new_policy(self, key: Array) -> Any:
         return self._policy.init(key, jnp.zeros((1, self._inputs.policy_size)))
@@ -56,17 +59,20 @@ class ActorCritic:
     def _outputs(self, policy: Any, obs: Array) -> Any:
         return self._policy.apply(policy, obs[:, : self._inputs.policy_size])
 
-    def _actor_outputs(self, params: Params, obs: Obs) -> Any:
-        """The same from raw observations, and always in float32, since actors run on CPUs."""
-        seen = params.obs_moments.normalise(self._inputs.flatten(obs))
-        network = self._policy.clone(precision_name="float32")
-        return network.apply(params.policy, seen[:, : self._inputs.policy_size])
-
     def params(self, state: State) -> Params:
         return Params(state.learned["policy"], state.obs_moments)
 
     def networks(self, state: State) -> State:
         return state._replace(optimiser={})
 
+    def exploring(self, params: Params) -> Arrays:
+        return self._inputs.arrays(self._policy, params.policy, params.obs_moments)
+
     def policy(self, params: Params) -> Policy:
-        return self._inputs.saved_policy(self._policy, params.policy, params.obs_moments)
+        """Its action is the tanh of the network's first outputs, or the top choice."""
+        arrays = self._inputs.arrays(self._policy, params.policy, params.obs_moments)
+        for name in ("kernel", "bias"):
+            last = f"{name}_{len(self._policy.hidden)}"
+            arrays[last] = arrays[last][..., : self.design.choices or self._actions]
+        own = {name: np.array(array, np.float32, order="C") for name, array in arrays.items()}
+        return Policy(self.design, own)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from headrace.core.specs import choice_to_action
+from headrace.core.exploring import normal_log_density
 
 
 def _log_slope(raw: Array) -> Array:
@@ -15,14 +15,10 @@ def _log_slope(raw: Array) -> Array:
     return 2 * (math.log(2) - raw - jax.nn.softplus(-2 * raw))
 
 
-def _log_density(noise: Array, log_std: Array) -> Array:
-    return -(noise**2 + math.log(2 * math.pi)) / 2 - log_std
-
-
 def squashed_gaussian(mean: Array, log_std: Array, noise: Array) -> tuple[Array, Array]:
     """tanh(mean + std * noise) as [B, A], and its log density as [B]."""
     raw = mean + jnp.exp(log_std) * noise
-    return jnp.tanh(raw), (_log_density(noise, log_std) - _log_slope(raw)).sum(-1)
+    return jnp.tanh(raw), (normal_log_density(noise, log_std) - _log_slope(raw)).sum(-1)
 
 
 class Gaussian(NamedTuple):
@@ -31,31 +27,20 @@ class Gaussian(NamedTuple):
     mean: Array
     log_std: Array
 
-    def draw(self, key: Array) -> Array:
-        return self.mean + jnp.exp(self.log_std) * jax.random.normal(key, self.mean.shape)
-
-    def action(self, draw: Array) -> Array:
-        return jnp.tanh(draw)
-
     def log_prob(self, draw: Array) -> Array:
-        return _log_density((draw - self.mean) * jnp.exp(-self.log_std), self.log_std).sum(-1)
+        return normal_log_density((draw - self.mean) * jnp.exp(-self.log_std), self.log_std).sum(-1)
 
     def entropy(self, key: Array) -> Array:
         """Of the action, by one draw. That of the draw would grow with the spread for ever."""
-        of_draw = 0.5 - _log_density(jnp.zeros(()), self.log_std)
-        return (of_draw + _log_slope(self.draw(key))).sum(-1)
+        of_draw = 0.5 - normal_log_density(jnp.zeros(()), self.log_std)
+        draw = self.mean + jnp.exp(self.log_std) * jax.random.normal(key, self.mean.shape)
+        return (of_draw + _log_slope(draw)).sum(-1)
 
 
 class Categorical(NamedTuple):
     """A draw is the choice's number, as a float of shape [B, 1]."""
 
     logits: Array
-
-    def draw(self, key: Array) -> Array:
-        return jax.random.categorical(key, self.logits)[:, None].astype(jnp.float32)
-
-    def action(self, draw: Array) -> Array:
-        return choice_to_action(draw, self.logits.shape[1])
 
     def log_prob(self, draw: Array) -> Array:
         chosen = draw == jnp.arange(self.logits.shape[1])

@@ -6,11 +6,10 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from headrace.agents.moments import CLIP, Moments
 from headrace.core.errors import BadInput
-from headrace.core.policy import Design, Policy
+from headrace.core.policy import Arrays, Design
 from headrace.core.settings import Settings
 from headrace.core.specs import EnvSpec, Obs
 
@@ -48,15 +47,10 @@ class Inputs:
     def flatten(self, obs: Obs) -> jax.Array:
         return jnp.concatenate([obs[key].reshape(len(obs[key]), -1) for key in self._keys], axis=1)
 
-    def saved_policy(self, network: Mlp, weights: Any, moments: Moments) -> Policy:
-        """The policy whose action is the tanh of the network's first outputs, or the top choice."""
-        seen, actions = slice(self.policy_size), self._spec.action_size
-        arrays = {"obs_mean": moments.mean[seen], "obs_std": moments.std[seen]}
-        for n, width in enumerate((*network.hidden, self._spec.choices or actions)):
-            for name, array in weights["params"][f"Dense_{n}"].items():
-                arrays[f"{name}_{n}"] = array[..., :width]
+    def design(self, network: Mlp) -> Design:
+        actions = self._spec.action_size
         low, high = self._spec.action_bounds or ((-1.0,) * actions, (1.0,) * actions)
-        design = Design(
+        return Design(
             obs_key=self._keys[0],
             obs_shape=self._spec.obs[self._keys[0]],
             obs_clip=CLIP,
@@ -67,4 +61,11 @@ class Inputs:
             action_high=high,
             control_period=self._spec.control_period,
         )
-        return Policy(design, {k: np.array(v, np.float32, order="C") for k, v in arrays.items()})
+
+    def arrays(self, network: Mlp, weights: Any, moments: Moments) -> Arrays:
+        """A policy network and its normaliser, as `Design.outputs` reads them."""
+        seen = slice(self.policy_size)
+        arrays = {"obs_mean": moments.mean[seen], "obs_std": moments.std[seen]}
+        for n in range(len(network.hidden) + 1):
+            arrays |= {f"{name}_{n}": x for name, x in weights["params"][f"Dense_{n}"].items()}
+        return arrays

@@ -14,12 +14,11 @@ from headrace.agents.actor_critic import ActorCritic, Batch, Metrics
 from headrace.agents.critics import horizon, td_target
 from headrace.agents.distributions import Categorical, Gaussian
 from headrace.agents.networks import Mlp
-from headrace.agents.optimiser import Optimiser
 from headrace.agents.state import Params, Parts, State
+from headrace.core.policy import Arrays
 from headrace.core.settings import Settings
-from headrace.core.specs import EnvSpec, Field, Obs
+from headrace.core.specs import EnvSpec, Field
 
-_MAX_GRADIENT_NORM = 1.0
 _MAX_LOG_RATIO = 3.0  # one freak row must not own a batch
 
 
@@ -34,13 +33,13 @@ def advantages(errors: Array, carries: Array) -> Array:
 
 class Ppo(ActorCritic):
     reads: Literal["transitions", "trajectories"] = "trajectories"
+    max_gradient_norm = 1.0
 
     def __init__(self, settings: Settings, spec: EnvSpec) -> None:
         super().__init__(settings, spec, spec.choices or spec.action_size, "tanh")
         self.extras = (Field("draw", (spec.action_size,)), Field("log_prob"))
         self._is_discrete = spec.choices is not None
         self._critic = Mlp(settings.critic_layers, 1, "tanh", settings.precision)
-        self._optimiser = Optimiser(settings, _MAX_GRADIENT_NORM)
 
     def init(self, key: Array) -> State:
         keys = jax.random.split(key)
@@ -109,7 +108,6 @@ class Ppo(ActorCritic):
         gradients, metrics = jax.grad(total, has_aux=True)(state.learned)
         return self._optimiser.step(state, gradients, progress), None, metrics
 
-    def explore(self, params: Params, obs: Obs, key: Array) -> tuple[Array, Batch]:
-        actions = self._distribution(params.policy, self._actor_outputs(params, obs))
-        draw = actions.draw(key)
-        return actions.action(draw), {"draw": draw, "log_prob": actions.log_prob(draw)}
+    def exploring(self, params: Params) -> Arrays:
+        spread = {} if self._is_discrete else {"log_std": params.policy["params"]["log_std"]}
+        return super().exploring(params) | spread

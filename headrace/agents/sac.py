@@ -9,17 +9,14 @@ from jax import Array
 from headrace.agents.actor_critic import ActorCritic, Batch, Metrics
 from headrace.agents.critics import Critics
 from headrace.agents.distributions import squashed_gaussian
-from headrace.agents.state import Params, Parts, State
+from headrace.agents.state import Parts, State
+from headrace.core.exploring import mean_and_log_std
 from headrace.core.settings import Settings
-from headrace.core.specs import EnvSpec, Obs
-
-_LOG_STD_RANGE = (-5.0, 1.0)
+from headrace.core.specs import EnvSpec
 
 
 def _sample(outputs: Array, noise: Array) -> tuple[Array, Array]:
-    mean, spread = jnp.split(outputs, 2, axis=1)
-    low, high = _LOG_STD_RANGE
-    return squashed_gaussian(mean, low + (high - low) * jax.nn.sigmoid(spread + 1), noise)
+    return squashed_gaussian(*mean_and_log_std(outputs), noise)
 
 
 class Sac(ActorCritic):
@@ -77,7 +74,3 @@ class Sac(ActorCritic):
         gradients, (errors, metrics) = jax.grad(total, has_aux=True)(state.learned)
         state = self._optimiser.step(state, gradients, progress)
         return state.with_targets_moved(self._settings.tau), errors, metrics
-
-    def explore(self, params: Params, obs: Obs, key: Array) -> tuple[Array, Batch]:
-        outputs = self._actor_outputs(params, obs)
-        return _sample(outputs, jax.random.normal(key, (len(outputs), self._actions)))[0], {}

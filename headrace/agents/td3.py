@@ -4,14 +4,13 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from headrace.agents.actor_critic import ActorCritic, Batch, Metrics
 from headrace.agents.critics import Critics
-from headrace.agents.state import Params, State
+from headrace.agents.state import State
 from headrace.core.settings import Settings
-from headrace.core.specs import EnvSpec, Obs
+from headrace.core.specs import EnvSpec
 
 _TARGET_NOISE_CLIP = 2.5  # standard deviations
 _SATURATED = 2.0  # past this the tanh has almost no slope, so an output is pulled back
@@ -72,10 +71,3 @@ class Td3(ActorCritic):
         # Metrics are averaged over updates, in most of which the policy may rest.
         metrics = {"critic_loss": critic_loss, "policy_loss": delay * policy_loss}
         return state.with_targets_moved(self._settings.tau), errors, metrics
-
-    def explore(self, params: Params, obs: Obs, key: Array) -> tuple[Array, Batch]:
-        """Each env has a spread of its own, evenly from `noise_min` to `noise_max`."""
-        action, s = jnp.tanh(self._actor_outputs(params, obs)), self._settings
-        rungs = (np.arange(len(action), dtype=np.float32)[:, None] + 0.5) / len(action)
-        spread = s.noise_min + (s.noise_max - s.noise_min) * rungs
-        return (action + spread * jax.random.normal(key, action.shape)).clip(-1, 1), {}

@@ -2,13 +2,14 @@
 
 from typing import Any, Literal, Protocol
 
-from headrace.core.policy import Policy
-from headrace.core.specs import Field, Obs
+from headrace.core.policy import Arrays, Design, Policy
+from headrace.core.specs import Field
 
 
 class Agent(Protocol):
     reads: Literal["transitions", "trajectories"]
-    extras: tuple[Field, ...]  # what `explore` adds to each row
+    extras: tuple[Field, ...]  # what its behaviour adds to each row
+    design: Design  # of its policy
 
     def init(self, key: Any) -> Any:
         """The state: every array that learning changes."""
@@ -27,8 +28,8 @@ class Agent(Protocol):
     def networks(self, state: Any) -> Any:
         """The part of the state that another run can start from, under the same names."""
 
-    def explore(self, params: Any, obs: Obs, key: Any) -> tuple[Any, dict[str, Any]]:
-        """Actions in [-1, 1] for a batch of envs, and their extras."""
+    def exploring(self, params: Any) -> Arrays:
+        """The weights of its behaviour in `core.exploring`, from `params` on the host."""
 
     def policy(self, params: Any) -> Policy:
         """The deterministic policy, from `params` on the host."""

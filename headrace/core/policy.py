@@ -31,19 +31,24 @@ class Design:
         is_discrete = self.squash == "argmax"
         return int(self.action_high[0] - self.action_low[0]) + 1 if is_discrete else None
 
-    def act(self, arrays: Arrays, obs: Obs) -> Any:
-        """Deterministic actions in [-1, 1] for a batch, in NumPy or JAX as the observation is."""
+    def outputs(self, arrays: Arrays, obs: Obs) -> Any:
+        """The network's, for a batch, in NumPy or JAX as the observation is."""
         x = obs[self.obs_key]
         xp = x.__array_namespace__()
         x = (x.reshape(len(x), arrays["obs_mean"].size) - arrays["obs_mean"]) / arrays["obs_std"]
-        x = xp.clip(x, -self.obs_clip, self.obs_clip)
+        x = x.clip(-self.obs_clip, self.obs_clip)
         for n in range(len(self.hidden_layers) + 1):
             if n:
                 x = xp.tanh(x) if self.activation == "tanh" else xp.maximum(x, 0)
             x = x @ arrays[f"kernel_{n}"] + arrays[f"bias_{n}"]
+        return x
+
+    def act(self, arrays: Arrays, obs: Obs) -> Any:
+        """Deterministic actions in [-1, 1]."""
+        x = self.outputs(arrays, obs)
         if self.choices:
             return choice_to_action(x.argmax(1, keepdims=True), self.choices).astype(x.dtype)
-        return xp.tanh(x)
+        return x.__array_namespace__().tanh(x)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

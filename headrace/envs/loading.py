@@ -1,8 +1,7 @@
 """From settings to a task, and from a task and its engine to a batch of envs."""
 
 import sys
-
-import jax
+from typing import TYPE_CHECKING
 
 from headrace.core.errors import BadInput
 from headrace.core.settings import Settings
@@ -11,11 +10,19 @@ from headrace.envs.host import HostEnvs, HostTask
 from headrace.envs.lane_envs import LaneEnvs
 from headrace.envs.outcome import Envs
 from headrace.envs.plan import Engine
-from headrace.envs.task import Task
-from headrace.envs.xla_envs import XlaEnvs
+
+if TYPE_CHECKING:
+    from headrace.envs.task import Task
 
 
-def load_task(settings: Settings) -> Task | HostTask:
+def load_task(settings: Settings) -> "Task | HostTask":
+    if sources.is_registered_with_gymnasium(settings.env):  # it needs no JAX
+        make = sources.factory(settings)
+        return HostTask(make(), make, settings)
+    import jax
+
+    from headrace.envs.task import Task
+
     with jax.default_device(jax.devices("cpu")[0]):
         make = sources.factory(settings)
         env = make()
@@ -31,9 +38,11 @@ def load_task(settings: Settings) -> Task | HostTask:
             return Task(env, settings.episode_length, settings.action_repeat, randomize)
 
 
-def open_envs(task: Task | HostTask, engine: Engine, count: int) -> Envs:
+def open_envs(task: "Task | HostTask", engine: Engine, count: int) -> Envs:
     if isinstance(task, HostTask):
         return HostEnvs(task, count)
-    return (
-        XlaEnvs(task, count) if engine.build is None else LaneEnvs(engine.build, task.spec, count)
-    )
+    if engine.build is not None:
+        return LaneEnvs(engine.build, task.spec, count)
+    from headrace.envs.xla_envs import XlaEnvs
+
+    return XlaEnvs(task, count)

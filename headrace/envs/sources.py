@@ -56,6 +56,10 @@ def backends(env: str) -> tuple[str, ...] | None:
     return BUILT_IN.get(env)
 
 
+def is_registered_with_gymnasium(env: str) -> bool:
+    return env.startswith("gymnasium:") and backends(env) is not None
+
+
 def locate(settings: Settings) -> Settings:
     """With names as they are stored, and a known env's backend. Imports nothing."""
     env, backend = settings.env, settings.backend
@@ -82,9 +86,9 @@ def factory(settings: Settings) -> Callable[[], Any]:
     """A function that makes a new raw env."""
     settings = locate(settings)
     env, keywords = settings.env, dict(settings.env_args or {})
-    prefix, _, name = env.partition(":")
+    name = env.partition(":")[2]
     make: Callable[..., Any]
-    if prefix == "gymnasium" and backends(env) is not None:
+    if is_registered_with_gymnasium(env):
         import gymnasium
 
         if settings.episode_length:

@@ -1,9 +1,9 @@
-"""Builds each role from the plan. Imports are late, so that a shard never loads JAX."""
+"""Builds each role from the plan. Imports are late, so that only a role that needs JAX loads it."""
 
 from collections.abc import Callable
 from functools import partial
 
-from headrace.core import seeds
+from headrace.core import exploring, seeds
 from headrace.core.messages import Candidate
 from headrace.core.roles import ACTOR, EVALUATOR, LEARNER, SHARD, Peers, Role, index_of, kind_of
 from headrace.launch.plan import Plan
@@ -37,10 +37,10 @@ def _learner(epoch: int, plan: Plan, peers: Peers, beginning: Candidate | None) 
 def _actor(name: str, start: int, plan: Plan, peers: Peers) -> Role:
     from headrace.actors.actor import Actor
     from headrace.actors.opening import open_collector
-    from headrace.agents import make_agent
 
     settings, spec = plan.settings, plan.survey.spec
-    explore = make_agent(settings, spec).explore
+    assert plan.survey.design is not None
+    explore = exploring.behaviour(settings, plan.survey.design)
     collector = open_collector(settings, spec, plan.engine, settings.envs_per_actor, explore)
     rng = seeds.stream(settings.seed, start, name)
     return Actor(name, settings, collector, plan.survey.layout, spec.metrics, peers, rng)

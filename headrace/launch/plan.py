@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from headrace.core.policy import Design
 from headrace.core.roles import ACTOR, EVALUATOR, LEARNER, SHARD
 from headrace.core.settings import Settings
 from headrace.core.specs import EnvSpec, RowLayout
@@ -22,6 +23,7 @@ class Survey(NamedTuple):
     is_gymnasium: bool
     episode_names: tuple[str, ...] = ()  # of its arrays
     origin: Origin | None = None
+    design: Design | None = None  # of the policy
 
 
 Finding = Survey | Engine

@@ -42,6 +42,7 @@ def findings(settings: Settings, report: Callable[[str], None]) -> Iterator[Find
         action_repeat=task.action_repeat,
         network_shapes={k: v.shape for k, v in named_arrays(agent.networks(state)).items()},
         is_gymnasium=traced is None,
+        design=agent.design,
         episode_names=tuple(named_arrays(traced.reset.result)) if traced else (),
         origin=Origin(versions(), _sources(folders), trace, row),
     )

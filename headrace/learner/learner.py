@@ -45,7 +45,7 @@ class Learner:
         self._epoch, self._started = epoch, started
         self._overlaps, self._device_count = not settings.in_process, len(devices)
         rng = seeds.stream(settings.seed, epoch, LEARNER)
-        self._updates = Updates(agent, layout, settings, devices, seeds.keys(rng))
+        self.updates = Updates(agent, layout, settings, devices, seeds.keys(rng))
         self._ledger: Ledger
         self._reader: Reader | QueueReader
         self._sampler: Reader | None = None
@@ -56,7 +56,7 @@ class Learner:
             self._ledger = Ledger(settings, epoch)
             self._reader = self._sampler = Reader(peers, settings, rng, shards)
         self._prefetcher = Prefetcher(
-            settings, self._reader, self._ledger, self._updates.put, self._overlaps
+            settings, self._reader, self._ledger, self.updates.put, self._overlaps
         )
         self._sent: dict[str, int] = {}  # the version that each actor has
         self._running: tuple[Result, Staged, bool] | None = None
@@ -66,7 +66,7 @@ class Learner:
         self._skipped_in_a_row = self.done = 0
         self._handing_out = threading.Lock()
         self._clock = Stopwatch("starting")
-        self._publish(self._updates.current())
+        self._publish(self.updates.current())
 
     def step(self) -> bool:
         """Queue one block behind the one that is running, so that the device never idles."""
@@ -85,9 +85,9 @@ class Learner:
             return self._overlaps  # `take` has done the waiting
         self._clock.switch("work")
         queued = (
-            self._updates.start(staged.feed, self._progress()),
+            self.updates.start(staged.feed, self._progress()),
             staged,
-            self._updates.is_careful,
+            self.updates.is_careful,
         )
         self._retire()
         self._running = queued
@@ -112,8 +112,8 @@ class Learner:
         if not (was_careful or np.asarray(queued.made).all()):
             self.done = 0  # how long its work takes is not known until this has compiled
             with self._clock.during("starting"):
-                self._updates.be_careful()
-            queued = self._updates.start(feed, self._progress())
+                self.updates.be_careful()
+            queued = self.updates.start(feed, self._progress())
         result = jax.device_get(queued._replace(carry=None))._replace(carry=queued.carry)
         made = np.flatnonzero(result.made)
         skipped = len(result.made) - len(made)
@@ -157,8 +157,9 @@ class Learner:
 
     def _shared_weights(self) -> Any:
         if self._shared is None:
-            size = sum(leaf.nbytes for leaf in jax.tree.leaves(self._weights.params))
-            self._shared = self._peers.share(self._weights, size)
+            arrays = self._agent.exploring(self._weights.params)
+            size = sum(array.nbytes for array in arrays.values())
+            self._shared = self._peers.share(self._weights._replace(params=arrays), size)
         return self._shared
 
     def enlist(self, actor: str) -> None:
@@ -208,9 +209,9 @@ class Learner:
 
     def restore(self, snapshot: Candidate) -> None:
         """What it lacks starts afresh."""
-        self._updates.restore((snapshot.networks or {}) | (snapshot.optimisers or {}))
+        self.updates.restore((snapshot.networks or {}) | (snapshot.optimisers or {}))
         self._ledger.restore(snapshot.totals or {})
-        self._publish(self._updates.current())
+        self._publish(self.updates.current())
 
     def status(self) -> dict[str, Any]:
         return {
@@ -220,8 +221,8 @@ class Learner:
             "first_update_at": self._first_update_at,
             "metrics": self._metrics,
             "levels": self._sampler.levels if self._sampler else {},
-            "devices": [device.device_kind for device in self._updates.devices],
-            "idle_devices": self._device_count - len(self._updates.devices),
+            "devices": [device.device_kind for device in self.updates.devices],
+            "idle_devices": self._device_count - len(self.updates.devices),
             "activity": self._clock.activity,
             "seconds": self._clock.totals(),
         }

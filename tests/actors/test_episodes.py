@@ -1,6 +1,5 @@
 """What reaches replay, on both engines."""
 
-import jax
 import numpy as np
 import pytest
 
@@ -20,8 +19,8 @@ def play(request):
         """Rows by field, in order of time and then of env. With `n=None`, trajectories."""
         task = Task(env, length, repeat)
 
-        def behaviour(params, obs, key):
-            return jax.random.uniform(key, (envs, 1)), {}
+        def behaviour(params, obs, noise):
+            return abs(noise) % 1, {}
 
         collector = collector_for(task, engines.choose(task, request.param), envs, behaviour)
         collector.restart(np.random.default_rng(0))

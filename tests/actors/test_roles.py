@@ -42,7 +42,7 @@ def make_actor(lanes):
     layout, receipts = transition_layout(lanes[0]), Receipts()
     shard = Shard(0, 1000, layout.width, np.random.default_rng(0))
     peers = Peers({"learner": LocalPeer(receipts, 1), "shard-0": LocalPeer(shard)})
-    collector = open_collector(SETTINGS, *lanes, 4, lambda w, obs, key: (np.ones((4, 1)) * w, {}))
+    collector = open_collector(SETTINGS, *lanes, 4, lambda w, obs, _: (np.ones((4, 1)) * w, {}))
     actor = Actor("actor-0", SETTINGS, collector, layout, (), peers, seeds.stream(0, 0, "actor-0"))
     return actor, receipts, lambda: layout.unpack(shard.snapshot(0, 1000)[0].rows)
 

@@ -1,10 +1,13 @@
 """A small env's rows, and networks whose outputs are known."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from headrace.agents.moments import Moments
+from headrace.core.exploring import behaviour
 from headrace.core.settings import Settings
 from headrace.core.specs import EnvSpec, transition_layout
 
@@ -19,6 +22,11 @@ def small(**settings):
 
 def begin(agent):
     return jax.jit(agent.init, compiler_options={"xla_backend_optimization_level": 0})(KEY)
+
+
+def explorer(settings, agent, params):
+    """From observations and noise to what an actor does."""
+    return partial(behaviour(settings, agent.design), agent.exploring(jax.device_get(params)))
 
 
 def make_batch(rows=4, offset=0.0, **columns):

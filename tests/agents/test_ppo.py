@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 from headrace.agents.ppo import Ppo
-from tests.agents.parts import KEY, SPEC, begin, constant, make_batch, small
+from tests.agents.parts import KEY, SPEC, begin, constant, explorer, make_batch, small
 
 
 def known(agent, value):
@@ -55,13 +55,13 @@ def test_the_losses_by_hand_with_the_ratio_taken_against_the_collecting_policy()
 
 
 def test_an_explored_row_carries_its_draw_and_that_draws_log_probability():
-    agent = Ppo(small(algo="ppo", initial_std=0.3), SPEC)
+    agent = Ppo(settings := small(algo="ppo", initial_std=0.3), SPEC)
     state = begin(agent)
     policy = constant(state.learned["policy"], [0.5, -1])
     policy["params"]["log_std"] = state.learned["policy"]["params"]["log_std"]
     params = agent.params(state)._replace(policy=policy)
     obs = {key: np.zeros((4, *shape)) for key, shape in SPEC.obs.items()}
-    action, extras = jax.jit(agent.explore)(params, obs, KEY)
+    action, extras = explorer(settings, agent, params)(obs, np.float32(np.mgrid[:4, :2][0] - 1))
     np.testing.assert_allclose(action, np.tanh(extras["draw"]), atol=1e-6)
     expected = stats.norm.logpdf(extras["draw"], [0.5, -1], 0.3).sum(1)
     np.testing.assert_allclose(extras["log_prob"], expected, atol=1e-5)
@@ -74,4 +74,5 @@ def test_privileged_observations_change_the_value_and_never_the_action():
     first, second = agent._value(state.learned["critic"], obs)
     assert first != second
     seen = {"state": obs[:, :3], "privileged_state": obs[:, 3:]}
-    np.testing.assert_array_equal(*agent._actor_outputs(agent.params(state), seen))
+    act = explorer(small(algo="ppo"), agent, agent.params(state))
+    np.testing.assert_array_equal(*act(seen, np.ones((2, 2), np.float32))[0])

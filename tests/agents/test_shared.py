@@ -14,8 +14,10 @@ from headrace.agents.distributions import Categorical, Gaussian, squashed_gaussi
 from headrace.agents.moments import Moments
 from headrace.agents.optimiser import Optimiser
 from headrace.agents.state import State
+from headrace.core.exploring import draw_noise
 from headrace.core.settings import ALGOS, Settings
-from tests.agents.parts import KEY, SPEC, begin, make_batch, small
+from headrace.core.specs import action_to_choice
+from tests.agents.parts import KEY, SPEC, begin, constant, explorer, make_batch, small
 
 
 def test_the_squashed_density_follows_the_change_of_variables():
@@ -35,24 +37,50 @@ def test_a_gaussians_entropy_is_that_of_its_squashed_action():
 
 
 def test_a_categorical_draws_by_its_probabilities():
-    chances = [0.2, 0.5, 0.3]
-    choices = Categorical(np.tile(np.log(np.float32(chances)) + 7, (10_000, 1)))
-    draws = np.asarray(jax.jit(Categorical.draw)(choices, KEY))
-    picked = draws[:, 0].astype(int)
-    np.testing.assert_allclose(np.bincount(picked) / 10_000, chances, atol=0.02)
-    log_probs = jax.jit(Categorical.log_prob)(choices, draws)
-    np.testing.assert_allclose(log_probs, np.log(chances)[picked], rtol=1e-5)
+    chances, spec = [0.2, 0.5, 0.3], replace(SPEC, action_size=1, choices=3)
+    spec, logits = replace(spec, action_bounds=((0,), (2,))), np.log(np.float32(chances)) + 7
+    agent = make_agent(settings := small(algo="ppo"), spec)
+    params = agent.params(begin(agent))
+    act = explorer(settings, agent, params._replace(policy=constant(params.policy, logits)))
+    noise = draw_noise(spec, np.random.default_rng(0), 10_000)
+    for run in (act, jax.jit(act)):
+        action, extras = run({"state": np.zeros((10_000, 3), np.float32)}, noise)
+        picked = np.asarray(extras["draw"])[:, 0].astype(int)
+        np.testing.assert_allclose(np.bincount(picked) / 10_000, chances, atol=0.02)
+        np.testing.assert_array_equal(action_to_choice(action, 3)[:, 0], picked)
+        np.testing.assert_allclose(extras["log_prob"], np.log(chances)[picked], rtol=1e-5)
+    choices = Categorical(np.tile(logits, (10_000, 1)))
+    log_probs = jax.jit(Categorical.log_prob)(choices, extras["draw"])
+    np.testing.assert_allclose(log_probs, extras["log_prob"], rtol=1e-5)
     assert jax.jit(Categorical.entropy)(choices, KEY)[0] == pytest.approx(stats.entropy(chances))
 
 
 @pytest.mark.parametrize("algo", ALGOS)
-def test_the_saved_policy_is_the_mode_of_the_behaviour_far_from_zero_mean(monkeypatch, algo):
-    agent, batch = AGENTS[algo](small(precision="bfloat16"), SPEC), make_batch(50, offset=1000)
+def test_an_actor_acts_alike_in_numpy_and_in_jax(algo):
+    agent = make_agent(settings := small(algo=algo), SPEC)
+    params = agent.params(begin(agent))
+    act = explorer(settings, agent, jax.tree.map(lambda x: 8 * x, params))
+    given = {"state": make_batch(50)["obs/state"]}, draw_noise(SPEC, np.random.default_rng(0), 50)
+    for ours, jitted in zip(
+        *map(jax.tree.leaves, (act(*given), jax.jit(act)(*given))), strict=True
+    ):
+        assert (type(ours), ours.dtype) == (np.ndarray, np.float32)
+        np.testing.assert_allclose(ours, jitted, atol=1e-5)
+
+
+@pytest.mark.parametrize("algo", ALGOS)
+def test_the_saved_policy_is_the_mode_of_the_behaviour_far_from_zero_mean(algo):
+    settings = small(algo=algo, precision="bfloat16")
+    agent, batch = AGENTS[algo](settings, SPEC), make_batch(50, offset=1000)
     params = jax.device_get(agent.params(jax.jit(agent._measured)(begin(agent), batch)))
     params = params._replace(policy=jax.tree.map(lambda x: 8 * x, params.policy))
     obs = {key: batch[f"obs/{key}"] for key in SPEC.obs}
-    monkeypatch.setattr(jax.random, "normal", lambda key, shape: jnp.zeros(shape))
-    mode, policy = np.asarray(jax.jit(agent.explore)(params, obs, KEY)[0]), agent.policy(params)
+    mode = explorer(settings, agent, params)(obs, np.zeros((50, 2), np.float32))[0]
+    policy = agent.policy(params)
+    learners = agent._outputs(
+        params.policy, params.obs_moments.normalise(agent._inputs.flatten(obs))
+    )
+    np.testing.assert_allclose(np.tanh(learners[:, :2]), mode, atol=0.03)  # it is in bfloat16
     assert mode.std() > 0.1
     for actions in (policy(obs), policy(obs["state"]), jax.jit(jax.vmap(policy))(obs)):
         np.testing.assert_allclose(actions, mode, atol=2e-6)

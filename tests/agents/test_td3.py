@@ -6,7 +6,18 @@ import pytest
 
 from headrace.agents.ddpg import Ddpg
 from headrace.agents.td3 import Td3
-from tests.agents.parts import KEY, RMS_5, SPEC, begin, constant, differs, make_batch, small
+from headrace.core.exploring import draw_noise
+from tests.agents.parts import (
+    KEY,
+    RMS_5,
+    SPEC,
+    begin,
+    constant,
+    differs,
+    explorer,
+    make_batch,
+    small,
+)
 
 
 def reading_the_action(critic, offset):
@@ -73,9 +84,10 @@ def test_the_policy_waits_for_the_critics(kind, moves):
 
 
 def test_exploration_noise_differs_from_env_to_env():
-    agent = Td3(small(noise_min=0.0, noise_max=0.32), SPEC)
+    settings = small(algo="td3", noise_min=0.0, noise_max=0.32)
+    agent = Td3(settings, SPEC)
     params, obs = agent.params(known(agent)), {k: np.zeros((4, *s)) for k, s in SPEC.obs.items()}
-    explore = jax.jit(jax.vmap(lambda key: agent.explore(params, obs, key)[0]))
-    actions = np.asarray(explore(jax.random.split(KEY, 5000)))
+    noises = draw_noise(SPEC, np.random.default_rng(0), 5000, 4)
+    actions = np.array([explorer(settings, agent, params)(obs, noise)[0] for noise in noises])
     np.testing.assert_allclose(actions.std((0, 2)), [0.04, 0.12, 0.2, 0.28], rtol=0.03)
     assert abs(actions).max() == 1

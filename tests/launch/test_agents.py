@@ -29,7 +29,7 @@ def test_each_learns_the_toy_to_its_known_best_and_compiles_once(tmp_path, caplo
     assert 9.3 <= result.summary["eval_return"] <= 9.5
     np.testing.assert_allclose(result.policy([[99], [100], [101]]).ravel(), [1, 0, -1], atol=0.1)
     compiles = Counter(re.findall(r"Compiling jit\((\w+)\)", caplog.text))
-    assert (compiles["_block"], compiles["explore"]) == (1, result.summary["actors"])
+    assert compiles["_block"] == 1
 
 
 def test_ppo_learns_a_discrete_action_and_the_policy_gives_the_envs_own_number(tmp_path):

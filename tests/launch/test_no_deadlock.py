@@ -154,14 +154,14 @@ def simulate(patch, s, placement, seed, faults, out):
         patch.setattr(module, "time", clock)
     patch.setattr("headrace.core.stopwatch.monotonic", clock.monotonic)
     reads = "trajectories" if s.on_policy else "transitions"
-    agent = SimpleNamespace(reads=reads, explore=None, networks=dict, policy=lambda _: POLICY)
+    agent = SimpleNamespace(reads=reads, exploring=dict, networks=dict, policy=lambda _: POLICY)
     patch.setattr(agents, "make_agent", lambda *_: agent)
     patch.setattr(learner, "Updates", NoUpdates)
     patch.setattr(opening, "open_collector", lambda *given: Numbering(numbers, given[3]))
     patch.setattr(crew, "STRIKES", 100)
     patch.setattr("os.fsync", lambda _: None)
     layout = (trajectory_layout if s.on_policy else transition_layout)(SPEC)
-    survey = Survey(SPEC, layout, 0, 0, 10, 1, {}, False)
+    survey = Survey(SPEC, layout, 0, 0, 10, 1, {}, False, design=POLICY.design)
     plan = Plan(s, survey, placement, Engine("xla"), 0, time.time(), time.time())
     with ExitStack() as stack:
         display, lock = Display(), stack.enter_context(closing(Lock(out)))
