@@ -1,5 +1,6 @@
 """Files that are whole or absent, and the place for compiled code."""
 
+import hashlib
 import os
 import secrets
 import sys
@@ -31,6 +32,19 @@ def _flush_folder(folder: Path) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def write_checked(path: Path, body: bytes) -> None:
+    write_atomically(path, hashlib.sha256(body).digest() + body)
+
+
+def read_checked(path: Path) -> bytes | None:
+    """What `write_checked` wrote. None if it is absent or damaged."""
+    try:
+        data = path.read_bytes()
+    except OSError:
+        return None
+    return data[32:] if hashlib.sha256(data[32:]).digest() == data[:32] else None
 
 
 def cache_folder(name: str) -> Path:

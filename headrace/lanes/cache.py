@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import filelock
 import llvmlite
 
-from headrace.core.files import cache_folder, write_atomically
+from headrace.core.files import cache_folder, read_checked, write_checked
 from headrace.lanes import machine
 from headrace.lanes.frames import Leaf
 from headrace.lanes.kernel import Kernel
@@ -89,17 +89,16 @@ def _lock(key: str) -> Iterator[None]:
 def _write(entry: Build) -> Build:
     body = json.dumps(asdict(entry), default=lambda code: base64.b64encode(code).decode()).encode()
     with suppress(OSError):
-        write_atomically(_path(entry.key), hashlib.sha256(body).digest() + body)
+        write_checked(_path(entry.key), body)
     return entry
 
 
 def _read(key: str) -> Build | None:
     try:
-        data = _path(key).read_bytes()
+        body = read_checked(_path(key))
     except OSError:
         return None
-    checksum, body = data[:32], data[32:]
-    if hashlib.sha256(body).digest() != checksum or (entry := json.loads(body))["key"] != key:
+    if body is None or (entry := json.loads(body))["key"] != key:
         return None
     for name, kernel in entry["kernels"].items():
         for side in ("inputs", "outputs"):

@@ -1,10 +1,8 @@
 """A traced function: what identifies it, its reference on XLA, and its kernel."""
 
 import copy
-import gc
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +11,7 @@ import numpy as np
 from jax.extend.core import ClosedJaxpr, Literal, jaxpr_as_fun
 from jax.interpreters.partial_eval import dce_jaxpr
 
+from headrace.core.garbage import collector_paused
 from headrace.lanes import machine
 from headrace.lanes.emit import emit
 from headrace.lanes.frames import Leaf
@@ -74,7 +73,7 @@ class Program:
 
     def compile(self, target: machine.Target, report: Callable[[str], None]) -> Kernel:
         report("lowering")
-        with _collector_paused():
+        with collector_paused():
             graph, outputs = lower(self.jaxpr)
             plan = schedule(graph, outputs)
         report("generating machine code")
@@ -86,18 +85,6 @@ class Program:
     @cached_property
     def reference(self) -> Reference:
         return Reference(self.jaxpr, self.inputs)
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Millions of new tuples would make Python walk JAX's whole heap again and again."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 def _hash(*parts: Any) -> str:

@@ -1,5 +1,6 @@
 """The process of one role on Ray."""
 
+import gc
 import importlib
 import os
 import sys
@@ -14,16 +15,16 @@ from typing import Any
 import ray
 
 from headrace.core.errors import BadInput, RunFailed
+from headrace.core.garbage import collector_paused
 from headrace.core.loop import Loop
 from headrace.core.messages import Candidate
-from headrace.core.roles import ACTOR, EVALUATOR, LEARNER, Peers, Role, kind_of
+from headrace.core.roles import LEARNER, Peers, Role
 from headrace.core.stopwatch import WakingClock
 from headrace.launch import assembly, processes
 from headrace.launch.plan import Plan
 from headrace.launch.shipping import Parcel
 from headrace.launch.watch import Crashed
 
-_HEAVY_IMPORTS = {LEARNER: "headrace.agents", ACTOR: "headrace.agents", EVALUATOR: "jax"}
 _LONGEST_GAP_SECONDS = 10.0  # the driver asks for a status at least once a second
 _INLINE_BYTES = 100_000  # Ray copies a larger argument into its store for each call
 
@@ -60,8 +61,10 @@ class Host:
         self._clock = WakingClock(_LONGEST_GAP_SECONDS)
         self._stepping_since: float | None = None
         self._longest_step = 0.0
-        if module := _HEAVY_IMPORTS.get(kind_of(name)):
-            importlib.import_module(module)  # while the kernels are still being compiled
+        with collector_paused():
+            if name == LEARNER:  # while the kernels are still being compiled
+                importlib.import_module("headrace.agents")
+            gc.freeze()  # modules last as long as the process
 
     def begin(
         self, start: int, plan: Plan, parcel: Parcel | None, beginning: Candidate | None
@@ -89,7 +92,8 @@ class Host:
 
     def _step(self) -> bool:
         if self._role is None:
-            self._role = self._build()
+            with collector_paused():
+                self._role = self._build()
         is_warm, self._stepping_since = self._role.done > 0, self._clock.now()
         has_worked = self._role.step()
         if is_warm and self._role.done > 1:  # the first piece of work includes its compile

@@ -4,6 +4,7 @@ So the driver never loads JAX, the compiles overlap Ray's start, and the gigabyt
 takes is given back when it ends.
 """
 
+import gc
 import os
 import pickle
 import queue
@@ -11,21 +12,37 @@ import subprocess
 import sys
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import IO, Any
 
 from headrace.core.errors import BadInput, RunFailed
 from headrace.core.settings import Settings
 from headrace.envs import sources
+from headrace.envs.plan import Engine
+from headrace.launch import remembered
 from headrace.launch.plan import Finding
 from headrace.launch.processes import cpu_only, python_calling
 
 
-class Preflight:
-    """Gives the findings of `survey.findings` one at a time. `report` hears of each phase."""
+def begin(settings: Settings, report: Callable[[str], None]) -> "Preflight | InlinePreflight":
+    """It gives the findings of `survey.findings` one at a time. `report` hears of each phase."""
+    if settings.in_process:
+        from headrace.launch.survey import findings
 
-    def __init__(self, settings: Settings, report: Callable[[str], None]) -> None:
-        self._report = report
+        return InlinePreflight(findings(settings, report))
+    memory = remembered.place(settings)
+    if known := remembered.recall(memory):
+        return InlinePreflight(iter(known))
+    return Preflight(settings, report, memory)
+
+
+class Preflight:
+    def __init__(
+        self, settings: Settings, report: Callable[[str], None], memory: Path | None
+    ) -> None:
+        self._report, self._memory = report, memory
+        self._found: list[Finding] = []
         self._inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._child = subprocess.Popen(
             python_calling(serve),
@@ -56,6 +73,9 @@ class Preflight:
             return None
         if isinstance(message, Exception):
             raise message
+        self._found.append(message)
+        if self._memory and isinstance(message, Engine) and message.trusted:
+            remembered.keep(self._memory, [self._found[0], message])
         return message
 
     def close(self) -> None:
@@ -68,10 +88,8 @@ class Preflight:
 class InlinePreflight:
     """The same in this process, where a debugger reaches the env."""
 
-    def __init__(self, settings: Settings, report: Callable[[str], None]) -> None:
-        from headrace.launch.survey import findings
-
-        self._findings = findings(settings, report)
+    def __init__(self, findings: Iterator[Finding]) -> None:
+        self._findings = findings
 
     def poll(self, timeout: float) -> Finding | None:
         return next(self._findings)
@@ -82,6 +100,7 @@ class InlinePreflight:
 
 def serve() -> None:
     """The child's side. It ends as soon as the driver does, however that happens."""
+    gc.disable()  # it would take a quarter of the time, and this process is soon gone
     pipe = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # an env's prints must not reach the pipe
     settings = pickle.load(sys.stdin.buffer)

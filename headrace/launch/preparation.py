@@ -9,11 +9,19 @@ from headrace.core import config
 from headrace.core.settings import Settings
 from headrace.envs import sources
 from headrace.envs.plan import Engine
-from headrace.launch import inheritance, machine, private_ray, shipping, sizing, stall, wandb_log
+from headrace.launch import (
+    inheritance,
+    machine,
+    preflight,
+    private_ray,
+    shipping,
+    sizing,
+    stall,
+    wandb_log,
+)
 from headrace.launch.continuation import Past
 from headrace.launch.display import Display
 from headrace.launch.plan import Survey
-from headrace.launch.preflight import InlinePreflight, Preflight
 from headrace.launch.processes import environment, for_learner
 from headrace.launch.signals import Signals
 from headrace.runs import folder
@@ -69,8 +77,7 @@ class Preparation:
             stack.enter_context(environment(for_learner(device, self.host.cores)))
         self._patience = stall.limit(settings, is_training=False)
         self._phase = "starting the env's process"
-        kind = InlinePreflight if settings.in_process else Preflight
-        self.preflight = kind(settings, self._report)
+        self.preflight = preflight.begin(settings, self._report)
         stack.enter_context(closing(self.preflight))
         if not (settings.in_process or self.joins):
             stack.enter_context(private_ray.imported())  # while the env loads

@@ -13,8 +13,9 @@ import socket
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 from unittest import mock
 
@@ -36,6 +37,21 @@ _PRIVATE = {
     "RAY_AUTH_TOKEN": _TOKEN,
     "RAY_worker_niceness": "0",
     "RAY_memory_monitor_refresh_ms": "0",  # it would kill our roles for other programs' memory
+    "RAY_raylet_client_connect_timeout_milliseconds": "20",  # between tries; else it is 1 s
+    "RAY_raylet_client_num_connect_attempts": "1000",
+    # Nothing would read these, and they add to the cost of every call.
+    "RAY_enable_metrics_collection": "0",
+    "RAY_event_stats": "0",
+    "RAY_task_events_report_interval_ms": "0",
+}
+# The raylet insists on two agents, for dashboards and runtime environments, and waits for their
+# ports. Neither is used, so each is a `cat`, which ends with the raylet's pipe, and has no port.
+_WITHOUT_AGENTS = {
+    "--dashboard_agent_command": "sh -c cat",
+    "--runtime_env_agent_command": "sh -c cat",
+    "--metrics-agent-port": "-1",
+    "--metrics_export_port": "-1",
+    "--runtime_env_agent_port": "-1",
 }
 
 
@@ -78,7 +94,7 @@ def private(placement: Placement) -> Iterator[None]:
         stack.enter_context(reaper.watching(mark, scratch))
         stack.enter_context(imported())
         import ray
-        from ray._private import ray_constants
+        from ray._private import ray_constants, services
         from ray._private.node import Node
 
         _reload_authentication()
@@ -87,8 +103,10 @@ def private(placement: Placement) -> Iterator[None]:
             environment({reaper.MARK: mark, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}),
             mock.patch.object(Node, "start_api_server"),  # it holds the metadata probe
             mock.patch.object(Node, "start_monitor"),  # the autoscaler
-            # With the `cluster` extra, the node's agent would serve metrics and jobs.
-            mock.patch("ray._private.utils.get_dashboard_dependency_error", ImportError),
+            mock.patch("ray._private.utils.get_dashboard_dependency_error", ImportError),  # slow
+            mock.patch.object(
+                services, "start_ray_process", partial(_start_daemon, services.start_ray_process)
+            ),
             mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),  # if imported before
         ):
             _init(
@@ -101,6 +119,17 @@ def private(placement: Placement) -> Iterator[None]:
                 _plasma_directory=scratch if cramped else None,
             )
         yield
+
+
+def _start_daemon(start: Callable[..., Any], command: list[str], *args: Any, **more: Any) -> Any:
+    def changed(word: str) -> str:
+        flag = word.partition("=")[0]
+        return f"{flag}={_WITHOUT_AGENTS[flag]}" if flag in _WITHOUT_AGENTS else word
+
+    command = list(map(changed, command))
+    if command[0].endswith("raylet"):
+        command.append("--dashboard_agent_listen_port=-1")
+    return start(command, *args, **more)
 
 
 def dead_daemon() -> str | None:

@@ -1,0 +1,17 @@
+"""Keeps Python's garbage collector out of start-up."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Imports, tracing and lowering make millions of objects, and it would walk them many times."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
