@@ -13,7 +13,7 @@ from headrace.core import config
 from headrace.core.errors import BadInput
 from headrace.core.settings import Settings
 from headrace.envs import sources
-from headrace.launch.processes import cpu_only, xla_cache
+from headrace.launch.processes import cpu_only, for_learner, xla_cache
 
 
 def given(options: Namespace) -> dict[str, Any]:
@@ -89,6 +89,29 @@ def bench_env(options: Namespace, started: float) -> None:
         result = bench_env(settings)
     text = f"{_where(result)}: {result['steps_per_second']:,.0f} steps/s on one core"
     print(json.dumps(result) if options.json else text)
+
+
+def bench_replay(options: Namespace, started: float) -> None:
+    from headrace.tools.bench_replay import bench_replay
+
+    result = bench_replay()
+    text = (
+        "Rows of {row_bytes} B through Ray, to and from one shard\n"
+        "inserted {insert_rows_per_second:>12,.0f} a second, in chunks of {chunk_rows:,}\n"
+        "sampled  {sample_rows_per_second:>12,.0f} a second, in blocks of {block_rows:,}"
+    )
+    print(json.dumps(result) if options.json else text.format(**result))
+
+
+def bench_learner(options: Namespace, started: float) -> None:
+    from headrace.launch import machine, sizing
+
+    host = machine.local(wants_gpu=True)
+    device = "gpu" if host.has_gpu else "cpu"
+    os.environ.update(for_learner(device, sizing.learner_cores(host, device)) | xla_cache())
+    from headrace.tools.bench_learner import show
+
+    show(options.json)
 
 
 def check(options: Namespace, started: float) -> None:

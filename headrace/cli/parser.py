@@ -80,8 +80,12 @@ def _build() -> argparse.ArgumentParser:
     bench_env = add_command(benches, "env", commands.bench_env, about, "--env ENV [options]")
     for name in ("env", "backend", "env_args", "randomize", "engine"):
         add_setting(bench_env, name)
+    about = "rows a second into and out of a shard, through Ray"
+    bench_replay = add_command(benches, "replay", commands.bench_replay, about, "[--json]")
+    about = "samples a second of the learner's device, for batches of 256 to 32,768"
+    bench_learner = add_command(benches, "learner", commands.bench_learner, about, "[--json]")
 
-    for parser in (score, check, bench_env):
+    for parser in (score, check, bench_env, bench_replay, bench_learner):
         parser.add_argument("--json", action="store_true", help="print one JSON object")
     return root
 

@@ -5,8 +5,6 @@ from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
-import tomli_w
-
 from headrace.core import config_file, presets
 from headrace.core.errors import BadInput, suggestion
 from headrace.core.kinds import Kind, Text
@@ -156,5 +154,7 @@ def _refuse_conflicts(s: Settings) -> None:
 
 
 def to_toml(settings: Settings) -> str:
+    import tomli_w  # a bare GPU machine lacks it, and reads presets through this module
+
     left_out = _NOT_STORED if settings.init_from else (*_NOT_STORED, "checkpoint")
     return tomli_w.dumps({k: v for k, v in as_choices(settings).items() if k not in left_out})

@@ -19,13 +19,13 @@ _TICK_SECONDS = 0.2
 
 
 class RayStage:
-    """The first processes start at once, and get their roles when the plan is complete."""
+    """The processes of `names` start at once, and get their roles when the plan is complete."""
 
-    def __init__(self, placement: Placement, cluster: Cluster | None) -> None:
+    def __init__(self, placement: Placement, cluster: Cluster | None, names: list[str]) -> None:
         self._placement, self._cluster = placement, cluster
         self.peers = Peers()
         self._handles: dict[str, Any] = {}
-        for name in sorted(placement.roles, key=lambda name: kind_of(name) == ACTOR):
+        for name in sorted(names, key=lambda name: kind_of(name) == ACTOR):
             self._spawn(name)
 
     def _spawn(self, name: str) -> bool:

@@ -75,7 +75,7 @@ def place(settings: Settings, survey: Survey, machine: Machine) -> Placement:
         actors,
         shards,
         where,
-        _learner_cores(machine, where),
+        learner_cores(machine, where),
         max(100 * _MB, 4 * in_flight),
         role_bytes={
             LEARNER: _LEARNER_BYTES + blocks.size + networks.size,
@@ -108,7 +108,7 @@ def runs_at_once(settings: Settings, survey: Survey, machine: Machine, runs: int
     return 1
 
 
-def _learner_cores(machine: Machine, where: str) -> int:
+def learner_cores(machine: Machine, where: str) -> int:
     """XLA gains little from more than a few threads on networks that suit a CPU."""
     return max(1, min(4, machine.cores // 2)) if where == "cpu" else 1
 
@@ -117,7 +117,7 @@ def _actor_limits(settings: Settings, machine: Machine, where: str) -> dict[str,
     """The most for `auto`, by what sets it."""
     if settings.in_process:
         return {_CORES: 1}  # the same order of events on every machine
-    spare = machine.cores - _learner_cores(machine, where) - machine.cores // 8  # some for Ray
+    spare = machine.cores - learner_cores(machine, where) - machine.cores // 8  # some for Ray
     limits = {_CORES: spare, "max_actors allows": settings.max_actors}
     if settings.on_policy:  # the chunks that may be collected at once
         blocks = max(1, settings.max_lag)

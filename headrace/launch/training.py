@@ -173,9 +173,8 @@ class _Run:
             else:
                 from headrace.launch.ray_stage import RayStage
 
-                stage = hosts = stack.enter_context(
-                    closing(RayStage(ready.placement, ready.cluster))
-                )
+                hosts = RayStage(ready.placement, ready.cluster, ready.placement.roles)
+                stage = stack.enter_context(closing(hosts))
                 hosts.follow(complete := plan(), ready.parcel)
             parts = self._recorder, self._display, self._signals, self._trusted
             Supervisor(complete, stage, *parts, ready.beginning).run()

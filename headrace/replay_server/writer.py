@@ -1,7 +1,7 @@
 """An actor's end of replay: chunks on their way to the shards."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
@@ -32,8 +32,10 @@ class Writer:
     That shard's replacement does not count as the same: its snapshot may hold the chunk already.
     """
 
-    def __init__(self, peers: Peers, patience: float = 30.0) -> None:
-        self._peers, self._patience = peers, patience
+    def __init__(
+        self, peers: Peers, patience: float = 30.0, on_reply: Callable[[], None] = lambda: None
+    ) -> None:
+        self._peers, self._patience, self._on_reply = peers, patience, on_reply
         self._in_flight: list[_Parcel] = []
 
     @property
@@ -57,6 +59,7 @@ class Writer:
         parcel.reply = shard.call("insert", parcel.receipt.lease, parcel.rows)
         parcel.deadline = time.monotonic() + self._patience
         parcel.attempts += 1
+        parcel.reply.add_done_callback(lambda _: self._on_reply())
 
     def settled(self) -> Iterator[Receipt]:
         """The receipts of the chunks that have since been stored or given up."""
