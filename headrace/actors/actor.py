@@ -80,7 +80,8 @@ class Actor:
             self.done += 1
 
     def _fulfil(self, lease: Lease, weights: Weights) -> tuple[Receipt, np.ndarray]:
-        chunk = self._collector.collect(weights.params, self._settings.chunk_steps)
+        # The learner cannot use the last chunk until it hears that it is stored.
+        chunk = self._collector.collect(weights.params, self._settings.chunk_steps, self._report)
         bad = chunk.outcome.bad
         self._bad_in_a_row = self._bad_in_a_row + bad.size if bad.all() else 0
         if self._bad_in_a_row >= _HOPELESS_STEPS:

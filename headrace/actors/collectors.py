@@ -11,6 +11,8 @@ from headrace.core.messages import BadStep
 from headrace.core.specs import EnvSpec, Obs
 from headrace.envs.outcome import Envs, Outcome, ended
 
+Chore = Callable[[], None]
+
 
 class Chunk(NamedTuple):
     """Every array is [T, N, ...]."""
@@ -37,13 +39,18 @@ def bad_step(chunk: Chunk, place: Any, episode: list[Any]) -> BadStep:
     return BadStep(step.obs, episode, step.action, step.outcome.reward, step.next_obs)
 
 
+def rest() -> None:
+    pass
+
+
 class Collector(Protocol):
     first_bad_step: BadStep | None
 
     def restart(self, rng: np.random.Generator) -> None:
         """Begin a new episode in every env, and draw from `rng` from now on."""
 
-    def collect(self, params: Any, steps: int) -> Chunk: ...
+    def collect(self, params: Any, steps: int, meanwhile: Chore = rest) -> Chunk:
+        """`meanwhile` is called often."""
 
 
 class SteppingCollector:
@@ -58,14 +65,15 @@ class SteppingCollector:
         self._rng = rng
         self._envs.reset(np.arange(self._count), rng)
 
-    def collect(self, params: Any, steps: int) -> Chunk:
+    def collect(self, params: Any, steps: int, meanwhile: Chore = rest) -> Chunk:
         with self._pools.limit(limits=1, user_api="blas"):  # the other cores are not ours
-            return self._collect(params, steps)
+            return self._collect(params, steps, meanwhile)
 
-    def _collect(self, params: Any, steps: int) -> Chunk:
+    def _collect(self, params: Any, steps: int, meanwhile: Chore) -> Chunk:
         envs, taken = self._envs, []
         obs = envs.observe()
         for noise in draw_noise(self._spec, self._rng, steps, self._count):
+            meanwhile()
             with np.errstate(all="ignore"):  # what is not finite makes a bad step, and is counted
                 action, extras = self._behave(params, obs, noise)
             outcome = envs.step(action)

@@ -1,18 +1,21 @@
 """The collector for an env that is not on lanes."""
 
+import time
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from headrace.actors.collectors import Chunk, bad_step
+from headrace.actors.collectors import Chore, Chunk, bad_step, rest
 from headrace.core import seeds
 from headrace.core.exploring import Behaviour, draw_noise
 from headrace.core.messages import BadStep
 from headrace.envs.outcome import ended
 from headrace.envs.task import Task
 from headrace.envs.xla_envs import blank, on_cpu, plain_arrays, renew
+
+_POLL_SECONDS = 0.001
 
 
 class XlaCollector:
@@ -43,10 +46,13 @@ class XlaCollector:
         self._rng = rng
         self._carry = blank(self._task, self._count), on_cpu(np.ones(self._count, bool))
 
-    def collect(self, params: Any, steps: int) -> Chunk:
+    def collect(self, params: Any, steps: int, meanwhile: Chore = rest) -> Chunk:
         keys = seeds.keys(self._rng, steps)
         draws = keys, draw_noise(self._task.spec, self._rng, steps, self._count)
         self._carry, (chunk, suspects) = self._run(on_cpu(params), self._carry, draws)
+        while not chunk.action.is_ready():
+            meanwhile()
+            time.sleep(_POLL_SECONDS)
         chunk = jax.device_get(chunk)
         if self.first_bad_step is None and chunk.outcome.bad.any():
             step, env = np.argwhere(chunk.outcome.bad)[0]

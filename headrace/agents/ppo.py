@@ -1,6 +1,8 @@
 """PPO, from Schulman et al., "Proximal Policy Optimization Algorithms", on lagging trajectories.
 
-The ratio is taken against the policy that collected each row, so its clip also corrects for lag.
+The clip holds the policy near where the block found it, and an importance weight corrects for the
+lag, as in Hilton et al., "Batch size-invariance for policy optimization". A clip round the policy
+that collected the rows would pull back to that one, and take twice the steps on Ant.
 """
 
 import math
@@ -20,6 +22,7 @@ from headrace.core.settings import Settings
 from headrace.core.specs import EnvSpec, Field
 
 _MAX_LOG_RATIO = 3.0  # one freak row must not own a batch
+_MAX_LAG_WEIGHT = 5.0
 
 
 def advantages(errors: Array, carries: Array) -> Array:
@@ -71,18 +74,23 @@ class Ppo(ActorCritic):
         advantage = advantages(errors.reshape(shape), carries.reshape(shape)).ravel()
         count = jnp.maximum(valid.sum(), 1)
         centred = valid * (advantage - advantage.sum() / count)
+        policy = state.learned["policy"]
+        anchor = self._distribution(policy, self._outputs(policy, obs)).log_prob(rows["draw"])
+        weight = jnp.exp(jnp.minimum(anchor - rows["log_prob"], math.log(_MAX_LAG_WEIGHT)))
         return state, {
             **{name: rows[name] for name in ("draw", "log_prob", "valid")},
             "obs": obs,
-            "advantage": centred / jnp.sqrt((centred**2).sum() / count + 1e-12),
+            "anchor": anchor,
+            "advantage": weight * centred / jnp.sqrt((centred**2).sum() / count + 1e-12),
             "target": value + advantage,
         }
 
     def losses(self, learned: Parts, batch: Batch, key: Array) -> tuple[Metrics, Metrics]:
         s, valid, policy = self._settings, batch["valid"], learned["policy"]
         actions = self._distribution(policy, self._outputs(policy, batch["obs"]))
-        log_ratio = jnp.minimum(actions.log_prob(batch["draw"]) - batch["log_prob"], _MAX_LOG_RATIO)
-        ratio = jnp.exp(log_ratio)
+        log_prob = actions.log_prob(batch["draw"])
+        ratio = jnp.exp(jnp.minimum(log_prob - batch["anchor"], _MAX_LOG_RATIO))
+        drift = jnp.minimum(log_prob - batch["log_prob"], _MAX_LOG_RATIO)
         clipped = ratio.clip(1 - s.clip_range, 1 + s.clip_range)
         gain = jnp.minimum(ratio * batch["advantage"], clipped * batch["advantage"])
         entropy = (valid * actions.entropy(key)).mean()
@@ -94,7 +102,7 @@ class Ppo(ActorCritic):
         return losses, {
             "entropy": entropy / self._actions,
             "value": (valid * value).mean(),
-            "kl": (valid * (ratio - 1 - log_ratio)).mean(),
+            "kl": (valid * (jnp.expm1(drift) - drift)).mean(),
             "clipped_share": (valid * (ratio != clipped)).mean(),
         }
 

@@ -69,6 +69,12 @@ class Milestones:
         self._submit()
 
     @property
+    def may_end_the_run(self) -> bool:
+        """Whether a score is awaited that may reach the target, or one has."""
+        is_awaited = self._scoring is not None or bool(self._asked and self._asked[1])
+        return self.is_on_target or (is_awaited and self._settings.target_return is not None)
+
+    @property
     def is_current(self) -> bool:
         """Whether the learner has done nothing since the latest checkpoint."""
         learner, latest = self._crew.status(LEARNER), self.latest

@@ -46,13 +46,11 @@ _PRIVATE = {
 }
 # The raylet insists on two agents, for dashboards and runtime environments, and waits for their
 # ports. Neither is used, so each is a `cat`, which ends with the raylet's pipe, and has no port.
-_WITHOUT_AGENTS = {
-    "--dashboard_agent_command": "sh -c cat",
-    "--runtime_env_agent_command": "sh -c cat",
-    "--metrics-agent-port": "-1",
-    "--metrics_export_port": "-1",
-    "--runtime_env_agent_port": "-1",
-}
+_WITHOUT_AGENTS = (
+    *(f"--{agent}_agent_command=sh -c cat" for agent in ("dashboard", "runtime_env")),
+    *(f"--{port}_port=-1" for port in ("metrics_agent", "metrics_export", "runtime_env_agent")),
+    "--dashboard_agent_listen_port=-1",
+)
 
 
 def already_connected() -> bool:
@@ -122,13 +120,8 @@ def private(placement: Placement) -> Iterator[None]:
 
 
 def _start_daemon(start: Callable[..., Any], command: list[str], *args: Any, **more: Any) -> Any:
-    def changed(word: str) -> str:
-        flag = word.partition("=")[0]
-        return f"{flag}={_WITHOUT_AGENTS[flag]}" if flag in _WITHOUT_AGENTS else word
-
-    command = list(map(changed, command))
-    if command[0].endswith("raylet"):
-        command.append("--dashboard_agent_listen_port=-1")
+    if command[0].endswith("raylet"):  # of two values for a flag, it takes the later
+        command = [*command, *_WITHOUT_AGENTS]
     return start(command, *args, **more)
 
 

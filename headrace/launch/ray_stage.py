@@ -16,6 +16,7 @@ from headrace.launch.plan import Placement, Plan
 from headrace.launch.shipping import Parcel
 
 _TICK_SECONDS = 0.2
+_HURRIED_TICK_SECONDS = 0.04
 
 
 class RayStage:
@@ -75,8 +76,8 @@ class RayStage:
         if self._cluster:
             self._cluster.request(more_cores)
 
-    def advance(self) -> None:
-        time.sleep(_TICK_SECONDS)
+    def advance(self, hurried: bool) -> None:
+        time.sleep(_HURRIED_TICK_SECONDS if hurried else _TICK_SECONDS)
         if self._cluster:
             self._cluster.poll()
         if daemon := private_ray.dead_daemon():

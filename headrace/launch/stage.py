@@ -30,8 +30,8 @@ class Stage(Protocol):
     def request(self, more_cores: int) -> None:
         """Ask for nodes. Zero takes the request back."""
 
-    def advance(self) -> None:
-        """Let the roles work for a moment."""
+    def advance(self, hurried: bool) -> None:
+        """Let the roles work for a moment; a shorter one if the run waits for the driver."""
 
     def close(self) -> None: ...
 
@@ -70,7 +70,7 @@ class LocalStage:
     def request(self, more_cores: int) -> None:
         pass
 
-    def advance(self) -> None:
+    def advance(self, hurried: bool) -> None:
         for role in self._roles.values():
             role.step()
         while EVALUATOR in self._roles and self._roles[EVALUATOR].step():

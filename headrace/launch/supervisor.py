@@ -96,7 +96,7 @@ class Supervisor:
                     else None
                 )
                 raise stall.failure(limit, cause or f"{doing} is stuck")
-            self._stage.advance()
+            self._stage.advance(hurried=doing != "training" or self._milestones.may_end_the_run)
 
     def _position(self, doing: str) -> object:
         if doing == "training":

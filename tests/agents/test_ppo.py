@@ -19,7 +19,8 @@ def known(agent, value):
 def test_advantages_bootstrap_on_a_time_limit_and_stop_at_every_end():
     """Three steps in each of four envs. The second step is: plain, a time limit, an end, bad."""
     agent = Ppo(small(algo="ppo", discount=0.75, gae_lambda=0.8), SPEC)
-    columns = {"reward": 3, "discount": 0.75, "truncated": 0, "valid": 1, "log_prob": 0}
+    columns = {"reward": 3, "discount": 0.75, "truncated": 0, "valid": 1}
+    columns["log_prob"] = 2 * stats.norm.logpdf(0)  # the policy has not moved
     rows = make_batch(12, draw=np.zeros((12, 2)), **{k: [x] * 12 for k, x in columns.items()})
     steps = {name: x.reshape(3, 4, *x.shape[1:]) for name, x in rows.items()}
     steps["truncated"][1, 1], steps["discount"][1, 2] = 1, 0
@@ -37,13 +38,23 @@ def test_advantages_bootstrap_on_a_time_limit_and_stop_at_every_end():
     assert state.reward_moments.mean == pytest.approx(3)
 
 
-def test_the_losses_by_hand_with_the_ratio_taken_against_the_collecting_policy():
+def test_a_lagging_row_is_weighed_by_how_much_likelier_it_has_become_up_to_a_limit():
+    agent, now = Ppo(small(algo="ppo"), SPEC), 2 * stats.norm.logpdf(0)
+    columns = {"reward": [1, 3, 1, 3], "discount": [0] * 4, "valid": [1] * 4}
+    rows = make_batch(draw=np.zeros((4, 2)), log_prob=now - np.log([1, 0.5, 2, 100]), **columns)
+    prepared = jax.jit(agent.prepare)(known(agent, 0), {k: x[None] for k, x in rows.items()})[1]
+    np.testing.assert_allclose(prepared["anchor"], now, rtol=1e-6)
+    np.testing.assert_allclose(prepared["advantage"], [-1, 0.5, -2, 5], rtol=1e-4)
+
+
+def test_the_losses_by_hand_with_the_ratio_taken_against_the_policy_at_the_blocks_start():
     agent = Ppo(small(algo="ppo", clip_range=0.2), SPEC)
     draws, ratios = np.linspace(-1, 1, 10).reshape(5, 2), np.array([1.5, 1.5, 0.5, 0.5, 1.1])
     batch = {
         "obs": np.zeros((5, 8)),
         "draw": draws,
-        "log_prob": stats.norm.logpdf(draws).sum(1) - np.log(ratios),
+        "anchor": stats.norm.logpdf(draws).sum(1) - np.log(ratios),
+        "log_prob": stats.norm.logpdf(draws).sum(1) - 1,
         "advantage": np.array([1.0, -1, 2, -2, 0]),
         "target": np.array([1.0, 2, 3, 5, 100]),
         "valid": np.array([1.0, 1, 1, 1, 0]),
@@ -52,6 +63,7 @@ def test_the_losses_by_hand_with_the_ratio_taken_against_the_collecting_policy()
     assert losses["policy_loss"] == pytest.approx(-(1.2 - 1.5 + 1 - 1.6) / 5, rel=1e-4)
     assert losses["critic_loss"] == pytest.approx((1 + 0 + 1 + 9) / 5)
     assert metrics["clipped_share"] == pytest.approx(4 / 5)
+    assert metrics["kl"] == pytest.approx(4 / 5 * (np.e - 2), rel=1e-4)  # from the collecting one
 
 
 def test_an_explored_row_carries_its_draw_and_that_draws_log_probability():

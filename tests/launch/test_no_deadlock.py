@@ -54,7 +54,7 @@ class Numbering:
     def restart(self, rng):
         pass
 
-    def collect(self, params, steps):
+    def collect(self, params, steps, meanwhile=None):
         shape = (steps, self.count)
         obs = {
             "state": np.fromiter(self.numbers, np.float32, steps * self.count).reshape(*shape, 1)
@@ -128,7 +128,7 @@ class Hostile(LocalStage):
             owner = self._tables[name] if method.endswith("link") else self._roles[name]
             reply.set_result(getattr(owner, method)(*args))
 
-    def advance(self):
+    def advance(self, hurried):
         self.clock.now += TICK
         for (_, name, start), queue in list(self.mail.items()):
             while queue and name not in self.frozen and self.rng.random() < 0.9:
