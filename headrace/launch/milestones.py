@@ -34,7 +34,7 @@ class Milestones:
         self.is_on_target = False
         self._asked: tuple[Future[Any], bool] | None = None  # and whether it is to be scored
         self._scoring: Candidate | None = None
-        self._is_submitted = False
+        self._is_submitted, self._scoring_since = False, 0.0
         self._taken_at = time.monotonic()
         self._scores: dict[int, float | None] = {}  # the newest, by its gradient steps
         self._next_evaluation = 0
@@ -89,6 +89,7 @@ class Milestones:
 
     def _score(self, candidate: Candidate) -> None:
         self._scoring, self._is_submitted = candidate, False
+        self._scoring_since = self._now()["wall_seconds"]
 
     def _submit(self) -> None:
         if not self._crew.status(EVALUATOR):
@@ -115,6 +116,7 @@ class Milestones:
             self._recorder.checkpoint(self.latest, mean)
         figures = {
             "eval_env_steps": candidate.env_steps,
+            "eval_wall_seconds": self._scoring_since,
             "eval_return": mean,
             "eval_return_std": float(score.returns.std()),
             "eval_episode_length": float(score.lengths.mean()),
