@@ -79,6 +79,12 @@ def under_way(build: Any, spec: Any, count: int) -> tuple[LaneEnvs, Callable[[],
     return envs, actions
 
 
+def spread(values: Sequence[float], form: str) -> str:
+    """The median, then the least and the most."""
+    ends = f" ({min(values):{form}} to {max(values):{form}})" if len(values) > 1 else ""
+    return f"{statistics.median(values):{form}}{ends}"
+
+
 def in_turn(*sides: Callable[[], object]) -> list[float]:
     """Calls a second of each side: the median of three turns of a second."""
     turns = [[calls_per_second(side) for side in sides] for _ in range(3)]

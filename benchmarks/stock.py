@@ -21,9 +21,12 @@ class Replay(NamedTuple):
 
 
 def replay(env: str, run: Path) -> Replay:
-    """The first episode of each of 128 envs."""
-    play = _gymnasium if env.startswith("gymnasium:") else _jax
     return play(env, headrace.load_policy(run))
+
+
+def play(env: str, policy: Callable[[Any], Any]) -> Replay:
+    """The first episode of each of 128 envs."""
+    return (_gymnasium if env.startswith("gymnasium:") else _jax)(env, policy)
 
 
 @cache

@@ -1,0 +1,57 @@
+"""What the races to a return share: Headrace's side, and the table."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from measures import spread
+
+from headrace.runs.logs import read_metrics
+
+
+class Finish(NamedTuple):
+    seconds: float  # from the command
+    start_up: float  # until the first update was done
+    steps: int
+    reached: bool  # else it was given up
+
+    @property
+    def training(self) -> float:
+        return self.seconds - self.start_up
+
+
+def headrace(out: Path, cache: Path, target: float, clock: str, *flags: str) -> Finish:
+    """`clock` is the metric that gives its time: when the policy was taken, or when scored."""
+    command = [sys.executable, "-m", "headrace", "train", f"--out={out}", *flags]
+    variables = os.environ | {"HEADRACE_CACHE_DIR": str(cache)}
+    subprocess.run(
+        [*command, f"--target-return={target}"],
+        env=variables,
+        stdout=subprocess.DEVNULL,
+        check=True,
+    )
+    summary = json.loads((out / "summary.json").read_text())
+    scored = [line for line in read_metrics(out) if "eval_return" in line]
+    line = next((line for line in scored if line["eval_return"] >= target), scored[-1])
+    start_up, reached = summary["first_update_seconds"], line["eval_return"] >= target
+    return Finish(line[clock], start_up, line["eval_env_steps"], reached)
+
+
+def median(finishes: list[Finish], what: str) -> float:
+    """One that was given up counts as endless."""
+    return statistics.median(getattr(f, what) if f.reached else float("inf") for f in finishes)
+
+
+def show(finishes: dict[str, list[Finish]]) -> None:
+    print("| | Reached | Seconds | Start-up | Without start-up | Steps, thousands |")
+    print("| --- " * 6 + "|")
+    for name, runs in finishes.items():
+        columns = ([getattr(run, k) for run in runs] for k in ("seconds", "start_up", "training"))
+        cells = [spread(column, ".1f") for column in columns]
+        cells.append(spread([run.steps / 1000 for run in runs], ",.0f"))
+        reached = f"{sum(run.reached for run in runs)} of {len(runs)}"
+        print(f"| {name} | {reached} |", " | ".join(cells), "|")
