@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --python $(BIN)/python --compile-bytecode --constraint constraints.txt
 
-.PHONY: train test test-slow lint constraints
+.PHONY: train test test-slow gpu lint constraints
 
 train: .venv/.base
 	$(BIN)/headrace train --env ant $(ARGS)
@@ -13,6 +13,12 @@ test: .venv/.dev
 # Many of these mostly wait for other processes.
 test-slow: .venv/.dev
 	$(BIN)/pytest -n 3 --dist loadfile -m slow $(ARGS)
+
+# It installs nothing, so that it runs on a bare GPU machine: JAX, flax, optax, NumPy and pytest.
+gpu: RUN := $(firstword $(wildcard $(BIN)/python) $(PYTHON))
+gpu:
+	$(RUN) -m headrace.tools.bench_learner
+	$(RUN) -m pytest --noconftest -m gpu $$(grep -rl --include='*.py' mark.gpu tests)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

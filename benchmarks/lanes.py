@@ -12,7 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 from agreement import Agreement, whole_episodes
-from measures import alone, in_turn, on_each_core, under_way
+from measures import alone, in_turn, on_each_core, spread, under_way
 
 from headrace.core.settings import Settings
 from headrace.envs import engine
@@ -21,6 +21,7 @@ from headrace.envs.randomization import Fields
 from headrace.envs.task import Task
 
 ENVS = 128
+BATCHES = (8, 32, ENVS, 1024)  # tried for XLA on the classic backends
 RANDOMIZE = f"{Path(__file__).parents[1] / 'examples/barkour_randomize.py'}:randomize"
 
 
@@ -82,21 +83,34 @@ def compare(settings: Settings) -> tuple[float, str, Agreement]:
         lanes.observe()
         assert not outcome.bad.all()
 
-    sides = [lane_step, lambda: jax.block_until_ready(xla(start.state, start.model, actions()))]
-    if task.spec.backend == "mjx":
+    def xla_side(count: int) -> Callable[[], object]:
+        given = jax.tree.map(
+            lambda x: x[np.arange(count) % ENVS], (start.state, start.model, action)
+        )
+        given = jax.device_put(given)
+        step = xla if count == ENVS else jax.jit(jax.vmap(stock)).lower(*given).compile()
+        return lambda: jax.block_until_ready(step(*given))
+
+    counts = BATCHES if settings.backend in ("spring", "positional") else (ENVS,)
+    sides = [lane_step, *map(xla_side, counts)]
+    if has_c := task.spec.backend == "mjx":
         data = getattr(start.state, "data", None) or start.state.pipeline_state
         sides.append(c_mujoco(task, data, actions))
     with alone():
-        ours, *others = (ENVS * rate for rate in in_turn(*sides))
-    cells = [f"{rate:,.0f} | {ours / rate:.1f}" for rate in others] + ["- | -"]
-    return ours / others[0], f"{ours:,.0f} | {cells[0]} | {cells[1]}", agreement
+        ours, *others = in_turn(*sides, seconds=0.5)
+    ours, in_c = ENVS * ours, ENVS * np.median(others.pop()) if has_c else None
+    rates = {count: count * turns for count, turns in zip(counts, others, strict=True)}
+    best = max(rates, key=lambda count: np.median(rates[count]))
+    ratios, speed = ours / rates[best], np.median(ours)
+    cells = f"{speed:,.0f} | {np.median(rates[best]):,.0f} | {best} | {spread(ratios, '.1f')} | "
+    return np.median(ratios), cells + (f"{speed / in_c:.1f}" if in_c else "-"), agreement
 
 
 if __name__ == "__main__":
     groups = {group: GROUPS[group] for group in sys.argv[1:] or GROUPS}
     results = on_each_core(compare, [s for envs in groups.values() for s in envs.values()])
     for group, envs in groups.items():
-        print("| Env | Lanes | XLA | Ratio | C MuJoCo | Ratio | Error, p99 | Worst |")
+        print("| Env | Lanes | XLA | Its batch | Ratio | Over C MuJoCo | Error, p99 | Worst |")
         print("| --- " * 8 + "|")
         ratios, notes = [], []
         for name, (ratio, cells, agreement) in zip(envs, results, strict=False):

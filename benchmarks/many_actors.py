@@ -17,12 +17,10 @@ from headrace.agents import make_agent
 from headrace.core import config
 from headrace.core.messages import Receipt
 from headrace.core.roles import LocalPeer, Peers
-from headrace.core.specs import EnvSpec, transition_layout
 from headrace.learner.learner import Learner
 from headrace.replay_server.shard import Shard
+from headrace.tools.made_up import LAYOUT, SPEC
 
-SPEC = EnvSpec({"state": (27,)}, True, 8, None, None)
-LAYOUT = transition_layout(SPEC)
 SECONDS = 3.0
 
 

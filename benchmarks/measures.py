@@ -4,12 +4,13 @@ import multiprocessing
 import os
 import statistics
 import sys
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import numpy as np
 import psutil
+from threadpoolctl import threadpool_limits
 
 from headrace.envs.lane_envs import LaneEnvs
 from headrace.launch.machine import cores
@@ -35,18 +36,39 @@ def on_each_core(work: Callable[[Any], Any], items: Sequence[Any]) -> Generator[
 def alone() -> Iterator[None]:
     """Suspends the other workers, and keeps this one to one core."""
     me = psutil.Process()
-    with _floor, ExitStack() as stack:
-        for other in me.parent().children():
-            if other != me:
-                with suppress(psutil.NoSuchProcess):
-                    other.suspend()
-                    stack.callback(_resume, other)
-        if sys.platform == "linux":
-            allowed = os.sched_getaffinity(0)
-            for thread in me.threads():
-                os.sched_setaffinity(thread.id, {max(allowed)})
-            stack.callback(lambda: [os.sched_setaffinity(t.id, allowed) for t in me.threads()])
+    with _floor, suspended(other for other in me.parent().children() if other != me), one_core():
         yield
+
+
+@contextmanager
+def suspended(processes: Iterable[psutil.Process]) -> Iterator[None]:
+    with ExitStack() as stack:
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.suspend()
+                stack.callback(_resume, process)
+        yield
+
+
+@contextmanager
+def one_core() -> Iterator[None]:
+    """For this process, and those that it starts meanwhile."""
+    if sys.platform != "linux":
+        yield
+        return
+    allowed = os.sched_getaffinity(0)
+    _pin({max(allowed)})
+    try:
+        with threadpool_limits(1):
+            yield
+    finally:
+        _pin(allowed)
+
+
+def _pin(cpus: set[int]) -> None:
+    for thread in psutil.Process().threads():
+        with suppress(ProcessLookupError):
+            os.sched_setaffinity(thread.id, cpus)
 
 
 def _resume(process: psutil.Process) -> None:
@@ -85,7 +107,6 @@ def spread(values: Sequence[float], form: str) -> str:
     return f"{statistics.median(values):{form}}{ends}"
 
 
-def in_turn(*sides: Callable[[], object]) -> list[float]:
-    """Calls a second of each side: the median of three turns of a second."""
-    turns = [[calls_per_second(side) for side in sides] for _ in range(3)]
-    return [statistics.median(rates) for rates in zip(*turns, strict=True)]
+def in_turn(*sides: Callable[[], object], seconds: float = 1.0) -> np.ndarray:
+    """Calls a second, [side, turn]."""
+    return np.array([[calls_per_second(side, seconds) for side in sides] for _ in range(3)]).T

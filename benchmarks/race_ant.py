@@ -6,10 +6,14 @@ With --gpu, Headrace's learner is on the GPU, and all of Brax's PPO is.
 """
 
 import argparse
+import math
 import tempfile
 import time
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,7 +21,7 @@ import numpy as np
 import peer
 import races
 import stock
-from races import Finish
+from races import STATES, Finish
 
 import headrace
 from headrace.actors.evaluator import Evaluator
@@ -33,26 +37,52 @@ TARGET = 3500
 # `batch_size` counts trajectories for PPO. Brax is judged after each round.
 ON_CPU: dict[str, dict[str, Any]] = {
     "ppo": {
-        **{"activation": "swish", "rounds": 60, "steps_a_round": 32_768, "num_envs": 128},
-        **{"unroll_length": 16, "batch_size": 16, "num_minibatches": 8, "num_updates_per_batch": 4},
-        **{"learning_rate": 1e-3, "discounting": 0.97, "entropy_cost": 1e-3},
-        **{"reward_scaling": 0.1, "max_grad_norm": 1.0},
+        "activation": "swish",
+        "rounds": 60,
+        "steps_a_round": 32_768,
+        "num_envs": 128,
+        "unroll_length": 16,
+        "batch_size": 16,
+        "num_minibatches": 8,
+        "num_updates_per_batch": 4,
+        "learning_rate": 1e-3,
+        "discounting": 0.97,
+        "entropy_cost": 1e-3,
+        "reward_scaling": 0.1,
+        "max_grad_norm": 1.0,
         "networks": {"policy_hidden_layer_sizes": [64, 64], "value_hidden_layer_sizes": [64, 64]},
     },
     "sac": {
-        **{"activation": "relu", "rounds": 40, "steps_a_round": 32_768, "num_envs": 256},
-        **{"batch_size": 256, "grad_updates_per_step": 8, "learning_rate": 2e-3},
-        **{"discounting": 0.97, "tau": 0.03, "reward_scaling": 30},
-        **{"min_replay_size": 4096, "max_replay_size": 100_000},
+        "activation": "relu",
+        "rounds": 40,
+        "steps_a_round": 32_768,
+        "num_envs": 256,
+        "batch_size": 256,
+        "grad_updates_per_step": 8,
+        "learning_rate": 2e-3,
+        "discounting": 0.97,
+        "tau": 0.03,
+        "reward_scaling": 30,
+        "min_replay_size": 4096,
+        "max_replay_size": 100_000,
         "networks": {"hidden_layer_sizes": [128, 128]},
     },
 }
 ON_GPU: dict[str, dict[str, Any]] = {  # as in Brax's own training notebook
     "ppo": {
-        **{"activation": "swish", "rounds": 200, "steps_a_round": 655_360, "num_envs": 4096},
-        **{"unroll_length": 5, "batch_size": 2048, "num_minibatches": 32},
-        **{"num_updates_per_batch": 4, "learning_rate": 3e-4, "discounting": 0.97},
-        **{"entropy_cost": 1e-2, "reward_scaling": 10, "networks": {}},
+        "activation": "swish",
+        "rounds": 200,
+        "steps_a_round": 655_360,
+        "num_envs": 4096,
+        "unroll_length": 5,
+        "batch_size": 2048,
+        "num_minibatches": 32,
+        "num_updates_per_batch": 4,
+        "learning_rate": 3e-4,
+        "discounting": 0.97,
+        "entropy_cost": 1e-2,
+        "reward_scaling": 10,
+        "networks": {},
     },
 }
 _ACTIVATIONS = {"relu": partial(np.maximum, 0), "swish": lambda x: x * (1 + np.tanh(x / 2)) / 2}
@@ -90,27 +120,52 @@ def judge(seed: int) -> Evaluator:
     return Evaluator(settings, partial(collector_for, *prepare(settings), settings.eval_episodes))
 
 
-def brax(algo: str, settings: dict[str, Any], seed: int, gpu: bool) -> tuple[Finish, BraxPolicy]:
-    """Its clock stops while it is judged. On a CPU it has one XLA device for each core."""
-    name, evaluator = "brax-gpu" if gpu else "brax", judge(seed)
-    variables = {} if gpu else {"XLA_FLAGS": f"--xla_force_host_platform_device_count={cores()}"}
+def rounds(
+    settings: dict[str, Any], gpu: bool, cache: Path | None = None
+) -> Iterator[tuple[float, BraxPolicy]]:
+    """Brax's seconds and policy at its start and after each round. Its clock stops in between.
+
+    On a CPU it has an XLA device for each core, as far as they divide its batches.
+    """
+    name, devices = "brax-gpu" if gpu else "brax", math.gcd(cores(), 16)
+    variables = {} if gpu else {"XLA_FLAGS": f"--xla_force_host_platform_device_count={devices}"}
+    variables |= races.jax_cache(cache) if cache else {}
     peer.python(name)
-    seconds, resumed, times = 0.0, time.monotonic(), []
-    chosen = settings | {"algo": algo, "seed": seed}
-    with peer.running(name, "brax_train.py", chosen, **variables) as conversation:
+    seconds, resumed = 0.0, time.monotonic()
+    with peer.running(name, "brax_train.py", settings, **variables) as conversation:
         for message in conversation:
-            times.append(seconds := seconds + time.monotonic() - resumed)
-            policy = BraxPolicy.of(message, settings["activation"])
-            evaluator.submit(message["round"], policy)
+            seconds += time.monotonic() - resumed
+            yield seconds, BraxPolicy.of(message, settings["activation"])
+            resumed = time.monotonic()
+            conversation.go_on()
+
+
+def start_up(times: list[float]) -> float:
+    """The first round holds the compile."""
+    return times[1] - float(np.median(np.diff(times[1:])))
+
+
+def brax(settings: dict[str, Any], gpu: bool) -> tuple[Finish, BraxPolicy]:
+    evaluator, times = judge(settings["seed"]), []
+    with closing(rounds(settings, gpu)) as going:
+        for seconds, policy in going:
+            times.append(seconds)
+            evaluator.submit(len(times), policy)
             while evaluator.step():
                 pass
             if reached := evaluator.status()["result"][1].returns.mean() >= TARGET:
                 break
-            resumed = time.monotonic()
-            conversation.go_on()
-    start_up = times[1] - np.median(np.diff(times[1:]))  # its first round holds its compile
-    steps = message["round"] * settings["steps_a_round"]
-    return Finish(seconds, start_up, steps, bool(reached)), policy
+    steps = (len(times) - 1) * settings["steps_a_round"]
+    return Finish(times[-1], start_up(times), steps, bool(reached)), policy
+
+
+def cached_start_up(settings: dict[str, Any], gpu: bool) -> float:
+    """With JAX's compilation cache, which a first short run fills."""
+    with tempfile.TemporaryDirectory() as folder:
+        for count in (2, 3):
+            with closing(rounds(settings, gpu, Path(folder))) as going:
+                times = [seconds for seconds, _ in islice(going, count)]
+    return start_up(times)
 
 
 def main(seeds: list[int], gpu: bool) -> None:
@@ -120,24 +175,25 @@ def main(seeds: list[int], gpu: bool) -> None:
         jax.devices()
     finishes: dict[str, list[Finish]] = defaultdict(list)
     policies: dict[str, list[Any]] = defaultdict(list)
+    entries = {algo: own | {"algo": algo} for algo, own in (ON_GPU if gpu else ON_CPU).items()}
+    warm = {algo: cached_start_up(settings, gpu) for algo, settings in entries.items()}
     for seed in seeds:
         flags = "--env=ant", "--algo=ppo", f"--seed={seed}", f"--device={'gpu' if gpu else 'cpu'}"
         with tempfile.TemporaryDirectory() as folder:
-            for label in ("Headrace PPO, nothing cached", "Headrace PPO, cached"):
-                out = Path(folder, label)
-                finishes[label].append(
-                    races.headrace(out, Path(folder), TARGET, "wall_seconds", *flags)
-                )
+            for state in STATES:
+                label, out = f"Headrace PPO, {state}", Path(folder, state)
+                finish = races.headrace(out, Path(folder), TARGET, "wall_seconds", *flags)
+                finishes[label].append(finish)
                 policies[label].append(headrace.load_policy(out))
-        for algo, settings in (ON_GPU if gpu else ON_CPU).items():
-            finish, policy = brax(algo, settings, seed, gpu)
-            finishes[f"Brax {algo.upper()}"].append(finish)
+        for algo, settings in entries.items():
+            cold, policy = brax(settings | {"seed": seed}, gpu)
+            cached = cold._replace(seconds=warm[algo] + cold.training, start_up=warm[algo])
+            for state, finish in zip(STATES, (cold, cached), strict=True):
+                finishes[f"Brax {algo.upper()}, {state}"].append(finish)
             policies[f"Brax {algo.upper()}"].append(policy)
         print(f"seed {seed}:", {name: runs[-1] for name, runs in finishes.items()}, flush=True)
     races.show(finishes)
-    cold, warm, *theirs = (races.median(runs, "seconds") for runs in finishes.values())
-    best = min(theirs)
-    print(f"\n{best / cold:.1f}x sooner with nothing cached, {best / warm:.1f}x cached", flush=True)
+    races.show_ratios(finishes, "seconds")
     for name, found in policies.items():
         returns = (f"{stock.play('ant', policy).mean_return:,.0f}" for policy in found)
         print(f"{name}, in stock Brax:", ", ".join(returns), flush=True)

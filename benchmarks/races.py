@@ -1,5 +1,6 @@
 """What the races to a return share: Headrace's side, and the table."""
 
+import itertools
 import json
 import os
 import statistics
@@ -11,6 +12,8 @@ from typing import NamedTuple
 from measures import spread
 
 from headrace.runs.logs import read_metrics
+
+STATES = ("nothing cached", "cached")
 
 
 class Finish(NamedTuple):
@@ -41,6 +44,14 @@ def headrace(out: Path, cache: Path, target: float, clock: str, *flags: str) -> 
     return Finish(line[clock], start_up, line["eval_env_steps"], reached)
 
 
+def jax_cache(folder: Path) -> dict[str, str]:
+    """The variables that keep a peer's compiles, as Headrace keeps its own."""
+    return {
+        "JAX_COMPILATION_CACHE_DIR": str(folder),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    }
+
+
 def median(finishes: list[Finish], what: str) -> float:
     """One that was given up counts as endless."""
     return statistics.median(getattr(f, what) if f.reached else float("inf") for f in finishes)
@@ -55,3 +66,10 @@ def show(finishes: dict[str, list[Finish]]) -> None:
         cells.append(spread([run.steps / 1000 for run in runs], ",.0f"))
         reached = f"{sum(run.reached for run in runs)} of {len(runs)}"
         print(f"| {name} | {reached} |", " | ".join(cells), "|")
+
+
+def show_ratios(finishes: dict[str, list[Finish]], *clocks: str) -> None:
+    """How many times sooner Headrace was than the best of the others."""
+    for clock, state in itertools.product(clocks, STATES):
+        ours, *theirs = (median(runs, clock) for k, runs in finishes.items() if k.endswith(state))
+        print(f"{clock}, {state}: {min(theirs) / ours:.2f}x sooner", flush=True)

@@ -15,7 +15,7 @@ from measures import alone, on_each_core
 from headrace.actors.actor import Actor
 from headrace.actors.opening import collector_for
 from headrace.agents import make_agent
-from headrace.core import config
+from headrace.core import config, exploring
 from headrace.core.messages import Lease, Weights
 from headrace.core.roles import LocalPeer, Peers
 from headrace.core.specs import transition_layout
@@ -34,7 +34,8 @@ def measure(env: str) -> tuple[float, int]:
     task, rng = load_task(settings), np.random.default_rng(0)
     agent, layout = make_agent(settings, task.spec), transition_layout(task.spec)
     chosen = engine.choose(task, "auto")
-    collector = collector_for(task, chosen, settings.envs_per_actor, agent.explore)
+    behaviour = exploring.behaviour(settings, agent.design)
+    collector = collector_for(task, chosen, settings.envs_per_actor, behaviour)
     roles = {
         "learner": SimpleNamespace(report=lambda receipt: None),
         "shard-0": Shard(0, 10**5, layout.width, rng),
@@ -42,7 +43,7 @@ def measure(env: str) -> tuple[float, int]:
     peers = Peers({name: LocalPeer(role) for name, role in roles.items()})
     actor = Actor("actor-0", settings, collector, layout, task.spec.metrics, peers, rng)
     params = jax.jit(lambda key: agent.params(agent.init(key)))(np.zeros(2, np.uint32))
-    actor.set_weights(Weights(0, 0, 0, jax.device_get(params)))
+    actor.set_weights(Weights(0, 0, 0, agent.exploring(jax.device_get(params))))
 
     def chunk() -> None:
         actor.grant(Lease(0, actor.done))

@@ -23,13 +23,12 @@ def replicated(tree, devices):
 
 class HandOver:
     def __init__(self, *_, **__):
-        self._calls = 0
+        pass
 
     def run_evaluation(self, params, training_metrics):
         moments, policy = jax.tree.map(lambda x: np.asarray(x).tolist(), params[:2])
         layers = [policy["params"][f"hidden_{i}"] for i in range(len(policy["params"]))]
-        message = {"round": self._calls, "mean": moments.mean, "std": moments.std, "layers": layers}
-        self._calls += 1
+        message = {"mean": moments.mean, "std": moments.std, "layers": layers}
         print(json.dumps(message), flush=True)
         input()
         return {}

@@ -36,7 +36,7 @@ class Actor:
         self._writer = Writer(peers)
         self._leases: deque[Lease] = deque(maxlen=_QUEUED_LEASES)
         self._weights: Weights | None = None
-        self._bad_in_a_row = self.done = 0
+        self._bad_in_a_row = self._reported = self.done = 0
         self._clock = Stopwatch("starting")
         collector.restart(rng)
         s = settings
@@ -57,6 +57,11 @@ class Actor:
         return self._collector.first_bad_step
 
     def step(self) -> bool:
+        has_worked = self._step()
+        self.done = self._reported  # only now: whoever watches has timed no step until it is over
+        return has_worked
+
+    def _step(self) -> bool:
         self._report()
         weights = self._weights
         if weights is None or self._peers.start(LEARNER) != weights.epoch:
@@ -77,7 +82,7 @@ class Actor:
     def _report(self) -> None:
         for receipt in self._writer.settled():
             self._peers.call(LEARNER, "report", receipt)
-            self.done += 1
+            self._reported += 1
 
     def _fulfil(self, lease: Lease, weights: Weights) -> tuple[Receipt, np.ndarray]:
         # The learner cannot use the last chunk until it hears that it is stored.

@@ -39,8 +39,9 @@ class Design:
         x = x.clip(-self.obs_clip, self.obs_clip)
         for n in range(len(self.hidden_layers) + 1):
             if n:
-                x = xp.tanh(x) if self.activation == "tanh" else xp.maximum(x, 0)
-            x = x @ arrays[f"kernel_{n}"] + arrays[f"bias_{n}"]
+                x = xp.tanh(x) if self.activation == "tanh" else x.clip(0, np.inf)
+            x = x @ arrays[f"kernel_{n}"]
+            x += arrays[f"bias_{n}"]
         return x
 
     def act(self, arrays: Arrays, obs: Obs) -> Any:

@@ -13,7 +13,7 @@ from typing import Any
 from headrace.core.errors import BadInput, RunFailed
 from headrace.launch import training
 from headrace.launch.machine import Machine
-from headrace.launch.processes import python_calling
+from headrace.launch.processes import python_calling, when_parent_ends
 
 _ERROR_MARK = "\0"  # the lines after it are the run's error
 
@@ -66,12 +66,7 @@ class ChildRun:
 def serve() -> None:
     started = time.time()
     chosen, host = pickle.load(sys.stdin.buffer)
-
-    def stop_with_parent() -> None:
-        os.read(0, 1)
-        os.kill(os.getpid(), signal.SIGTERM)
-
-    threading.Thread(target=stop_with_parent, daemon=True).start()
+    when_parent_ends(lambda: os.kill(os.getpid(), signal.SIGTERM))
     try:
         training.train(chosen, started, host)
     except (BadInput, RunFailed) as error:

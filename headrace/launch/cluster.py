@@ -63,7 +63,7 @@ class Cluster:
         self._placement, self._sites = placement, Sites(placement, crowd)
         self._take(self._first)
         nodes = [site for site in self._sites.sites.values() if site.is_usable]
-        for name in sorted(placement.roles, key=lambda name: kind_of(name) == ACTOR):
+        for name in placement.actors_last:
             if not self._sites.place(name) and (crowd or kind_of(name) != ACTOR):
                 size = placement.role_bytes.get(kind_of(name), 0) / 1e9
                 need = {ACTOR: "a core and ", LEARNER: "a GPU and "}.get(kind_of(name), "")

@@ -79,7 +79,7 @@ class Extras:
         self._render(is_last=True)
 
     def close(self, summary: dict[str, Any] | None = None) -> None:
-        self._rollouts.close(0)
+        self._rollouts.close()
         if self._wandb and (problem := self._wandb.close(summary)):
             self._display.warn(problem)
         self._wandb = None

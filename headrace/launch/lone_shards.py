@@ -3,33 +3,44 @@
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import replace
 
+from headrace.core.errors import RunFailed
 from headrace.core.roles import SHARD, Peers, kind_of
 from headrace.core.settings import Settings
 from headrace.core.specs import EnvSpec, transition_layout
 from headrace.envs.plan import Engine
-from headrace.launch import machine, private_ray, sizing
-from headrace.launch.plan import Plan, Survey
+from headrace.launch import private_ray, sizing
+from headrace.launch.plan import Placement, Plan, Survey
 
-_STARTING_SECONDS = 120.0
+_PATIENCE_SECONDS = 120.0
 
 
 @contextmanager
 def lone_shards(settings: Settings, spec: EnvSpec, count: int) -> Iterator[Peers]:
-    """Ray's store is sized as for a run with these settings."""
-    settings = replace(settings, actors=1, shards=count)
+    """Ray's store is sized as for a run with these settings. A shard that is lost is an error."""
     survey = Survey(spec, transition_layout(spec), 0, 0, 1, 1, {}, False)
-    placement = sizing.place(settings, survey, machine.local(wants_gpu=False))
+    placement = Placement(1, count, "cpu", 1, sizing.store_bytes(settings, survey, 1, count))
     names = [name for name in placement.roles if kind_of(name) == SHARD]
     with private_ray.private(placement):
+        from ray.exceptions import RayError
+
         from headrace.launch.ray_stage import RayStage
 
         with closing(RayStage(placement, None, names)) as stage:
             stage.follow(Plan(settings, survey, placement, Engine("host"), 0, 0, 0), None)
             for name in names:
                 stage.launch(name, 0, None)
-            for name in names:
-                while stage.peers.call(name, "status").result(_STARTING_SECONDS) is None:
-                    time.sleep(0.02)
-            yield stage.peers
+            try:
+                _await(stage.peers)
+                yield stage.peers
+                _await(stage.peers)
+            except (RayError, TimeoutError) as error:
+                raise RunFailed(
+                    "a shard died or froze. Was the machine short of memory?"
+                ) from error
+
+
+def _await(shards: Peers) -> None:
+    for name in shards.names():
+        while shards.call(name, "status").result(_PATIENCE_SECONDS) is None:
+            time.sleep(0.02)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from headrace.core.policy import Design
-from headrace.core.roles import ACTOR, EVALUATOR, LEARNER, SHARD
+from headrace.core.roles import ACTOR, EVALUATOR, LEARNER, SHARD, kind_of
 from headrace.core.settings import Settings
 from headrace.core.specs import EnvSpec, RowLayout
 from headrace.envs.plan import Engine
@@ -43,6 +43,11 @@ class Placement(NamedTuple):
     @property
     def roles(self) -> list[str]:
         return self.roles_with(self.actors)
+
+    @property
+    def actors_last(self) -> list[str]:
+        """The roles in the order that they get a place: a run can go on short of actors."""
+        return sorted(self.roles, key=lambda name: kind_of(name) == ACTOR)
 
     def roles_with(self, actors: int) -> list[str]:
         """The learner is first, since the others are placed round it."""

@@ -22,7 +22,7 @@ from headrace.envs import sources
 from headrace.envs.plan import Engine
 from headrace.launch import remembered
 from headrace.launch.plan import Finding
-from headrace.launch.processes import cpu_only, python_calling
+from headrace.launch.processes import cpu_only, python_calling, when_parent_ends
 
 
 def begin(settings: Settings, report: Callable[[str], None]) -> "Preflight | InlinePreflight":
@@ -100,27 +100,26 @@ class InlinePreflight:
 
 def serve() -> None:
     """The child's side. It ends as soon as the driver does, however that happens."""
-    gc.disable()  # it would take a quarter of the time, and this process is soon gone
+    gc.disable()  # it would take a quarter of the time to the kernels
     pipe = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # an env's prints must not reach the pipe
     settings = pickle.load(sys.stdin.buffer)
-
-    def leave_with_driver() -> None:
-        os.read(0, 1)
-        os._exit(0)
 
     def send(message: object) -> None:
         sys.stdout.flush()
         pickle.dump(message, pipe)
         pipe.flush()
 
-    threading.Thread(target=leave_with_driver, daemon=True).start()
+    when_parent_ends(lambda: os._exit(0))
     try:
         _hide_warp(settings)
         from headrace.launch.survey import findings
 
         for finding in findings(settings, send):
             send(finding)
+            if isinstance(finding, Engine):  # the check makes garbage, and training needs memory
+                gc.freeze()
+                gc.enable()
     except BadInput as error:
         send(error)
     except Exception:

@@ -105,6 +105,8 @@ def private(placement: Placement) -> Iterator[None]:
             mock.patch.object(
                 services, "start_ray_process", partial(_start_daemon, services.start_ray_process)
             ),
+            # `uv run` or a hook would ask for a runtime environment, and no agent makes one.
+            mock.patch("ray._private.worker._maybe_modify_runtime_env", return_value=None),
             mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),  # if imported before
         ):
             _init(

@@ -26,7 +26,7 @@ class RayStage:
         self._placement, self._cluster = placement, cluster
         self.peers = Peers()
         self._handles: dict[str, Any] = {}
-        for name in sorted(names, key=lambda name: kind_of(name) == ACTOR):
+        for name in names:
             self._spawn(name)
 
     def _spawn(self, name: str) -> bool:

@@ -1,6 +1,6 @@
 """Ends a private Ray's processes when its driver ends, even by SIGKILL.
 
-Ray's agents would otherwise linger for a minute. The reaper is a small process that waits for the
+Some of them would otherwise linger for a minute. The reaper is a small process that waits for the
 driver's pipe to close. It knows the run's processes by a random mark in their environment.
 """
 

@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 import weakref
 from collections.abc import Callable, Iterable
@@ -78,12 +77,9 @@ class Rollouts:
             waiting()
             time.sleep(0.1)
 
-    def close(self, wait_seconds: float) -> None:
-        """Gives the rollout in hand this long, and then ends it. `poll` still gives its file."""
+    def close(self) -> None:
+        """Ends the rollout in hand. `poll` still gives the file of one that had finished."""
         try:
-            if self._job:
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    self._job.child.wait(wait_seconds)
             self._collect()
         finally:
             if self._job:
@@ -142,12 +138,11 @@ def serve() -> None:
     scratch = str(Path(stem).parent)
 
     def end_with_driver() -> None:
-        os.read(0, 1)
         shutil.rmtree(scratch, ignore_errors=True)
         os.killpg(0, signal.SIGKILL)
 
     os.nice(19)
-    threading.Thread(target=end_with_driver, daemon=True).start()
+    when_parent_ends(end_with_driver)
     os.environ.update(PYTHONPATH=os.pathsep.join(sys.path), TMPDIR=scratch)
     for suffix in _SUFFIXES:
         command = [sys.executable, "-m", "headrace", "render", "--out", stem + suffix, "--", run]

@@ -70,13 +70,12 @@ def place(settings: Settings, survey: Survey, machine: Machine) -> Placement:
     else:
         raise BadInput(_too_big(settings, survey, max(needs), total, machine))
     rows, _, _, envs, blocks, networks = needs
-    in_flight = _blocks_bytes(settings, survey, shards) + actors * _chunk_bytes(settings, survey)
     placement = Placement(
         actors,
         shards,
         where,
         learner_cores(machine, where),
-        max(100 * _MB, 4 * in_flight),
+        store_bytes(settings, survey, actors, shards),
         role_bytes={
             LEARNER: _LEARNER_BYTES + blocks.size + networks.size,
             SHARD: _SHARD_BYTES + rows.size // shards,
@@ -96,6 +95,11 @@ def place(settings: Settings, survey: Survey, machine: Machine) -> Placement:
         actor_limit=f"{why} {limits[why]}",
         is_held=is_held,
     )
+
+
+def store_bytes(settings: Settings, survey: Survey, actors: int, shards: int) -> int:
+    in_flight = _blocks_bytes(settings, survey, shards) + actors * _chunk_bytes(settings, survey)
+    return max(100 * _MB, 4 * in_flight)
 
 
 def runs_at_once(settings: Settings, survey: Survey, machine: Machine, runs: int) -> int:

@@ -173,7 +173,7 @@ class _Run:
             else:
                 from headrace.launch.ray_stage import RayStage
 
-                hosts = RayStage(ready.placement, ready.cluster, ready.placement.roles)
+                hosts = RayStage(ready.placement, ready.cluster, ready.placement.actors_last)
                 stage = stack.enter_context(closing(hosts))
                 hosts.follow(complete := plan(), ready.parcel)
             parts = self._recorder, self._display, self._signals, self._trusted

@@ -55,7 +55,6 @@ class Trial:
         self._prefetched = settings.prefetch * len(levels)
         rows = made_up.rows(settings.block_rows)
         self._feed = Feed(rows.reshape(settings.updates_per_call, settings.batch_size, -1))
-        self.waiting = 0.0  # the share of the last `fed` in which the device had nothing to do
 
     def _learn_one(self) -> None:
         goal = self.learner.done + 1
@@ -65,11 +64,7 @@ class Trial:
     def fed(self, seconds: float) -> float:
         for _ in range(1 + self._prefetched):  # these were fetched before the clock started
             self._learn_one()
-        before = self.learner.status()["seconds"].get("work", 0)
-        start, taken = time.perf_counter(), _seconds_a_block(self._learn_one, seconds)
-        working = self.learner.status()["seconds"]["work"] - before
-        self.waiting = max(0, 1 - working / (time.perf_counter() - start))
-        return taken
+        return _seconds_a_block(self._learn_one, seconds)
 
     def _one_ahead(self, feed: Callable[[], Feed], seconds: float) -> float:
         updates = self.learner.updates
@@ -102,13 +97,13 @@ class Trial:
 
     def figures(self, turns: int, seconds: float) -> dict[str, Any]:
         """Medians over turns."""
-        each = [(self.fed(seconds), self.waiting, self.resident(seconds)) for _ in range(turns)]
-        fed, waiting, resident = map(statistics.median, zip(*each, strict=True))
+        each = [(self.fed(seconds), self.resident(seconds)) for _ in range(turns)]
+        fed, resident = map(statistics.median, zip(*each, strict=True))
         return {
             "batch_size": self._settings.batch_size,
             "samples_per_second": self._settings.block_samples / fed,
             "resident_samples_per_second": self._settings.block_samples / resident,
-            "device_wait": waiting,
+            "device_wait": max(0.0, 1 - resident / fed),  # for replay, the host or a transfer
             "transfer_overlap": self.overlap(resident, seconds),
         }
 

@@ -24,5 +24,5 @@ def fill(peers: Peers, capacity: int) -> dict[str, Level]:
     chunk = rows(min(_FILLING_ROWS, capacity // len(shards)))
     for shard in shards:
         for number in range(capacity // len(shards) // len(chunk) + 1):
-            levels[shard] = peers.call(shard, "insert", ("filling", number), chunk).result()
+            levels[shard] = peers.call(shard, "insert", ("filling", number), chunk).result(60)
     return levels

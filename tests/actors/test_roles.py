@@ -1,8 +1,10 @@
 """The actor and the evaluator, with real collectors and shards."""
 
 import itertools
+from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -60,6 +62,32 @@ def test_an_actor_collects_one_chunk_a_lease_with_the_newest_weights(lanes):
     assert (receipt.lease, receipt.weights_version) == (Lease(1, 0), 5)
     assert (receipt.steps, receipt.rows, receipt.episodes, receipt.return_sum) == (40, 40, 4, 0)
     assert not stored()["action"].any()
+
+
+def test_a_chunk_is_reported_as_soon_as_it_is_stored_even_during_the_next(lanes):
+    replies, receipts, heard = [], Receipts(), []
+
+    def insert_later(*_):
+        replies.append(Future())
+        return replies[-1]
+
+    def behaviour(weights, obs, noise):
+        heard.append(len(receipts))
+        assert actor.done == 0  # else this chunk would be held to the time of none before it
+        if len(heard) == 13:
+            replies[0].set_result(None)
+        return noise, {}
+
+    shard = SimpleNamespace(start=0, call=insert_later)
+    peers = Peers({"learner": LocalPeer(receipts), "shard-0": shard})
+    parts = open_collector(SETTINGS, *lanes, 4, behaviour), transition_layout(lanes[0]), (), peers
+    actor = Actor("actor-0", SETTINGS, *parts, np.random.default_rng(0))
+    actor.set_weights(Weights(0, 0, 0, None))
+    for number in range(2):
+        actor.grant(Lease(0, number))
+        actor.step()
+    assert heard == [0] * 13 + [1] * 7
+    assert actor.done == 1
 
 
 def test_no_two_roles_or_starts_share_a_stream():

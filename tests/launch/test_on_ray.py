@@ -53,6 +53,8 @@ def test_metrics_and_tensorboard_tell_the_same_story(finished):
         for line in lines
         if "eval_return" in line
     ]
+    scored = [line for line in lines if "eval_return" in line]
+    assert all(0 < line["eval_wall_seconds"] <= line["wall_seconds"] for line in scored)
     assert {"policy_lag", "critic_loss"} <= set(events.Tags()["scalars"])
 
 
@@ -146,6 +148,7 @@ def test_it_listens_on_loopback_and_contacts_nothing(tmp_path):
     """From Python, twice, in a program that imported Ray first: the hardest case for the guards."""
     script = f"""
 import os, sys, ray, headrace
+os.environ["RAY_RUNTIME_ENV_HOOK"] = "no.such.hook"
 before = dict(os.environ)
 for n in range(2):
     result = headrace.train(**{TOY!r}, steps=1000, out=f"run{{n}}")

@@ -32,7 +32,8 @@ def test_it_falls_back_to_the_viewer_and_skips_while_busy(ball, scratch, monkeyp
     rollouts = Rollouts(ball, pytest.fail)
     rollouts.start(1000)
     rollouts.start(2000)
-    rollouts.close(600)
+    rollouts.wait(600, lambda: None)
+    rollouts.close()
     ((steps, file),) = rollouts.poll()
     assert (steps, file.suffix) == (1000, ".html")
     assert "Brax visualizer" in file.read_text()
@@ -45,7 +46,8 @@ def test_a_failure_warns_once(tmp_path, scratch):
     rollouts = Rollouts(tmp_path / "nowhere", warnings.append)
     for steps in (1, 2):
         rollouts.start(steps)
-        rollouts.close(600)
+        rollouts.wait(600, lambda: None)
+        rollouts.close()
     assert (rollouts.poll(), list(scratch.iterdir())) == ([], [])
     assert len(warnings) == 1
     assert warnings[0].endswith("nowhere is not a run folder: it does not exist.")
@@ -54,7 +56,7 @@ def test_a_failure_warns_once(tmp_path, scratch):
 def test_closing_ends_a_rollout_that_is_not_done(ball, scratch):
     before, rollouts = psutil.Process().children(), Rollouts(ball, pytest.fail)
     rollouts.start(1000)
-    rollouts.close(0)
+    rollouts.close()
     assert (rollouts.poll(), list(scratch.iterdir())) == ([], [])
     assert set(psutil.Process().children()) <= set(before)
 

@@ -13,7 +13,6 @@ from headrace.agents import make_agent
 from headrace.core.messages import Feed
 from headrace.core.settings import Settings
 from headrace.core.specs import EnvSpec, trajectory_layout, transition_layout
-from headrace.launch.machine import jax_has_gpu
 from headrace.learner.updates import Updates
 
 SPEC = EnvSpec({"state": (3,)}, True, 2, None, None)
@@ -119,7 +118,7 @@ def test_bfloat16_stays_near_float32_and_keeps_float32_state():
 @pytest.mark.gpu
 @pytest.mark.parametrize("algo", KINDS)
 def test_the_gpu_learns_what_the_cpu_does(algo):
-    if not jax_has_gpu():
+    if jax.default_backend() != "gpu":
         pytest.skip("JAX has no GPU")
     with jax.default_matmul_precision("highest"):
         on_cpu, on_gpu = (first_metrics(algo, jax.devices(name)) for name in ("cpu", "gpu"))

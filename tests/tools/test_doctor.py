@@ -109,6 +109,7 @@ for entry in pathlib.Path(sysconfig.get_path("purelib")).iterdir():
     if "headrace" not in entry.name:
         (packages / entry.name).symlink_to(entry)
 
+private_ray._WITHOUT_AGENTS = ()  # as on a cluster, which can make a runtime environment
 with private_ray.private(Placement(1, 1, "cpu", 1, 10**8)):
     import ray
 

@@ -1,0 +1,55 @@
+"""Reverb with one packed row an item, so that rows are drawn independently, as Headrace's are.
+
+The server shares the client's process, which lets its sampler skip gRPC.
+"""
+
+import json
+import sys
+
+import numpy as np
+import reverb
+import tensorflow as tf
+from reverb import structured_writer
+from turns import serve
+
+FILLED_ROWS = 100_000
+
+
+def main(width, capacity, chunk, batch, seconds):
+    rows, shape = np.random.default_rng(0).random((chunk, width), np.float32), [width]
+    choosing = reverb.selectors.Uniform(), reverb.selectors.Fifo()
+    table = reverb.Table("rows", *choosing, capacity, reverb.rate_limiters.MinSize(1))
+    server = reverb.Server([table])
+    address = f"localhost:{server.port}"
+    client = reverb.Client(address)
+    pattern = structured_writer.create_reference_step({"row": None})["row"][-1]
+    structured = client.structured_writer([structured_writer.create_config(pattern, "rows")])
+    plain = client.writer(max_sequence_length=1, max_in_flight_items=chunk)
+
+    def insert_structured():
+        for row in rows:
+            structured.append({"row": row})
+        structured.flush()
+        return chunk
+
+    def insert_plain():
+        for row in rows:
+            plain.append([row])
+            plain.create_item("rows", 1, 1.0)
+        plain.flush()
+        return chunk
+
+    def sampler(workers):
+        kinds = tf.float32, tf.TensorShape(shape)
+        dataset = reverb.TimestepDataset(address, "rows", *kinds, 2 * batch, workers)
+        batches = iter(dataset.batch(batch))
+        return lambda: len(next(batches).data.numpy())
+
+    for _ in range(FILLED_ROWS // chunk):
+        insert_plain()
+    work = {f"sample, {n} workers": sampler(n) for n in (1, 2)}
+    serve(work | {"insert, plain": insert_plain, "insert, structured": insert_structured}, seconds)
+
+
+if __name__ == "__main__":
+    main(**json.loads(sys.argv[1]))
