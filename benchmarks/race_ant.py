@@ -20,10 +20,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import peer
 import races
-import stock
 from races import STATES, Finish
 
-import headrace
 from headrace.actors.evaluator import Evaluator
 from headrace.actors.opening import collector_for
 from headrace.core import config
@@ -110,9 +108,6 @@ class BraxPolicy(NamedTuple):
         layers = [(np.float32(x["kernel"]), np.float32(x["bias"])) for x in message["layers"]]
         return cls(BraxDesign(activation), arrays | {"layers": layers})
 
-    def __call__(self, obs: Any) -> np.ndarray:
-        return self.design.act(self.arrays, {"state": obs})
-
 
 def judge(seed: int) -> Evaluator:
     """The one that a run with this seed has, so both sides play from the same starts."""
@@ -145,7 +140,7 @@ def start_up(times: list[float]) -> float:
     return times[1] - float(np.median(np.diff(times[1:])))
 
 
-def brax(settings: dict[str, Any], gpu: bool) -> tuple[Finish, BraxPolicy]:
+def brax(settings: dict[str, Any], gpu: bool) -> Finish:
     evaluator, times = judge(settings["seed"]), []
     with closing(rounds(settings, gpu)) as going:
         for seconds, policy in going:
@@ -156,7 +151,7 @@ def brax(settings: dict[str, Any], gpu: bool) -> tuple[Finish, BraxPolicy]:
             if reached := evaluator.status()["result"][1].returns.mean() >= TARGET:
                 break
     steps = (len(times) - 1) * settings["steps_a_round"]
-    return Finish(times[-1], start_up(times), steps, bool(reached)), policy
+    return Finish(times[-1], start_up(times), steps, bool(reached))
 
 
 def cached_start_up(settings: dict[str, Any], gpu: bool) -> float:
@@ -174,29 +169,20 @@ def main(seeds: list[int], gpu: bool) -> None:
 
         jax.devices()
     finishes: dict[str, list[Finish]] = defaultdict(list)
-    policies: dict[str, list[Any]] = defaultdict(list)
     entries = {algo: own | {"algo": algo} for algo, own in (ON_GPU if gpu else ON_CPU).items()}
     warm = {algo: cached_start_up(settings, gpu) for algo, settings in entries.items()}
     for seed in seeds:
         flags = "--env=ant", "--algo=ppo", f"--seed={seed}", f"--device={'gpu' if gpu else 'cpu'}"
-        with tempfile.TemporaryDirectory() as folder:
-            for state in STATES:
-                label, out = f"Headrace PPO, {state}", Path(folder, state)
-                finish = races.headrace(out, Path(folder), TARGET, "wall_seconds", *flags)
-                finishes[label].append(finish)
-                policies[label].append(headrace.load_policy(out))
+        for state, finish in races.headrace(TARGET, "wall_seconds", *flags).items():
+            finishes[f"Headrace PPO, {state}"].append(finish)
         for algo, settings in entries.items():
-            cold, policy = brax(settings | {"seed": seed}, gpu)
+            cold = brax(settings | {"seed": seed}, gpu)
             cached = cold._replace(seconds=warm[algo] + cold.training, start_up=warm[algo])
             for state, finish in zip(STATES, (cold, cached), strict=True):
                 finishes[f"Brax {algo.upper()}, {state}"].append(finish)
-            policies[f"Brax {algo.upper()}"].append(policy)
         print(f"seed {seed}:", {name: runs[-1] for name, runs in finishes.items()}, flush=True)
     races.show(finishes)
     races.show_ratios(finishes, "seconds")
-    for name, found in policies.items():
-        returns = (f"{stock.play('ant', policy).mean_return:,.0f}" for policy in found)
-        print(f"{name}, in stock Brax:", ", ".join(returns), flush=True)
 
 
 if __name__ == "__main__":

@@ -87,11 +87,9 @@ def main(chosen: list[int]) -> None:
         finishes: dict[str, list[Finish]] = defaultdict(list)
         for seed in chosen:
             flags = f"--env=gymnasium:{env}", f"--algo={algo}", f"--seed={seed}", "--eval-every=1"
+            for state, finish in races.headrace(target, "eval_wall_seconds", *flags).items():
+                finishes[f"Headrace {algo.upper()}, {state}"].append(finish)
             with tempfile.TemporaryDirectory() as folder:
-                for state in STATES:
-                    places = Path(folder, state), Path(folder)
-                    finish = races.headrace(*places, target, "eval_wall_seconds", *flags)
-                    finishes[f"Headrace {algo.upper()}, {state}"].append(finish)
                 for label, settings in entries.items():
                     for state in STATES if label in CONTENDERS[env] else STATES[:1]:
                         runs = finishes[f"SBX {label}, {state}"]

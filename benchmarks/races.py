@@ -6,6 +6,7 @@ import os
 import statistics
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,10 +28,15 @@ class Finish(NamedTuple):
         return self.seconds - self.start_up
 
 
-def headrace(out: Path, cache: Path, target: float, clock: str, *flags: str) -> Finish:
-    """`clock` is the metric that gives its time: when the policy was taken, or when scored."""
+def headrace(target: float, clock: str, *flags: str) -> dict[str, Finish]:
+    """By state. `clock` is the metric of its time: when the policy was taken, or when scored."""
+    with tempfile.TemporaryDirectory() as cache:
+        return {state: _run(Path(cache, state), cache, target, clock, *flags) for state in STATES}
+
+
+def _run(out: Path, cache: str, target: float, clock: str, *flags: str) -> Finish:
     command = [sys.executable, "-m", "headrace", "train", f"--out={out}", *flags]
-    variables = os.environ | {"HEADRACE_CACHE_DIR": str(cache)}
+    variables = os.environ | {"HEADRACE_CACHE_DIR": cache}
     subprocess.run(
         [*command, f"--target-return={target}"],
         env=variables,

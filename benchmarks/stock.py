@@ -21,12 +21,9 @@ class Replay(NamedTuple):
 
 
 def replay(env: str, run: Path) -> Replay:
-    return play(env, headrace.load_policy(run))
-
-
-def play(env: str, policy: Callable[[Any], Any]) -> Replay:
     """The first episode of each of 128 envs."""
-    return (_gymnasium if env.startswith("gymnasium:") else _jax)(env, policy)
+    play = _gymnasium if env.startswith("gymnasium:") else _jax
+    return play(env, headrace.load_policy(run))
 
 
 @cache

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from headrace.launch.processes import cpu_only, python_calling
+from headrace.launch.processes import cpu_only, python_calling, when_parent_ends
 
 _SUFFIXES = (".mp4", ".gif", ".html")  # the best first
 _LONGEST_SECONDS = 3600.0
