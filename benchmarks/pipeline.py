@@ -66,7 +66,7 @@ def bare_kernel() -> Callable[[], float]:
     actions = rng.uniform(-1, 1, (count, task.spec.action_size)).astype(np.float32)
     source = frames.to_lanes(np.hstack([episodes, actions.view(np.int32)]), step.width)
     target = frames.allocate(len(source), frames.slot_count(step.outputs), step.width)
-    return lambda: count * calls_per_second(lambda: step.run(source, target), 0.4)
+    return lambda: count * calls_per_second(step.bind(source, target), 0.4)
 
 
 def in_turn_with(flag: str, *others: Callable[[], float]) -> tuple[float, float, list[float]]:

@@ -7,7 +7,7 @@ import time
 
 def serve(work, seconds):
     """Each of `work` gives the rows that it has moved."""
-    for move in work.values():
+    for move in [*work.values()] * 2:  # a second call may compile again
         move()
     print("{}", flush=True)
     for _ in sys.stdin:

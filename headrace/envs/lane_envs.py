@@ -1,6 +1,7 @@
 """Many envs stepped by kernels. Their state stays in lane layout from step to step."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,53 +11,83 @@ from headrace.core.specs import EnvSpec, Obs
 from headrace.envs.outcome import Outcome
 from headrace.lanes import frames
 from headrace.lanes.cache import Build
+from headrace.lanes.frames import Words
+
+
+class _Frames(NamedTuple):
+    """Each holds an episode, then the action or the outcome. Views are [group, lane, slot]."""
+
+    episode: Words
+    obs: list[tuple[str, NDArray[np.float32], tuple[int, ...]]]  # key, view, shape of a batch
+    action: NDArray[np.float32]
+    outcome: Words
+    step: Callable[[], Words]  # into the other frames
 
 
 class LaneEnvs:
-    """Two frames take turns. Each holds an episode, then the action or the outcome.
+    """Two sets of frames take turns. An episode's first slots are its observation.
 
-    An episode's first slots are its observation.
+    A kernel leaves the caches cold, so each NumPy call between two steps costs several times what
+    it would alone. All that can be is therefore prepared once.
     """
 
     def __init__(self, build: Build, spec: EnvSpec, count: int) -> None:
-        self._reset, self._step = build.kernels["reset"], build.kernels["step"]
-        self._count, self._width = count, self._step.width
-        self._obs_keys, self._obs_leaves = list(spec.obs), self._reset.outputs[: len(spec.obs)]
-        self._obs_slots = frames.slot_count(self._obs_leaves)
-        self._episode_slots = frames.slot_count(self._reset.outputs)
-        self._outcome_leaves = self._step.outputs[len(self._reset.outputs) :]
-        self._outcome_end = frames.slot_count(self._step.outputs)
-        self._action_end = frames.slot_count(self._step.inputs)
-        shape = (-(-count // self._width), max(self._outcome_end, self._action_end), self._width)
-        self._now, self._next = frames.allocate(*shape), frames.allocate(*shape)
+        self._reset, step = build.kernels["reset"], build.kernels["step"]
+        self._count, self._width = count, step.width
+        episode_end = frames.slot_count(self._reset.outputs)
+        action_end, outcome_end = frames.slot_count(step.inputs), frames.slot_count(step.outputs)
+
+        def prepared(own: Words, other: Words) -> _Frames:
+            words, obs, start = own.transpose(0, 2, 1), [], 0
+            floats, lanes = words.view(np.float32), len(own) * self._width
+            for key, leaf in zip(spec.obs, self._reset.outputs, strict=False):
+                obs.append((key, floats[..., start : start + leaf.size], (lanes, *leaf.shape)))
+                start += leaf.size
+            action, outcome = (
+                floats[..., episode_end:action_end],
+                words[..., episode_end:outcome_end],
+            )
+            return _Frames(words[..., :episode_end], obs, action, outcome, step.bind(own, other))
+
+        groups = -(-count // self._width)
+        pair = [frames.allocate(groups, max(action_end, outcome_end), self._width) for _ in "ab"]
+        self._now, self._next = prepared(*pair), prepared(*reversed(pair))
+        # Spare lanes follow the last env, so that they loop no longer than it.
+        self._envs = np.minimum(np.arange(groups * self._width), count - 1).reshape(groups, -1)
+
+        self._keys = frames.allocate(1, 2, self._width)
+        self._fresh = frames.allocate(1, episode_end, self._width)
+        self._reset_a_vector = self._reset.bind(self._keys, self._fresh)
 
     def observe(self) -> Obs:
-        words = frames.from_lanes(self._now[:, : self._obs_slots], self._count)
-        return dict(zip(self._obs_keys, frames.from_words(self._obs_leaves, words), strict=True))
+        return {k: view.copy().reshape(shape)[: self._count] for k, view, shape in self._now.obs}
 
-    def episodes(self) -> frames.Words:
+    def episodes(self) -> Words:
         """Every env's whole episode, [env, slot]."""
-        return frames.from_lanes(self._now[:, : self._episode_slots], self._count)
+        return self._now.episode.copy().reshape(self._envs.size, -1)[: self._count]
 
     def before_step(self, env: int) -> list[Any]:
-        words = self._next[env // self._width, : self._episode_slots, env % self._width]
+        words = self._next.episode[divmod(env, self._width)]
         return frames.from_words(self._reset.outputs, words.copy())
 
     def reset(self, which: NDArray[np.intp], rng: np.random.Generator) -> None:
-        fresh, stuck = self._reset.run_rows(seeds.keys(rng, len(which)).view(np.int32))
-        if stuck.any():
-            raise RuntimeError("a while loop in the env's reset did not end")
-        self._now[which // self._width, : self._episode_slots, which % self._width] = fresh
-        if used := self._count % self._width:  # spare lanes follow the last env
-            self._now[-1, :, used:] = self._now[-1, :, used - 1 : used]
+        keys, episode = seeds.keys(rng, len(which)).view(np.int32), self._now.episode
+        for start in range(0, len(which), self._width):
+            envs = which[start : start + self._width]
+            self._keys[0] = keys[start, :, None]
+            self._keys[0, :, : len(envs)] = keys[start : start + self._width].T
+            if self._reset_a_vector().any():
+                raise RuntimeError("a while loop in the env's reset did not end")
+            episode[np.divmod(envs, self._width)] = self._fresh[0, :, : len(envs)].T
+        if used := self._count % self._width:
+            episode[-1, used:] = episode[-1, used - 1]
 
     def step(self, actions: NDArray[np.float32]) -> Outcome:
-        words = np.asarray(actions, np.float32).view(np.int32)
-        self._now[:, self._episode_slots : self._action_end] = frames.to_lanes(words, self._width)
-        stuck = self._step.run(self._now, self._next)
-        self._now, self._next = self._next, self._now
-        words = frames.from_lanes(
-            self._now[:, self._episode_slots : self._outcome_end], self._count
-        )
-        outcome = Outcome(*frames.from_words(self._outcome_leaves, words))
-        return outcome._replace(bad=outcome.bad | stuck[: self._count])
+        now, count = self._now, self._count
+        now.action[...] = np.asarray(actions).take(self._envs, 0)
+        stuck = now.step()
+        self._now, self._next = self._next, now
+        words = self._now.outcome.copy().reshape(len(stuck), -1)
+        words[:, 3] |= stuck
+        floats, flags = words[:count].view(np.float32), words[:count, 1:4] != 0
+        return Outcome(floats[:, 0], flags[:, 0], flags[:, 1], flags[:, 2], floats[:, 4:])

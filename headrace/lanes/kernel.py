@@ -1,6 +1,7 @@
 """A compiled function. Loading and running one needs neither JAX nor the function's source."""
 
-from collections.abc import Sequence
+import ctypes
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
@@ -32,22 +33,32 @@ class Kernel:
     def _slots(self) -> tuple[int, int]:
         return frames.slot_count(self.inputs), frames.slot_count(self.outputs)
 
-    def run(self, source: Words, target: Words) -> NDArray[np.bool_]:
-        """Read the first slots of each `source` frame, and write the first of each `target` frame.
+    def bind(self, source: Words, target: Words) -> Callable[[], Words]:
+        """A call that reads the first slots of each `source` frame, and writes those of `target`.
 
-        Returns, for each lane, whether it was cut off in a `while` loop.
+        It has its own scratch. It returns a word for each lane, which is set if that was cut off in
+        a `while` loop, and holds until the next call.
         """
         groups = len(source)
         for block, slots in zip((source, target), self._slots, strict=True):
             fits = block.shape[::2] == (groups, self.width) and block.shape[1] >= slots
             if not (fits and block.flags.c_contiguous and block.dtype == np.int32):
                 raise ValueError(f"frames of shape {block.shape} do not fit this kernel")
-        stuck = np.zeros((groups, self.width), np.int32)
-        scratch = frames.allocate(self.scratch_slots, self.width)
-        if groups:
-            pointers = [block.ctypes.data for block in (source, target, stuck, scratch)]
-            self._function(*pointers, groups, source.shape[1], target.shape[1])
-        return stuck.ravel() != 0
+        stuck = np.zeros(groups * self.width, np.int32)
+        blocks = source, target, stuck, frames.allocate(self.scratch_slots, self.width)
+        pointers = [block.ctypes.data_as(ctypes.c_void_p) for block in blocks]  # they keep them
+        function, sizes = self._function, (groups, source.shape[1], target.shape[1])
+
+        def call() -> Words:
+            if groups:
+                stuck.fill(0)
+                function(*pointers, *sizes)
+            return stuck
+
+        return call
+
+    def run(self, source: Words, target: Words) -> NDArray[np.bool_]:
+        return self.bind(source, target)() != 0
 
     def run_rows(self, words: Words) -> tuple[Words, NDArray[np.bool_]]:
         """`run`, from [row, slot] to [row, slot]."""
