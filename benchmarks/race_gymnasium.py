@@ -101,4 +101,4 @@ def main(chosen: list[int]) -> None:
 
 
 if __name__ == "__main__":
-    main([int(seed) for seed in sys.argv[1:]] or [1, 2, 3, 4, 5])
+    main([int(seed) for seed in sys.argv[1:]] or [1, 2, 3])

@@ -77,5 +77,6 @@ def show(finishes: dict[str, list[Finish]]) -> None:
 def show_ratios(finishes: dict[str, list[Finish]], *clocks: str) -> None:
     """How many times sooner Headrace was than the best of the others."""
     for clock, state in itertools.product(clocks, STATES):
-        ours, *theirs = (median(runs, clock) for k, runs in finishes.items() if k.endswith(state))
+        alike = (runs for name, runs in finishes.items() if name.endswith(f", {state}"))
+        ours, *theirs = (median(runs, clock) for runs in alike)
         print(f"{clock}, {state}: {min(theirs) / ours:.2f}x sooner", flush=True)
