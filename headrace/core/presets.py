@@ -12,9 +12,14 @@ def entries() -> list[dict[str, Any]]:
     return tomllib.loads((files(__package__) / "presets.toml").read_text("utf-8"))["preset"]
 
 
+def spelt_plainly(name: str) -> str:
+    """A built-in env's name, however it was typed."""
+    return name.strip().lower().replace("-", "_")
+
+
 def lookup(algo: str, env: str, device: str) -> dict[str, Any]:
     """Every entry that matches, each over the ones before it."""
-    facts = {"algo": algo, "env": env, "device": device}
+    facts = {"algo": algo, "env": env if ":" in env else spelt_plainly(env), "device": device}
     values: dict[str, Any] = {}
     for entry in entries():
         wanted = entry["for"].items()

@@ -11,6 +11,7 @@ from typing import Any
 
 from headrace.core.errors import BadInput, suggestion
 from headrace.core.pickled import Pickled
+from headrace.core.presets import spelt_plainly
 from headrace.core.settings import BACKENDS, Settings
 from headrace.envs import user_code
 
@@ -66,7 +67,7 @@ def locate(settings: Settings) -> Settings:
     if settings.randomize:
         settings = replace(settings, randomize=user_code.locate("randomize", settings.randomize))
     if not (":" in env or env.startswith("<") or env.endswith(".py")):
-        env = env.strip().lower().replace("-", "_")
+        env = spelt_plainly(env)
         if env not in BUILT_IN:
             raise BadInput(
                 f"env: {settings.env!r} is not known.{suggestion(env, BUILT_IN)} "

@@ -60,7 +60,7 @@ class Host:
         self._failed_call: Exception | None = None
         self._clock = WakingClock(_LONGEST_GAP_SECONDS)
         self._stepping_since: float | None = None
-        self._longest_step = 0.0
+        self._longest_step, self._is_warm = 0.0, False
         with collector_paused():
             if name == LEARNER:  # while the kernels are still being compiled
                 importlib.import_module("headrace.agents")
@@ -94,11 +94,11 @@ class Host:
         if self._role is None:
             with collector_paused():
                 self._role = self._build()
-        is_warm, self._stepping_since = self._role.done > 0, self._clock.now()
+        self._stepping_since = self._clock.now()
         has_worked = self._role.step()
-        if is_warm and self._role.done > 1:  # the first piece of work includes its compile
+        if self._is_warm:  # the first piece of work includes its compile
             self._longest_step = max(self._longest_step, self._clock.now() - self._stepping_since)
-        self._stepping_since = None
+        self._stepping_since, self._is_warm = None, self._is_warm or has_worked
         return has_worked
 
     def call(self, method: str, *args: Any) -> Any:

@@ -101,7 +101,8 @@ def private(placement: Placement) -> Iterator[None]:
             environment({reaper.MARK: mark, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}),
             mock.patch.object(Node, "start_api_server"),  # it holds the metadata probe
             mock.patch.object(Node, "start_monitor"),  # the autoscaler
-            mock.patch("ray._private.utils.get_dashboard_dependency_error", ImportError),  # slow
+            # It would spend half a second on importing the dashboard's libraries.
+            mock.patch("ray._private.utils.get_dashboard_dependency_error", ImportError),
             mock.patch.object(
                 services, "start_ray_process", partial(_start_daemon, services.start_ray_process)
             ),
