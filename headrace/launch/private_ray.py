@@ -46,8 +46,9 @@ _PRIVATE = {
 }
 # The raylet insists on two agents, for dashboards and runtime environments, and waits for their
 # ports. Neither is used, so each is a `cat`, which ends with the raylet's pipe, and has no port.
+_STAND_IN = """sh -c "trap '' INT; exec cat" """  # if Ctrl-C ended it, the raylet would follow
 _WITHOUT_AGENTS = (
-    *(f"--{agent}_agent_command=sh -c cat" for agent in ("dashboard", "runtime_env")),
+    *(f"--{agent}_agent_command={_STAND_IN}" for agent in ("dashboard", "runtime_env")),
     *(f"--{port}_port=-1" for port in ("metrics_agent", "metrics_export", "runtime_env_agent")),
     "--dashboard_agent_listen_port=-1",
 )
