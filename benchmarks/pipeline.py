@@ -31,9 +31,10 @@ from headrace.tools.bench_learner import Trial, local_shard, preset
 from headrace.tools.simulator import prepare
 
 ON_TWO_CORES = "--env=ant", "--device=cpu", "--actors=1"
+ENVS = 512  # twice the preset's, which is tuned for a run that the learner holds back
 FREE = "--samples-per-insert=off"
 ACTOR_ALONE = "--samples-per-insert=0.001"  # the learner only hands out leases
-SETTINGS = sources.locate(config.resolve({"env": "ant"}))
+SETTINGS = sources.locate(config.resolve({"env": "ant", "envs_per_actor": ENVS}))
 
 
 @contextmanager
@@ -72,7 +73,7 @@ def bare_kernel() -> Callable[[], float]:
 def in_turn_with(flag: str, *others: Callable[[], float]) -> tuple[float, float, list[float]]:
     """The run's env steps and samples a second while it was running, and the others' rates."""
     pauses, turns = [], []
-    with training(flag) as (job, lines):
+    with training(flag, f"--envs-per-actor={ENVS}") as (job, lines):
         for _ in range(6):
             time.sleep(3)
             with suspended([job, *job.children(recursive=True)]):
@@ -120,7 +121,7 @@ def sizes() -> None:
         *([FREE, f"--chunk-steps={n}"] for n in (4, 16, 64) if n != SETTINGS.chunk_steps),
         *([FREE, f"--updates-per-call={n}"] for n in (2, 128)),
     ):
-        with training(*flags) as (_, lines):
+        with training(*flags, f"--envs-per-actor={ENVS}") as (_, lines):
             time.sleep(12.5)
             seen = lines()
         thirds = [seen[round(n * (len(seen) - 1) / 3)] for n in range(4)]
