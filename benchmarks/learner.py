@@ -4,8 +4,6 @@ python benchmarks/learner.py [fed] [matmul]
 """
 
 import math
-import os
-import sys
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
@@ -13,12 +11,11 @@ from typing import Any
 import jax
 import numpy as np
 from jax.interpreters.partial_eval import dce_jaxpr
-from measures import one_core, spread
+from measures import one_core, one_jax_thread, run_parts, spread
 
 from headrace.agents import make_agent
 from headrace.core.settings import Settings
 from headrace.launch.lone_shards import lone_shards
-from headrace.launch.processes import cpu_only
 from headrace.tools import made_up
 from headrace.tools.bench_env import calls_per_second
 from headrace.tools.bench_learner import Trial, local_shard, preset
@@ -79,9 +76,5 @@ def matmul() -> None:
 
 
 if __name__ == "__main__":
-    os.environ.update(cpu_only(threads=1))
-    jax.config.update("jax_platforms", "cpu")
-    parts = {"fed": fed, "matmul": matmul}
-    for word in sys.argv[1:] or parts:
-        parts[word]()
-        print()
+    one_jax_thread()
+    run_parts(fed, matmul)

@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from headrace.envs.lane_envs import LaneEnvs
 from headrace.launch.machine import cores
+from headrace.launch.processes import cpu_only
 from headrace.tools.bench_env import calls_per_second
 
 _floor: Any = None  # the lock of whoever is being timed
@@ -22,6 +23,22 @@ _floor: Any = None  # the lock of whoever is being timed
 def _join(floor: Any) -> None:
     global _floor
     _floor = floor
+
+
+def run_parts(*parts: Callable[[], None]) -> None:
+    """Those that the command line names, or else all."""
+    named = {part.__name__: part for part in parts}
+    for word in sys.argv[1:] or named:
+        named[word]()
+        print()
+
+
+def one_jax_thread() -> None:
+    """On the CPU. JAX may have been imported, but must not have computed yet."""
+    import jax
+
+    os.environ.update(cpu_only(threads=1))
+    jax.config.update("jax_platforms", "cpu")
 
 
 def on_each_core(work: Callable[[Any], Any], items: Sequence[Any]) -> Generator[Any, None, None]:

@@ -16,15 +16,13 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 import psutil
-from measures import spread, suspended
+from measures import one_jax_thread, run_parts, spread, suspended
 
 from headrace.core import config, seeds
 from headrace.envs import sources
 from headrace.lanes import frames
-from headrace.launch.processes import cpu_only
 from headrace.runs.logs import read_metrics
 from headrace.tools.bench_env import calls_per_second
 from headrace.tools.bench_learner import Trial, local_shard, preset
@@ -137,9 +135,5 @@ def sizes() -> None:
 if __name__ == "__main__":
     if sys.platform == "linux":  # so that the learner gets one thread, as it does alone
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
-    os.environ.update(cpu_only(threads=1))
-    jax.config.update("jax_platforms", "cpu")
-    parts = {"shares": shares, "sizes": sizes}
-    for word in sys.argv[1:] or parts:
-        parts[word]()
-        print()
+    one_jax_thread()
+    run_parts(shares, sizes)

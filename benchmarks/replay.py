@@ -5,7 +5,6 @@ python benchmarks/replay.py [buffers] [reverb] [sizes]
 
 import itertools
 import statistics
-import sys
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -13,7 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 import peer
-from measures import one_core, spread
+from measures import one_core, run_parts, spread
 
 from headrace.launch.lone_shards import lone_shards
 from headrace.replay_server.prioritised import PrioritisedShard
@@ -123,7 +122,4 @@ def sizes(seconds: float = 0.6) -> None:
 
 
 if __name__ == "__main__":
-    parts = {"buffers": buffers, "reverb": reverb, "sizes": sizes}
-    for word in sys.argv[1:] or parts:
-        parts[word]()
-        print()
+    run_parts(buffers, reverb, sizes)
