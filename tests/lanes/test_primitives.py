@@ -35,6 +35,18 @@ def test_floats_treat_nan_and_infinity_as_xla_does():
     assert_matches_jax(fn, *pairs(SPECIAL))
 
 
+def test_a_mask_that_is_off_hides_nan_and_infinity():
+    def fn(x, height):
+        above = height > 0
+        both = jnp.stack([x, height])
+        return (
+            (x * above, above * x, ~above * x, above * jnp.sqrt(height) - 1),
+            (x * above.astype(float), x * (above * 1.0), (both * (both < 1)).sum()),
+        )
+
+    assert_matches_jax(fn, *pairs(SPECIAL))
+
+
 @pytest.mark.parametrize("dtype", [np.int32, np.uint32, np.int8, np.uint16])
 def test_integers_are_exact(dtype):
     def fn(a, b):

@@ -39,8 +39,28 @@ def add(dtype: Any, a: Scalar, b: Scalar) -> Scalar:
     return a | b if a.kind == "b" else a + b
 
 
+def _masked(mask: Scalar, x: Scalar) -> Scalar | None:
+    """`mask * x` as a select, if `mask` is a boolean that was converted to 0 or 1."""
+    graph = mask.graph
+    if graph.ops[mask.node] != "select":
+        return None
+    test, yes, no = (Scalar(graph, node) for node in graph.args[mask.node])
+    if (yes.known, no.known) == (1, 0):
+        return test.pick(x, 0)
+    if (yes.known, no.known) == (0, 1):
+        return test.pick(0, x)
+    return None
+
+
 def multiply(dtype: Any, a: Scalar, b: Scalar) -> Scalar:
-    return a & b if a.kind == "b" else a * b
+    """A product. As in XLA, a mask that is off gives 0 even against NaN or infinity."""
+    if a.kind == "b":
+        return a & b
+    for mask, x in ((a, b), (b, a)):
+        product = _masked(mask, x)
+        if product is not None:
+            return product
+    return a * b
 
 
 def _divide(dtype: Any, a: Scalar, b: Scalar) -> Scalar:
