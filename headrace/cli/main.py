@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 
 from headrace.core.errors import BadInput, RunFailed
+from headrace.envs import warp
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -24,4 +25,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def run() -> None:
+    warp.hide()
     sys.exit(main())

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from headrace.core.errors import BadInput
 from headrace.core.settings import Settings
-from headrace.envs import sources, user_code
+from headrace.envs import sources, user_code, warp
 from headrace.envs.host import HostEnvs, HostTask
 from headrace.envs.lane_envs import LaneEnvs
 from headrace.envs.outcome import Envs
@@ -33,8 +33,9 @@ def load_task(settings: Settings) -> "Task | HostTask":
                 f"env: {settings.env} gave a {type(env).__name__}. It must give one Brax, "
                 "Playground or Gymnasium env."
             )
+        warp.refuse(env, settings.env)
         randomize = user_code.find("randomize", settings.randomize) if settings.randomize else None
-        with user_code.blamed("env", settings.env):
+        with sources.adapted(), user_code.blamed("env", settings.env):
             return Task(env, settings.episode_length, settings.action_repeat, randomize)
 
 

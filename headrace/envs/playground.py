@@ -1,68 +1,72 @@
-"""MuJoCo Playground's envs, on MJX's JAX implementation."""
+"""MuJoCo Playground's envs, by name or through a user's own factory."""
 
-import shlex
-import subprocess
-import tempfile
+import importlib.abc
+import importlib.machinery
+import sys
+from collections.abc import Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
-import filelock
-import mujoco
-from flax.traverse_util import flatten_dict
-from mujoco_playground import dm_control_suite, registry
-from mujoco_playground._src import mjx_env
-
 from headrace.core.errors import BadInput, suggestion
+from headrace.envs.menagerie import Menagerie
 
-MENAGERIE_URL = "https://github.com/google-deepmind/mujoco_menagerie.git"
-_FETCH_SECONDS = 1800
+_BASE_MODULE = "mujoco_playground._src.mjx_env"
 
 
 def load(name: str, /, **overrides: Any) -> Any:
+    from flax.traverse_util import flatten_dict
+    from mujoco_playground import registry
+
     names = {known.lower(): known for known in registry.ALL_ENVS}
     if name.lower() not in names:
         hint = suggestion(name, names.values())
         raise BadInput(f"env: Playground has no {name!r}.{hint} `headrace envs` lists them.")
     name = names[name.lower()]
-    if name not in dm_control_suite.ALL_ENVS:
-        fetch_assets(Path(mjx_env.MENAGERIE_PATH), MENAGERIE_URL, mjx_env.MENAGERIE_COMMIT_SHA)
+    overrides = flatten_dict(overrides, sep=".")
+    if overrides.get("impl") in ("jax", "warp"):  # both run on JAX, and Aero has no such key
+        del overrides["impl"]
+    return registry.load(name, config_overrides=overrides)
+
+
+def adapt() -> None:
+    """Give Playground its robot models, now or whenever it is imported.
+
+    Importing it just in case would slow every other env, and it imports PyTorch where it can.
+    """
+    if _BASE_MODULE in sys.modules:
+        _adapt(sys.modules[_BASE_MODULE])
+    elif not any(isinstance(finder, _Finder) for finder in sys.meta_path):
+        sys.meta_path.insert(0, _Finder())
+
+
+def _adapt(mjx_env: Any) -> None:
+    import mujoco
+
+    own_copy = Path(mjx_env.EXTERNAL_DEPS_PATH, "mujoco_menagerie")
+    present = mjx_env.MENAGERIE_PATH
+    if not isinstance(present, Menagerie) and Path(present) == own_copy:  # else the user chose it
+        mjx_env.MENAGERIE_PATH = Menagerie(own_copy, mjx_env.MENAGERIE_COMMIT_SHA)
     if not hasattr(mujoco.MjSpec, "find_body"):
         # Playground's reachers compare versions as text, and so take MuJoCo 3.17 to be before 3.3.
         mujoco.MjSpec.find_body = mujoco.MjSpec.body
-    return registry.load(name, config_overrides={"impl": "jax"} | flatten_dict(overrides, sep="."))
 
 
-def fetch_assets(folder: Path, url: str, commit: str) -> None:
-    """Once a node. Playground's own fetch takes no lock, and takes a half-made folder as done."""
-    if folder.exists():
-        return
-    try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(folder.with_suffix(".lock"), timeout=_FETCH_SECONDS):
-            if not folder.exists():
-                with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-                    draft = Path(scratch, "draft")
-                    draft.mkdir()
-                    _git(draft, "init")
-                    _git(draft, "fetch", "--depth=1", url, commit)
-                    _git(draft, "checkout", "FETCH_HEAD")
-                    draft.rename(folder)
-    except (OSError, subprocess.SubprocessError) as error:
-        cause = (getattr(error, "stderr", None) or str(error)).strip().splitlines()[0]
-        raise BadInput(
-            f"env: MuJoCo Menagerie's robot models could not be fetched ({cause}). On a machine "
-            f"with git and a network, run `git clone {url}` and `git checkout {commit}` in it, "
-            f"then copy that folder to {shlex.quote(str(folder))} on each node."
-        ) from None
+class _Finder(importlib.abc.MetaPathFinder):
+    """Has Playground's base module adapted as it is imported."""
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> importlib.machinery.ModuleSpec | None:
+        if name != _BASE_MODULE:
+            return None
+        spec = importlib.machinery.PathFinder.find_spec(name, path)
+        if spec and spec.origin:
+            spec.loader = _Loader(name, spec.origin)
+        return spec
 
 
-def _git(folder: Path, *arguments: str) -> None:
-    subprocess.run(
-        ["git", *arguments],
-        cwd=folder,
-        check=True,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        timeout=_FETCH_SECONDS,
-    )
+class _Loader(importlib.machinery.SourceFileLoader):
+    def exec_module(self, module: ModuleType) -> None:
+        super().exec_module(module)
+        _adapt(module)

@@ -13,7 +13,7 @@ from headrace.core.errors import BadInput, suggestion
 from headrace.core.pickled import Pickled
 from headrace.core.presets import spelt_plainly
 from headrace.core.settings import BACKENDS, Settings
-from headrace.envs import user_code
+from headrace.envs import playground, user_code, warp
 
 BARKOUR = "barkour_joystick"
 
@@ -43,9 +43,10 @@ EXTRAS: dict[str, tuple[str, tuple[str, ...]]] = {
 
 def require(extra: str, setting: str = "env") -> None:
     if importlib.util.find_spec(EXTRAS[extra][0]) is None:
+        robots = ", or '.[robots]' to get its robot models too" if extra == "playground" else ""
         raise BadInput(
             f"{setting}: {extra} is not installed. In Headrace's checkout, run "
-            f"pip install '.[{extra}]'."
+            f"pip install '.[{extra}]'{robots}."
         )
 
 
@@ -90,18 +91,16 @@ def factory(settings: Settings) -> Callable[[], Any]:
     name = env.partition(":")[2]
     make: Callable[..., Any]
     if is_registered_with_gymnasium(env):
+        warp.reveal()
         import gymnasium
 
         if settings.episode_length:
             keywords["max_episode_steps"] = settings.episode_length
         return partial(_make, env, partial(gymnasium.make, name), keywords)
 
-    with _without_notices():
+    with adapted():
         from brax import envs
 
-        from headrace.envs import old_clip
-
-        old_clip.accept()
         if env == BARKOUR:
             from headrace.envs.barkour import BarkourJoystick
 
@@ -114,10 +113,8 @@ def factory(settings: Settings) -> Callable[[], Any]:
             )
             keywords |= {"backend": settings.backend} if settings.backend else {}
         else:
-            from headrace.envs import playground
-
             make = partial(playground.load, name)
-    return partial(_make, env, _without_notices()(make), keywords)
+    return partial(_make, env, adapted()(make), keywords)
 
 
 def _make(env: str, make: Callable[..., Any], keywords: dict[str, Any]) -> Any:
@@ -130,11 +127,23 @@ def load(settings: Settings) -> Any:
 
 
 @contextlib.contextmanager
-def _without_notices() -> Iterator[None]:
-    """Brax and MuJoCo talk of Warp and of deprecations that a user can do nothing about."""
-    with contextlib.redirect_stdout(io.StringIO()):
+def adapted() -> Iterator[None]:
+    """The env libraries as an env's code needs them, while it is imported, made or traced."""
+    with contextlib.redirect_stdout(io.StringIO()):  # MJX says so when it has no Warp
         import brax  # noqa: F401
-        import mujoco
+    from headrace.envs import old_clip
+
+    warp.reveal()
+    old_clip.accept()
+    playground.adapt()
+    with warp.replaced_by_jax(), _without_notices():
+        yield
+
+
+@contextlib.contextmanager
+def _without_notices() -> Iterator[None]:
+    """Brax and MuJoCo talk of deprecations that a user can do nothing about."""
+    import mujoco
 
     previous = mujoco.get_mju_user_warning()
     mujoco.set_mju_user_warning(warnings.warn)  # else it also writes MUJOCO_LOG.TXT

@@ -20,6 +20,7 @@ from headrace.core.loop import Loop
 from headrace.core.messages import Candidate
 from headrace.core.roles import LEARNER, Peers, Role
 from headrace.core.stopwatch import WakingClock
+from headrace.envs import menagerie, warp
 from headrace.launch import assembly, processes
 from headrace.launch.plan import Plan
 from headrace.launch.shipping import Parcel
@@ -52,7 +53,10 @@ class Host:
     """Ray's thread answers calls while a loop of our own builds the role and then steps it."""
 
     def __init__(self, name: str, variables: dict[str, str], path: list[str]) -> None:
+        if menagerie.named_checkout():  # a node may keep its own elsewhere than the driver's
+            variables.pop(menagerie.VARIABLE, None)
         os.environ.update(variables | processes.xla_cache())
+        warp.hide()
         sys.path += [entry for entry in path if entry not in sys.path]
         self._name, self._peers = name, RayPeers()
         self._role: Role | None = None

@@ -18,7 +18,7 @@ from typing import IO, Any
 
 from headrace.core.errors import BadInput, RunFailed
 from headrace.core.settings import Settings
-from headrace.envs import sources
+from headrace.envs import warp
 from headrace.envs.plan import Engine
 from headrace.launch import remembered
 from headrace.launch.plan import Finding
@@ -112,7 +112,7 @@ def serve() -> None:
 
     when_parent_ends(lambda: os._exit(0))
     try:
-        _hide_warp(settings)
+        warp.hide()
         from headrace.launch.survey import findings
 
         for finding in findings(settings, send):
@@ -125,9 +125,3 @@ def serve() -> None:
     except Exception:
         send(RunFailed(f"preparing the env failed:\n{traceback.format_exc()}"))
     os._exit(0)
-
-
-def _hide_warp(settings: Settings) -> None:
-    """Playground installs Warp, and MJX then spends seconds importing what we never use."""
-    if settings.env in sources.BUILT_IN:
-        sys.modules["warp"] = None  # type: ignore[assignment]

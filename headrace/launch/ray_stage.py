@@ -9,6 +9,7 @@ import ray
 from headrace.core.errors import RunFailed
 from headrace.core.messages import Candidate
 from headrace.core.roles import ACTOR, EVALUATOR, LEARNER, Peers, kind_of
+from headrace.envs import menagerie
 from headrace.launch import private_ray, processes
 from headrace.launch.cluster import Cluster
 from headrace.launch.host import Host, RayPeer
@@ -36,6 +37,8 @@ class RayStage:
         placement, variables = self._placement, processes.cpu_only(threads=1)
         if name == LEARNER:
             variables = processes.for_learner(placement.device, placement.learner_threads)
+        if checkout := menagerie.named_checkout():
+            variables[menagerie.VARIABLE] = str(checkout)
         host: Any = type(f"headrace-{name}", (Host,), {})  # Ray shows the class's name in `ps`
         remote = ray.remote(max_restarts=0, max_task_retries=0, **options)
         self._handles[name] = remote(host).remote(name, variables, sys.path)

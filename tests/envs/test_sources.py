@@ -10,6 +10,7 @@ from headrace import BadInput
 from headrace.core import config, seeds
 from headrace.envs import engine as engines
 from headrace.envs.loading import load_task, open_envs
+from headrace.envs.menagerie import fetch_assets
 from headrace.envs.outcome import ended
 from headrace.envs.task import Task
 from tests import gym_toys, toys
@@ -145,15 +146,7 @@ def test_playgrounds_reacher_loads_though_it_misreads_mujocos_version():
     assert load("playground:ReacherHard").spec.action_size == 2
 
 
-@pytest.fixture
-def fetch_assets():
-    load("fast")  # imports MuJoCo without its notices
-    from headrace.envs.playground import fetch_assets
-
-    return fetch_assets
-
-
-def test_assets_are_fetched_once_however_many_ask(tmp_path, fetch_assets, monkeypatch):
+def test_assets_are_fetched_once_however_many_ask(tmp_path, monkeypatch):
     origin, folder = tmp_path / "origin", tmp_path / "deps" / "menagerie"
     origin.mkdir()
     (origin / "robot.xml").write_text("<mujoco/>")
@@ -169,7 +162,7 @@ def test_assets_are_fetched_once_however_many_ask(tmp_path, fetch_assets, monkey
     assert commands.count("fetch") == 1
 
 
-def test_a_failed_fetch_says_what_to_do_and_leaves_no_folder(tmp_path, fetch_assets):
+def test_a_failed_fetch_says_what_to_do_and_leaves_no_folder(tmp_path):
     with pytest.raises(BadInput, match=r"git clone .* then copy that folder to .*menagerie"):
         fetch_assets(tmp_path / "menagerie", (tmp_path / "absent").as_uri(), "0" * 40)
     assert not (tmp_path / "menagerie").exists()
