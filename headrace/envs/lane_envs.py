@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace.core import seeds
 from headrace.core.specs import EnvSpec, Obs
 from headrace.envs.outcome import Outcome
+from headrace.envs.start_pool import StartPool
 from headrace.lanes import frames
 from headrace.lanes.cache import Build
 from headrace.lanes.frames import Words
@@ -55,9 +55,7 @@ class LaneEnvs:
         # Spare lanes follow the last env, so that they loop no longer than it.
         self._envs = np.minimum(np.arange(groups * self._width), count - 1).reshape(groups, -1)
 
-        self._keys = frames.allocate(1, 2, self._width)
-        self._fresh = frames.allocate(1, episode_end, self._width)
-        self._reset_a_vector = self._reset.bind(self._keys, self._fresh)
+        self._starts = StartPool(self._reset, groups)
 
     def observe(self) -> Obs:
         return {k: view.copy().reshape(shape)[: self._count] for k, view, shape in self._now.obs}
@@ -71,14 +69,14 @@ class LaneEnvs:
         return frames.from_words(self._reset.outputs, words.copy())
 
     def reset(self, which: NDArray[np.intp], rng: np.random.Generator) -> None:
-        keys, episode = seeds.keys(rng, len(which)).view(np.int32), self._now.episode
-        for start in range(0, len(which), self._width):
-            envs = which[start : start + self._width]
-            self._keys[0] = keys[start, :, None]
-            self._keys[0, :, : len(envs)] = keys[start : start + self._width].T
-            if self._reset_a_vector().any():
-                raise RuntimeError("a while loop in the env's reset did not end")
-            episode[np.divmod(envs, self._width)] = self._fresh[0, :, : len(envs)].T
+        """A reset of every env depends on `rng` alone, and so do all the resets that follow it."""
+        if len(which) == self._count:
+            self._starts.clear()
+        episode = self._now.episode
+        while len(which):
+            starts = self._starts.take(len(which), rng)
+            episode[np.divmod(which[: len(starts)], self._width)] = starts
+            which = which[len(starts) :]
         if used := self._count % self._width:
             episode[-1, used:] = episode[-1, used - 1]
 

@@ -1,0 +1,48 @@
+"""Fresh starts for envs on lanes, made ahead of need."""
+
+import numpy as np
+
+from headrace.core import seeds
+from headrace.lanes import frames
+from headrace.lanes.frames import Words
+from headrace.lanes.kernel import Kernel
+
+
+class StartPool:
+    """Runs the reset kernel on full vectors, and hands out each start once.
+
+    A vector costs the same however few of its lanes are wanted, and most steps end few episodes.
+    `starts` is in lane layout, and `used[0]` counts those that are gone. Both keep their addresses,
+    so that machine code can take starts too.
+    """
+
+    def __init__(self, reset: Kernel, groups: int) -> None:
+        self._keys = frames.allocate(groups, frames.slot_count(reset.inputs), reset.width)
+        self.starts = frames.allocate(groups, frames.slot_count(reset.outputs), reset.width)
+        self.capacity = groups * reset.width
+        self.used = np.array([self.capacity], np.int64)
+        self._reset = reset.bind(self._keys, self.starts)
+        self._rng: np.random.Generator | None = None
+
+    def clear(self) -> None:
+        """Drop the spare starts, so that the next ones come from newly drawn keys."""
+        self.used[0] = self.capacity
+
+    def refill_if_empty(self, rng: np.random.Generator) -> None:
+        """Starts that are left from another stream than `rng` do not count."""
+        if self.used[0] < self.capacity and rng is self._rng:
+            return
+        groups, _, width = self._keys.shape
+        self._keys[...] = seeds.keys(rng, groups, width).view(np.int32).transpose(0, 2, 1)
+        if self._reset().any():
+            raise RuntimeError("a while loop in the env's reset did not end")
+        self._rng = rng
+        self.used[0] = 0
+
+    def take(self, most: int, rng: np.random.Generator) -> Words:
+        """The next starts of the stream `rng`, as [start, slot]: at least one, and up to `most`."""
+        self.refill_if_empty(rng)
+        first = int(self.used[0])
+        self.used[0] = min(first + most, self.capacity)
+        group, lane = np.divmod(np.arange(first, self.used[0]), self.starts.shape[2])
+        return self.starts[group, :, lane]
