@@ -41,6 +41,20 @@ def _intrinsic(name: str, fold: Callable[..., Any], arity: int = 1) -> Op:
     return Op("f", fold, f"{{r}} = call {{F}} @llvm.{name}.{{f}}({operands})")
 
 
+def _extreme(loses: str, fold: Callable[..., Any]) -> Op:
+    """A maximum or minimum that keeps a NaN on either side, but may give either of two zeros.
+
+    On x86 this is one instruction against a constant and three otherwise. `llvm.maximum` takes six.
+    """
+    lines = (
+        f"{{r}}.loses = fcmp {loses} {{F}} {{0}}, {{1}}",
+        "{r}.best = select {B} {r}.loses, {F} {1}, {F} {0}",
+        "{r}.nan = fcmp uno {F} {1}, {1}",
+        "{r} = select {B} {r}.nan, {F} {1}, {F} {r}.best",
+    )
+    return Op("f", fold, "\n".join(lines), commutes=True)
+
+
 def _bitwise(name: str, fold: Callable[..., Any], commutes: bool = False) -> Op:
     return Op(None, fold, f"{{r}} = {name} {{T}} {{0}}, {{1}}", commutes)
 
@@ -59,7 +73,7 @@ OPS: dict[str, Op] = {
     "sub": _float("fsub", operator.sub),
     "mul": _float("fmul", operator.mul, commutes=True),
     "div": _float("fdiv", operator.truediv),
-    "rem": _float("frem", np.fmod),
+    "rem": _float("frem", np.fmod),  # a call of the C library for each lane
     "neg": Op("f", operator.neg, "{r} = fneg {F} {0}"),
     "abs": _intrinsic("fabs", abs),
     "sqrt": _intrinsic("sqrt", np.sqrt),
@@ -69,10 +83,8 @@ OPS: dict[str, Op] = {
     "rint": _intrinsic("roundeven", np.rint),
     "copysign": _intrinsic("copysign", np.copysign, 2),
     "fma": _intrinsic("fma", lambda a, b, c: float(a) * float(b) + float(c), 3),
-    # LLVM turns these three into a call of the C library for each lane.
-    "pow": _intrinsic("pow", np.power, 2),
-    "sinh": _intrinsic("sinh", np.sinh),
-    "cosh": _intrinsic("cosh", np.cosh),
+    "max": _extreme("olt", np.maximum),
+    "min": _extreme("ogt", np.minimum),
     "small_angle": Op(
         "f",
         lambda x: x if abs(x) < 8192 else np.arctan2(np.sin(float(x)), np.cos(float(x))),
@@ -95,6 +107,14 @@ OPS: dict[str, Op] = {
     "or": _bitwise("or", operator.or_, commutes=True),
     "xor": _bitwise("xor", operator.xor, commutes=True),
     "not": Op("b", operator.not_, "{r} = xor {B} {0}, splat (i1 true)"),
+    "popcount": Op(
+        "i", lambda x: unsigned(x).bit_count(), "{r} = call {I} @llvm.ctpop.{i}({I} {0})"
+    ),
+    "leading_zeros": Op(
+        "i",
+        lambda x: 32 - unsigned(x).bit_length(),
+        "{r} = call {I} @llvm.ctlz.{i}({I} {0}, i1 false)",
+    ),
     "ilt": _compare("icmp slt", operator.lt),
     "ult": _compare("icmp ult", _as_unsigned(operator.lt)),
     "ieq": _compare("icmp eq", operator.eq, commutes=True),

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
+from jax.extend.core import primitives
 from scipy import special
 
 from tests.lanes.harness import assert_matches_jax, floats, on_lanes
@@ -54,7 +55,8 @@ def test_integers_are_exact(dtype):
         bits = (lax.bitwise_and, lax.bitwise_or, lax.bitwise_xor, lax.lt, lax.le, lax.eq)
         shifts = (lax.shift_left, lax.shift_right_logical, lax.shift_right_arithmetic)
         unary = (lax.neg, jnp.abs, lax.sign, lax.bitwise_not, jnp.float32, jnp.bool)
-        return [op(a, b) for op in arithmetic + bits + shifts], [op(a) for op in unary]
+        counts = (lax.population_count(a), lax.clz(a), lax.mulhi(a, b))
+        return [op(a, b) for op in arithmetic + bits + shifts], [op(a) for op in unary], counts
 
     a, b = pairs(EDGES.astype(dtype))
     assert_matches_jax(fn, a, b, rtol=0, atol=0)
@@ -80,6 +82,14 @@ def test_integers_are_exact(dtype):
         (jnp.arctanh, np.arctanh, -0.999, 0.999),
         (lax.erf, special.erf, -5, 5),
         (jnp.sinh, np.sinh, -12, 12),
+        (jnp.cosh, np.cosh, -89, 89),
+        (jnp.arcsinh, np.arcsinh, -50, 50),
+        (lambda x: jnp.arccosh(1 + x), lambda x: np.arccosh(np.float32(1 + x), dtype=float), 0, 50),
+        (jnp.cbrt, np.cbrt, -1e6, 1e6),
+        (lax.erfc, special.erfc, -9, 9),
+        (lax.lgamma, special.gammaln, 1e-3, 30),
+        (lax.bessel_i0e, special.i0e, -100, 100),
+        (lax.bessel_i1e, special.i1e, -100, 100),
         (jax.nn.sigmoid, lambda x: 1 / (1 + np.exp(-x)), -50, 50),
     ],
 )
@@ -88,6 +98,52 @@ def test_elementary_functions_are_within_a_few_roundings_of_float64(fn, exact, l
     x = np.concatenate([x, x / 1e3, x / 1e6])
     np.testing.assert_allclose(on_lanes(fn, x)[0], exact(x.astype(float)), rtol=6e-7, atol=1e-11)
     assert_matches_jax(fn, SPECIAL)
+
+
+def test_gamma_functions_follow_float64_between_their_poles():
+    x = np.linspace(-20, 50, 7001, dtype=np.float32) + np.float32(0.003)
+    lgamma, digamma = on_lanes(lambda x: (lax.lgamma(x), lax.digamma(x)), x)
+    np.testing.assert_allclose(lgamma, special.gammaln(x.astype(float)), rtol=2e-6, atol=2e-6)
+    np.testing.assert_allclose(digamma, special.digamma(x.astype(float)), rtol=2e-6, atol=2e-6)
+    assert_matches_jax(lax.digamma, SPECIAL)
+
+
+def test_powers_are_within_a_few_roundings_over_the_whole_range():
+    rng = np.random.default_rng(0)
+    x = np.exp(rng.normal(size=50_000) * rng.choice([0.01, 0.3, 15], 50_000)).astype(np.float32)
+    y = (rng.uniform(-87, 88, x.shape) / np.log(x)).astype(np.float32)
+    np.testing.assert_allclose(on_lanes(lax.pow, x, y)[0], x.astype(float) ** y, rtol=6e-7)
+
+
+def test_a_power_that_a_float_can_hold_is_exact():
+    x, y = pairs(np.arange(-40, 41, dtype=np.float32))
+    fits = (y >= 0) & (abs(x.astype(float)) ** abs(y) <= 2**24)
+    x, y = x[fits], y[fits]
+    np.testing.assert_array_equal(on_lanes(lax.pow, x, y)[0], x.astype(float) ** y)
+    x = floats(10_000)
+    np.testing.assert_array_equal(on_lanes(lax.pow, x, np.ones_like(x))[0], x)
+
+
+def test_a_value_clipped_to_zero_divides_as_in_xla():
+    def fn(x):
+        clipped = (jnp.clip(-x, 0, 1), jnp.clip(-x, -1, 0), lax.clamp(0.0, -x, 1.0), jax.nn.relu(x))
+        return [1 / value for value in clipped], jnp.exp(-1 / clipped[0])
+
+    assert_matches_jax(fn, np.float32([-0.0, *SPECIAL]))
+
+
+def test_the_bits_of_floats_are_stepped_rounded_and_ordered_as_in_xla():
+    def fn(a, b):
+        formats = ((5, 10), (8, 7), (4, 3), (8, 23), (5, 23), (2, 1))
+        orders = (primitives.lt_to_p, primitives.le_to_p, primitives.eq_to_p)
+        return (
+            lax.bitcast_convert_type(jnp.nan_to_num(lax.nextafter(a, b), nan=5), jnp.int32),
+            [lax.reduce_precision(a, *bits) for bits in formats],
+            [order.bind(a, b) for order in orders],
+        )
+
+    awkward = [-0.0, 0.1, 1.0625, 1.1875, 6.1e-5, 6.2e-5, 65519, 65520, 3.4e38]
+    assert_matches_jax(fn, *pairs(np.float32([*SPECIAL, *awkward])), rtol=0, atol=0)
 
 
 def test_huge_angles_keep_their_sine():
@@ -185,3 +241,61 @@ def test_small_linear_algebra():
         )
 
     assert_matches_jax(fn, floats(21, 4, 4) / 2, floats(21, 4, 2), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(3, 3), (4, 2), (2, 4), (2, 3, 3)])
+def test_qr_has_the_signs_of_lapack(shape):
+    def fn(m):
+        return jnp.linalg.qr(m), jnp.linalg.qr(m, "complete")
+
+    m = floats(9, *shape)
+    m[0], m[1], m[2] = 0, np.triu(m[1]), m[2] * 1e-25
+    assert_matches_jax(fn, m)
+
+
+def test_convolutions_with_strides_dilations_and_groups():
+    def fn(x, kernel):
+        def convolve(kernel, strides=(1, 1), padding="SAME", **options):
+            layout = ("NHWC", "HWIO", "NCWH")
+            return lax.conv_general_dilated(
+                x, kernel, strides, padding, dimension_numbers=layout, **options
+            )
+
+        return (
+            convolve(kernel, (2, 1), ((1, -1), (2, 0)), lhs_dilation=(2, 1), rhs_dilation=(1, 2)),
+            convolve(kernel[:, :, :1], feature_group_count=2),
+            convolve(kernel, padding="VALID", batch_group_count=2),
+            convolve(kernel, padding="VALID", rhs_dilation=(5, 1)),  # no window fits
+            jnp.convolve(x[0, :, 0, 0], kernel[0, 0, 0]),
+        )
+
+    assert_matches_jax(fn, floats(5, 2, 3, 3, 2), floats(5, 2, 2, 2, 4))
+
+
+def test_pooling_and_reductions_by_any_function():
+    def larger(a, b):
+        return jax.tree.map(lambda *pair: jnp.where(a[0] > b[0], *pair), a, b)
+
+    def fn(x):
+        whole = (x * 10).astype(int)
+        window = ((2, 2), (1, 2), ((1, 0), (1, 1)))
+        return (
+            lax.reduce_window(x, 0.0, lax.add, *window, (2, 1), (1, 2)),
+            lax.reduce_window(x, -np.inf, lax.max, *window),
+            lax.reduce_window(whole, np.iinfo(np.int32).max, lax.min, *window),
+            lax.reduce_window(x, 1.0, lax.mul, *window),
+            lax.reduce((x, whole), (-np.inf, 0), larger, (1,)),
+            lax.reduce(x, 0.0, jnp.hypot, (1, 0)),
+            lax.cumlogsumexp(jnp.where(x > 1, -np.inf, x), 1, reverse=True),
+        )
+
+    assert_matches_jax(fn, floats(9, 3, 4))
+
+
+def test_keys_compare_and_empty_arrays_are_zero():
+    def fn(key, n):
+        keys = jax.vmap(jax.random.fold_in, (None, 0))(key, jnp.arange(3))
+        other = jax.random.fold_in(key, n)
+        return keys == other, keys != other, lax.empty((2,), jnp.float32)
+
+    assert_matches_jax(fn, jax.random.split(jax.random.key(0), 5), np.arange(5, dtype=np.int32))

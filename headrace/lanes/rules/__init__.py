@@ -1,24 +1,30 @@
 """How each JAX primitive becomes nodes. A new one takes a rule and a line in its module's table."""
 
 from headrace.lanes.rules import (
+    bits,
     control,
     elementwise,
     indexing,
     linalg,
     prng,
+    qr,
     reductions,
     shapes,
     sorting,
+    windows,
 )
 from headrace.lanes.rules.site import Rule
 
 RULES: dict[str, Rule] = {
     **shapes.RULES,
     **elementwise.RULES,
+    **bits.RULES,
     **reductions.RULES,
+    **windows.RULES,
     **indexing.RULES,
     **sorting.RULES,
     **linalg.RULES,
+    **qr.RULES,
     **control.RULES,
     **prng.RULES,
 }

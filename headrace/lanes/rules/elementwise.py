@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from headrace.core.errors import UnsupportedOperation
-from headrace.lanes import elementary
+from headrace.lanes import elementary, special
 from headrace.lanes.rules.site import NARROW, Nodes, Rule, Site, is_key, kind_of
 from headrace.lanes.scalar import Scalar
 
@@ -27,8 +27,11 @@ def _at_most(dtype: Any, a: Scalar, b: Scalar) -> Scalar:
 def _extreme(largest: bool, dtype: Any, a: Scalar, b: Scalar) -> Scalar:
     if a.known is not None:
         a, b = b, a
-    best = (less(dtype, a, b) if largest else less(dtype, b, a)).pick(b, a)  # keeps a NaN in `a`
-    return b.is_nan().pick(b, best) if a.kind == "f" else best
+    if a.kind != "f":
+        return (less(dtype, a, b) if largest else less(dtype, b, a)).pick(b, a)
+    if largest and b.known == 0 and not np.signbit(b.known):
+        return a.op("le", b).pick(b, a)  # -0 becomes 0, as in XLA, since it may next be a divisor
+    return a.op("max" if largest else "min", b)
 
 
 maximum = partial(_extreme, True)
@@ -106,7 +109,9 @@ def _power(x: Scalar, y: Scalar) -> Scalar:
     y = y if y.kind == "f" else y.op("from_signed")
     if y.known is not None and y.known in range(-4, 5):
         return _whole_power(x, int(y.known))
-    return x.op("pow", y)
+    if x.known is not None and y.known is not None:
+        return x.like(np.power(x.known, y.known))
+    return elementary.pow(x, y)
 
 
 def _round(site: Site, x: Nodes) -> Nodes:
@@ -156,7 +161,14 @@ def select_n(site: Site, which: Nodes, *cases: Nodes) -> Nodes:
     )
 
 
-def _typed(formula: Callable[..., Scalar]) -> Rule:
+def _equal(site: Site, a: Nodes, b: Nodes) -> Nodes:
+    same = site.each(Scalar.equals, a, b)
+    if is_key(site.in_dtype):
+        return site.each(operator.and_, same[..., 0], same[..., 1])
+    return same
+
+
+def typed(formula: Callable[..., Scalar]) -> Rule:
     """A rule for a formula that takes the operands' dtype first."""
 
     def rule(site: Site, *operands: Nodes) -> Nodes:
@@ -167,56 +179,57 @@ def _typed(formula: Callable[..., Scalar]) -> Rule:
     return rule
 
 
-def _plain(formula: Callable[..., Scalar]) -> Rule:
-    return _typed(lambda dtype, *operands: formula(*operands))
+def plain(formula: Callable[..., Scalar]) -> Rule:
+    """A rule for a formula that is the same for every dtype."""
+    return typed(lambda dtype, *operands: formula(*operands))
 
 
 _ELEMENTARY = (
     *("sin", "cos", "tan", "asin", "acos", "atan", "atan2"),
-    *("exp", "expm1", "log", "log1p", "tanh", "logistic", "erf", "erf_inv", "atanh"),
+    *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
+    *("exp", "expm1", "log", "log1p", "logistic", "cbrt"),
 )
+_SPECIAL = ("erf", "erfc", "erf_inv", "lgamma", "digamma", "bessel_i0e", "bessel_i1e")
 
 RULES: dict[str, Rule] = {
-    "add": _typed(add),
-    "add_any": _typed(add),
-    "sub": _plain(operator.sub),
-    "mul": _typed(multiply),
-    "div": _typed(_divide),
-    "rem": _typed(_remainder),
-    "neg": _plain(operator.neg),
-    "abs": _plain(abs),
-    "sign": _typed(_sign),
-    "max": _typed(maximum),
-    "min": _typed(minimum),
-    "clamp": _typed(lambda dtype, low, x, high: minimum(dtype, maximum(dtype, x, low), high)),
-    "square": _plain(lambda x: x * x),
-    "rsqrt": _plain(lambda x: 1 / x.op("sqrt")),
-    "exp2": _plain(lambda x: elementary.exp(x * math.log(2))),
-    "pow": _plain(_power),
+    "add": typed(add),
+    "add_any": typed(add),
+    "sub": plain(operator.sub),
+    "mul": typed(multiply),
+    "div": typed(_divide),
+    "rem": typed(_remainder),
+    "neg": plain(operator.neg),
+    "abs": plain(abs),
+    "sign": typed(_sign),
+    "max": typed(maximum),
+    "min": typed(minimum),
+    "clamp": typed(lambda dtype, low, x, high: minimum(dtype, maximum(dtype, x, low), high)),
+    "square": plain(lambda x: x * x),
+    "rsqrt": plain(lambda x: 1 / x.op("sqrt")),
+    "exp2": plain(lambda x: elementary.exp(x * math.log(2))),
+    "pow": plain(_power),
     "integer_pow": lambda site, x: site.each(lambda value: _whole_power(value, site["y"]), x),
     "round": _round,
-    "is_finite": _plain(lambda x: abs(x) < math.inf),
-    "eq": _plain(Scalar.equals),
-    "ne": _plain(lambda a, b: ~a.equals(b)),
-    "lt": _typed(less),
-    "gt": _typed(lambda dtype, a, b: less(dtype, b, a)),
-    "le": _typed(_at_most),
-    "ge": _typed(lambda dtype, a, b: _at_most(dtype, b, a)),
-    "and": _plain(operator.and_),
-    "or": _plain(operator.or_),
-    "xor": _plain(operator.xor),
-    "not": _plain(operator.invert),
-    "shift_left": _typed(partial(_shift, "shl")),
-    "shift_right_logical": _typed(partial(_shift, "lshr")),
-    "shift_right_arithmetic": _typed(partial(_shift, "ashr")),
+    "is_finite": plain(lambda x: abs(x) < math.inf),
+    "eq": _equal,
+    "ne": lambda site, a, b: site.each(operator.invert, _equal(site, a, b)),
+    "lt": typed(less),
+    "gt": typed(lambda dtype, a, b: less(dtype, b, a)),
+    "le": typed(_at_most),
+    "ge": typed(lambda dtype, a, b: _at_most(dtype, b, a)),
+    "and": plain(operator.and_),
+    "or": plain(operator.or_),
+    "xor": plain(operator.xor),
+    "not": plain(operator.invert),
+    "shift_left": typed(partial(_shift, "shl")),
+    "shift_right_logical": typed(partial(_shift, "lshr")),
+    "shift_right_arithmetic": typed(partial(_shift, "ashr")),
     "select_n": select_n,
     "convert_element_type": lambda site, x: site.each(
         partial(convert, site.in_dtype, site.out.dtype), x
     ),
     "bitcast_convert_type": _bitcast,
-    **{
-        name: _plain(partial(Scalar.op, name=name))
-        for name in ("sqrt", "floor", "ceil", "sinh", "cosh")
-    },
-    **{name: _plain(getattr(elementary, name)) for name in _ELEMENTARY},
+    **{name: plain(partial(Scalar.op, name=name)) for name in ("sqrt", "floor", "ceil")},
+    **{name: plain(getattr(special, name)) for name in _SPECIAL},
+    **{name: plain(getattr(elementary, name)) for name in _ELEMENTARY},
 }

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from headrace.lanes.rules.site import Nodes, Rule, Site, stored_shape
+from headrace.lanes.rules.site import Nodes, Rule, Site, constants, is_key, stored_shape
 
 
 def _broadcast_in_dim(site: Site, x: Nodes) -> Nodes:
@@ -42,6 +42,12 @@ def _iota(site: Site) -> Nodes:
     return site.constant(np.indices(site["shape"])[site["dimension"]])
 
 
+def _empty(site: Site) -> Nodes:
+    """Zeros, which is what XLA gives on a CPU."""
+    dtype = np.dtype(np.uint32) if is_key(site.out.dtype) else site.out.dtype
+    return constants(site.graph, np.zeros(stored_shape(site.out)), dtype)
+
+
 def unchanged(site: Site, *arrays: Nodes) -> list[Nodes]:
     return list(arrays)
 
@@ -60,6 +66,8 @@ RULES: dict[str, Rule] = {
     "tile": lambda site, x: np.tile(x, (*site["reps"], *[1] * (x.ndim - len(site["reps"])))),
     "pad": _pad,
     "iota": _iota,
+    "empty": _empty,
+    "empty2": _empty,
     **dict.fromkeys(
         ("copy", "device_put", "stop_gradient", "optimization_barrier", "name"), unchanged
     ),

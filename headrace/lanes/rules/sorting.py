@@ -1,10 +1,11 @@
 """Sorting with a fixed network of compares, since lanes cannot branch apart."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from headrace.lanes.rules.elementwise import less
+from headrace.lanes.rules.elementwise import less, typed
 from headrace.lanes.rules.site import Nodes, Rule, Site, constants
 from headrace.lanes.scalar import Scalar
 
@@ -24,6 +25,13 @@ def _total_order(x: Scalar) -> Scalar:
     """A float as an integer that sorts the same way, with NaN beyond infinity."""
     bits = x.op("to_bits")
     return (bits < 0).pick(bits ^ (2**31 - 1), bits)
+
+
+def _precedes(dtype: Any, a: Scalar, b: Scalar) -> Scalar:
+    """`a < b` in the total order, by which `searchsorted` compares."""
+    if a.kind == "f":
+        return _total_order(a) < _total_order(b)
+    return less(dtype, a, b)
 
 
 def _sort_key(x: Scalar) -> Scalar:
@@ -70,4 +78,10 @@ def _top_k(site: Site, x: Nodes) -> list[Nodes]:
     return [np.moveaxis(y[: site["k"]], 0, axis) for y in _sorted(site, [key], [x])]
 
 
-RULES: dict[str, Rule] = {"sort": _sort, "top_k": _top_k}
+RULES: dict[str, Rule] = {
+    "sort": _sort,
+    "top_k": _top_k,
+    "lt_to": typed(_precedes),
+    "le_to": typed(lambda dtype, a, b: ~_precedes(dtype, b, a)),
+    "eq_to": typed(lambda dtype, a, b: ~(_precedes(dtype, a, b) | _precedes(dtype, b, a))),
+}
