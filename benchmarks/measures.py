@@ -41,20 +41,28 @@ def one_jax_thread() -> None:
     jax.config.update("jax_platforms", "cpu")
 
 
-def on_each_core(work: Callable[[Any], Any], items: Sequence[Any]) -> Generator[Any, None, None]:
-    """Results in order. Compiles take most of the time, so they run side by side: see `alone`."""
+def on_each_core(
+    work: Callable[[Any], Any],
+    items: Sequence[Any],
+    tasks_per_process: int = 8,
+    in_order: bool = True,
+) -> Generator[Any, None, None]:
+    """Each item's result. Compiles take most of the time, so they run side by side: see `alone`."""
     os.environ.update(JAX_PLATFORMS="cpu", PJRT_NPROC="1")
     context = multiprocessing.get_context("spawn")
-    with context.Pool(min(cores(), 4), _join, [context.Lock()], maxtasksperchild=8) as pool:
-        yield from pool.imap(work, items)
+    with context.Pool(min(cores(), 4), _join, [context.Lock()], tasks_per_process) as pool:
+        yield from (pool.imap if in_order else pool.imap_unordered)(work, items)
 
 
 @contextmanager
 def alone() -> Iterator[None]:
-    """Suspends the other workers, and keeps this one to one core."""
+    """Suspends the other workers and what they have started, and keeps this one to one core."""
     me = psutil.Process()
-    with _floor, suspended(other for other in me.parent().children() if other != me), one_core():
-        yield
+    with _floor:
+        mine = {me, *me.children(recursive=True)}
+        others = [other for other in me.parent().children(recursive=True) if other not in mine]
+        with suspended(others), one_core():
+            yield
 
 
 @contextmanager
@@ -68,22 +76,23 @@ def suspended(processes: Iterable[psutil.Process]) -> Iterator[None]:
 
 
 @contextmanager
-def one_core() -> Iterator[None]:
-    """For this process, and those that it starts meanwhile."""
+def one_core(process: psutil.Process | None = None) -> Iterator[None]:
+    """For this process or the one given, and those that it starts meanwhile."""
     if sys.platform != "linux":
         yield
         return
-    allowed = os.sched_getaffinity(0)
-    _pin({max(allowed)})
+    process = process or psutil.Process()
+    allowed = os.sched_getaffinity(process.pid)
+    _pin(process, {max(allowed)})
     try:
         with threadpool_limits(1):
             yield
     finally:
-        _pin(allowed)
+        _pin(process, allowed)
 
 
-def _pin(cpus: set[int]) -> None:
-    for thread in psutil.Process().threads():
+def _pin(process: psutil.Process, cpus: set[int]) -> None:
+    for thread in process.threads():
         with suppress(ProcessLookupError):
             os.sched_setaffinity(thread.id, cpus)
 

@@ -25,6 +25,7 @@ PACKAGES = {
     "sbx": "sbx-rl==0.28.0 jax==0.10.2 gymnasium==1.4.0 torch==2.13.0",
     "sb3": "stable-baselines3==2.9.2 torch==2.13.0",
     "cpprb": "cpprb==11.0.0",
+    "envpool": "envpool==1.2.5",
     "flashbax": "flashbax==0.1.3 jax==0.10.2",
     "reverb": "dm-reverb[tensorflow]==0.14.0",  # its last release needs Python 3.11
 }
@@ -45,6 +46,7 @@ def python(name: str) -> Path:
 class Conversation:
     def __init__(self, process: subprocess.Popen[str]) -> None:
         self._process = process
+        self.pid = process.pid
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         """What the script says, up to its exit. Libraries print too, so other lines are skipped."""
