@@ -13,11 +13,21 @@ from headrace.core.roles import LEARNER, Peers
 from headrace.core.settings import Settings
 from headrace.core.specs import RowLayout
 from headrace.core.stopwatch import Stopwatch
-from headrace.envs.outcome import culprit, ended
+from headrace.envs.outcome import Outcome, culprit, ended
 from headrace.replay_server.writer import Writer
 
 _QUEUED_LEASES = 8  # more than the ledger keeps open, so only lapsed ones are pushed out
 _HOPELESS_STEPS = 1000
+
+
+def _metric_sums(outcome: Outcome) -> np.ndarray:
+    """Each metric's sum over a chunk, without the bad steps and the values that are not finite."""
+    with np.errstate(invalid="ignore"):
+        sums = outcome.metrics.sum((0, 1), dtype=float)
+    if outcome.bad.any() or not np.isfinite(sums).all():
+        usable = np.nan_to_num(outcome.metrics[~outcome.bad], posinf=0, neginf=0)
+        return usable.sum(0, dtype=float)
+    return sums
 
 
 class Actor:
@@ -95,7 +105,7 @@ class Actor:
                 f"every step of the env gives NaN or huge numbers in {field or 'its physics'}"
             )
         returns = self._finished_returns(chunk)
-        sums = np.nan_to_num(chunk.outcome.metrics[~bad], posinf=0, neginf=0).sum(0, dtype=float)
+        sums = _metric_sums(chunk.outcome)
         receipt = Receipt(
             lease=lease,
             actor=self._name,

@@ -4,14 +4,22 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
 from headrace.core.exploring import Behaviour, draw_noise
 from headrace.core.messages import BadStep
-from headrace.core.specs import EnvSpec, Obs
+from headrace.core.specs import EnvSpec, Obs, RowLayout
 from headrace.envs.outcome import Envs, Outcome, ended
 
 Chore = Callable[[], None]
+
+
+class Packed(NamedTuple):
+    """Rows that hold a chunk's observations, actions and extras. Their other fields are unset."""
+
+    layout: RowLayout
+    rows: NDArray[np.float32]  # [spare + T, N, width]: there may be room for earlier steps in front
 
 
 class Chunk(NamedTuple):
@@ -22,11 +30,14 @@ class Chunk(NamedTuple):
     extras: dict[str, Any]
     outcome: Outcome
     next_obs: Obs  # the true one, before any reset
+    packed: Packed | None = None  # if the arrays above are views of rows
 
 
 def each_array(change: Callable[..., Any], *chunks: Any) -> Any:
     """`jax.tree.map` for chunks, without JAX."""
     first = chunks[0]
+    if first is None or isinstance(first, Packed):
+        return None  # the changed arrays are no longer views of those rows
     if isinstance(first, dict):
         return {key: each_array(change, *(chunk[key] for chunk in chunks)) for key in first}
     if isinstance(first, Chunk | Outcome):

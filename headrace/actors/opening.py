@@ -3,12 +3,13 @@
 from typing import TYPE_CHECKING
 
 from headrace.actors.collectors import Collector, SteppingCollector
-from headrace.core.exploring import Behaviour
+from headrace.actors.lane_collector import LaneCollector
+from headrace.core.exploring import Behaviour, Exploration
 from headrace.core.settings import Settings
 from headrace.core.specs import EnvSpec
-from headrace.envs.host import HostTask
+from headrace.envs.host import HostEnvs, HostTask
 from headrace.envs.lane_envs import LaneEnvs
-from headrace.envs.loading import load_task, open_envs
+from headrace.envs.loading import load_task
 from headrace.envs.plan import Engine
 from headrace.lanes import machine
 
@@ -21,20 +22,34 @@ def open_collector(
 ) -> Collector:
     """Kernels built for this CPU are used as they come, without importing Brax or the env."""
     if engine.build is not None and engine.build.target == machine.host():
-        return SteppingCollector(LaneEnvs(engine.build, spec, count), spec, count, behaviour)
+        return _on_lanes(LaneEnvs(engine.build, spec, count), behaviour, settings)
     task = load_task(settings)
     if engine.build is not None:
         from headrace.envs import engine as engines
 
         engine = engines.verify(task, engines.choose(task, settings.engine), settings.engine)
-    return collector_for(task, engine, count, behaviour)
+    return collector_for(task, engine, count, behaviour, settings)
 
 
 def collector_for(
-    task: "Task | HostTask", engine: Engine, count: int, behaviour: Behaviour
+    task: "Task | HostTask",
+    engine: Engine,
+    count: int,
+    behaviour: Behaviour,
+    settings: Settings | None = None,
 ) -> Collector:
-    if isinstance(task, HostTask) or engine.build is not None:
-        return SteppingCollector(open_envs(task, engine, count), task.spec, count, behaviour)
+    """`settings` say how its chunks will be folded into rows, which saves copying them."""
+    if isinstance(task, HostTask):
+        return SteppingCollector(HostEnvs(task, count), task.spec, count, behaviour)
+    if engine.build is not None:
+        return _on_lanes(LaneEnvs(engine.build, task.spec, count), behaviour, settings)
     from headrace.actors.xla_collector import XlaCollector
 
     return XlaCollector(task, count, behaviour)
+
+
+def _on_lanes(envs: LaneEnvs, behaviour: Behaviour, settings: Settings | None) -> Collector:
+    """An exploration is compiled into a native loop. Any other behaviour runs in Python."""
+    if isinstance(behaviour, Exploration):
+        return LaneCollector(envs, behaviour, settings or Settings())
+    return SteppingCollector(envs, envs.spec, envs.count, behaviour)

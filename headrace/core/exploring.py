@@ -1,10 +1,11 @@
 """How each algorithm acts while it trains, in NumPy or JAX as the observation is.
 
-It is apart from the agents so that an actor on lanes loads no JAX, and compiles nothing.
+It is apart from the agents so that an actor on lanes loads no JAX.
 """
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -39,37 +40,56 @@ def normal_log_density(noise: Any, log_std: Any) -> Any:
     return -(noise**2 + math.log(2 * math.pi)) / 2 - log_std
 
 
-def behaviour(settings: Settings, design: Design) -> Behaviour:
+def env_ranks(count: int) -> NDArray[np.float32]:
+    """Each env's place among an actor's envs, between 0 and 1, as [N, 1]."""
+    return (np.arange(count, dtype=np.float32)[:, None] + 0.5) / count
+
+
+@dataclass(frozen=True)
+class Exploration:
+    """A behaviour that runs the policy network, and samples actions round its outputs.
+
+    `sample(arrays, outputs, noise, ranks)` treats each env apart. For continuous actions it keeps
+    to what `lanes.formulas` can trace.
+    """
+
+    design: Design
+    sample: Callable[[Arrays, Any, Any, Any], Acted]
+
+    def __call__(self, arrays: Arrays, obs: Obs, noise: Any) -> Acted:
+        return self.sample(arrays, self.design.outputs(arrays, obs), noise, env_ranks(len(noise)))
+
+
+def behaviour(settings: Settings, design: Design) -> Exploration:
     """Its weights are those of `Agent.exploring`."""
     if settings.algo == "sac":
-        return partial(_learned_spread, design)
+        return Exploration(design, _learned_spread)
     if settings.algo == "ppo":
-        return partial(_categorical if design.choices else _gaussian, design)
-    return partial(_ladder_of_spreads, design, settings.noise_min, settings.noise_max)
+        return Exploration(design, _categorical if design.choices else _gaussian)
+    ladder = partial(_ladder_of_spreads, design, settings.noise_min, settings.noise_max)
+    return Exploration(design, ladder)
 
 
-def _learned_spread(design: Design, arrays: Arrays, obs: Obs, noise: Any) -> Acted:
-    mean, log_std = mean_and_log_std(design.outputs(arrays, obs))
+def _learned_spread(arrays: Arrays, outputs: Any, noise: Any, ranks: Any) -> Acted:
+    mean, log_std = mean_and_log_std(outputs)
     xp = mean.__array_namespace__()
     return xp.tanh(mean + xp.exp(log_std) * noise), {}
 
 
 def _ladder_of_spreads(
-    design: Design, least: float, most: float, arrays: Arrays, obs: Obs, noise: Any
+    design: Design, least: float, most: float, arrays: Arrays, outputs: Any, noise: Any, ranks: Any
 ) -> Acted:
-    rungs = (np.arange(len(noise), dtype=np.float32)[:, None] + 0.5) / len(noise)
-    return (design.act(arrays, obs) + (least + (most - least) * rungs) * noise).clip(-1, 1), {}
+    spread = least + (most - least) * ranks
+    return (design.to_actions(outputs) + spread * noise).clip(-1, 1), {}
 
 
-def _gaussian(design: Design, arrays: Arrays, obs: Obs, noise: Any) -> Acted:
-    mean, log_std = design.outputs(arrays, obs), arrays["log_std"]
-    xp = mean.__array_namespace__()
+def _gaussian(arrays: Arrays, mean: Any, noise: Any, ranks: Any) -> Acted:
+    xp, log_std = mean.__array_namespace__(), arrays["log_std"]
     draw = mean + xp.exp(log_std) * noise
     return xp.tanh(draw), {"draw": draw, "log_prob": normal_log_density(noise, log_std).sum(1)}
 
 
-def _categorical(design: Design, arrays: Arrays, obs: Obs, noise: Any) -> Acted:
-    logits = design.outputs(arrays, obs)
+def _categorical(arrays: Arrays, logits: Any, noise: Any, ranks: Any) -> Acted:
     xp, logits = logits.__array_namespace__(), logits - logits.max(1, keepdims=True)
     choice = (logits + noise).argmax(1, keepdims=True)
     log_prob = xp.take_along_axis(logits, choice, axis=1)[:, 0] - xp.log(xp.exp(logits).sum(1))

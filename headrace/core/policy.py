@@ -31,22 +31,29 @@ class Design:
         is_discrete = self.squash == "argmax"
         return int(self.action_high[0] - self.action_low[0]) + 1 if is_discrete else None
 
+    def normalise(self, arrays: Arrays, x: Any) -> Any:
+        return ((x - arrays["obs_mean"]) / arrays["obs_std"]).clip(-self.obs_clip, self.obs_clip)
+
+    def activate(self, x: Any) -> Any:
+        return x.__array_namespace__().tanh(x) if self.activation == "tanh" else x.clip(0, np.inf)
+
     def outputs(self, arrays: Arrays, obs: Obs) -> Any:
         """The network's, for a batch, in NumPy or JAX as the observation is."""
         x = obs[self.obs_key]
-        xp = x.__array_namespace__()
-        x = (x.reshape(len(x), arrays["obs_mean"].size) - arrays["obs_mean"]) / arrays["obs_std"]
-        x = x.clip(-self.obs_clip, self.obs_clip)
+        x = self.normalise(arrays, x.reshape(len(x), arrays["obs_mean"].size))
         for n in range(len(self.hidden_layers) + 1):
             if n:
-                x = xp.tanh(x) if self.activation == "tanh" else x.clip(0, np.inf)
+                x = self.activate(x)
             x = x @ arrays[f"kernel_{n}"]
             x += arrays[f"bias_{n}"]
         return x
 
     def act(self, arrays: Arrays, obs: Obs) -> Any:
         """Deterministic actions in [-1, 1]."""
-        x = self.outputs(arrays, obs)
+        return self.to_actions(self.outputs(arrays, obs))
+
+    def to_actions(self, x: Any) -> Any:
+        """The deterministic actions for the network's outputs `x`."""
         if self.choices:
             return choice_to_action(x.argmax(1, keepdims=True), self.choices).astype(x.dtype)
         return x.__array_namespace__().tanh(x)

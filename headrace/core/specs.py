@@ -3,10 +3,8 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any, NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
 
 Obs = dict[str, Any]  # always a dict inside; an env's plain array goes under STATE
 STATE = "state"
@@ -53,6 +51,13 @@ class RowLayout:
     def row_bytes(self) -> int:
         return 4 * self.width
 
+    @property
+    def offsets(self) -> dict[str, int]:
+        """The word at which each field starts."""
+        sizes = (math.prod(field.shape) for field in self.fields)
+        starts = accumulate(sizes, initial=0)
+        return {field.name: start for field, start in zip(self.fields, starts, strict=False)}
+
     def unpack(self, rows: Any) -> dict[str, Any]:
         """The fields of [..., width] rows, in NumPy (as views) or JAX."""
         columns, start = {}, 0
@@ -61,12 +66,6 @@ class RowLayout:
             columns[name] = rows[..., start:end].view(dtype).reshape(rows.shape[:-1] + shape)
             start = end
         return columns
-
-    def pack(self, columns: Mapping[str, Any], leading: tuple[int, ...]) -> NDArray[np.float32]:
-        rows = np.empty((*leading, self.width), np.float32)
-        for name, view in self.unpack(rows).items():
-            view[...] = columns[name]
-        return rows
 
 
 def transition_layout(spec: EnvSpec, extras: tuple[Field, ...] = ()) -> RowLayout:

@@ -26,7 +26,7 @@ class Kernel:
         return Kernel, tuple(getattr(self, field.name) for field in fields(self))
 
     @cached_property
-    def _function(self) -> Any:
+    def function(self) -> Any:
         return machine.load(self.code)
 
     @cached_property
@@ -47,7 +47,7 @@ class Kernel:
         stuck = np.zeros(groups * self.width, np.int32)
         blocks = source, target, stuck, frames.allocate(self.scratch_slots, self.width)
         pointers = [block.ctypes.data_as(ctypes.c_void_p) for block in blocks]  # they keep them
-        function, sizes = self._function, (groups, source.shape[1], target.shape[1])
+        function, sizes = self.function, (groups, source.shape[1], target.shape[1])
 
         def call() -> Words:
             if groups:

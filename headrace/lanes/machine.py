@@ -67,11 +67,11 @@ def _linker() -> Any:
     return llvm.create_lljit_compiler(_machine(host()), use_jit_link=True)
 
 
-def load(code: bytes) -> Any:
-    """The `kernel` function of an object file. It releases the GIL while it runs."""
+def load(code: bytes, signature: Any = _SIGNATURE) -> Any:
+    """The `kernel` function of an object file, as this ctypes type. It releases the GIL."""
     with _LLVM:
         builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
         library = builder.export_symbol("kernel").link(_linker(), f"kernel{next(_LIBRARIES)}")
-    function: Any = _SIGNATURE(library["kernel"])
+    function: Any = signature(library["kernel"])
     function.library = library  # owns the code's memory
     return function

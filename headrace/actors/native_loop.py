@@ -1,0 +1,183 @@
+"""The actor's inner loop as machine code: act, step, write the row, and reset what has ended."""
+
+import ctypes
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from headrace.actors.lane_policy import LanePolicy
+from headrace.core.exploring import env_ranks
+from headrace.core.specs import RowLayout
+from headrace.envs.lane_envs import LaneEnvs
+from headrace.lanes import frames, machine
+from headrace.lanes.frames import Words
+from headrace.lanes.routine import Routine
+
+_SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 5, *[ctypes.c_int64] * 4)
+
+# A turn is one step of one group. It begins with the resets that the group's last turn left owing,
+# so the loop can return for more starts, or with a bad step intact, and go on from the same turn.
+_LOOP = """
+define i64 @kernel(ptr %even, ptr %odd, ptr %noises, ptr %all_rows, ptr %outcomes,
+                   i64 %steps, i64 %first, i64 %end, i64 %stop_if_bad) nounwind {{
+entry:
+  br label %begin
+begin:
+  %turn = phi i64 [%first, %entry], [%turn.next, %advance]
+  %group = udiv i64 %turn, %steps
+  %t = urem i64 %turn, %steps
+  %is_odd = trunc i64 %t to i1
+  %befores = select i1 %is_odd, ptr %odd, ptr %even
+  %afters = select i1 %is_odd, ptr %even, ptr %odd
+  %before = getelementptr [{frame_slots} x {I}], ptr %befores, i64 %group
+  %after = getelementptr [{frame_slots} x {I}], ptr %afters, i64 %group
+  %owing.at = getelementptr i32, ptr {owing}, i64 %group
+  br label %any_owing
+any_owing:
+  %owing = load i32, ptr %owing.at
+  %none_owing = icmp eq i32 %owing, 0
+  br i1 %none_owing, label %step, label %any_start
+any_start:
+  %used = load i64, ptr {used}
+  %is_empty = icmp eq i64 %used, {capacity}
+  br i1 %is_empty, label %out_of_starts, label %reset
+out_of_starts:
+  ret i64 %turn
+reset:
+  %lane = call i32 @llvm.cttz.i32(i32 %owing, i1 true)
+  %env = getelementptr i32, ptr %before, i32 %lane
+  %start.group = udiv i64 %used, {width}
+  %start.lane = urem i64 %used, {width}
+  %start.frame = getelementptr [{episode_slots} x {I}], ptr {starts}, i64 %start.group
+  %start = getelementptr i32, ptr %start.frame, i64 %start.lane
+  {reset}
+  %used.next = add i64 %used, 1
+  store i64 %used.next, ptr {used}
+  %lane.bit = shl i32 1, %lane
+  %owing.next = xor i32 %owing, %lane.bit
+  store i32 %owing.next, ptr %owing.at
+  br label %any_owing
+step:
+  %ranks = getelementptr {I}, ptr {ranks}, i64 %group
+  %noise = getelementptr [{groups} x [{action_slots} x {I}]], ptr %noises, i64 %t, i64 %group
+  %rows = getelementptr [{groups} x [{row_words} x {I}]], ptr %all_rows, i64 %t, i64 %group
+  %outcome = getelementptr [{outcome_slots} x [{groups} x {I}]], ptr %outcomes,
+                           i64 %t, i64 0, i64 %group
+  store {I} zeroinitializer, ptr {stuck}, align 4
+  {step}
+  %stuck = load {I}, ptr {stuck}, align 4
+  %terminated.at = getelementptr [{groups} x {I}], ptr %outcome, i64 1
+  %truncated.at = getelementptr [{groups} x {I}], ptr %outcome, i64 2
+  %bad.at = getelementptr [{groups} x {I}], ptr %outcome, i64 3
+  %terminated = load {I}, ptr %terminated.at, align 4
+  %truncated = load {I}, ptr %truncated.at, align 4
+  %insane = load {I}, ptr %bad.at, align 4
+  %bad = or {I} %insane, %stuck
+  store {I} %bad, ptr %bad.at, align 4
+  %done = or {I} %terminated, %truncated
+  %ended = or {I} %done, %bad
+  %ended.lanes = icmp ne {I} %ended, zeroinitializer
+  %ended.bits = bitcast <{width} x i1> %ended.lanes to i{width}
+  %ended.word = zext i{width} %ended.bits to i32
+  store i32 %ended.word, ptr %owing.at
+  br label %advance
+advance:
+  %turn.next = add i64 %turn, 1
+  %any_bad = call i32 @llvm.vector.reduce.or.v{width}i32({I} %bad)
+  %is_bad = icmp ne i32 %any_bad, 0
+  %is_watched = icmp ne i64 %stop_if_bad, 0
+  %is_caught = and i1 %is_bad, %is_watched
+  %is_over = icmp uge i64 %turn.next, %end
+  %must_stop = or i1 %is_caught, %is_over
+  br i1 %must_stop, label %exit, label %begin
+exit:
+  ret i64 %turn.next
+}}
+"""
+
+
+class Buffers(NamedTuple):
+    """What the loop reads and writes for one chunk. N counts the spare lanes too."""
+
+    even: Words  # the frames that even steps read and odd steps write
+    odd: Words
+    noise: NDArray[np.float32]  # [T, N, action]
+    rows: NDArray[np.float32]  # [T or more, N, width]: it writes the last T
+    outcomes: Words  # [T, slot, N], in the order of `Outcome`
+
+
+class NativeLoop:
+    """Takes each group of envs through all of a chunk's steps in turn, so that it stays in cache.
+
+    Turn `group * T + t` is step `t` of that group. Spare lanes play episodes of their own.
+    """
+
+    def __init__(self, envs: LaneEnvs, policy: LanePolicy, obs_key: str, layout: RowLayout) -> None:
+        groups, frame_slots, width = envs.frame_pair[0].shape
+        episode_slots, action_slots = envs.starts.starts.shape[1], envs.spec.action_size
+        outcome_slots = frames.slot_count(envs.kernel.outputs) - episode_slots
+        obs_slots = sum(math.prod(shape) for shape in envs.spec.obs.values())
+        offsets = layout.offsets
+        self.outcome_slots = outcome_slots
+        self._owing = np.zeros(groups, np.int32)  # a bit for each lane whose episode has ended
+        self._routine = routine = Routine(width)
+
+        def record(frame: str, slots: int, field: str) -> None:
+            routine.to_rows(frame, routine.word("%rows", offsets[field]), slots, layout.width)
+
+        routine.copy_lane("%start", "%env", episode_slots)
+        reset = routine.take_instructions()
+
+        first_key = next(iter(envs.spec.obs))  # a row and a frame list the keys in the same order
+        seen = routine.slot("%before", offsets[f"obs/{obs_key}"] - offsets[f"obs/{first_key}"])
+        acted = policy.act(routine, seen, "%noise", "%ranks")
+        routine.copy(acted, routine.slot("%before", episode_slots), action_slots)
+        record("%before", obs_slots, f"obs/{first_key}")
+        record(acted, action_slots, "action")
+        if policy.extras:
+            extras = routine.slot(acted, action_slots)
+            record(extras, RowLayout(policy.extras).width, policy.extras[0].name)
+        routine.call(envs.kernel, "%before", "%after")
+        record("%after", obs_slots, f"next_obs/{first_key}")
+        outcome = routine.slot("%after", episode_slots)
+        routine.copy(outcome, "%outcome", outcome_slots, stride=groups * width)
+        step = routine.take_instructions()
+
+        ranks = frames.to_lanes(env_ranks(envs.count).view(np.int32), width)
+        self.ir = routine.definitions() + _LOOP.format(
+            I=f"<{width} x i32>",
+            width=width,
+            groups=groups,
+            frame_slots=frame_slots,
+            episode_slots=episode_slots,
+            action_slots=action_slots,
+            outcome_slots=outcome_slots,
+            row_words=layout.width,
+            owing=routine.address(self._owing),
+            starts=routine.address(envs.starts.starts),
+            used=routine.address(envs.starts.used),
+            capacity=envs.starts.capacity,
+            ranks=routine.address(ranks),
+            stuck=routine.stuck,
+            reset=reset,
+            step=step,
+        )
+        self._function = machine.load(machine.assemble(self.ir, envs.target), _SIGNATURE)
+
+    def forget_endings(self) -> None:
+        """Call this when every env has been reset from outside."""
+        self._owing.fill(0)
+
+    def bind(self, buffers: Buffers) -> Callable[[int, int, bool], int]:
+        """`run(first, end, stop_if_bad)`, which takes those turns and returns the next one.
+
+        It stops early if it needs a start and the pool is empty, or, if asked, after a bad step.
+        """
+        steps = len(buffers.noise)
+        arrays = buffers._replace(rows=buffers.rows[len(buffers.rows) - steps :])
+        pointers = [array.ctypes.data_as(ctypes.c_void_p) for array in arrays]  # they keep them
+        return partial(self._function, *pointers, steps)

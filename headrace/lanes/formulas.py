@@ -1,0 +1,60 @@
+"""Compiles a short NumPy formula to a kernel, in a process that has no JAX."""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from functools import reduce
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from headrace.lanes import elementary, machine
+from headrace.lanes.emit import emit
+from headrace.lanes.frames import Leaf
+from headrace.lanes.graph import Graph
+from headrace.lanes.kernel import Kernel
+from headrace.lanes.scalar import Scalar
+from headrace.lanes.schedule import schedule
+
+_NAMESPACE = SimpleNamespace(
+    exp=np.frompyfunc(elementary.exp, 1, 1),
+    log=np.frompyfunc(elementary.log, 1, 1),
+    tanh=np.frompyfunc(elementary.tanh, 1, 1),
+)
+
+
+class _Tracer(np.ndarray):
+    """An array of `Scalar`s. NumPy itself does its indexing, broadcasting, arithmetic and sums."""
+
+    def __array_namespace__(self, **_: Any) -> Any:
+        return _NAMESPACE
+
+    def __pow__(self, power: int) -> Any:  # type: ignore[override]
+        return reduce(operator.mul, [self] * power)
+
+    def clip(self, low: float, high: float) -> Any:  # type: ignore[override]
+        return np.frompyfunc(lambda x: x.clip(low, high), 1, 1)(self)
+
+
+def compile_formula(
+    formula: Callable[..., Sequence[Any]], shapes: Sequence[tuple[int, ...]], target: machine.Target
+) -> Kernel:
+    """A kernel for `formula`, which takes float arrays of these shapes and returns a list of more.
+
+    It may use arithmetic, positive whole powers, `sum`, `clip`, and the `exp`, `log` and `tanh` of
+    its arrays' `__array_namespace__()`.
+    """
+    graph = Graph()
+
+    def new_input(shape: tuple[int, ...]) -> _Tracer:
+        scalars = [Scalar(graph, graph.input("f")) for _ in range(math.prod(shape))]
+        return np.array(scalars, object).reshape(shape).view(_Tracer)
+
+    results = formula(*map(new_input, shapes))
+    plan = schedule(graph, [scalar.node for result in results for scalar in result.flat])
+    ir, scratch_slots = emit(graph, plan, target)
+    inputs = tuple(Leaf(shape, "float32") for shape in shapes)
+    outputs = tuple(Leaf(result.shape, "float32") for result in results)
+    code = machine.assemble(ir, target)
+    return Kernel(code, target.width, scratch_slots, plan.operations, inputs, outputs)
