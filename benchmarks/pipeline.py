@@ -1,9 +1,10 @@
-"""Real runs of Ant's SAC preset, with Ray, the shards and the evaluator: what each side keeps.
+"""Real runs of SAC's preset, with Ray, the shards and the evaluator: what each side keeps.
 
-python benchmarks/pipeline.py [shares] [sizes]
+python benchmarks/pipeline.py [actor] [shares] [sizes]
 
-For `shares`, a run is suspended every few seconds while the bare kernel and a learner on a resident
-block are timed, so that the sides take turns.
+`actor` gives a whole actor's share of its bare kernel on Ant and on Go1, with a 128-128 policy. The
+other two are on Ant, with the preset's policy. For `actor` and `shares`, a run is suspended every
+few seconds while the bare kernel or a learner on a resident block is timed, in turns.
 """
 
 import os
@@ -21,6 +22,7 @@ import psutil
 from measures import one_jax_thread, run_parts, spread, suspended
 
 from headrace.core import config, seeds
+from headrace.core.settings import Settings
 from headrace.envs import sources
 from headrace.lanes import frames
 from headrace.runs.logs import read_metrics
@@ -28,19 +30,23 @@ from headrace.tools.bench_env import calls_per_second
 from headrace.tools.bench_learner import Trial, local_shard, preset
 from headrace.tools.simulator import prepare
 
-ON_TWO_CORES = "--env=ant", "--device=cpu", "--actors=1"
+ON_TWO_CORES = "--device=cpu", "--actors=1"
 ENVS = 512  # twice the preset's, which is tuned for a run that the learner holds back
 FREE = "--samples-per-insert=off"
 ACTOR_ALONE = "--samples-per-insert=0.001"  # the learner only hands out leases
+ACTOR_ENVS = "ant", "playground:Go1JoystickFlatTerrain"
 SETTINGS = sources.locate(config.resolve({"env": "ant", "envs_per_actor": ENVS}))
 
 
 @contextmanager
-def training(*flags: str) -> Iterator[tuple[psutil.Process, Callable[[], list[dict[str, Any]]]]]:
+def training(
+    *flags: str, env: str = "ant"
+) -> Iterator[tuple[psutil.Process, Callable[[], list[dict[str, Any]]]]]:
     """A run that has got going, and its lines of progress since then. `at` is a line's time."""
     with tempfile.TemporaryDirectory() as folder:
         out, started = Path(folder, "run"), time.time()
-        command = [sys.executable, "-m", "headrace", "train", *ON_TWO_CORES, *flags, f"--out={out}"]
+        command = [sys.executable, "-m", "headrace", "train", f"--env={env}", f"--out={out}"]
+        command += [*ON_TWO_CORES, *flags]
 
         def lines() -> list[dict[str, Any]]:
             found = [line for line in read_metrics(out) if line.get("gradient_steps")]
@@ -56,11 +62,11 @@ def training(*flags: str) -> Iterator[tuple[psutil.Process, Callable[[], list[di
                 job.terminate()
 
 
-def bare_kernel() -> Callable[[], float]:
+def bare_kernel(settings: Settings) -> Callable[[], float]:
     """The step's machine code on an actor's envs, and nothing else."""
-    task, engine = prepare(SETTINGS)
+    task, engine = prepare(settings)
     reset, step = (engine.build.kernels[name] for name in ("reset", "step"))
-    rng, count = np.random.default_rng(0), SETTINGS.envs_per_actor
+    rng, count = np.random.default_rng(0), settings.envs_per_actor
     episodes = reset.run_rows(seeds.keys(rng, count).view(np.int32))[0]
     actions = rng.uniform(-1, 1, (count, task.spec.action_size)).astype(np.float32)
     source = frames.to_lanes(np.hstack([episodes, actions.view(np.int32)]), step.width)
@@ -68,10 +74,12 @@ def bare_kernel() -> Callable[[], float]:
     return lambda: count * calls_per_second(step.bind(source, target), 0.4)
 
 
-def in_turn_with(flag: str, *others: Callable[[], float]) -> tuple[float, float, list[float]]:
+def in_turn_with(
+    flags: list[str], *others: Callable[[], float], env: str = "ant"
+) -> tuple[float, float, list[float]]:
     """The run's env steps and samples a second while it was running, and the others' rates."""
     pauses, turns = [], []
-    with training(flag, f"--envs-per-actor={ENVS}") as (job, lines):
+    with training(*flags, f"--envs-per-actor={ENVS}", env=env) as (job, lines):
         for _ in range(6):
             time.sleep(3)
             with suspended([job, *job.children(recursive=True)]):
@@ -86,13 +94,25 @@ def in_turn_with(flag: str, *others: Callable[[], float]) -> tuple[float, float,
     return steps, updates * SETTINGS.batch_size, np.mean(turns, axis=0).tolist()
 
 
+def actor() -> None:
+    print("| Env | Bare kernel, steps/s | Whole actor, steps/s | Share |\n" + "| --- " * 4 + "|")
+    flags = [ACTOR_ALONE, "--policy-layers=128,128"]
+    for env in ACTOR_ENVS:
+        chosen = {"env": env, "envs_per_actor": ENVS, "engine": "lanes"}
+        kernel = bare_kernel(sources.locate(config.resolve(chosen)))
+        runs = [in_turn_with(flags, kernel, env=env) for _ in range(3)]
+        whole, bare = np.array([(steps, rates[0]) for steps, _, rates in runs]).T
+        cells = spread(bare, ",.0f"), spread(whole, ",.0f"), spread(whole / bare, ".0%")
+        print(f"| {env} | {' | '.join(cells)} |", flush=True)
+
+
 def shares() -> None:
-    kernel, s, rows = bare_kernel(), preset("cpu"), []
+    kernel, s, rows = bare_kernel(SETTINGS), preset("cpu"), []
     with closing(Trial(s, *local_shard(10**5))) as trial:
         for _ in range(3):
-            alone, _, [bare] = in_turn_with(ACTOR_ALONE, kernel)
+            alone, _, [bare] = in_turn_with([ACTOR_ALONE], kernel)
             steps, samples, [bare_again, resident] = in_turn_with(
-                FREE, kernel, lambda: s.block_samples / trial.resident(0.4)
+                [FREE], kernel, lambda: s.block_samples / trial.resident(0.4)
             )
             rows.append(
                 {
@@ -136,4 +156,4 @@ if __name__ == "__main__":
     if sys.platform == "linux":  # so that the learner gets one thread, as it does alone
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
     one_jax_thread()
-    run_parts(shares, sizes)
+    run_parts(actor, shares, sizes)
