@@ -90,7 +90,7 @@ class WrongOnLanes(Homing):
     """Lanes fold `0 * x` to 0 where XLA gives NaN, so its kernel truly fails the check."""
 
     def step(self, state, action):
-        hidden = 0 * jnp.log(-state.obs[0])
+        hidden = (jnp.zeros(1) * jnp.log(-state.obs[0]))[0]
         state = super().step(state, action)
         return state.replace(reward=jnp.where(jnp.isnan(hidden), state.reward, 1000.0))
 

@@ -9,10 +9,11 @@ from headrace.core.errors import BadInput, UnsupportedOperation
 from headrace.envs import model_parts
 from headrace.envs.host import HostTask
 from headrace.envs.lane_envs import LaneEnvs
-from headrace.envs.outcome import ended
+from headrace.envs.outcome import Outcome, ended
 from headrace.envs.plan import Engine
 from headrace.envs.task import Task
 from headrace.lanes import cache, check, frames
+from headrace.lanes.program import Program
 
 _SAMPLED_STEPS = (0, 1, 5, 20, 60, 199)  # from the start, through landing, to lying about
 
@@ -34,11 +35,16 @@ def choose(
     return _by_verdict(build, wanted)
 
 
-def verify(task: Task | HostTask, engine: Engine, wanted: str) -> Engine:
+def verify(
+    task: Task | HostTask,
+    engine: Engine,
+    wanted: str,
+    report: Callable[[str], None] = lambda phase: None,
+) -> Engine:
     """The same engine, now trusted; or XLA if its kernels are wrong."""
     if (build := engine.build) is None or isinstance(task, HostTask):
         return engine
-    return _by_verdict(cache.verify(build, lambda: mismatch(task, build)), wanted)
+    return _by_verdict(cache.verify(build, lambda: mismatch(task, build, report)), wanted)
 
 
 def _by_verdict(build: cache.Build, wanted: str) -> Engine:
@@ -53,31 +59,43 @@ def _fall_back(wanted: str, reason: str) -> Engine:
     return Engine("xla", reason=reason)
 
 
-def mismatch(task: Task, build: cache.Build) -> str | None:
+def mismatch(
+    task: Task, build: cache.Build, report: Callable[[str], None] = lambda phase: None
+) -> str | None:
+    """What is wrong with the kernels, in words; else None."""
     rng = np.random.default_rng(0)
-    samples = {"reset": [seeds.keys(rng, check.BATCH)], "step": _visited(task, build, rng)}
-    for name, program in (("reset", task.reset), ("step", task.step)):
-        if found := check.mismatch(program, build.kernels[name], samples[name]):
-            return f"in {name}, {found}"
-    return None
+
+    def compare(name: str, program: Program, rows: check.Arrays, bad: int | None) -> str | None:
+        def progress(phase: str) -> None:
+            report(f"checking {name}: {phase}")
+
+        found = check.mismatch(program, build.kernels[name], rows, bad, progress)
+        return found and f"in {name}, {found}"
+
+    if found := compare("reset", task.reset, [seeds.keys(rng, check.BATCH)], None):
+        return found
+    report("checking step: playing at random")
+    bad = len(task.reset.outputs) + Outcome._fields.index("bad")
+    return compare("step", task.step, _visited(task, build, rng), bad)
 
 
 def _visited(task: Task, build: cache.Build, rng: np.random.Generator) -> check.Arrays:
-    """Inputs of `step` along random play: fresh, in contact, at the time limit and ending."""
+    """Inputs of `step` along random play: fresh, in contact, at the time limit, ending and bad."""
     count = check.BATCH
     envs = LaneEnvs(build, task.spec, count)
     envs.reset(np.arange(count), rng)
-    regular, endings = [], []
+    regular, endings, bad = [], [], []
     for step in range(_SAMPLED_STEPS[-1] + 1):
         actions = rng.uniform(-1, 1, (count, task.spec.action_size)).astype(np.float32)
         inputs = np.concatenate([envs.episodes(), actions.view(np.int32)], axis=1)
         outcome = envs.step(actions)
-        # Lanes may hide a NaN that XLA spreads. Such steps are thrown away in training too.
         if step in _SAMPLED_STEPS:
-            regular.append(inputs[~outcome.bad | (step == 0)])
+            regular.append(inputs)
         endings.append(inputs[ended(outcome) & ~outcome.bad])
+        bad.append(inputs[outcome.bad])
         envs.reset(np.flatnonzero(ended(outcome)), rng)
-    words = np.concatenate([*regular, np.concatenate(endings)[:count]])
+    special = np.concatenate([np.concatenate(bad)[: count // 2], *endings])[:count]
+    words = np.concatenate([*regular, special])
     arrays = frames.from_words(task.step.inputs, words)
     arrays[len(task.spec.obs)][:4] = task.episode_length - 1  # `Episode.steps`
     return arrays

@@ -4,8 +4,10 @@ Their own wrappers lose an episode's last observation, restart from one cached s
 `info` across episodes. Here a step never resets: it says what happened, and the engine resets.
 """
 
+import os
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
+from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import jax
@@ -50,11 +52,12 @@ class Task:
         )
         self.action_repeat = action_repeat or getattr(own, "action_repeat", 1)
         self._randomizer = Randomizer(env, randomize) if randomize else None
-        reset = Program(self._reset, jax.ShapeDtypeStruct((2,), np.uint32))
+        physics = _physics_paths()
+        reset = Program(self._reset, jax.ShapeDtypeStruct((2,), np.uint32), folded=physics)
         self.whole: Episode = reset.result  # the shapes, with nothing left out
         self.spec = self._describe()
         action = jax.ShapeDtypeStruct((self.spec.action_size,), np.float32)
-        step = Program(self._step, self.whole, action)
+        step = Program(self._step, self.whole, action, folded=physics)
         self.reset, self.step = _without_dead_state(reset, step, always=len(self.spec.obs) + 1)
 
     def _describe(self) -> EnvSpec:
@@ -119,6 +122,13 @@ class Task:
         metrics = jnp.array([x.reshape(()) for x in _metrics(state).values()], jnp.float32)
         outcome = Outcome(reward, terminated, truncated, bad, metrics)
         return Episode(obs, steps, state, episode.model), outcome
+
+
+def _physics_paths() -> tuple[str, ...]:
+    """The code whose constants are folded into kernels. An env's other numbers are tunable."""
+    brax, mjx = (os.path.dirname(find_spec(name).origin) for name in ("brax", "mujoco.mjx"))  # type: ignore[union-attr, type-var]
+    parts = (os.path.join(brax, part) for part in os.listdir(brax) if part != "envs")
+    return mjx, *parts
 
 
 def _without_dead_state(reset: Program, step: Program, always: int) -> tuple[Program, Program]:

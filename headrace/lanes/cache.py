@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import filelock
 import llvmlite
 
+from headrace.core.errors import UnsupportedOperation
 from headrace.core.files import cache_folder, read_checked, write_checked
 from headrace.lanes import machine
 from headrace.lanes.frames import Leaf
@@ -40,20 +41,37 @@ def build(
 ) -> Build:
     """The programs' kernels for this CPU, from the cache or newly compiled."""
     target = machine.host()
-    digests = {name: program.digest for name, program in programs.items()}
+    digests = {name: program.code_digest for name, program in programs.items()}
     identity = (digests, target, llvmlite.__version__, _compiler_digest())
     key = hashlib.sha256(repr(identity).encode()).hexdigest()
+    numbers = {name: program.tunables.numbers.tobytes() for name, program in programs.items()}
     # Looking before locking lets a run start while another process holds the lock for the check.
-    if found := _read(key):
+    if found := _read(key, numbers):
         return found
     with _lock(key):
-        if found := _read(key):
+        if found := _read(key, numbers):
             return found
         kernels = {
-            name: program.compile(target, lambda phase: report(f"{phase} for {name}"))  # noqa: B023
-            for name, program in programs.items()
+            name: _compile(name, program, target, report) for name, program in programs.items()
         }
         return _write(Build(key, target, kernels))
+
+
+def _compile(
+    name: str, program: "Program", target: machine.Target, report: Callable[[str], None]
+) -> Kernel:
+    """The kernel is linked at once, so that a failure is found while XLA can still stand in."""
+    try:
+        kernel = program.compile(target, lambda phase: report(f"{phase} for {name}"))
+        _ = kernel.function
+    except UnsupportedOperation:
+        raise
+    except RuntimeError as error:  # llvmlite's only kind
+        cause = str(error).strip().partition("\n")[0]
+        raise UnsupportedOperation(
+            f"LLVM, which could not build or link {name} ({cause})"
+        ) from error
+    return kernel
 
 
 def verify(unchecked: Build, check: Callable[[], str | None]) -> Build:
@@ -61,7 +79,8 @@ def verify(unchecked: Build, check: Callable[[], str | None]) -> Build:
     if unchecked.checked:
         return unchecked
     with _lock(unchecked.key):
-        found = _read(unchecked.key)
+        numbers = {name: kernel.numbers for name, kernel in unchecked.kernels.items()}
+        found = _read(unchecked.key, numbers)
         if found and found.checked:
             return found
         return _write(replace(unchecked, checked=True, mismatch=check()))
@@ -93,7 +112,8 @@ def _write(entry: Build) -> Build:
     return entry
 
 
-def _read(key: str) -> Build | None:
+def _read(key: str, numbers: Mapping[str, bytes]) -> Build | None:
+    """The stored code, with these tunable numbers in place of those that it was built with."""
     try:
         body = read_checked(_path(key))
     except OSError:
@@ -103,5 +123,8 @@ def _read(key: str) -> Build | None:
     for name, kernel in entry["kernels"].items():
         for side in ("inputs", "outputs"):
             kernel[side] = tuple(Leaf(tuple(shape), dtype) for shape, dtype in kernel[side])
-        entry["kernels"][name] = Kernel(**kernel | {"code": base64.b64decode(kernel["code"])})
+        if entry["mismatch"] and base64.b64decode(kernel["numbers"]) != numbers[name]:
+            entry |= {"checked": False, "mismatch": None}  # the edit may have mended it
+        code = base64.b64decode(kernel["code"])
+        entry["kernels"][name] = Kernel(**kernel | {"code": code, "numbers": numbers[name]})
     return Build(**entry | {"target": machine.Target(**entry["target"])})

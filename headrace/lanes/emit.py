@@ -3,132 +3,31 @@
 The kernel is `void kernel(in, out, stuck, scratch, groups, in_stride, out_stride)`. A group is
 `width` calls of the function; its frame is a run of slots, each one vector of 32-bit words, and the
 strides count slots. `stuck` gets a vector a group, set in lanes that reached a `while`'s trip cap.
+The tunable numbers are the words of the global `numbers`, which whoever loads the code fills in.
 """
 
 import struct
 
-from headrace.lanes import matmul
+from headrace.lanes import matmul, templates
+from headrace.lanes.frames import Words
 from headrace.lanes.graph import Graph
 from headrace.lanes.machine import Target
 from headrace.lanes.ops import OPS
-from headrace.lanes.schedule import Assign, Output, Piece, Repeat, Schedule
-
-_FRAME = "ptr noalias %in, ptr noalias %out, ptr noalias %scratch"
-
-# The polynomials' own reduction loses digits on huge angles, so those take the C library's.
-_SMALL_ANGLE = """
-define internal {F} @small_angle({F} %x) alwaysinline nounwind {{
-  %size = call {F} @llvm.fabs.{f}({F} %x)
-  %huge = fcmp oge {F} %size, splat (float 8192.0)
-  %any = call i1 @llvm.vector.reduce.or.{b}({B} %huge)
-  br i1 %any, label %rare, label %usual, !prof !{{!"branch_weights", i32 1, i32 100000}}
-rare:
-  %wrapped = call {F} @wrap_angle({F} %x)
-  %mixed = select {B} %huge, {F} %wrapped, {F} %x
-  ret {F} %mixed
-usual:
-  ret {F} %x
-}}
-define internal {F} @wrap_angle({F} %x) noinline cold nounwind {{
-  %sin = call {F} @llvm.sin.{f}({F} %x)
-  %cos = call {F} @llvm.cos.{f}({F} %x)
-  %angle = call {F} @llvm.atan2.{f}({F} %sin, {F} %cos)
-  ret {F} %angle
-}}
-"""
-
-# Denormals are flushed to zero, as in XLA: the lines that set the mode, and those that restore it.
-_FLUSH = {
-    "x86_64": (
-        """%mode = alloca i32
-        call void @llvm.x86.sse.stmxcsr(ptr %mode)
-        %saved = load i32, ptr %mode
-        %flushing = or i32 %saved, 32832
-        store i32 %flushing, ptr %mode
-        call void @llvm.x86.sse.ldmxcsr(ptr %mode)""",
-        """store i32 %saved, ptr %mode
-        call void @llvm.x86.sse.ldmxcsr(ptr %mode)""",
-    ),
-    "aarch64": (
-        """%saved = call i64 @llvm.aarch64.get.fpcr()
-        %flushing = or i64 %saved, 16777216
-        call void @llvm.aarch64.set.fpcr(i64 %flushing)""",
-        "call void @llvm.aarch64.set.fpcr(i64 %saved)",
-    ),
-}
-
-_KERNEL = """
-define void @kernel(ptr %ins, ptr %outs, ptr %stucks, ptr %scratch,
-                    i64 %groups, i64 %in_stride, i64 %out_stride) nounwind {{
-entry:
-  {enter}
-  br label %group
-group:
-  %g = phi i64 [0, %entry], [%g.next, %next]
-  %in.at = mul i64 %g, %in_stride
-  %out.at = mul i64 %g, %out_stride
-  %in = getelementptr {I}, ptr %ins, i64 %in.at
-  %out = getelementptr {I}, ptr %outs, i64 %out.at
-  %stuck = getelementptr {I}, ptr %stucks, i64 %g
-  {body}
-  br label %next
-next:
-  %g.next = add i64 %g, 1
-  %more = icmp ult i64 %g.next, %groups
-  br i1 %more, label %group, label %exit
-exit:
-  {leave}
-  ret void
-}}
-"""
-
-_REPEAT = """
-  br label %{n}.enter
-{n}.enter:
-  br label %{n}.body
-{n}.body:
-  %{n}.trip = phi i32 [1, %{n}.enter], [%{n}.next, %{n}.advance]
-  {body}
-  %{n}.allowed = icmp ult i32 %{n}.trip, {trips}
-  {test}
-  br i1 %{n}.again, label %{n}.advance, label %{n}.done
-{n}.advance:
-  {advance}
-  %{n}.next = add i32 %{n}.trip, 1
-  br label %{n}.body
-{n}.done:
-  {flag}
-"""
-
-_GUARDED = """
-  {load}
-  %{n}.any = call i1 @llvm.vector.reduce.or.{b}({B} {guard})
-  br i1 %{n}.any, label %{n}.body, label %{n}.done
-{n}.body:
-  {body}
-  br label %{n}.done
-{n}.done:
-"""
-
-_WHILE_TEST = """
-  %{n}.any = call i1 @llvm.vector.reduce.or.{b}({B} {active})
-  %{n}.again = and i1 %{n}.any, %{n}.allowed
-"""
-
-_WHILE_FLAG = """
-  %{n}.before = load {I}, ptr %stuck, align 4
-  %{n}.after = select {B} {active}, {I} splat (i32 1), {I} %{n}.before
-  store {I} %{n}.after, ptr %stuck, align 4
-"""
+from headrace.lanes.schedule import Schedule
+from headrace.lanes.steps import Assign, Output, Piece, Put, Repeat, Step
 
 
-def emit(graph: Graph, schedule: Schedule, target: Target) -> tuple[str, int]:
+def emit(graph: Graph, schedule: Schedule, target: Target, numbers: int) -> tuple[str, int]:
     """The IR, and the slots of scratch that it needs."""
     module = _Module(graph, schedule, target.width)
-    enter, leave = _FLUSH[target.architecture]
+    enter, leave = templates.FLUSH[target.architecture]
     body = module.steps(schedule.steps)
-    kernel = _KERNEL.format(enter=enter, leave=leave, body=body, **module.types)
-    helpers = [_SMALL_ANGLE.format(**module.types), matmul.definition(module.types["F"])]
+    kernel = templates.KERNEL.format(enter=enter, leave=leave, body=body, **module.types)
+    helpers = [
+        f"@numbers = dso_local global [{max(numbers, 1)} x i32] zeroinitializer",
+        templates.SMALL_ANGLE.format(**module.types),
+        matmul.definitions(module.types),
+    ]
     return "\n".join([*helpers, *module.functions, kernel]), module.scratch_slots
 
 
@@ -145,24 +44,32 @@ class _Module:
         ):
             self.types[kind.upper()] = f"<{width} x {element}>"
             self.types[kind] = f"v{width}{suffix}"
-        self._loops, self._width = 0, width
+        self.width = width
+        self._loops = 0
+        self._globals: dict[bytes, str] = {}
 
-    def steps(self, steps: list[Piece | Repeat]) -> str:
+    def steps(self, steps: list[Step]) -> str:
         return "\n".join(
             self._repeat(step) if isinstance(step, Repeat) else self._piece(step) for step in steps
         )
 
-    def table(self, slots: list[int]) -> str:
-        name, cells = f"@table{len(self.functions)}", (f"i32 {4 * self._width * n}" for n in slots)
-        self.functions.append(
-            f"{name} = private constant [{len(slots)} x i32] [{', '.join(cells)}]"
-        )
-        return f"ptr {name}"
+    def constant_words(self, words: Words) -> str:
+        """The name of a global that holds them."""
+        data = words.astype("<i4").tobytes()
+        if data not in self._globals:
+            name = self._globals[data] = f"@words{len(self._globals)}"
+            text = "\\" + data.hex("\\")
+            self.functions.append(
+                f'{name} = private constant [{len(data)} x i8] c"{text}", align 64'
+            )
+        return self._globals[data]
 
     def _piece(self, piece: Piece) -> str:
+        if not piece:
+            return ""
         block = _Block(self, "v")
         block.run(piece)
-        name = f"@piece{len(self.functions)}({_FRAME})"
+        name = f"@piece{len(self.functions)}({templates.FRAME})"
         lines = "\n".join(block.lines)
         self.functions.append(
             f"define internal void {name} noinline nounwind {{\n{lines}\nret void\n}}"
@@ -176,14 +83,14 @@ class _Module:
         if loop.guard is not None:
             guard, body = block.value(loop.guard), self.steps(repeat.body)
             load = "\n".join(block.lines)
-            return _GUARDED.format(n=n, load=load, guard=guard, body=body, **self.types)
+            return templates.GUARDED.format(n=n, load=load, guard=guard, body=body, **self.types)
         test, flag = f"%{n}.again = and i1 %{n}.allowed, true", ""
         if loop.active is not None:
             names = {"n": n, "active": block.value(loop.active), **self.types}
-            test = "\n".join([*block.lines, _WHILE_TEST.format(**names)])
-            flag = _WHILE_FLAG.format(**names)
-        body, advance = self.steps(repeat.body), self._piece(repeat.advance)
-        return _REPEAT.format(
+            test = "\n".join([*block.lines, templates.WHILE_TEST.format(**names)])
+            flag = templates.WHILE_FLAG.format(**names)
+        body, advance = self.steps(repeat.body), self.steps(repeat.advance)
+        return templates.REPEAT.format(
             n=n, trips=loop.trips, body=body, advance=advance, test=test, flag=flag
         )
 
@@ -207,6 +114,11 @@ class _Block:
                 self._store(item.node, "%out", item.slot)
             elif isinstance(item, Assign):
                 self._store(item.node, "%scratch", slots[item.carry])
+            elif isinstance(item, Put):
+                self._store(item.node, "%scratch", slots[item.block] + item.place)
+            elif graph.ops[item] == "stack":
+                node, counter = graph.args[item]
+                self._store_at(node, self._indexed(item, 0, counter))
             elif item in graph.products:
                 self._multiply(item)
             else:
@@ -216,6 +128,8 @@ class _Block:
 
     def _compute(self, node: int) -> str:
         graph, name = self._graph, f"%{self._prefix}{node}"
+        if graph.ops[node] == "load":
+            return self._load_indexed(node)
         operands = [self.value(arg) for arg in graph.args[node]]
         if graph.ops[node] in ("last", "inside"):
             return operands[0]
@@ -230,13 +144,10 @@ class _Block:
         for operand, slot in parked.items():
             self._store(operand, "%scratch", slot)
         module.scratch_slots = max(module.scratch_slots, module.spare + len(parked))
-        slots = [parked[n] if n in parked else module.slots[n] for n in operands]
-        tables = [module.table(side) for side in product.in_order(slots)]
+        offsets = [4 * module.width * parked.get(n, module.slots.get(n, 0)) for n in operands]
+        tables = [f"ptr {module.constant_words(table)}" for table in product.tables(offsets)]
         result = self._address("%scratch", module.slots[node])
-        sizes = [f"i64 {size}" for size in (*product.tiles, product.inner)]
-        self.lines.append(
-            f"call void @matmul(ptr %scratch, {', '.join([*tables, result, *sizes])})"
-        )
+        self.lines.append(product.call(tables, result))
 
     def value(self, node: int) -> str:
         if node not in self._names:
@@ -265,18 +176,81 @@ class _Block:
     # In memory a boolean is a word of all ones or all zeros, which is what vector compares give.
 
     def _load(self, node: int) -> str:
-        kind, inputs = self._graph.kinds[node], self._graph.inputs
-        place = ("%in", inputs[node]) if node in inputs else ("%scratch", self._module.slots[node])
-        stored = self._type("i" if kind == "b" else kind)
-        name = self._write(f"load {stored}, {self._address(*place)}, align 4")
-        return self._write(f"icmp slt {stored} {name}, zeroinitializer") if kind == "b" else name
+        graph, kind = self._graph, self._graph.kinds[node]
+        if node in graph.numbers:
+            word = self._write(f"getelementptr i32, ptr @numbers, i64 {graph.numbers[node]}")
+            return self._broadcast(f"ptr {word}", kind)
+        if node in graph.inputs:
+            return self._load_vector(self._address("%in", graph.inputs[node]), kind)
+        return self._load_vector(self._address("%scratch", self._module.slots[node]), kind)
+
+    def _stored_type(self, kind: str) -> str:
+        return self._type("i" if kind == "b" else kind)
+
+    def _as_kind(self, loaded: str, kind: str) -> str:
+        if kind != "b":
+            return loaded
+        return self._write(f"icmp slt {self._type('i')} {loaded}, zeroinitializer")
+
+    def _load_vector(self, address: str, kind: str) -> str:
+        return self._as_kind(
+            self._write(f"load {self._stored_type(kind)}, {address}, align 4"), kind
+        )
+
+    def _broadcast(self, address: str, kind: str) -> str:
+        """One word, in every lane."""
+        vector, element = self._stored_type(kind), "float" if kind == "f" else "i32"
+        word = self._write(f"load {element}, {address}, align 4")
+        first = self._write(f"insertelement {vector} poison, {element} {word}, i64 0")
+        spread = (
+            f"shufflevector {vector} {first}, {vector} poison, {self._type('i')} zeroinitializer"
+        )
+        return self._as_kind(self._write(spread), kind)
+
+    def _start(self, block: int, offset: int) -> str:
+        """The address of a place in a block: a word of a table, or a slot of any other."""
+        graph, module = self._graph, self._module
+        if block in graph.tables:
+            table = module.constant_words(graph.tables[block])
+            return "ptr " + self._write(f"getelementptr i32, ptr {table}, i64 {offset}")
+        if block == graph.frame:
+            return self._address("%in", offset)
+        return self._address("%scratch", module.slots[block] + offset)
+
+    def _indexed(self, block: int, offset: int, index: int) -> str:
+        """The address of place `offset + index`, for an index that is the same in every lane."""
+        unit = "i32" if block in self._graph.tables else self._type("i")
+        first = self._write(f"extractelement {self._type('i')} {self.value(index)}, i64 0")
+        start = self._start(block, offset)
+        return "ptr " + self._write(f"getelementptr {unit}, {start}, i32 {first}")
+
+    def _load_indexed(self, node: int) -> str:
+        graph, width = self._graph, self._module.width
+        block, index = graph.args[node]
+        kind, offset, is_table = graph.kinds[node], graph.offsets[node], block in graph.tables
+        if graph.uniform[index]:
+            load = self._broadcast if is_table else self._load_vector
+            return load(self._indexed(block, offset, index), kind)
+        integers, words = self._type("i"), self.value(index)
+        if not is_table:
+            lanes = ", ".join(f"i32 {lane}" for lane in range(width))
+            slots = self._write(f"mul {integers} {words}, splat (i32 {width})")
+            words = self._write(f"add {integers} {slots}, <{lanes}>")
+        places = self._write(f"getelementptr i32, {self._start(block, offset)}, {integers} {words}")
+        vector, suffix = self._stored_type(kind), self._module.types["f" if kind == "f" else "i"]
+        gathered = self._write(
+            f"call {vector} @llvm.masked.gather.{suffix}.v{width}p0(<{width} x ptr> align 4 "
+            f"{places}, {self._type('b')} splat (i1 true), {vector} poison)"
+        )
+        return self._as_kind(gathered, kind)
 
     def _store(self, node: int, base: str, slot: int) -> None:
+        self._store_at(node, self._address(base, slot))
+
+    def _store_at(self, node: int, address: str) -> None:
         kind, name = self._graph.kinds[node], self.value(node)
         if kind == "b":
-            kind, name = "i", self._write(f"sext {self._type('b')} {name} to {self._type('i')}")
+            name = self._write(f"sext {self._type('b')} {name} to {self._type('i')}")
         # Else LLVM may turn a select and its store into a masked store, which is slow on AMD.
         store = "store volatile" if self._graph.ops[node] == "select" else "store"
-        self.lines.append(
-            f"{store} {self._type(kind)} {name}, {self._address(base, slot)}, align 4"
-        )
+        self.lines.append(f"{store} {self._stored_type(kind)} {name}, {address}, align 4")

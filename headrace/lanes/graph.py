@@ -1,6 +1,6 @@
 """A scalar program as numbered nodes, simplified as they are made."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,11 +8,17 @@ from typing import Any
 import numpy as np
 
 from headrace.core.errors import UnsupportedOperation
+from headrace.lanes.frames import Words
 from headrace.lanes.matmul import Product
 from headrace.lanes.ops import OPS, signed
+from headrace.lanes.shortcuts import SHORTCUTS
 
 MAX_NODES = 400_000
-MAX_WORK = 4_000_000  # array elements visited, whether or not they make a node
+MAX_WORK = 8_000_000  # array elements visited, whether or not they make a node
+
+
+class TooLarge(UnsupportedOperation):
+    """The program as a whole is past a limit, whichever equation happened to cross it."""
 
 
 @dataclass
@@ -32,9 +38,14 @@ class Loop:
 class Graph:
     """Equal nodes are shared, and a node belongs to the innermost loop that it depends on.
 
-    The second rule is all that hoisting takes. Besides the operations of `OPS`, a node is a
-    "const", an "input", a loop's "carry", the "last" value that a loop's node took, or a value
-    taken "inside" a guarded body; or a whole "matmul", or one "entry" of its result.
+    The second rule is all that hoisting takes. A node is one of the operations of `OPS`, or:
+
+    - a leaf: a "const", an "input", or a tunable "number" that is set when the kernel is loaded;
+    - part of a loop: a "carry", the "last" value that a node took, or a value taken "inside" a
+      guarded body;
+    - a block of memory: the input "frame", a "table" of constants, a "pack" of nodes, a "stack"
+      with one value from each trip of a loop, or the result of a "matmul";
+    - a read of a block: an "entry" at a fixed place, or a "load" at a computed one.
     """
 
     def __init__(self) -> None:
@@ -42,41 +53,69 @@ class Graph:
         self.args: list[tuple[int, ...]] = []
         self.kinds: list[str] = []
         self.scopes: list[int] = []  # 0 outside every loop; an inner loop has the higher number
+        self.uniform: list[bool] = []  # whether all lanes are known to hold one value
         self.values: dict[int, Any] = {}
         self.inputs: dict[int, int] = {}  # node -> its slot in a frame
+        self.numbers: dict[int, int] = {}  # node -> its place among the tunable numbers
         self.loops: dict[int, Loop] = {}
+        self.tables: dict[int, Words] = {}
+        self.sizes: dict[int, int] = {}  # block in scratch -> its slots
         self.products: dict[int, Product] = {}
-        self.entries: dict[int, int] = {}  # node -> its place in its product's result
+        self.entries: dict[int, int] = {}  # node -> its place in its block
+        self.offsets: dict[int, int] = {}  # load -> the place that its index counts from
+        self.notes: dict[Any, Any] = {}  # what one rule leaves for a later one
         self._known: dict[tuple[Any, ...], int] = {}
         self.scope = 0
-        self._work = 0
+        self.work = 0
+        self.frame = self._add("frame", (), "i", 0)
+        self.live = self.const("b", True)  # the lanes whose results the open loops will use
 
     def spend(self, work: int) -> None:
         """Account for work about to be done, so that a huge program is refused at once."""
-        self._work += work
-        if self._work > MAX_WORK:
-            raise UnsupportedOperation(f"a program of over {MAX_WORK:,} array elements")
+        self.work += work
+        if self.work > MAX_WORK:
+            raise TooLarge(f"a program of over {MAX_WORK:,} array elements")
 
-    def _add(self, op: str, args: tuple[int, ...], kind: str, scope: int) -> int:
-        if len(self.ops) >= MAX_NODES:
-            raise UnsupportedOperation(f"a program of over {MAX_NODES:,} operations")
+    def _add(
+        self, op: str, args: tuple[int, ...], kind: str, scope: int, uniform: bool = False
+    ) -> int:
+        if len(self.ops) - len(self.values) >= MAX_NODES:
+            raise TooLarge(f"a program of over {MAX_NODES:,} operations")
         self.ops.append(op)
         self.args.append(args)
         self.kinds.append(kind)
         self.scopes.append(scope)
+        self.uniform.append(uniform)
         return len(self.ops) - 1
+
+    def _derive(self, op: str, args: tuple[int, ...], kind: str) -> int:
+        scope = max(map(self.scopes.__getitem__, args))
+        return self._add(op, args, kind, scope, all(map(self.uniform.__getitem__, args)))
+
+    def _share(self, op: str, args: tuple[int, ...], kind: str, detail: Any = None) -> int:
+        key = (op, args, kind, detail)
+        if key not in self._known:
+            self._known[key] = self._derive(op, args, kind)
+        return self._known[key]
 
     def input(self, kind: str) -> int:
         node = self._add("input", (), kind, 0)
         self.inputs[node] = len(self.inputs)
         return node
 
+    def number(self, kind: str, place: int) -> int:
+        key = ("number", place)
+        if key not in self._known:
+            self._known[key] = self._add("number", (), kind, 0, uniform=True)
+            self.numbers[self._known[key]] = place
+        return self._known[key]
+
     def const(self, kind: str, value: Any) -> int:
         value = np.float32(value) if kind == "f" else signed(value) if kind == "i" else bool(value)
         key = (kind, value.tobytes() if kind == "f" else value)
         node = self._known.get(key)
         if node is None:
-            node = self._known[key] = self._add("const", (), kind, 0)
+            node = self._known[key] = self._add("const", (), kind, 0, uniform=True)
             self.values[node] = value
         return node
 
@@ -88,37 +127,77 @@ class Graph:
         node = self._known.get(key)
         if node is None:
             kind = spec.kind or self.kinds[args[-1]]
-            if all(arg in values for arg in args):
+            if all(map(values.__contains__, args)):
                 node = self.const(kind, spec.fold(*(values[arg] for arg in args)))
-            elif op in _SHORTCUTS:
-                node = _SHORTCUTS[op](self, *args)
+            elif op in SHORTCUTS:
+                node = SHORTCUTS[op](self, *args)
             if node is None:
-                node = self._add(op, args, kind, max(self.scopes[arg] for arg in args))
+                node = self._derive(op, args, kind)
             self._known[key] = node
         return node
 
-    def matmul(self, product: Product, operands: list[int]) -> list[int]:
-        """The entries of a product of floats, row by row, from its operands' likewise."""
-        scope = max(self.scopes[node] for node in operands)
-        whole = self._add("matmul", tuple(operands), "f", scope)
-        self.products[whole] = product
-        places = [product.result_place(*at) for at in np.ndindex(product.rows, product.columns)]
-        entries = {self._add("entry", (whole,), "f", scope): place for place in places}
-        self.entries |= entries
-        return list(entries)
+    def operand(self, node: int, op: str) -> int | None:
+        """The first operand of `node`, if `op` made it."""
+        return self.args[node][0] if self.ops[node] == op else None
+
+    def table(self, words: Words) -> int:
+        """A block of constants, one word each, which all lanes share."""
+        key = ("table", words.tobytes())
+        if key not in self._known:
+            self._known[key] = self._add("table", (), "i", 0, uniform=True)
+            self.tables[self._known[key]] = words
+        return self._known[key]
+
+    def pack(self, nodes: Sequence[int]) -> int:
+        """A block that holds these nodes side by side."""
+        block = self._share("pack", tuple(nodes), "i")
+        self.sizes[block] = len(nodes)
+        return block
+
+    def matmul(self, product: Product, operands: Sequence[int]) -> int:
+        """The block that holds a product of floats. `Product` gives the order of both."""
+        block = self._share("matmul", tuple(operands), "f", product)
+        self.products[block] = product
+        self.sizes[block] = product.result_slots
+        return block
+
+    def entry(self, block: int, place: int, kind: str) -> int:
+        node = self._share("entry", (block,), kind, place)
+        self.entries[node] = place
+        return node
+
+    def load(self, block: int, offset: int, index: int, kind: str) -> int:
+        """Each lane's word at `offset + index`, which the caller keeps inside the block."""
+        node = self._share("load", (block, index), kind, offset)
+        self.offsets[node] = offset
+        return node
 
     @contextmanager
     def loop(self, trips: int, guard: int | None = None) -> Iterator[Loop]:
-        outer, self.scope = self.scope, len(self.loops) + 1
+        outer, live = self.scope, self.live
+        self.scope = len(self.loops) + 1
         self.loops[self.scope] = Loop(trips, guard)
         yield self.loops[self.scope]
-        self.scope = outer
+        self.scope, self.live = outer, live
 
     def carry(self, first: int) -> int:
         """A value that the open loop passes from one trip to the next."""
         node = self._add("carry", (), self.kinds[first], self.scope)
         self.loops[self.scope].first[node] = first
         return node
+
+    def counter(self) -> int:
+        """The number of the open loop's trip, from 0."""
+        node = self.carry(self.const("i", 0))
+        self.uniform[node] = True
+        self.loops[self.scope].following[node] = self.make("iadd", node, self.const("i", 1))
+        return node
+
+    def stack(self, node: int, counter: int) -> int:
+        """A block with the value of `node` in each trip. Read it through `last`."""
+        block = self._share("stack", (node, counter), "i")
+        self.sizes[block] = self.loops[self.scopes[counter]].trips
+        return block
 
     def inside(self, node: int, outer: int) -> int:
         """`node`, tied to the open body so that its uses stay there. `outer` is the next scope.
@@ -133,116 +212,9 @@ class Graph:
         """What `node` was in the last trip of the loop that has just closed."""
         if self.scopes[node] <= self.scope:
             return node
-        return self._add("last", (node,), self.kinds[node], self.scope)
-
-    def operand(self, node: int, op: str) -> int | None:
-        """The first operand of `node`, if `op` made it."""
-        return self.args[node][0] if self.ops[node] == op else None
-
-
-# Each shortcut returns an equal but cheaper node, or None. They keep every rounding, and may change
-# the sign of a zero. Only `0 * x` can hide a NaN.
-
-
-def _add(g: Graph, a: int, b: int) -> int | None:
-    if g.values.get(b) == 0:
-        return a
-    for kept, other in ((a, b), (b, a)):
-        if (negated := g.operand(other, "neg")) is not None:
-            return g.make("sub", kept, negated)
-    return None
-
-
-def _sub(g: Graph, a: int, b: int) -> int | None:
-    if g.values.get(b) == 0:
-        return a
-    if g.values.get(a) == 0:
-        return g.make("neg", b)
-    negated = g.operand(b, "neg")
-    return None if negated is None else g.make("add", a, negated)
-
-
-def _mul(g: Graph, a: int, b: int) -> int | None:
-    factor = g.values.get(b)
-    if factor == 0:
-        return g.const("f", 0)
-    if factor == 1:
-        return a
-    if factor is not None and factor < 0:
-        return g.make("neg", g.make("mul", a, g.const("f", -factor)))
-    for kept, other in ((a, b), (b, a)):
-        if (negated := g.operand(other, "neg")) is not None:
-            return g.make("neg", g.make("mul", kept, negated))
-    return None
-
-
-def _div(g: Graph, a: int, b: int) -> int | None:
-    divisor = g.values.get(b)
-    if divisor is not None and 1e-30 < abs(divisor) < 1e30:
-        return g.make("mul", a, g.const("f", 1 / divisor))  # XLA rounds this way too
-    return None
-
-
-def _abs(g: Graph, a: int) -> int | None:
-    if g.ops[a] == "abs":
-        return a
-    negated = g.operand(a, "neg")
-    return None if negated is None else g.make("abs", negated)
-
-
-def _and(g: Graph, a: int, b: int) -> int | None:
-    ones = True if g.kinds[a] == "b" else -1
-    if a == b or g.values.get(b) == ones:
-        return a
-    return b if g.values.get(b) == 0 else None
-
-
-def _or(g: Graph, a: int, b: int) -> int | None:
-    if a == b or g.values.get(b) == 0:
-        return a
-    if g.values.get(b) is True:
-        return b
-    return b if _zero_implies(g, a, b) else a if _zero_implies(g, b, a) else None
-
-
-def _zero_implies(g: Graph, zero: int, small: int) -> bool:
-    """Whether these are `x == 0` and `|x| <= c`, as `isclose(x, 0)` makes for every safe norm."""
-    if g.ops[zero] != "eq" or g.ops[small] != "le":
-        return False
-    (x, nought), (size, bound) = g.args[zero], g.args[small]
-    return (
-        g.values.get(nought) == 0 and g.operand(size, "abs") == x and g.values.get(bound, -1) >= 0
-    )
-
-
-def _select(g: Graph, test: int, yes: int, no: int) -> int | None:
-    if test in g.values:
-        return yes if g.values[test] else no
-    if yes == no:
-        return yes
-    if (opposite := g.operand(test, "not")) is not None:
-        return g.make("select", opposite, no, yes)
-    return None
-
-
-def _unless_zero(g: Graph, a: int, b: int) -> int | None:
-    return a if g.values.get(b) == 0 else None
-
-
-_SHORTCUTS: dict[str, Callable[..., int | None]] = {
-    "add": _add,
-    "sub": _sub,
-    "mul": _mul,
-    "div": _div,
-    "abs": _abs,
-    "and": _and,
-    "or": _or,
-    "select": _select,
-    "eq": lambda g, a, b: (
-        g.make("eq", g.args[a][0], b) if g.ops[a] == "neg" and g.values.get(b) == 0 else None
-    ),
-    "neg": lambda g, a: g.operand(a, "neg"),
-    "not": lambda g, a: g.operand(a, "not"),
-    "imul": lambda g, a, b: {0: b, 1: a}.get(g.values.get(b, -1)),
-    **dict.fromkeys(("iadd", "isub", "xor", "shl", "lshr", "ashr"), _unless_zero),
-}
+        key = ("last", node)
+        if key not in self._known:
+            self._known[key] = self._add("last", (node,), self.kinds[node], self.scope)
+            if node in self.sizes:  # a block stays where it is
+                self.entries[self._known[key]] = 0
+        return self._known[key]

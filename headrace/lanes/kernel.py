@@ -21,13 +21,14 @@ class Kernel:
     operations: int
     inputs: tuple[Leaf, ...]
     outputs: tuple[Leaf, ...]
+    numbers: bytes = b""  # the tunable ones, a word each
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Kernel, tuple(getattr(self, field.name) for field in fields(self))
 
     @cached_property
     def function(self) -> Any:
-        return machine.load(self.code)
+        return machine.load(self.code, numbers=self.numbers)
 
     @cached_property
     def _slots(self) -> tuple[int, int]:

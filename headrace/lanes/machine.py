@@ -67,11 +67,18 @@ def _linker() -> Any:
     return llvm.create_lljit_compiler(_machine(host()), use_jit_link=True)
 
 
-def load(code: bytes, signature: Any = _SIGNATURE) -> Any:
-    """The `kernel` function of an object file, as this ctypes type. It releases the GIL."""
+def load(code: bytes, signature: Any = _SIGNATURE, numbers: bytes = b"") -> Any:
+    """The `kernel` function of an object file, as this ctypes type. It releases the GIL.
+
+    `numbers` fill the global of that name, of which each load has its own.
+    """
     with _LLVM:
         builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+        if numbers:
+            builder.export_symbol("numbers")
         library = builder.export_symbol("kernel").link(_linker(), f"kernel{next(_LIBRARIES)}")
+    if numbers:
+        ctypes.memmove(library["numbers"], numbers, len(numbers))
     function: Any = signature(library["kernel"])
     function.library = library  # owns the code's memory
     return function

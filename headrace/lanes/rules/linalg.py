@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace.lanes.elimination import minimum_degree
 from headrace.lanes.rules.site import Nodes, Rule, Site, stored_shape
 from headrace.lanes.scalar import Scalar
 
@@ -34,34 +35,79 @@ def _less_products(start: Scalar, left: Matrix, right: Matrix) -> Scalar:
     )
 
 
-def _cholesky(site: Site, a: Matrix) -> list[Matrix]:
-    size = len(a)
-    factor: Matrix = np.full(a.shape, Scalar(site.graph, site.graph.const("f", 0)))
-    failed = Scalar(site.graph, site.graph.const("b", False))
-    for j in range(size):
-        square = _less_products(a[j, j], factor[j, :j], factor[j, :j])
+def _factor(a: Matrix) -> tuple[Matrix, Scalar]:
+    """The Cholesky factor of a lower triangle, and whether it is not positive definite."""
+    factor: Matrix = np.full(a.shape, a[0, 0].like(0))
+    failed = a[0, 0].like(False, "b")
+    for j in range(len(a)):
+        used = [k for k in range(j) if factor[j, k].known != 0]
+        row = factor[j, used]
+        square = _less_products(a[j, j], row, row)
         failed = failed | ~(square > 0)
         factor[j, j] = square.op("sqrt")
         inverse = 1 / factor[j, j]
-        for i in range(j + 1, size):
-            factor[i, j] = _less_products(a[i, j], factor[i, :j], factor[j, :j]) * inverse
+        for i in range(j + 1, len(a)):
+            factor[i, j] = _less_products(a[i, j], factor[i, used], row) * inverse
+    return factor, failed
+
+
+def _identity(matrix: Matrix) -> tuple[int, ...]:
+    return tuple(x.node for x in matrix.flat)
+
+
+def _triangle(a: Matrix) -> tuple[int, ...]:
+    return _identity(a[np.tril_indices(len(a))])
+
+
+def _cholesky(site: Site, a: Matrix) -> list[Matrix]:
+    if not a.size:
+        return [a]
+    factor, failed = _factor(a)
     # XLA answers a matrix that is not positive definite with NaN. Constant zeros stay, for speed.
     for place in np.ndindex(a.shape):
         if factor[place].known != 0:
             factor[place] = failed.pick(math.nan, factor[place])
+    site.graph.notes["factored", _triangle(factor)] = a
     return [factor]
 
 
-def _triangular_solve(site: Site, a: Matrix, b: Matrix) -> list[Matrix]:
-    lower, on_left = site["lower"], site["left_side"]
-    if site["transpose_a"] == on_left:  # x a = b is a' x' = b'
-        a, lower = a.T, not lower
+def _substitute(a: Matrix, b: Matrix, lower: bool, unit_diagonal: bool = False) -> Matrix:
     way = 1 if lower else -1  # an upper system is a lower one read backwards
-    a, x = a[::way, ::way], (b if on_left else b.T)[::way].copy()
+    a, x = a[::way, ::way], b[::way].copy()
     for i, column in np.ndindex(x.shape):
         rest = _less_products(x[i, column], a[i, :i], x[:i, column])
-        x[i, column] = rest if site["unit_diagonal"] else rest * (1 / a[i, i])
-    return [x[::way] if on_left else x[::way].T]
+        x[i, column] = rest if unit_diagonal else rest * (1 / a[i, i])
+    return x[::way]
+
+
+def _solve_reordered(a: Matrix, b: Matrix) -> Matrix:
+    """`a x = b` for the lower triangle of a positive definite `a`, factored in a sparse order."""
+    symmetric = np.where(np.tri(len(a), dtype=bool), a, a.T)
+    order = minimum_degree(np.vectorize(lambda x: x.known != 0, otypes=[bool])(symmetric))
+    factor, failed = _factor(symmetric[np.ix_(order, order)])
+    solved = _substitute(factor.T, _substitute(factor, b[order], lower=True), lower=False)
+    x = np.empty_like(b)
+    x[order] = np.frompyfunc(lambda value: failed.pick(math.nan, value), 1, 1)(solved)
+    return x
+
+
+def _triangular_solve(site: Site, a: Matrix, b: Matrix) -> list[Matrix]:
+    """A solve with a Cholesky factor and then with its transpose is a solve with the matrix.
+
+    That leaves the order of elimination free. The factor and first solve are then dead code.
+    """
+    lower, on_left, notes = site["lower"], site["left_side"], site.graph.notes
+    if site["transpose_a"] == on_left:  # x a = b is a' x' = b'
+        a, lower = a.T, not lower
+    b = b if on_left else b.T
+    factor = None if site["unit_diagonal"] else _triangle(a if lower else a.T)
+    if not lower and ("half solved", factor, _identity(b)) in notes:
+        x = _solve_reordered(notes["factored", factor], notes["half solved", factor, _identity(b)])
+    else:
+        x = _substitute(a, b, lower, site["unit_diagonal"])
+        if lower and ("factored", factor) in notes:
+            notes["half solved", factor, _identity(x)] = b
+    return [x if on_left else x.T]
 
 
 def _swap(rows: Matrix, row: int, other: Scalar) -> None:

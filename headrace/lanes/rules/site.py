@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import jax
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 
 from headrace.core.errors import UnsupportedOperation
 from headrace.lanes.graph import Graph
+from headrace.lanes.memory import as_words
 from headrace.lanes.scalar import Scalar
 
 Nodes = NDArray[np.int64]  # an array's elements as node numbers; a PRNG key adds a last axis of 2
@@ -44,11 +46,51 @@ def constants(graph: Graph, array: Any, dtype: Any) -> Nodes:
     return np.array(nodes, np.int64).reshape(values.shape)
 
 
+class Table:
+    """A large constant. Indexing reads it from memory, so its elements need not become nodes."""
+
+    LEAST_SIZE = 1024
+
+    def __init__(self, graph: Graph, values: NDArray[Any]) -> None:
+        self._graph = graph
+        self.values = values
+        self.shape = values.shape
+        self.size = values.size
+
+    @cached_property
+    def nodes(self) -> Nodes:
+        return constants(self._graph, self.values, self.values.dtype)
+
+    @cached_property
+    def _block(self) -> int:
+        return self._graph.table(as_words(self.values))
+
+    def load(self, index: Scalar, offset: int) -> int:
+        """The node of element `index + offset` of the flattened table."""
+        kind = kind_of(self.values.dtype)
+        if index.known is not None:
+            return self._graph.const(kind, self.values.flat[index.known + offset])
+        return self._graph.load(self._block, offset, index.node, kind)
+
+
+def as_nodes(x: Nodes | Table) -> Nodes:
+    return x.nodes if isinstance(x, Table) else x
+
+
+def _without_repeats(arrays: Sequence[Nodes]) -> Sequence[Nodes]:
+    """Cuts to length 1 each axis along which none of the arrays varies, as in a rolled loop."""
+    for axis, length in enumerate(arrays[0].shape):
+        first = (*[slice(None)] * axis, slice(1))
+        if length > 1 and all(x.strides[axis] == 0 or (x == x[first]).all() for x in arrays):
+            arrays = [x[first] for x in arrays]
+    return arrays
+
+
 @dataclass(frozen=True)
 class Site:
     graph: Graph
     eqn: Any
-    call: Callable[[Any, Sequence[Nodes]], list[Nodes]]  # lowers a nested jaxpr
+    call: Callable[[Any, Sequence[Any]], list[Nodes]]  # lowers a nested jaxpr
 
     def __getitem__(self, parameter: str) -> Any:
         return self.eqn.params[parameter]
@@ -69,10 +111,12 @@ class Site:
     def each(self, formula: Callable[..., Scalar], *arrays: Nodes) -> Nodes:
         """Apply `formula` element by element, with broadcasting."""
         graph, spread = self.graph, np.broadcast_arrays(*arrays)
-        graph.spend(spread[0].size)
-        rows = zip(*(array.ravel().tolist() for array in spread), strict=True)
-        nodes = [formula(*(Scalar(graph, node) for node in row)).node for row in rows]
-        return np.array(nodes, np.int64).reshape(spread[0].shape)
+        distinct = _without_repeats(spread) if spread[0].size > 4 else spread
+        graph.spend(distinct[0].size)
+        rows = zip(*(array.ravel().tolist() for array in distinct), strict=True)
+        nodes = [formula(*[Scalar(graph, node) for node in row]).node for row in rows]
+        result = np.array(nodes, np.int64).reshape(distinct[0].shape)
+        return result if distinct is spread else np.broadcast_to(result, spread[0].shape).copy()
 
     def select(self, test: Nodes | Scalar, yes: Nodes, no: Nodes) -> Nodes:
         if isinstance(test, Scalar):

@@ -1,0 +1,111 @@
+"""The fixed parts of a kernel's LLVM IR. `{F}`, `{I}` and `{B}` are the vector types."""
+
+FRAME = "ptr noalias %in, ptr noalias %out, ptr noalias %scratch"
+
+# The polynomials' own reduction loses digits on huge angles, so those take the C library's.
+SMALL_ANGLE = """
+define internal {F} @small_angle({F} %x) alwaysinline nounwind {{
+  %size = call {F} @llvm.fabs.{f}({F} %x)
+  %huge = fcmp oge {F} %size, splat (float 8192.0)
+  %any = call i1 @llvm.vector.reduce.or.{b}({B} %huge)
+  br i1 %any, label %rare, label %usual, !prof !{{!"branch_weights", i32 1, i32 100000}}
+rare:
+  %wrapped = call {F} @wrap_angle({F} %x)
+  %mixed = select {B} %huge, {F} %wrapped, {F} %x
+  ret {F} %mixed
+usual:
+  ret {F} %x
+}}
+define internal {F} @wrap_angle({F} %x) noinline cold nounwind {{
+  %sin = call {F} @llvm.sin.{f}({F} %x)
+  %cos = call {F} @llvm.cos.{f}({F} %x)
+  %angle = call {F} @llvm.atan2.{f}({F} %sin, {F} %cos)
+  ret {F} %angle
+}}
+"""
+
+# Denormals are flushed to zero, as in XLA: the lines that set the mode, and those that restore it.
+FLUSH = {
+    "x86_64": (
+        """%mode = alloca i32
+        call void @llvm.x86.sse.stmxcsr(ptr %mode)
+        %saved = load i32, ptr %mode
+        %flushing = or i32 %saved, 32832
+        store i32 %flushing, ptr %mode
+        call void @llvm.x86.sse.ldmxcsr(ptr %mode)""",
+        """store i32 %saved, ptr %mode
+        call void @llvm.x86.sse.ldmxcsr(ptr %mode)""",
+    ),
+    "aarch64": (
+        """%saved = call i64 @llvm.aarch64.get.fpcr()
+        %flushing = or i64 %saved, 16777216
+        call void @llvm.aarch64.set.fpcr(i64 %flushing)""",
+        "call void @llvm.aarch64.set.fpcr(i64 %saved)",
+    ),
+}
+
+KERNEL = """
+define void @kernel(ptr %ins, ptr %outs, ptr %stucks, ptr %scratch,
+                    i64 %groups, i64 %in_stride, i64 %out_stride) nounwind {{
+entry:
+  {enter}
+  br label %group
+group:
+  %g = phi i64 [0, %entry], [%g.next, %next]
+  %in.at = mul i64 %g, %in_stride
+  %out.at = mul i64 %g, %out_stride
+  %in = getelementptr {I}, ptr %ins, i64 %in.at
+  %out = getelementptr {I}, ptr %outs, i64 %out.at
+  %stuck = getelementptr {I}, ptr %stucks, i64 %g
+  {body}
+  br label %next
+next:
+  %g.next = add i64 %g, 1
+  %more = icmp ult i64 %g.next, %groups
+  br i1 %more, label %group, label %exit
+exit:
+  {leave}
+  ret void
+}}
+"""
+
+REPEAT = """
+  br label %{n}.enter
+{n}.enter:
+  br label %{n}.body
+{n}.body:
+  %{n}.trip = phi i32 [1, %{n}.enter], [%{n}.next, %{n}.round]
+  {body}
+  %{n}.allowed = icmp ult i32 %{n}.trip, {trips}
+  {test}
+  br i1 %{n}.again, label %{n}.advance, label %{n}.done
+{n}.advance:
+  {advance}
+  br label %{n}.round
+{n}.round:
+  %{n}.next = add i32 %{n}.trip, 1
+  br label %{n}.body
+{n}.done:
+  {flag}
+"""
+
+GUARDED = """
+  {load}
+  %{n}.any = call i1 @llvm.vector.reduce.or.{b}({B} {guard})
+  br i1 %{n}.any, label %{n}.body, label %{n}.done
+{n}.body:
+  {body}
+  br label %{n}.done
+{n}.done:
+"""
+
+WHILE_TEST = """
+  %{n}.any = call i1 @llvm.vector.reduce.or.{b}({B} {active})
+  %{n}.again = and i1 %{n}.any, %{n}.allowed
+"""
+
+WHILE_FLAG = """
+  %{n}.before = load {I}, ptr %stuck, align 4
+  %{n}.after = select {B} {active}, {I} splat (i32 1), {I} %{n}.before
+  store {I} %{n}.after, ptr %stuck, align 4
+"""
