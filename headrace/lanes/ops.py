@@ -28,8 +28,22 @@ def unsigned(value: int) -> int:
     return int(value) % 2**32
 
 
-def _saturate(low: int, high: int) -> Callable[[float], int]:
-    return lambda x: 0 if math.isnan(x) else int(min(max(float(x), low), high))
+def _to_integer(instruction: str, low: int, high: int) -> Op:
+    """A cast that saturates, and takes NaN as 0. On x86, LLVM's own goes one lane at a time."""
+
+    def fold(x: float) -> int:
+        return 0 if math.isnan(x) else int(min(max(float(x), low), high))
+
+    lines = (
+        f"{{r}}.cast = {instruction} {{F}} {{0}} to {{I}}",
+        f"{{r}}.under = fcmp ole {{F}} {{0}}, splat (float {low}.0)",
+        f"{{r}}.over = fcmp oge {{F}} {{0}}, splat (float {high + 1}.0)",
+        "{r}.nan = fcmp uno {F} {0}, {0}",
+        f"{{r}}.raised = select {{B}} {{r}}.under, {{I}} splat (i32 {low}), {{I}} {{r}}.cast",
+        f"{{r}}.held = select {{B}} {{r}}.over, {{I}} splat (i32 {high}), {{I}} {{r}}.raised",
+        "{r} = select {B} {r}.nan, {I} zeroinitializer, {I} {r}.held",
+    )
+    return Op("i", fold, "\n".join(lines))
 
 
 def _float(name: str, fold: Callable[..., Any], commutes: bool = False) -> Op:
@@ -120,12 +134,8 @@ OPS: dict[str, Op] = {
     "ieq": _compare("icmp eq", operator.eq, commutes=True),
     "from_signed": Op("f", float, "{r} = sitofp {I} {0} to {F}"),
     "from_unsigned": Op("f", unsigned, "{r} = uitofp {I} {0} to {F}"),
-    "to_signed": Op(
-        "i", _saturate(-(2**31), 2**31 - 1), "{r} = call {I} @llvm.fptosi.sat.{i}.{f}({F} {0})"
-    ),
-    "to_unsigned": Op(
-        "i", _saturate(0, 2**32 - 1), "{r} = call {I} @llvm.fptoui.sat.{i}.{f}({F} {0})"
-    ),
+    "to_signed": _to_integer("fptosi", -(2**31), 2**31 - 1),
+    "to_unsigned": _to_integer("fptoui", 0, 2**32 - 1),
     "to_bits": Op("i", lambda x: x.view(np.int32), "{r} = bitcast {F} {0} to {I}"),
     "from_bits": Op("f", lambda x: np.int32(x).view(np.float32), "{r} = bitcast {I} {0} to {F}"),
     "select": Op(None, lambda p, a, b: a if p else b, "{r} = select {B} {0}, {T} {1}, {T} {2}"),

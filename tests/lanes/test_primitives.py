@@ -36,6 +36,13 @@ def test_floats_treat_nan_and_infinity_as_xla_does():
     assert_matches_jax(fn, *pairs(SPECIAL))
 
 
+@pytest.mark.parametrize("width", [4, 8, 16])
+def test_casts_to_integers_saturate_at_the_ends_of_their_range(width):
+    ends = np.float32([-(2**31), -1, 2**31, 2**32])
+    x = np.concatenate([ends, np.nextafter(ends, -np.inf), np.nextafter(ends, np.inf), SPECIAL])
+    assert_matches_jax(lambda x: (x.astype(jnp.int32), x.astype(jnp.uint32)), x, width=width)
+
+
 def test_a_mask_that_is_off_hides_nan_and_infinity():
     def fn(x, height):
         above = height > 0
