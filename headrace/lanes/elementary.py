@@ -88,6 +88,23 @@ def tan(x: Scalar) -> Scalar:
     return sin(x) / cos(x)
 
 
+def _sine_in_half_turn(whole: Scalar, fraction: Scalar) -> Scalar:
+    """`sin(pi * (whole + fraction))`."""
+    is_even = (whole * 0.5).op("floor").equals(whole * 0.5)
+    value = sin(math.pi * fraction)
+    return is_even.pick(value, -value)
+
+
+def sinpi(x: Scalar) -> Scalar:
+    whole = x.op("rint")
+    return _sine_in_half_turn(whole, x - whole)
+
+
+def cospi(x: Scalar) -> Scalar:
+    whole = x.op("rint")
+    return _sine_in_half_turn(whole, 0.5 - abs(x - whole))
+
+
 def atan2(y: Scalar, x: Scalar) -> Scalar:
     steep = abs(x) < abs(y)
     ratio = steep.pick(abs(x), abs(y)) / steep.pick(abs(y), abs(x))
@@ -152,10 +169,10 @@ def _frexp(x: Scalar) -> tuple[Scalar, Scalar]:
     return (bits - (power << 23)).op("from_bits"), power.op("from_signed")
 
 
-def log(x: Scalar) -> Scalar:
+def log(x: Scalar, base: float = math.e) -> Scalar:
     mantissa, power = _frexp(x)
-    value = 2 * _atanh_near_0((mantissa - 1) / (mantissa + 1))
-    value = value + power * math.log(2)
+    value = 2 / math.log(base) * _atanh_near_0((mantissa - 1) / (mantissa + 1))
+    value = value + power * math.log(2, base)
     value = (x < math.inf).pick(value, x)
     return (x > 0).pick(value, x.equals(0).pick(-math.inf, math.nan))
 

@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from headrace.lanes.elementary import exp, fit, log, log1p, sin, tan
+from headrace.lanes.elementary import exp, fit, log, log1p, sinpi, tan
 from headrace.lanes.scalar import Scalar
 
 _erf_middle = fit(lambda z: math.erf(z**0.5) / z**0.5, 0, 1, 6)
@@ -70,8 +70,7 @@ def _lgamma_of_positive(x: Scalar) -> Scalar:
 
 def lgamma(x: Scalar) -> Scalar:
     mirrored = _lgamma_of_positive(abs(x))
-    sine = sin(math.pi * (x - x.op("rint")))
-    reflected = math.log(math.pi) - log(abs(sine)) - log(abs(x)) - mirrored
+    reflected = math.log(math.pi) - log(abs(sinpi(x))) - log(abs(x)) - mirrored
     is_pole = x.op("floor").equals(x)
     return (x < 0).pick(is_pole.pick(math.inf, reflected), mirrored)
 

@@ -3,6 +3,7 @@
 from headrace.lanes.rules import (
     bits,
     control,
+    distributions,
     elementwise,
     indexing,
     linalg,
@@ -29,4 +30,5 @@ RULES: dict[str, Rule] = {
     **qr.RULES,
     **control.RULES,
     **prng.RULES,
+    **distributions.RULES,
 }

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -112,6 +112,11 @@ def _power(x: Scalar, y: Scalar) -> Scalar:
     if x.known is not None and y.known is not None:
         return x.like(np.power(x.known, y.known))
     return elementary.pow(x, y)
+
+
+def _polynomial(x: Scalar, *coefficients: Scalar) -> Scalar:
+    """Horner's rule. The constant term comes first."""
+    return reduce(lambda total, coefficient: total * x + coefficient, reversed(coefficients))
 
 
 def _round(site: Site, x: Nodes) -> Nodes:
@@ -232,4 +237,19 @@ RULES: dict[str, Rule] = {
     **{name: plain(partial(Scalar.op, name=name)) for name in ("sqrt", "floor", "ceil")},
     **{name: plain(getattr(special, name)) for name in _SPECIAL},
     **{name: plain(getattr(elementary, name)) for name in _ELEMENTARY},
+    # Primitives that JAX 0.10 does not have.
+    "fma": plain(lambda a, b, c: a.op("fma", b, c)),
+    "fmuladd": plain(lambda a, b, c: a * b + c),
+    "polynomial": plain(_polynomial),
+    "one_minus_square": plain(lambda x: (1 - x) * (1 + x)),
+    "log2": plain(partial(elementary.log, base=2)),
+    "log2p1": plain(lambda x: elementary.log1p(x) / math.log(2)),
+    "exp2m1": plain(lambda x: elementary.expm1(x * math.log(2))),
+    "sinpi": plain(elementary.sinpi),
+    "cospi": plain(elementary.cospi),
+    "tanpi": plain(lambda x: elementary.sinpi(x) / elementary.cospi(x)),
+    "asinpi": plain(lambda x: elementary.asin(x) / math.pi),
+    "acospi": plain(lambda x: elementary.acos(x) / math.pi),
+    "atanpi": plain(lambda x: elementary.atan(x) / math.pi),
+    "atan2pi": plain(lambda y, x: elementary.atan2(y, x) / math.pi),
 }

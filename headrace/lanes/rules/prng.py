@@ -9,7 +9,6 @@ from jax.extend.random import threefry_prng_impl
 
 from headrace.lanes.rules.shapes import unchanged
 from headrace.lanes.rules.site import Nodes, Rule, Site, constants, is_key, stored_shape
-from headrace.lanes.rules.tracing import traced
 from headrace.lanes.scalar import Scalar
 
 # Threefry-2x32 with 20 rounds, from Salmon et al., "Parallel random numbers: as easy as 1, 2, 3".
@@ -65,18 +64,12 @@ def _for_each_key(function: Callable[..., Any]) -> Rule:
     return rule
 
 
-def _gamma(site: Site, keys: jax.Array, shapes: jax.Array) -> jax.Array:
-    """JAX's own rejection sampler, on which beta, Dirichlet, chi-squared and t draws rest."""
-    return site.eqn.primitive.impl(keys, shapes, **site.eqn.params)
-
-
 _impl = threefry_prng_impl
 
 RULES: dict[str, Rule] = {
     **dict.fromkeys(("random_wrap", "random_unwrap", "random_clone"), unchanged),
     "threefry2x32": _threefry,
     "iota_2x32_shape": _counter_halves,
-    "random_gamma": traced(_gamma),
     "random_seed": _for_each_key(lambda site, seed: _impl.seed(seed)),
     "random_split": _for_each_key(lambda site, key: _impl.split(key, site["shape"])),
     "random_fold_in": _for_each_key(lambda site, key, data: _impl.fold_in(key, data)),

@@ -1,0 +1,46 @@
+"""Rejection samplers and distribution functions, traced from JAX's own code for them.
+
+A sampler draws what XLA draws only if it is the same algorithm, key for key.
+"""
+
+import importlib
+from collections.abc import Callable
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from headrace.core.errors import UnsupportedOperation
+from headrace.lanes.rules.site import Rule, Site
+from headrace.lanes.rules.tracing import traced
+
+
+def _private(module: str, name: str) -> Callable[..., Array]:
+    """A function inside JAX. It is looked up on use, so a move costs only its own primitive."""
+    try:
+        return getattr(importlib.import_module(f"jax._src.{module}"), name)
+    except (ImportError, AttributeError):
+        raise UnsupportedOperation(f"this primitive on JAX {jax.__version__}") from None
+
+
+def _gamma(site: Site, keys: Array, shapes: Array) -> Array:
+    """Beta, Dirichlet, chi-squared and t draws are made from these."""
+    return _private("random.core", "_gamma_impl")(keys, shapes, log_space=site["log_space"])
+
+
+def _poisson(site: Site, keys: Array, rates: Array) -> Array:
+    return _private("random.core", "_poisson_impl_local")(keys, rates, dtype=site["dtype"])
+
+
+def _cumulative(name: str, site: Site, *operands: Array) -> Array:
+    return _private("lax.special", name)(*jnp.broadcast_arrays(*operands), dtype=site.out.dtype)
+
+
+RULES: dict[str, Rule] = {
+    "random_gamma": traced(_gamma),
+    "random_poisson": traced(_poisson),
+    "igamma": traced(partial(_cumulative, "igamma_impl")),
+    "igammac": traced(partial(_cumulative, "igammac_impl")),
+    "regularized_incomplete_beta": traced(partial(_cumulative, "regularized_incomplete_beta_impl")),
+}
