@@ -19,10 +19,11 @@ def spelt_plainly(name: str) -> str:
 
 def lookup(algo: str, env: str, device: str) -> dict[str, Any]:
     """Every entry that matches, each over the ones before it."""
-    facts = {"algo": algo, "env": env if ":" in env else spelt_plainly(env), "device": device}
+    env = env.lower() if ":" in env else spelt_plainly(env)
+    facts = {"algo": algo, "env": env, "device": device}
     values: dict[str, Any] = {}
     for entry in entries():
-        wanted = entry["for"].items()
-        if all(any(fnmatchcase(facts[k], p) for p in patterns.split()) for k, patterns in wanted):
+        wanted = {fact: patterns.lower().split() for fact, patterns in entry["for"].items()}
+        if all(any(fnmatchcase(facts[fact], p) for p in wanted[fact]) for fact in wanted):
             values |= {name: value for name, value in entry.items() if name != "for"}
     return values

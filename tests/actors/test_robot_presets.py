@@ -1,0 +1,23 @@
+"""The presets that Playground's robots get."""
+
+from mujoco_playground import dm_control_suite, registry
+
+from headrace.core import config
+
+
+def ppo(task):
+    return config.resolve({"env": f"playground:{task}", "algo": "ppo"})
+
+
+def test_every_robot_task_has_the_robots_preset_and_no_other_task_does():
+    go1 = config.preset("ppo", "playground:Go1JoystickRoughTerrain")
+    alike = {
+        task for task in registry.ALL_ENVS if config.preset("ppo", f"playground:{task}") == go1
+    }
+    assert alike == set(registry.ALL_ENVS) - set(dm_control_suite.ALL_ENVS)
+
+
+def test_a_rollout_is_whole_chunks_and_whole_batches_however_the_task_is_typed():
+    settings = ppo("go1joystickroughterrain")
+    assert settings.policy_layers == (128, 128)
+    assert settings.batch_size * settings.updates_per_call == 4 * settings.chunk_rows
