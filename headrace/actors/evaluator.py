@@ -7,7 +7,7 @@ import numpy as np
 
 from headrace.actors.collectors import Collector
 from headrace.core import seeds
-from headrace.core.exploring import Behaviour
+from headrace.core.exploring import Behaviour, deterministic
 from headrace.core.messages import Evaluation
 from headrace.core.policy import Design, Policy
 from headrace.core.roles import EVALUATOR
@@ -56,9 +56,7 @@ class Evaluator:
 
     def _collector(self, design: Design) -> Collector:
         if design not in self._collectors:
-            self._collectors[design] = self._open(
-                lambda arrays, obs, _: (design.act(arrays, obs), {})
-            )
+            self._collectors[design] = self._open(deterministic(design))
         return self._collectors[design]
 
     def status(self) -> dict[str, Any]:

@@ -70,6 +70,11 @@ def behaviour(settings: Settings, design: Design) -> Exploration:
     return Exploration(design, ladder)
 
 
+def deterministic(design: Design) -> Exploration:
+    """The saved policy's behaviour, which ignores the noise."""
+    return Exploration(design, lambda arrays, outputs, *_: (design.to_actions(outputs), {}))
+
+
 def _learned_spread(arrays: Arrays, outputs: Any, noise: Any, ranks: Any) -> Acted:
     mean, log_std = mean_and_log_std(outputs)
     xp = mean.__array_namespace__()
