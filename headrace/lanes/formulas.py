@@ -53,7 +53,7 @@ def compile_formula(
 
     results = formula(*map(new_input, shapes))
     plan = schedule(graph, [scalar.node for result in results for scalar in result.flat])
-    ir, scratch_slots = emit(graph, plan, target)
+    ir, scratch_slots = emit(graph, plan, target, numbers=0)
     inputs = tuple(Leaf(shape, "float32") for shape in shapes)
     outputs = tuple(Leaf(result.shape, "float32") for result in results)
     code = machine.assemble(ir, target)
