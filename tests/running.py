@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import time
 import uuid
 from contextlib import contextmanager, suppress
 
@@ -18,6 +17,7 @@ from headrace.runs import folder
 from headrace.runs.logs import read_metrics
 from headrace.runs.replay import SavedReplay
 from tests import toys
+from tests.waiting import wait_for
 
 TOY = {
     "env": toys.named("Homing"),
@@ -87,20 +87,16 @@ def summary(out):
     return json.loads((out / "summary.json").read_text())
 
 
-def wait_for(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.1)
-    return result
-
-
 class Job(subprocess.Popen):
-    """A command whose descendants inherit a tag, so that they are found after it has gone."""
+    """A command whose descendants inherit a tag, so that they are found after it has gone.
+
+    `env` changes this process's variables, and None removes one.
+    """
 
     def __init__(self, command, env=None, **options):
         self.tag = uuid.uuid4().hex
         env = os.environ | (env or {}) | {"TEST_JOB": self.tag}
+        env = {name: value for name, value in env.items() if value is not None}
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         super().__init__(command, env=env, start_new_session=True, **pipes | options)
 
@@ -119,8 +115,19 @@ class Job(subprocess.Popen):
                 if process.cmdline()[0].split(".")[0].strip() == f"ray::headrace-{name}":
                     return process
 
+    def output(self, seconds: float = 300) -> tuple[str, str]:
+        """Its stdout and stderr, once it has ended. It may stall for `seconds` on the way."""
+
+        def read() -> tuple[str, str] | None:
+            try:
+                return self.communicate(timeout=1)
+            except subprocess.TimeoutExpired:
+                return None
+
+        return wait_for(read, seconds)
+
     def finish(self, expected=0):
-        stdout, stderr = self.communicate(timeout=300)
+        stdout, stderr = self.output()
         assert self.returncode == expected, stdout + stderr
         return stdout, stderr
 

@@ -31,7 +31,7 @@ def run(commands, where):
     for program, *words in commands:
         start = HEADRACE if program == "headrace" else [sys.executable]
         with started([*start, *words, *BUDGETS.get(words[0], ())], cwd=where) as job:
-            stdout, stderr = job.communicate(timeout=600)
+            stdout, stderr = job.output(seconds=600)
         if "libosmesa6" in stderr:
             pytest.skip("needs OpenGL")
         has_fallen = "It fell after" in stderr  # as an untrained Barkour may

@@ -17,6 +17,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.waiting import exit_status
+
 ROOT = Path(__file__).parents[2]
 HOME = "/tmp/home"
 
@@ -85,6 +87,7 @@ class Host(Namespaces):
             "RAY_OVERRIDE_RESOURCES": json.dumps({"CPU": 1}),
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
+            "RAY_worker_niceness": "0",  # at Ray's 15, any other test would starve the workers
         }
         self.write("bin/ray", _RAY.format(python=sys.executable, address=self.address), 0o755)
         self.write(".bashrc", "")
@@ -134,10 +137,11 @@ class Host(Namespaces):
                 stdin=subprocess.DEVNULL,
                 stdout=file,
                 stderr=subprocess.STDOUT,
+                start_new_session=True,  # Linux shares the cores out by session
             )
 
     def run(self, command, expected=0, **variables):
-        status = self.start(command, "last.log", **variables).wait(timeout=300)
+        status = exit_status(self.start(command, "last.log", **variables))
         output = self.read("last.log")
         assert status == expected, output
         return output

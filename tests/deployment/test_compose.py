@@ -10,7 +10,8 @@ import pytest
 
 from tests import toys
 from tests.deployment.hosts import ROOT, network
-from tests.running import TOY, flags, summary, wait_for
+from tests.running import TOY, flags, summary
+from tests.waiting import exit_status, wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -64,7 +65,7 @@ def test_its_services_own_commands_train_across_hosts(tmp_path):
         return host.start(command, f"{name}.log", **service["environment"])
 
     def is_healthy(host, name):
-        return host.start(found[name]["healthcheck"]["test"][1:], "health.log").wait(60) == 0
+        return exit_status(host.start(found[name]["healthcheck"]["test"][1:], "health.log")) == 0
 
     with network(tmp_path, "head", "one", "two") as (head, *workers):
         assert not is_healthy(head, "head")
@@ -76,7 +77,7 @@ def test_its_services_own_commands_train_across_hosts(tmp_path):
 
         assert found["job"]["network_mode"] == found["job"]["pid"] == "service:head"
         head.write("envs/robot.py", Path(toys.__file__).read_text())
-        assert start(head, "job").wait(300) == 0, head.read("job.log")
+        assert exit_status(start(head, "job")) == 0, head.read("job.log")
         assert summary(head.home / "runs/compose")["status"] == "done"
         for worker in workers:
             assert f"is at work on {worker.address}" in head.read("runs/compose/train.log")

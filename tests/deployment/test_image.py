@@ -35,7 +35,7 @@ def test_the_cpu_image_builds_and_trains_and_renders_without_root(tmp_path):
     apart = ["unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
     certificates = ssl.get_default_verify_paths().cafile
     with started([*apart, "bash", "-ec", BUILD, "bash", ROOT, certificates, tmp_path]) as job:
-        stdout, stderr = job.communicate(timeout=1200)
+        stdout, stderr = job.output(seconds=1200)
     assert job.returncode == 0, stdout[-4000:] + stderr[-4000:]
     assert "Ready to train." in stdout
     assert "Done: 20,480 steps" in stdout

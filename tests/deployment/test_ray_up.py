@@ -13,7 +13,8 @@ import yaml
 from headrace.runs.logs import read_metrics
 from tests import toys
 from tests.deployment.hosts import HOME, ROOT, Host, network, require
-from tests.running import TOY, flags, summary, wait_for
+from tests.running import TOY, flags, summary
+from tests.waiting import exit_status, wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -62,7 +63,7 @@ class Cluster(NamedTuple):
         )
 
     def doctor(self):
-        self.head.start("headrace doctor --address auto --json 2>/dev/null", "doctor").wait(300)
+        exit_status(self.head.start("headrace doctor --address auto --json 2>/dev/null", "doctor"))
         return json.loads(self.head.read("doctor"))
 
     def wait_for(self, name, condition):

@@ -33,6 +33,8 @@ def test_a_callback_that_raises_stops_and_saves_and_a_users_own_page_stays(tmp_p
 def test_rollouts_reach_the_folder_and_a_resume_goes_on_in_the_same_wandb_run(
     tmp_path, monkeypatch
 ):
+    # The rollout has the lowest priority, so other tests may hold it up for long.
+    monkeypatch.setattr("headrace.launch.extras._LAST_ROLLOUT_SECONDS", 1800)
     monkeypatch.setenv("WANDB_MODE", "offline")
     monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
     for name in ("CONFIG", "CACHE", "DATA"):

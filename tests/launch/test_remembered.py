@@ -9,7 +9,7 @@ from headrace.core.settings import Settings
 from headrace.envs.plan import Engine
 from headrace.launch import preflight, remembered
 from tests import toys
-from tests.running import wait_for
+from tests.waiting import wait_for
 
 FAST = Settings(env="fast")
 

@@ -1,3 +1,4 @@
+import math
 import sys
 import tempfile
 from pathlib import Path
@@ -7,7 +8,8 @@ import pytest
 
 from headrace.launch.rollouts import Rollouts
 from tests import saved, scenes
-from tests.running import started, wait_for
+from tests.running import started
+from tests.waiting import Watchdog, read_usage, wait_for
 
 
 @pytest.fixture
@@ -24,6 +26,11 @@ def ball(tmp_path):
     return saved.run(tmp_path / "run", saved.policy((1,), 1), **settings)
 
 
+def finish(rollouts: Rollouts) -> None:
+    """Its child has the lowest priority, so on a busy machine it may take any time."""
+    rollouts.wait(math.inf, Watchdog(read_usage(), stall_seconds=600).poll)
+
+
 @pytest.mark.slow
 def test_it_falls_back_to_the_viewer_and_skips_while_busy(ball, scratch, monkeypatch):
     monkeypatch.setenv("MUJOCO_GL", "glfw")  # which needs a display
@@ -32,7 +39,7 @@ def test_it_falls_back_to_the_viewer_and_skips_while_busy(ball, scratch, monkeyp
     rollouts = Rollouts(ball, pytest.fail)
     rollouts.start(1000)
     rollouts.start(2000)
-    rollouts.wait(600, lambda: None)
+    finish(rollouts)
     rollouts.close()
     ((steps, file),) = rollouts.poll()
     assert (steps, file.suffix) == (1000, ".html")
@@ -46,7 +53,7 @@ def test_a_failure_warns_once(tmp_path, scratch):
     rollouts = Rollouts(tmp_path / "nowhere", warnings.append)
     for steps in (1, 2):
         rollouts.start(steps)
-        rollouts.wait(600, lambda: None)
+        finish(rollouts)
         rollouts.close()
     assert (rollouts.poll(), list(scratch.iterdir())) == ([], [])
     assert len(warnings) == 1

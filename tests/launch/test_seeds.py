@@ -10,7 +10,8 @@ import pytest
 
 import headrace
 from headrace.launch import announce, training
-from tests.running import TOY, flags, started, summary, train, wait_for
+from tests.running import TOY, flags, started, summary, train
+from tests.waiting import wait_for
 
 ON_FOUR_CORES = (
     "from headrace.launch import machine; machine.cores = lambda: 4\n"
@@ -18,6 +19,7 @@ ON_FOUR_CORES = (
 )
 
 
+@pytest.mark.slow
 def test_seeds_run_in_turn_and_end_with_their_mean_and_spread(tmp_path, capsys):
     result = train(tmp_path / "all", seeds=[3, 1])
     returns = [summary(tmp_path / f"all/seed-{seed}")["eval_return"] for seed in (3, 1)]
@@ -41,6 +43,7 @@ def test_seeds_run_in_turn_and_end_with_their_mean_and_spread(tmp_path, capsys):
         train(tmp_path / "all", seeds=[5])
 
 
+@pytest.mark.slow
 def test_a_seed_that_fails_does_not_stop_the_others(tmp_path, monkeypatch):
     real = training.train
 
@@ -59,7 +62,7 @@ def test_a_seed_that_fails_does_not_stop_the_others(tmp_path, monkeypatch):
 def test_with_room_seeds_run_at_once_and_a_signal_saves_them_all(tmp_path):
     given = flags(**TOY, steps="1G", seeds="1,2,3", out=tmp_path)
     with started([sys.executable, "-c", ON_FOUR_CORES, "train", *given]) as job:
-        wait_for(lambda: len(list(tmp_path.glob("*/checkpoints/manifest.json"))) == 2, seconds=280)
+        wait_for(lambda: len(list(tmp_path.glob("*/checkpoints/manifest.json"))) == 2)
         job.send_signal(signal.SIGTERM)
         stdout, _ = job.finish(128 + signal.SIGTERM)
         assert not job.processes()
@@ -69,6 +72,7 @@ def test_with_room_seeds_run_at_once_and_a_signal_saves_them_all(tmp_path):
     assert [run["status"] for run in runs] == ["interrupted", "interrupted", "not started"]
 
 
+@pytest.mark.slow
 def test_a_signal_as_one_seed_ends_stops_the_next(tmp_path, monkeypatch):
     monkeypatch.setattr(announce, "closing", lambda *_: signal.raise_signal(signal.SIGINT) or ())
     with pytest.raises(KeyboardInterrupt):

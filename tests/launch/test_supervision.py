@@ -20,12 +20,13 @@ from tests.running import (
     started,
     summary,
     training,
-    wait_for,
 )
+from tests.waiting import wait_for
 
 pytestmark = pytest.mark.slow
 
-OFTEN = {"steps": "1G", "checkpoint_seconds": 1, "replay_seconds": 1, "silent_seconds": 8}
+# The limits are shorter than the defaults, and still leave a healthy role time on a busy machine.
+OFTEN = {"steps": "1G", "checkpoint_seconds": 1, "replay_seconds": 1, "silent_seconds": 12}
 
 
 def log(out):
@@ -80,7 +81,7 @@ def test_every_role_is_replaced_when_killed_or_frozen_and_no_row_is_stored_twice
         result = stop(job, tmp_path)
     assert result["restarts"] == {"actor": 2, "shard": 2, "learner": 2, "evaluator": 1}
     assert result["evaluations_lost"] <= 1
-    assert "actor-0 was lost: it has not answered for 8 s" in log(tmp_path), "its kill is forgiven"
+    assert "actor-0 was lost: it has not answered for 12 s" in log(tmp_path), "its kill is forgiven"
     assert "shard-0 is back with 0 rows" not in log(tmp_path)
     rows = saved_rows(tmp_path)
     assert len(np.unique(rows, axis=0)) == len(rows) > 0.5 * result["env_steps"]
@@ -108,7 +109,9 @@ def test_after_sigkill_and_after_ctrl_c_it_goes_on_with_its_replay(tmp_path):
         with pytest.raises(headrace.BadInput, match=f"being written by process {job.pid}"):
             headrace.resume(tmp_path)
         job.kill()
-        wait_for(lambda: not job.processes(), seconds=20)
+        killed_at = time.monotonic()
+        wait_for(lambda: not job.processes())
+        assert time.monotonic() < killed_at + 20, "left to itself, Ray lingers for a minute"
     killed = checkpoints.load(tmp_path)
     with training(tmp_path, **OFTEN, resume=True) as job:
         wait_for(lambda: checkpoints.load(tmp_path).gradient_steps > killed.gradient_steps)
@@ -138,10 +141,11 @@ def test_an_actor_that_hangs_in_its_env_is_replaced(tmp_path):
 
 
 def test_when_nothing_moves_the_run_ends_with_the_stage_and_a_checkpoint(tmp_path):
-    with obeying(tmp_path, once="false", stuck_seconds=5, silent_seconds=600) as job:
+    with obeying(tmp_path, once="false", stuck_seconds=20, silent_seconds=600) as job:
         wait_for(lambda: has_trained(tmp_path))
         (tmp_path / "hang").touch()
-        assert "nothing has moved for 5 s (stuck_seconds): the actors are stuck" in job.finish(1)[1]
+        errors = job.finish(1)[1]
+    assert "nothing has moved for 20 s (stuck_seconds): the actors are stuck" in errors
     assert summary(tmp_path)["status"] == "failed"
     assert checkpoints.load(tmp_path, whole=True).optimisers
 

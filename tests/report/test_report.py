@@ -14,6 +14,7 @@ from headrace.core.settings import Settings
 from headrace.report import page, reading
 from headrace.report.verdict import verdict
 from headrace.runs import folder
+from tests.running import started
 from tests.saved import new_run
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -232,10 +233,11 @@ def test_chromium_draws_every_chart_with_no_network_and_no_console_message(tmp_p
         "--disable-component-update --enable-logging=stderr --dump-dom"
     )
     command = [*offline, "chromium", *flags.split(), f"--user-data-dir={tmp_path}/profile", file]
-    shown = subprocess.run(command, capture_output=True, text=True, timeout=200, check=True)
-    messages = [line for line in shown.stderr.splitlines() if ":CONSOLE" in line]
+    with started(command) as job:
+        stdout, stderr = job.finish()
+    messages = [line for line in stderr.splitlines() if ":CONSOLE" in line]
     assert [line for line in messages if "source: chrome" not in line] == []
-    dom = re.sub(r"(?s)<script.*?</script>", "", shown.stdout)
+    dom = re.sub(r"(?s)<script.*?</script>", "", stdout)
     charts = dom.split("<figure>")[1:]
     assert len(charts) == len(Read(file.read_text("utf-8")).charts)
     assert all('class="point"' in chart for chart in charts)
