@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --python $(BIN)/python --compile-bytecode --constraint constraints.txt
+# tests/conftest.py groups the tests for the workers, and orders them.
+PYTEST := $(BIN)/pytest --dist loadgroup --no-loadscope-reorder
 
 .PHONY: train test test-slow gpu lint constraints
 
@@ -8,11 +10,11 @@ train: .venv/.base
 	$(BIN)/headrace train --env ant $(ARGS)
 
 test: .venv/.dev
-	$(BIN)/pytest -n 2 --dist loadfile -m "not slow" $(ARGS)
+	$(PYTEST) -n 2 -m "not slow" $(ARGS)
 
 # Many of these mostly wait for other processes.
 test-slow: .venv/.dev
-	$(BIN)/pytest -n 3 --dist loadfile -m slow $(ARGS)
+	$(PYTEST) -n 3 -m slow $(ARGS)
 
 # It installs nothing, so that it runs on a bare GPU machine: JAX, flax, optax, NumPy and pytest.
 gpu: RUN := $(firstword $(wildcard $(BIN)/python) $(PYTHON))
@@ -39,5 +41,5 @@ constraints: .venv/.base
 	touch $@
 
 .venv/.dev: .venv/.base
-	$(INSTALL) --editable '.[dev,cluster,gymnasium,playground,s3,video,wandb]'
+	$(INSTALL) --editable '.[dev,cluster,gymnasium,playground,robots,s3,video,wandb]'
 	touch $@

@@ -1,8 +1,15 @@
+"""What all tests share: their caches, their compiler options and their order."""
+
+import gc
 import os
+from collections.abc import Iterator
 
 import jax
 import pytest
 from hypothesis import HealthCheck, settings
+
+from headrace.launch.processes import environment
+from tests.compiling import QUICK_XLA, shared_cache
 
 settings.register_profile(
     "seeded",
@@ -13,14 +20,73 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# These keep a whole Ray at work until they stop it, and test its deadlines. Side by side they would
+# starve each other, so one worker runs them in turn.
+ONE_AT_A_TIME = (
+    "deployment/test_ray_up.py",
+    "deployment/test_compose.py",
+    "launch/test_supervision.py",
+    "launch/test_seeds.py",
+)
+# The longest files start first, so that no worker is left with one when the others have finished.
+FIRST = (
+    *ONE_AT_A_TIME,
+    "test_commands_in_docs.py",
+    "envs/test_engines.py",
+    "deployment/test_image.py",
+    "deployment/test_installs.py",
+    "launch/test_on_ray.py",
+)
+
+
+def pytest_configure() -> None:
+    """Most of what this process compiles runs a few times, so XLA leaves it unoptimised.
+
+    The lane check compiles its reference the same way. Child processes keep XLA's defaults.
+    """
+    jax.config.update("jax_disable_most_optimizations", True)
+    flags = f"{QUICK_XLA['XLA_FLAGS']} {os.environ.get('XLA_FLAGS', '')}"
+    with environment({"XLA_FLAGS": flags}):
+        jax.devices("cpu")  # XLA reads its flags once, as it starts
+
+
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    """Orders the files, and keeps each on one worker, since its tests share fixtures."""
+
+    def file_of(item: pytest.Item) -> str:
+        return item.nodeid.partition("::")[0].removeprefix("tests/")
+
+    ranks = {file: rank for rank, file in enumerate(FIRST)}
+    items.sort(key=lambda item: ranks.get(file_of(item), len(FIRST)))
+    for item in items:
+        group = "ray" if file_of(item) in ONE_AT_A_TIME else file_of(item)
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
+def pytest_collection_finish() -> None:
+    """Tracing makes millions of objects, and the garbage collector would walk them many times."""
+    gc.freeze()
+    gc.set_threshold(50_000)
+
 
 @pytest.fixture(scope="session", autouse=True)
-def _private_cache(tmp_path_factory):
-    """Tests start from an empty kernel cache, and leave the user's alone."""
-    folder = tmp_path_factory.mktemp("cache")
-    os.environ["HEADRACE_CACHE_DIR"] = str(folder)
-    # Many tests train the same toy, and XLA need compile its learner only once.
-    jax.config.update("jax_compilation_cache_dir", str(folder / "tests"))
+def _shared_cache(tmp_path_factory: pytest.TempPathFactory) -> None:
+    """All workers and their children share caches that start empty, and leave the user's alone."""
+    root = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        root = root.parent
+    variables = shared_cache(root / "cache")
+    os.environ.update(variables)
+    jax.config.update("jax_compilation_cache_dir", variables["JAX_COMPILATION_CACHE_DIR"])
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+@pytest.fixture
+def optimised_xla() -> Iterator[None]:
+    """For a test that spends longer running XLA's code than compiling it."""
+    jax.config.update("jax_disable_most_optimizations", False)
+    yield
+    jax.config.update("jax_disable_most_optimizations", True)
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("optimised_xla")
 def test_the_arm_learns_to_reach_on_lanes_under_randomisation(tmp_path):
     arm = EXAMPLES / "arm" / "arm.py"
     result = headrace.train(

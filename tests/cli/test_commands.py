@@ -129,6 +129,7 @@ def test_importing_the_package_and_asking_for_help_start_neither_jax_nor_ray():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["lanes", "xla"])
 def test_bench_env_prints_one_json_object(engine):
     with started([*HEADRACE, "bench", "env", "--env", "fast", "--json", "--engine", engine]) as job:
@@ -137,6 +138,7 @@ def test_bench_env_prints_one_json_object(engine):
     assert result["steps_per_second"] > 0
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_the_live_display(tmp_path):
     reader, terminal = pty.openpty()
     options = {"stdout": terminal, "env": {"TERM": "xterm", "COLUMNS": "80"}}

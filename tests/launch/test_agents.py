@@ -12,6 +12,8 @@ from headrace.learner.updates import Updates
 from tests import gym_toys, toys
 from tests.running import PPO, train
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     "settings",

@@ -19,6 +19,7 @@ from tests.running import PPO, summary
 train = partial(running.train, steps=3000)
 
 
+@pytest.mark.slow
 def test_the_same_seed_and_the_stored_config_give_the_same_weights(tmp_path):
     first = train(tmp_path / "a", actors=2, shards=2)
     again = headrace.train(config=tmp_path / "a/config.toml", out=tmp_path / "b")
@@ -29,6 +30,7 @@ def test_the_same_seed_and_the_stored_config_give_the_same_weights(tmp_path):
     assert first.metrics[-1]["eval_return"] == first.summary["eval_return"]
 
 
+@pytest.mark.slow
 def test_xla_learns_to_the_target_and_says_why_it_is_used(tmp_path, capsys):
     result = train(tmp_path, env=toys.named("OffLanes"), steps="1M", target_return=9.3)
     assert result.summary["engine"] == "xla"
@@ -37,24 +39,28 @@ def test_xla_learns_to_the_target_and_says_why_it_is_used(tmp_path, capsys):
     assert capsys.readouterr().out.count("xla, because of `") == 1
 
 
+@pytest.mark.slow
 def test_a_gymnasium_policy_acts_in_the_envs_own_bounds(tmp_path):
     result = train(tmp_path, env=gym_toys.Echo, steps=15_000, discount=0.5)
     assert result.summary["engine"] == "host"
     assert result.policy([3, 16, 0.5]) == pytest.approx(16, abs=0.3)
 
 
+@pytest.mark.slow
 def test_the_saved_policy_takes_only_the_policys_part_of_a_dict(tmp_path):
     policy = train(tmp_path, env=toys.Asymmetric, steps=500).policy
     assert policy.arrays["kernel_0"].shape[0] == 3
     assert policy({"state": [99] * 3}) == policy([99] * 3)
 
 
+@pytest.mark.slow
 def test_seconds_end_a_free_running_run(tmp_path):
     result = train(tmp_path, steps=None, seconds=3, samples_per_insert="off")
     assert result.summary["status"] == "done"
     assert result.summary["wall_seconds"] >= 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "steps"),
     [({}, 256), ({"n_step": 9, "samples_per_insert": "off"}, 512), (PPO, 512)],
@@ -66,6 +72,7 @@ def test_a_run_shorter_than_a_chunk_still_learns_something(tmp_path, settings, s
     assert result.policy.arrays["bias_2"].all(), "biases start at zero"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["lanes", "xla"])
 def test_bad_steps_are_counted_and_never_reach_the_weights_and_the_first_is_saved(tmp_path, engine):
     result = train(tmp_path, env=toys.named("Blowing"), engine=engine)
@@ -86,6 +93,7 @@ def test_an_env_that_is_always_nan_fails_and_names_the_field(tmp_path):
     assert np.isnan(load_file(tmp_path / "first-bad-step.safetensors")["reward"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("poisoned", [{5}, range(5, 10**6)], ids=["once", "for good"])
 def test_an_update_that_is_not_finite_is_skipped_and_many_end_the_run(
     tmp_path, monkeypatch, poisoned
@@ -109,6 +117,7 @@ def test_an_update_that_is_not_finite_is_skipped_and_many_end_the_run(
     assert all(np.isfinite(x).all() for x in (saved.networks | saved.optimisers).values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("stage", "owner", "method"),
     [

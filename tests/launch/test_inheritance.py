@@ -10,6 +10,8 @@ from headrace.runs import checkpoints, folder
 from tests import toys
 from tests.running import TOY, train
 
+pytestmark = pytest.mark.slow
+
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 

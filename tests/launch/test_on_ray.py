@@ -14,13 +14,16 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import headrace
 from headrace.runs.logs import read_metrics
 from tests import toys
+from tests.compiling import first_run
 from tests.running import HEADRACE, PPO, TOY, flags, started, summary, training
 
 
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
     out = tmp_path_factory.mktemp("run") / "a run é"
-    with training(out, steps=30_000, actors=2, shards=4, priority_exponent=0.3) as job:
+    cold = {"env": first_run(tmp_path_factory.mktemp("cache"))}
+    given = {"steps": 30_000, "actors": 2, "shards": 4, "priority_exponent": 0.3}
+    with training(out, options=cold, **given) as job:
         stdout, stderr = job.finish()
         return out, stdout, stderr, job.processes()
 
@@ -81,6 +84,7 @@ def test_it_leaves_no_process_behind(finished):
     assert finished[3] == []
 
 
+@pytest.mark.slow
 def test_eval_repeats_the_runs_own_score(finished):
     with started([*HEADRACE, "eval", finished[0], "--json", "--checkpoint", "best"]) as job:
         result = json.loads(job.finish()[0])

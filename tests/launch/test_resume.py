@@ -81,6 +81,7 @@ def test_a_finished_run_is_left_as_it_is(run, capsys):
     assert contents(run) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [{}, PPO], ids=["sac", "ppo"])
 def test_one_command_starts_continues_and_finds_the_run_finished(tmp_path, monkeypatch, settings):
     settings = settings | {"steps": 8000, "resume": True}
@@ -124,6 +125,7 @@ def test_a_kill_just_after_a_limit_was_raised_does_not_leave_the_run_finished(ru
     assert headrace.resume(run).summary["env_steps"] == 5376
 
 
+@pytest.mark.slow
 def test_without_saved_replay_it_warms_up_again(tmp_path):
     train(tmp_path, replay_seconds="off")
     result = headrace.resume(tmp_path, steps=2000)

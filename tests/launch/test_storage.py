@@ -98,6 +98,7 @@ def fill_after_a_checkpoint(disk):
     return False
 
 
+@pytest.mark.slow
 def test_a_full_disk_keeps_the_last_checkpoint_and_the_result_goes_elsewhere(disk, monkeypatch):
     filled = []
     on_each_step(monkeypatch, lambda _: any(filled) or filled.append(fill_after_a_checkpoint(disk)))
@@ -108,6 +109,7 @@ def test_a_full_disk_keeps_the_last_checkpoint_and_the_result_goes_elsewhere(dis
     assert headrace.resume(spare).summary["env_steps"] == 79 * 256
 
 
+@pytest.mark.slow
 def test_training_outlasts_a_disk_that_is_full_for_a_while(disk, monkeypatch, capsys):
     filled, said = [], []
 

@@ -14,6 +14,7 @@ from headrace.core.messages import Feed
 from headrace.core.settings import Settings
 from headrace.core.specs import EnvSpec, trajectory_layout, transition_layout
 from headrace.learner.updates import Updates
+from tests.compiling import QUICK_XLA
 
 SPEC = EnvSpec({"state": (3,)}, True, 2, None, None)
 SMALL = {
@@ -68,7 +69,8 @@ def test_ten_updates_a_restore_and_ten_more_equal_twenty_with_no_new_compile(cap
     assert np.shape(early[0].priorities) == ((5, 12) if algo == "sac" else ())
 
 
-@pytest.mark.parametrize("algo", ["sac", pytest.param("ppo", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("algo", ["sac", "ppo"])
 def test_a_block_that_is_not_finite_changes_nothing_and_with_care_only_its_bad_update_goes(algo):
     updates, (feed, *_) = make(algo)
     rows, before = np.array(feed.rows), updates.snapshot()
@@ -95,10 +97,11 @@ def compare_with_one_device(algo):
         np.testing.assert_allclose(a, b, atol=2e-5, rtol=1e-4)
 
 
-@pytest.mark.parametrize("algo", ["sac", "ppo", pytest.param("td3", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("algo", KINDS)
 def test_several_devices_learn_what_one_does(algo):
     script = f"from tests.learner import test_updates as t; t.compare_with_one_device({algo!r})"
-    virtual = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "5"}
+    virtual = QUICK_XLA | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "5"}
     assert subprocess.run([sys.executable, "-c", script], env=environ | virtual).returncode == 0
 
 

@@ -1,6 +1,7 @@
 """These need only what a bare GPU machine has, and pytest."""
 
 import json
+import os
 import subprocess
 import sys
 from dataclasses import replace
@@ -10,12 +11,14 @@ import jax
 import pytest
 
 from headrace.tools import bench_learner
+from tests.compiling import QUICK_XLA
 
 ROOT = Path(__file__).parents[2]
 OUR_OTHER_DEPENDENCIES = """brax cloudpickle filelock fsspec llvmlite mujoco platformdirs psutil ray
     safetensors tensorboardX threadpoolctl tomli_w upath"""
 
 
+@pytest.mark.slow
 def test_it_needs_only_jax_flax_optax_and_numpy():
     script = f"""
 import sys
@@ -26,7 +29,9 @@ tiny = dict(critic_layers=(8,), policy_layers=(8,), critic_atoms=1, replay_capac
 settings = replace(bench.preset("cpu"), batch_size=16, updates_per_call=4, **tiny)
 import json; print(json.dumps(list(bench.sweep(settings, (16, 128), seconds=0.02))))
 """
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, cwd=ROOT)
+    command = [sys.executable, "-c", script]
+    env = os.environ | QUICK_XLA
+    done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, env=env)
     assert done.returncode == 0, done.stderr
     rows = json.loads(done.stdout)
     assert [row["batch_size"] for row in rows] == [16, 128]
