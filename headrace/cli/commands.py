@@ -28,6 +28,15 @@ def simulating() -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def loading_env(options: Namespace) -> Iterator[None]:
+    """`simulating`, for a command whose env may take a while to load."""
+    if options.is_command:
+        print("Loading and tracing the env...", file=sys.stderr)
+    with simulating():
+        yield
+
+
 def to_play(stored: Settings, changes: dict[str, Any]) -> Settings:
     """A run's settings, for playing its policy on this machine and maybe in another env."""
     if "env" in changes and stored.backend not in (sources.backends(changes["env"]) or ()):
@@ -41,22 +50,22 @@ def _where(result: dict[str, Any]) -> str:
 
 
 def train(options: Namespace, started: float) -> None:
-    _train(config.gather(given(options), options.config), started)
+    _train(config.gather(given(options), options.config), started, options.is_command)
 
 
 def resume(options: Namespace, started: float) -> None:
     from headrace.launch import continuation
 
-    _train(continuation.choices(options.dir, given(options)), started)
+    _train(continuation.choices(options.dir, given(options)), started, options.is_command)
 
 
-def _train(chosen: dict[str, Any], started: float) -> None:
+def _train(chosen: dict[str, Any], started: float, is_command: bool) -> None:
     from headrace.launch import several, training
 
     if "seeds" in chosen:
-        several.train(chosen)
+        several.train(chosen, commanded=started if is_command else None)
     else:
-        training.train(chosen, started)
+        training.train(chosen, started, is_command=is_command)
 
 
 def evaluate(options: Namespace, started: float) -> None:
@@ -69,7 +78,7 @@ def evaluate(options: Namespace, started: float) -> None:
     run = folder.open_run(options.dir)
     candidate = checkpoints.load(run, options.checkpoint)
     settings = to_play(folder.stored_settings(run), changes)
-    with simulating():
+    with loading_env(options):
         from headrace.tools.evaluate import evaluate
 
         result = evaluate(settings, candidate)
@@ -83,7 +92,7 @@ def evaluate(options: Namespace, started: float) -> None:
 
 def bench_env(options: Namespace, started: float) -> None:
     settings = sources.locate(config.resolve(given(options)))
-    with simulating():
+    with loading_env(options):
         from headrace.tools.bench_env import bench_env
 
         result = bench_env(settings)
@@ -116,7 +125,7 @@ def bench_learner(options: Namespace, started: float) -> None:
 
 def check(options: Namespace, started: float) -> None:
     settings = sources.locate(config.resolve(given(options), options.config))
-    with simulating():
+    with loading_env(options):
         from headrace.tools import check
 
         result = check.check(settings)

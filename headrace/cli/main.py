@@ -9,12 +9,14 @@ from headrace.core.errors import BadInput, RunFailed
 from headrace.envs import warp
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def main(arguments: Sequence[str] | None = None, is_command: bool = False) -> int:
+    """The exit status. With `is_command`, someone is watching: a line shows while an env loads."""
     started = time.time()
     try:
         from headrace.cli.parser import parse
 
         options = parse(arguments)
+        options.is_command = is_command
         options.command(options, started)
     except (BadInput, RunFailed) as error:
         print(f"headrace: {error}", file=sys.stderr)
@@ -26,4 +28,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def run() -> None:
     warp.hide()
-    sys.exit(main())
+    sys.exit(main(is_command=True))

@@ -5,7 +5,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from headrace.cli.commands import given, simulating, to_play
+from headrace.cli.commands import given, loading_env, simulating, to_play
 from headrace.cli.flags import add_command, add_setting
 from headrace.core import config
 from headrace.core.errors import BadInput
@@ -79,7 +79,7 @@ def render(options: Namespace, started: float) -> None:
     run = folder.open_run(options.dir)
     policy = checkpoints.load(run, options.checkpoint).policy
     settings = to_play(folder.stored_settings(run), changes)
-    with simulating():
+    with loading_env(options):
         from headrace.tools.render import rollout
 
         data, remark = rollout.render(settings, policy, out.suffix.lower(), steps, width)

@@ -1,26 +1,42 @@
 """The first and last lines of a run."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from headrace.core.errors import BadInput
 from headrace.core.kinds import short
+from headrace.core.settings import Settings
+from headrace.envs import sources
 from headrace.launch import advice, machine
 from headrace.launch.display import clock, labelled
 from headrace.launch.preparation import Preparation
 from headrace.runs import folder
 
 
+def first_line(chosen: Mapping[str, Any]) -> str:
+    """The first of the opening lines. It needs nothing that takes time to find out."""
+    asked = Settings(env=chosen["env"], backend=chosen.get("backend"))
+    with suppress(BadInput):  # it is refused in its turn
+        asked = sources.locate(asked)
+    parts = [f"{asked.env} ({asked.backend} backend)" if asked.backend else asked.env]
+    if "algo" in chosen or "init_from" not in chosen:
+        parts.append(chosen.get("algo", Settings.algo))
+    if "seeds" in chosen:
+        parts.append(f"{len(chosen['seeds'])} seeds")
+    else:
+        parts.append(f"seed {chosen.get('seed', Settings.seed)}")
+    return labelled("task", ", ".join(parts))
+
+
 def opening(ready: Preparation, path: Path) -> Iterator[str]:
     s, survey, placement, joins = ready.settings, ready.survey, ready.placement, ready.joins
-    backend = f" ({survey.spec.backend} backend)" if survey.spec.backend else ""
     limits = [f"{short(s.steps)} steps"] if s.steps else []
     limits += [f"{s.seconds:g} s"] if s.seconds else []
     limits += [] if s.target_return is None else [f"a return of {s.target_return:g}"]
-    yield labelled(
-        "task", f"{s.env}{backend}, {s.algo}, seed {s.seed}, until {' or '.join(limits)}"
-    )
+    yield first_line({"env": s.env, "backend": s.backend, "algo": s.algo, "seed": s.seed})
     if resumed := ready.resumed:
         at = f"{resumed.env_steps:,} steps and {resumed.gradient_steps:,} updates"
         yield labelled("from", f"its checkpoint at {at}")
@@ -28,14 +44,16 @@ def opening(ready: Preparation, path: Path) -> Iterator[str]:
         yield labelled("from", f"the networks of {s.init_from} ({s.checkpoint})")
     yield labelled("folder", str(path))
     where = "in this process, in turn" if s.in_process else "on a private Ray, on loopback"
-    yield labelled(
-        "runs", f"on a Ray cluster ({ready.address or 'already joined'})" if joins else where
-    )
+    if joins:
+        where = f"on a Ray cluster ({ready.address or 'already joined'})"
+    yield labelled("runs", f"{where}, until {' or '.join(limits)}")
     ratio = "no ratio" if s.ratio is None else f"{s.ratio:g} samples an insert"
     batches = f"{s.block_updates} batches of {s.batch_size:,} a call"
     where = f"on the {placement.device.upper()} ({s.preset} preset)"
     yield labelled("learner", f"{where}, {batches}, {ratio}")
     actors = f"{placement.actors} on the CPU, {s.envs_per_actor:,} envs each"
+    if survey.spec.backend and not s.backend:  # a user's env has its own
+        actors += f" ({survey.spec.backend} backend)"
     if placement.most_actors > placement.actors:
         more = "as the learner needs them" if placement.is_held else "as nodes join"
         actors += f"; more {more} ({placement.actor_limit})"

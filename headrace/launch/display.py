@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+import threading
 import time
 from collections.abc import Callable
 from typing import Any
@@ -16,6 +17,7 @@ from rich.text import Text
 from headrace.core.kinds import short
 
 _PLAIN_SECONDS = 10.0
+_FIRST_LINE_SECONDS = 0.8  # after the command's start. Most refusals come sooner
 
 
 def say(line: str) -> None:
@@ -49,7 +51,7 @@ _FIGURES: dict[str, tuple[str, Callable[[Any], str]]] = {
 
 
 class Display:
-    """Until `begin`, only the live panel shows anything, so that bad input gets one message."""
+    """Until `begin`, it keeps quiet unless the wait is long, so that bad input gets one message."""
 
     def __init__(self) -> None:
         self._console = Console(file=sys.stdout, highlight=False, markup=False, emoji=False)
@@ -59,6 +61,8 @@ class Display:
         self._log: Callable[[str], None] | None = None
         self._printed_at = -_PLAIN_SECONDS
         self._announces_phases = False
+        self._first_line: str | None = None
+        self._timer: threading.Timer | None = None
         self._spinner = Spinner("dots")
         self._live: Live | None = None
         if self._console.is_interactive and self._console.file.isatty():
@@ -67,6 +71,24 @@ class Display:
 
     def begin(self, log: Callable[[str], None]) -> None:
         self._log = log
+
+    def say_soon(self, line: str, started: float) -> None:
+        """Show the run's first line shortly after `started`, if nothing has been said by then.
+
+        When the run comes to say that line itself, it is not shown twice.
+        """
+
+        def show() -> None:
+            self._first_line = line
+            self._show(line)
+
+        self._timer = threading.Timer(started + _FIRST_LINE_SECONDS - time.time(), show)
+        self._timer.start()
+
+    def _stop_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer.join()
 
     def log(self, line: str) -> None:
         """For train.log alone."""
@@ -77,7 +99,12 @@ class Display:
         self.say(labelled("warning", line))
 
     def say(self, line: str) -> None:
+        self._stop_timer()
         self.log(line)
+        if line != self._first_line:
+            self._show(line)
+
+    def _show(self, line: str) -> None:
         if self._live:
             self._console.print(Text(line))
         else:
@@ -89,12 +116,19 @@ class Display:
             return
         others = {name: phase for name, phase in self._phases.items() if name != who}
         self._phases = others | ({who: text} if text else {})
-        if text and self._log:
-            (self.say if self._announces_phases else self._log)(f"{text}...")
+        if text:
+            (self.say if self._announces_phases else self.log)(f"{text}...")
 
-    def end_opening(self) -> None:
-        """Off a terminal, phases are printed from now on: the opening lines stay together."""
-        self._announces_phases = self._live is None
+    def announce_phases(self, present: str = "") -> None:
+        """Off a terminal, print phases from now on, beginning with the one that `present` is in.
+
+        Until then they are only logged, so that the opening lines stay together.
+        """
+        if self._live or self._announces_phases:
+            return
+        self._announces_phases = True
+        if present in self._phases:
+            self._show(f"{self._phases[present]}...")
 
     def note(self, values: dict[str, Any]) -> None:
         self._values = self._values | {k: v for k, v in values.items() if v is not None}
@@ -138,6 +172,7 @@ class Display:
         return Group(*parts)
 
     def close(self) -> None:
+        self._stop_timer()
         if self._live:
             self._live.stop()
             self._live = None

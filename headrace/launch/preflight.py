@@ -14,19 +14,31 @@ import threading
 import traceback
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from headrace.core.errors import BadInput, RunFailed
 from headrace.core.settings import Settings
 from headrace.envs import warp
 from headrace.envs.plan import Engine
 from headrace.launch import remembered
-from headrace.launch.plan import Finding
+from headrace.launch.plan import Finding, Survey
 from headrace.launch.processes import cpu_only, python_calling, when_parent_ends
 
 
-def begin(settings: Settings, report: Callable[[str], None]) -> "Preflight | InlinePreflight":
+class Inspection(NamedTuple):
+    """An env's survey and checked engine, for other runs of the same command to use."""
+
+    settings: Settings  # those that it was made with
+    survey: Survey
+    engine: Engine
+
+
+def begin(
+    settings: Settings, report: Callable[[str], None], shared: Inspection | None = None
+) -> "Preflight | InlinePreflight":
     """It gives the findings of `survey.findings` one at a time. `report` hears of each phase."""
+    if shared and remembered.shaping(shared.settings) == remembered.shaping(settings):
+        return InlinePreflight(iter([shared.survey, shared.engine]))
     if settings.in_process:
         from headrace.launch.survey import findings
 

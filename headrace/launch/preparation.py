@@ -1,8 +1,15 @@
-"""All that can refuse a run's settings. It starts no Ray and writes no run folder."""
+"""All that can refuse a run's settings. It writes no run folder.
 
+It starts Ray only for an env that has loaded before, and with settings that fit what it was then.
+"""
+
+import math
+import os
+import time
 from collections.abc import Mapping
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from headrace.core import config
@@ -11,6 +18,7 @@ from headrace.envs import sources
 from headrace.envs.plan import Engine
 from headrace.launch import (
     inheritance,
+    last_survey,
     machine,
     preflight,
     private_ray,
@@ -21,7 +29,9 @@ from headrace.launch import (
 )
 from headrace.launch.continuation import Past
 from headrace.launch.display import Display
-from headrace.launch.plan import Survey
+from headrace.launch.plan import Placement, Survey
+from headrace.launch.preflight import Inspection
+from headrace.launch.private_stage import PrivateStage
 from headrace.launch.processes import environment, for_learner
 from headrace.launch.signals import Signals
 from headrace.runs import folder
@@ -30,12 +40,14 @@ if TYPE_CHECKING:
     from headrace.launch.cluster import Cluster
 
 _POLL_SECONDS = 0.1
+_QUIET_SECONDS = 5.0  # off a terminal, a build that takes longer prints its phases
 
 
 class Preparation:
     """What it opens stays open on `stack`. The kernels go on compiling in the background.
 
-    A run that has only a share of this machine is given that as `host`.
+    A run that has only a share of this machine is given that as `host`. With `starts_roles`
+    false, Ray is never started.
     """
 
     def __init__(
@@ -46,6 +58,8 @@ class Preparation:
         stack: ExitStack,
         host: machine.Machine | None = None,
         past: Past | None = None,
+        shared: Inspection | None = None,
+        starts_roles: bool = True,
     ) -> None:
         self._signals, self._display, self.past = signals, display, past
         if past:
@@ -77,25 +91,32 @@ class Preparation:
             stack.enter_context(environment(for_learner(device, self.host.cores)))
         self._patience = stall.limit(settings, is_training=False)
         self._phase = "starting the env's process"
-        self.preflight = preflight.begin(settings, self._report)
+        self._inspected = settings
+        self.preflight = preflight.begin(settings, self._report, shared)
         stack.enter_context(closing(self.preflight))
+        is_loading = isinstance(self.preflight, preflight.Preflight)
+        if is_loading:
+            display.phase("env", self._phase)
         if not (settings.in_process or self.joins):
             stack.enter_context(private_ray.imported())  # while the env loads
+        self.private_stage = stack.enter_context(closing(PrivateStage()))
+        if is_loading and starts_roles and not self.joins:
+            self._start_ray_early(chosen, device)
         self.cluster: Cluster | None = None
         if self.joins:
             from headrace.launch import cluster
 
             self.cluster = stack.enter_context(closing(cluster.Cluster()))
-        self.survey: Survey = self.next_finding()
+        self.survey: Survey = self._next_finding()
         settings = config.settle(chosen, device, self.survey.is_gymnasium)
         if past:
             past.compare(settings, self.survey)
-        if self.beginning and not self.resumed:
-            inheritance.refuse_misfit(self.beginning, self.survey.network_shapes, settings)
-        self.placement = sizing.place(settings, self.survey, self.host)
+        self.placement = self._place(settings, self.survey)
         if self.cluster:
             self.cluster.plan(self.placement, crowd=settings.actors != "auto")
-        self.engine: Engine | None = None if settings.engine == "auto" else self.next_finding()
+        self.engine: Engine | None = None if settings.engine == "auto" else self.next_engine()
+        if is_loading:
+            last_survey.keep(self._inspected, self.survey)
         self.parcel = shipping.pack(settings) if self.joins else None
         self.settings = replace(
             settings,
@@ -103,15 +124,53 @@ class Preparation:
             action_repeat=self.survey.action_repeat,
         )
 
+    def _place(self, settings: Settings, survey: Survey) -> Placement:
+        if self.beginning and not self.resumed:
+            inheritance.refuse_misfit(self.beginning, survey.network_shapes, settings)
+        return sizing.place(settings, survey, self.host)
+
+    def _start_ray_early(self, chosen: Mapping[str, Any], device: str) -> None:
+        """While the env loads, if by its last survey the run will not be refused."""
+        survey = last_survey.recall(self._inspected)
+        if survey is None or not (self.past or _is_writable(self._inspected.out)):
+            return
+        # Whatever fails here is tried again, and reported, once the env has loaded.
+        with suppress(Exception):
+            settings = config.settle(chosen, device, survey.is_gymnasium)
+            self.private_stage.start(self._place(settings, survey))
+
     def _report(self, phase: str) -> None:
         self._phase, self._polls = phase, 0
         self._display.phase("env", phase)
 
-    def next_finding(self) -> Any:
+    def next_engine(self) -> Engine:
+        """The engine as it is first chosen; and after an untrusted one, the check's verdict."""
+        return self._next_finding(quiet_seconds=_QUIET_SECONDS)
+
+    def inspection(self) -> Inspection | None:
+        """Waits for checked kernels. None for another engine, whose roles each load the env."""
+        engine = self.engine or self.next_engine()
+        if not engine.trusted:
+            engine = self.next_engine()
+        return Inspection(self._inspected, self.survey, engine) if engine.build else None
+
+    def _next_finding(self, quiet_seconds: float = math.inf) -> Any:
         self._polls = 0
+        speak_at = time.monotonic() + quiet_seconds
         while (finding := self.preflight.poll(_POLL_SECONDS)) is None:
             self._signals.raise_if_noted()
             self._polls += 1
             if self._polls * _POLL_SECONDS > self._patience:
                 raise stall.failure(self._patience, f"{self._phase} is stuck")
+            if time.monotonic() > speak_at:
+                self._display.announce_phases(present="env")
         return finding
+
+
+def _is_writable(out: str | None) -> bool:
+    """Whether a run folder can be made there. Of an object store, only trying would tell."""
+    if out and "://" in out:
+        return False
+    path = Path(out or "runs").expanduser().absolute()
+    nearest = next(place for place in (path, *path.parents) if os.path.exists(place))
+    return nearest.is_dir() and os.access(nearest, os.W_OK)

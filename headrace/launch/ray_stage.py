@@ -27,6 +27,7 @@ class RayStage:
         self._placement, self._cluster = placement, cluster
         self.peers = Peers()
         self._handles: dict[str, Any] = {}
+        self._begun: set[tuple[str, int]] = set()  # ahead of `launch`: each role and its start
         for name in names:
             self._spawn(name)
 
@@ -44,6 +45,12 @@ class RayStage:
         self._handles[name] = remote(host).remote(name, variables, sys.path)
         return True
 
+    def begin_learner(self, plan: Plan, beginning: Candidate | None) -> None:
+        """Let the first learner compile ahead of its `launch`. It does not read `plan.engine`."""
+        if LEARNER in self._handles:
+            self._handles[LEARNER].begin.remote(plan.first_start, plan, None, beginning)
+            self._begun.add((LEARNER, plan.first_start))
+
     def follow(self, plan: Plan, parcel: Parcel | None) -> None:
         self._plan, self._parcel = ray.put(plan), ray.put(parcel)
 
@@ -51,7 +58,8 @@ class RayStage:
         if not (name in self._handles or self._spawn(name)):
             return False
         parcel = self._parcel if kind_of(name) in (ACTOR, EVALUATOR) else None
-        self._handles[name].begin.remote(start, self._plan, parcel, beginning)
+        if (name, start) not in self._begun:
+            self._handles[name].begin.remote(start, self._plan, parcel, beginning)
         self.peers.link(name, RayPeer(self._handles[name], start))
         return True
 

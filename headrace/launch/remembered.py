@@ -37,17 +37,26 @@ def _stamps(folder: str) -> Iterator[tuple[str, int, int]]:
             yield from _stamps(entry.path)
 
 
+def package_stamps(package: str) -> list[tuple[str, int, int]]:
+    """The path, size and time of each of its files."""
+    spec = importlib.util.find_spec(package)
+    folders = (spec and spec.submodule_search_locations) or ()
+    return [stamp for folder in folders for stamp in _stamps(folder)]
+
+
+def shaping(settings: Settings) -> dict[str, object]:
+    """The settings that an env's findings depend on."""
+    return {name: getattr(settings, name) for name in (*_SHAPING, "engine")}
+
+
 def place(settings: Settings) -> Path | None:
     """The file for these findings. None if they cannot be remembered."""
     if settings.env not in sources.BUILT_IN or settings.env_args or settings.randomize:
         return None
-    facts: list[object] = [getattr(settings, name) for name in (*_SHAPING, "engine")]
-    facts += [host(), versions()]
+    facts: list[object] = [shaping(settings), host(), versions()]
     facts += sorted(item for item in os.environ.items() if item[0].startswith(("JAX_", "XLA_")))
     try:
-        for spec in filter(None, map(importlib.util.find_spec, _PACKAGES)):
-            for folder in spec.submodule_search_locations or ():
-                facts += _stamps(folder)
+        facts += map(package_stamps, _PACKAGES)
         return cache_folder("surveys") / hashlib.sha256(repr(facts).encode()).hexdigest()
     except OSError:
         return None

@@ -1,19 +1,21 @@
 """`--seeds`: one run for each seed, side by side where there is room, and their mean and spread."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from headrace.core import config
 from headrace.core.errors import BadInput, RunFailed
+from headrace.core.settings import Settings
 from headrace.launch import announce, continuation, sizing, training
 from headrace.launch.child_run import ChildRun
 from headrace.launch.continuation import Past
 from headrace.launch.display import Display, labelled, say
 from headrace.launch.extras import Progress, write_report
 from headrace.launch.machine import Machine
+from headrace.launch.preflight import Inspection
 from headrace.launch.preparation import Preparation
 from headrace.launch.signals import Signals
 from headrace.runs import folder
@@ -23,10 +25,22 @@ from headrace.runs.seeds import SeedsFolder
 _POLL_SECONDS = 0.2
 
 
+class _Room(NamedTuple):
+    """What is worked out once for all the seeds."""
+
+    settings: Settings
+    at_once: int
+    share: Machine  # of each run that goes at once
+    inspection: Inspection | None
+
+
 def train(
-    chosen: Mapping[str, Any], progress: Progress | None = None
+    chosen: Mapping[str, Any], progress: Progress | None = None, commanded: float | None = None
 ) -> tuple[SeedsFolder, dict[str, Any]]:
-    """A seed that fails does not stop the others. Raises `RunFailed` at the end if any did."""
+    """A seed that fails does not stop the others. Raises `RunFailed` at the end if any did.
+
+    A command gives its start as `commanded`, and shows its first line while the env loads.
+    """
     seeds, common = chosen["seeds"], {k: v for k, v in chosen.items() if k != "seeds"}
     group = SeedsFolder.open(chosen["out"]) if chosen.get("resume") else None
     if "out" in chosen and not group:
@@ -34,44 +48,52 @@ def train(
     with ExitStack() as stack:
         if group:
             group = SeedsFolder(group.path, list(dict.fromkeys([*group.seeds, *seeds])))
-            at_once, share = _room_on_resume(continuation.for_seeds(group, common), progress)
+            room = _room_on_resume(continuation.for_seeds(group, common), progress, commanded)
         else:
-            ready, at_once = _room(common, len(seeds), progress)
-            group, share = (
-                SeedsFolder(folder.claim(ready.settings, folder.SEEDS), seeds),
-                ready.host.share(at_once),
-            )
+            room = _room(common, seeds, progress, commanded)
+            group = SeedsFolder(folder.claim(room.settings, folder.SEEDS), seeds)
         with folder.using(group.path, "out: "):
             stack.enter_context(closing(Lock(group.path)))
             runs = {
                 n: run for n, run in continuation.for_seeds(group, common).items() if n in seeds
             }
             group.summarise("running")
-        return group, _train_all(group, runs, at_once, share, progress)
+        if room is None:
+            return group, _train_all(group, runs, 1, None, progress)
+        runs = {n: run | {training.INSPECTION: room.inspection} for n, run in runs.items()}
+        return group, _train_all(group, runs, room.at_once, room.share, progress)
 
 
 def _room(
-    chosen: Mapping[str, Any], count: int, progress: Progress | None, past: Past | None = None
-) -> tuple[Preparation, int]:
-    """Refuses bad settings before any seed begins, and says how many can run at once."""
+    chosen: Mapping[str, Any],
+    seeds: Sequence[int],
+    progress: Progress | None,
+    commanded: float | None,
+    past: Past | None = None,
+) -> _Room:
+    """Refuses bad settings before any seed begins, and builds and checks the kernels for all."""
     settings = {name: value for name, value in chosen.items() if name in config.KINDS}
     with Signals() as signals, closing(Display()) as display, ExitStack() as stack:
-        ready = Preparation(settings, signals, display, stack, past=past)
-    if ready.joins or progress:  # a callback cannot be called from other processes
-        return ready, 1
-    return ready, sizing.runs_at_once(ready.settings, ready.survey, ready.host, count)
+        if commanded:
+            display.say_soon(announce.first_line(settings | {"seeds": seeds}), commanded)
+        ready = Preparation(settings, signals, display, stack, past=past, starts_roles=False)
+        inspection = ready.inspection()
+    at_once = 1
+    if not (ready.joins or progress):  # a callback cannot be called from other processes
+        at_once = sizing.runs_at_once(ready.settings, ready.survey, ready.host, len(seeds))
+    return _Room(ready.settings, at_once, ready.host.share(at_once), inspection)
 
 
 def _room_on_resume(
-    runs: dict[int, dict[str, Any]], progress: Progress | None
-) -> tuple[int, Machine | None]:
+    runs: dict[int, dict[str, Any]], progress: Progress | None, commanded: float | None
+) -> _Room | None:
+    """None unless two or more seeds are left."""
     pasts = {n: Past(run) for n, run in runs.items() if continuation.has_begun(run)}
     left = [n for n in runs if not (n in pasts and pasts[n].is_finished)]
     if len(left) < 2:
-        return 1, None
+        return None
     past = pasts.get(left[0])
-    ready, at_once = _room(past.chosen if past else runs[left[0]], len(left), progress, past)
-    return at_once, ready.host.share(at_once)
+    return _room(past.chosen if past else runs[left[0]], left, progress, commanded, past)
 
 
 def _train_all(

@@ -50,7 +50,7 @@ def findings(settings: Settings, report: Callable[[str], None]) -> Iterator[Find
     yield engine
     if not engine.trusted:
         report("checking the kernels against XLA")
-        yield engines.verify(task, engine, settings.engine)
+        yield engines.verify(task, engine, settings.engine, report)
 
 
 def _sources(folders: list[tuple[Path, Path]]) -> dict[str, str]:

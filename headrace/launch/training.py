@@ -3,11 +3,12 @@
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack, closing, suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from headrace.core import config
 from headrace.core.errors import BadInput, RunFailed
-from headrace.launch import announce, continuation, private_ray
+from headrace.envs.plan import Engine
+from headrace.launch import announce, continuation
 from headrace.launch.continuation import Past
 from headrace.launch.display import Display, labelled
 from headrace.launch.extras import Extras, Progress, write_report
@@ -21,6 +22,12 @@ from headrace.launch.supervisor import Supervisor
 from headrace.runs import folder, origin
 from headrace.runs.lock import Lock
 from headrace.runs.store import Place
+
+if TYPE_CHECKING:
+    from headrace.launch.ray_stage import RayStage
+
+# Not a setting: the `Inspection` that the runs of one command share.
+INSPECTION = "inspection"
 
 _STARTS = 2**32  # of one role by one process
 _CLOSING_SECONDS = 60.0
@@ -37,10 +44,19 @@ def train(
     started: float,
     host: Machine | None = None,
     progress: Progress | None = None,
+    is_command: bool = False,
 ) -> tuple[Place, dict[str, Any]]:
-    """The run's folder and summary. `started` is the command's start by `time.time()`."""
+    """The run's folder and summary. `started` is the command's start by `time.time()`.
+
+    A command shows its first line while the env loads. Other callers are shown nothing before the
+    settings are accepted.
+    """
+    chosen = dict(chosen)
+    shared = chosen.pop(INSPECTION, None)
     with Signals() as signals, closing(Display()) as display, ExitStack() as stack:
         past, lock = Past(chosen) if continuation.has_begun(chosen) else None, None
+        if is_command:
+            display.say_soon(announce.first_line(past.chosen if past else chosen), started)
         if past and not past.is_finished:
             past.refuse_format_1()
             lock = stack.enter_context(closing(_lock(past.path, signals, display)))
@@ -50,7 +66,7 @@ def train(
                 display.say(line)
             return past.path, past.summary
         settings = {k: v for k, v in (past.chosen if past else chosen).items() if k in config.KINDS}
-        ready = Preparation(settings, signals, display, stack, host, past)
+        ready = Preparation(settings, signals, display, stack, host, past, shared)
         path = past.path if past else folder.claim(ready.settings, folder.MARK)
         lock = lock or stack.enter_context(closing(_lock(path, signals, display)))
         with folder.using(path, "out: "):
@@ -58,7 +74,7 @@ def train(
             recorder = Recorder(path, lock, ready.settings, display, past.summary if past else None)
         stack.enter_context(closing(recorder))
         extras = stack.enter_context(closing(Extras(ready.settings, recorder, display, progress)))
-        return path, _Run(ready, recorder, extras, started, signals, display, stack).train()
+        return path, _Run(ready, recorder, extras, started, signals, display).train()
 
 
 def _lock(path: Place, signals: Signals, display: Display) -> Lock:
@@ -81,10 +97,9 @@ class _Run:
         started: float,
         signals: Signals,
         display: Display,
-        stack: ExitStack,
     ) -> None:
         self._ready, self._settings, self._recorder = ready, ready.settings, recorder
-        self._signals, self._display, self._stack = signals, display, stack
+        self._signals, self._display = signals, display
         self._extras, self._engine = extras, ready.engine
         self._commanded = started
         self._started = started - (ready.past.wall_seconds if ready.past else 0)
@@ -143,7 +158,7 @@ class _Run:
             self._recorder.listeners.append(gauges.record)
         if not (self._settings.in_process or self._ready.joins):
             self._display.phase("roles", "starting Ray")
-            self._stack.enter_context(private_ray.private(self._ready.placement))
+            self._ready.private_stage.start(self._ready.placement)
         try:
             self._attempt(is_first=True)
         except _KernelRefused:
@@ -153,31 +168,45 @@ class _Run:
 
     def _attempt(self, is_first: bool) -> None:
         ready = self._ready
+        first_start = self._recorder.writer * _STARTS + (0 if is_first else _STARTS // 2)
 
-        def plan() -> Plan:
-            engine = self._engine = self._engine or ready.next_finding()
-            self._display.say(labelled("engine", str(engine)))
-            for line in announce.warnings(ready) if is_first else ():
-                self._display.warn(line)
-            self._display.end_opening()
-            first_start = self._recorder.writer * _STARTS + (0 if is_first else _STARTS // 2)
+        def plan(engine: Engine) -> Plan:
             times = self._started, self._commanded
             return Plan(self._settings, ready.survey, ready.placement, engine, first_start, *times)
 
         with ExitStack() as stack:
             stage: Stage
             if self._settings.in_process:
-                complete = plan()
+                complete = plan(self._await_engine(is_first))
                 self._trusted()
                 stage = stack.enter_context(closing(LocalStage(complete)))
             else:
-                from headrace.launch.ray_stage import RayStage
-
-                hosts = RayStage(ready.placement, ready.cluster, ready.placement.actors_last)
-                stage = stack.enter_context(closing(hosts))
-                hosts.follow(complete := plan(), ready.parcel)
+                hosts = stack.enter_context(closing(self._ray_stage()))
+                hosts.begin_learner(plan(Engine("unknown")), ready.beginning)
+                complete = plan(self._await_engine(is_first))
+                hosts.follow(complete, ready.parcel)
+                stage = hosts
             parts = self._recorder, self._display, self._signals, self._trusted
             Supervisor(complete, stage, *parts, ready.beginning).run()
+
+    def _ray_stage(self) -> "RayStage":
+        from headrace.launch.ray_stage import RayStage
+
+        ready = self._ready
+        if ready.cluster:
+            return RayStage(ready.placement, ready.cluster, ready.placement.actors_last)
+        return ready.private_stage.take(ready.placement)
+
+    def _await_engine(self, is_first: bool) -> Engine:
+        """Waits for the kernels, and says the last of the opening lines."""
+        if self._engine is None:
+            self._engine = self._ready.next_engine()
+        self._display.say(labelled("engine", str(self._engine)))
+        if is_first:
+            for line in announce.warnings(self._ready):
+                self._display.warn(line)
+        self._display.announce_phases()
+        return self._engine
 
     def _trusted(self) -> bool:
         assert self._engine is not None

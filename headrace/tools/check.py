@@ -12,7 +12,7 @@ from headrace.envs.host import HostTask
 from headrace.envs.loading import open_envs
 from headrace.envs.outcome import culprit
 from headrace.tools.bench_env import RandomPlay
-from headrace.tools.simulator import prepare
+from headrace.tools.simulator import prepare, show_phase
 
 _ENVS, _STEPS = 64, 200
 
@@ -27,6 +27,7 @@ def check(settings: Settings) -> dict[str, Any]:
         parts = {STATE: task.whole.state.obs} if spec.plain_obs else task.whole.state.obs
         dtypes = {key: part.dtype.name for key, part in parts.items()}
 
+    show_phase("playing random steps")
     envs = open_envs(task, engine, _ENVS)
     play = RandomPlay(envs, _ENVS, spec.action_size)
     first = envs.observe()

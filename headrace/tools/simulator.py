@@ -10,12 +10,17 @@ from headrace.envs.plan import Engine
 from headrace.envs.task import Task
 
 
+def show_phase(phase: str) -> None:
+    """On stderr, so that a command's result stays alone on stdout."""
+    print(f"{phase[:1].upper()}{phase[1:]}...", file=sys.stderr)
+
+
 def prepare(settings: Settings, say_why: bool = True) -> tuple[Task | HostTask, Engine]:
     task = load_task(settings)
-    engine = engines.choose(task, settings.engine)
+    engine = engines.choose(task, settings.engine, show_phase)
     if not engine.trusted:
-        print("Checking new kernels against XLA, once...", file=sys.stderr)
-        engine = engines.verify(task, engine, settings.engine)
+        show_phase("checking new kernels against XLA, once")
+        engine = engines.verify(task, engine, settings.engine, show_phase)
     if say_why and engine.name == "xla" and settings.engine == "auto":
         print(f"The engine is {engine}.", file=sys.stderr)
     return task, engine

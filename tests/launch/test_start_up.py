@@ -1,0 +1,174 @@
+"""What a command shows and starts while its env loads, and how often it loads it."""
+
+import json
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+
+import psutil
+import pytest
+
+from headrace.core.settings import Settings
+from headrace.core.specs import EnvSpec, transition_layout
+from headrace.launch import last_survey
+from headrace.launch.display import Display
+from headrace.launch.plan import Survey
+from tests import toys
+from tests.running import HEADRACE, started, summary, train, training, wait_for
+
+# It notes each load, and does not finish one while there is a file called "hold".
+ENV = """
+import time
+from pathlib import Path
+
+from tests import toys
+
+HERE = Path(__file__).parent
+
+
+def make():
+    with (HERE / "loads").open("a") as loads:
+        loads.write("x")
+    while (HERE / "hold").exists():
+        time.sleep(0.05)
+    return {env}
+"""
+
+
+class EditedEnv:
+    def __init__(self, folder):
+        self.folder = folder
+        self.name = f"{folder / 'edited.py'}:make"
+        folder.mkdir()
+        (folder / "loads").touch()
+        self.edit("toys.Homing()")
+
+    def edit(self, expression):
+        (self.folder / "edited.py").write_text(ENV.format(env=expression))
+
+    @property
+    def loads(self):
+        return len((self.folder / "loads").read_text())
+
+    @contextmanager
+    def held_training(self, out, **settings):
+        """The command, whose load of the env waits for `release`."""
+        (self.folder / "hold").touch()
+        with training(out, env=self.name, **settings) as job:
+            yield job
+
+    def release(self):
+        (self.folder / "hold").unlink()
+
+
+@pytest.fixture
+def env(tmp_path):
+    return EditedEnv(tmp_path / "env")
+
+
+@pytest.fixture(scope="module")
+def known_env(tmp_path_factory):
+    """One that has trained before."""
+    folder = tmp_path_factory.mktemp("known")
+    env = EditedEnv(folder / "env")
+    with training(folder / "run", env=env.name, steps=1000) as job:
+        job.finish()
+    assert env.loads == 1
+    return env
+
+
+def has_ray(job):
+    names = []
+    for process in job.processes():
+        with suppress(psutil.Error):
+            names.append(process.name())
+    return "gcs_server" in names
+
+
+def test_a_new_env_gets_a_first_line_while_it_loads_and_is_refused_with_no_ray(env, tmp_path):
+    env.edit("1 / 0")
+    with env.held_training(tmp_path / "run") as job:
+        assert job.stdout.readline() == f"task     {env.name}, sac, seed 0\n"
+        wait_for(lambda: env.loads)
+        assert not has_ray(job)
+        env.release()
+        stdout, stderr = job.finish(2)
+    assert (stdout, stderr.count("headrace: ")) == ("", 1)
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("edited", ["toys.Homing()", "toys.Asymmetric()"])
+def test_a_known_envs_roles_start_while_it_loads_and_it_trains_whatever_its_shapes(
+    edited, known_env, tmp_path
+):
+    known_env.edit(edited)
+    before = known_env.loads
+    with known_env.held_training(tmp_path, steps=1000) as job:
+        wait_for(lambda: job.role("learner") and job.role("actor-0"))
+        known_env.release()
+        stdout, _ = job.finish()
+        assert job.processes() == []
+    assert (stdout.count("task   "), known_env.loads - before) == (1, 1)
+    assert summary(tmp_path)["gradient_steps"] > 0
+
+
+@pytest.mark.slow
+def test_a_known_env_that_no_longer_loads_is_refused_and_leaves_nothing(known_env, tmp_path):
+    known_env.edit("1 / 0")
+    with known_env.held_training(tmp_path / "run", steps=1000) as job:
+        wait_for(lambda: job.role("learner"))
+        known_env.release()
+        assert "ZeroDivisionError" in job.finish(2)[1]
+        assert job.processes() == []
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.slow
+def test_settings_that_did_not_fit_a_known_env_start_no_ray(known_env, tmp_path):
+    known_env.edit("toys.Homing()")
+    before = known_env.loads
+    with known_env.held_training(tmp_path / "run", replay_capacity="900G") as job:
+        wait_for(lambda: known_env.loads > before)
+        assert not has_ray(job)
+        known_env.release()
+        assert "GB free" in job.finish(2)[1]
+
+
+def test_the_last_survey_serves_env_args_that_differ_in_their_numbers_alone(empty_cache):
+    spec = EnvSpec({"state": (3,)}, True, 1, None, None, ())
+    survey = Survey(spec, transition_layout(spec), 0, 0, 1, 1, {}, False)
+    settings = Settings(env="mine.py:make", env_args={"scales": {"pose": 0.5}, "terrain": "flat"})
+    last_survey.keep(settings, survey)
+
+    def recalled(**changes):
+        return last_survey.recall(replace(settings, **changes))
+
+    assert recalled(env_args={"terrain": "flat", "scales": {"pose": 2}}, seed=3).spec == spec
+    assert recalled(env_args={"scales": {"pos": 0.5}, "terrain": "flat"}) is None
+    assert recalled(env_args={"scales": {"pose": 0.5}, "terrain": "rough"}) is None
+    assert recalled(env="other.py:make") is None
+    assert recalled(engine="lanes") is None
+
+
+def test_seeds_share_one_load_of_the_env(env, tmp_path):
+    result = train(tmp_path / "all", env=env.name, seeds=[1, 2])
+    assert [run["status"] for run in result.summary["runs"]] == ["done", "done"]
+    assert env.loads == 1
+
+
+def test_check_shows_each_phase_on_stderr(empty_cache):
+    with started([*HEADRACE, "check", "--json", f"--env={toys.named('Homing')}"]) as job:
+        stdout, stderr = job.finish()
+    assert json.loads(stdout)["ok"]
+    places = [stderr.index(phase) for phase in ("Loading", "for step", "Checking", "Playing")]
+    assert places == sorted(places)
+
+
+def test_off_a_terminal_phases_are_printed_once_asked_for_from_the_present_one(capsys):
+    with closing(Display()) as display:
+        display.phase("env", "loading")
+        display.phase("env", "lowering")
+        display.announce_phases(present="env")
+        display.phase("env", "checking")
+        display.announce_phases(present="env")
+    assert capsys.readouterr().out == "lowering...\nchecking...\n"
