@@ -151,6 +151,28 @@ def test_a_named_checkout_without_the_robot_is_refused(folder, message, tmp_path
         sources.load(settings("playground:Op3Joystick"))
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("on_node", "used"), [("", "/on/driver"), ("/on/node", "/on/node")])
+def test_a_role_gets_the_drivers_checkout_unless_its_node_has_one(on_node, used):
+    program = f"""
+import os
+from headrace.launch import private_ray
+from headrace.launch.plan import Placement
+
+placement = Placement(1, 1, "cpu", 1, 10**8)
+os.environ["HEADRACE_MENAGERIE"] = {on_node!r}
+with private_ray.private(placement):
+    import ray
+    from headrace.launch.ray_stage import RayStage
+
+    os.environ["HEADRACE_MENAGERIE"] = "/on/driver"
+    actor = RayStage(placement, None, ["actor-0"])._handles["actor-0"]
+    print(ray.get(actor.__ray_call__.remote(lambda _: os.environ["HEADRACE_MENAGERIE"])))
+"""
+    with started([sys.executable, "-c", program]) as job:
+        assert job.finish()[0].strip() == used
+
+
 def test_an_env_that_asks_for_warp_is_checked_on_jax_and_may_import_warp(factories):
     with started([*HEADRACE, "check", "--json", f"--env={factories}:pendulum"]) as job:
         result = json.loads(job.finish()[0])

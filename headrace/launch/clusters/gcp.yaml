@@ -48,7 +48,7 @@ file_mounts:
   ~/headrace-src/LICENSE: LICENSE
 rsync_exclude: ["**/__pycache__"]
 
-# The Python that every node gets, then any of Headrace's extras: gymnasium,playground
+# The Python that every node gets, then any of Headrace's extras: gymnasium,robots
 setup_commands:
   - bash ~/headrace-src/headrace/launch/clusters/install.sh 3.12.12
 head_setup_commands:  # the autoscaler's client
