@@ -20,6 +20,12 @@ from tests.lanes.program_writer import write_program
 LOW_THRESHOLDS = {
     "schedule.PIECE_NODES": 7,
     "rules.control._CHEAP": 0,
+    "rules.products._DENSE_TERMS": 0,
+    "rules.site.Table.LEAST_SIZE": 6,
+    "gram.LEAST_LOOP_TERMS": 0,
+    "memory.MOST_SELECTS": 1,
+    "rolling.LEAST_SAVING": 5,
+    "rolling.LEAST_WORK_A_WORD": 0,
 }
 
 
