@@ -5,6 +5,7 @@ A sampler draws what XLA draws only if it is the same algorithm, key for key.
 
 import importlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 import jax
@@ -16,17 +17,21 @@ from headrace.lanes.rules.site import Rule, Site
 from headrace.lanes.rules.tracing import traced
 
 
-def _private(module: str, name: str) -> Callable[..., Array]:
-    """A function inside JAX. It is looked up on use, so a move costs only its own primitive."""
-    try:
-        return getattr(importlib.import_module(f"jax._src.{module}"), name)
-    except (ImportError, AttributeError):
-        raise UnsupportedOperation(f"this primitive on JAX {jax.__version__}") from None
+def _private(module: str, *names: str) -> Callable[..., Array]:
+    """A function inside JAX, by any name that a release has given it.
+
+    It is looked up on use, so a move costs only its own primitive.
+    """
+    for name in names:
+        with suppress(ImportError, AttributeError):
+            return getattr(importlib.import_module(f"jax._src.{module}"), name)
+    raise UnsupportedOperation(f"this primitive on JAX {jax.__version__}")
 
 
 def _gamma(site: Site, keys: Array, shapes: Array) -> Array:
     """Beta, Dirichlet, chi-squared and t draws are made from these."""
-    return _private("random.core", "_gamma_impl")(keys, shapes, log_space=site["log_space"])
+    sample = _private("random.core", "_gamma_impl_local", "_gamma_impl")
+    return sample(keys, shapes, log_space=site["log_space"])
 
 
 def _poisson(site: Site, keys: Array, rates: Array) -> Array:
