@@ -56,9 +56,9 @@ def _intrinsic(name: str, fold: Callable[..., Any], arity: int = 1) -> Op:
 
 
 def _extreme(loses: str, fold: Callable[..., Any]) -> Op:
-    """A maximum or minimum that keeps a NaN on either side, but may give either of two zeros.
+    """A maximum or minimum that keeps a NaN on either side. Of two zeros, it gives the first.
 
-    On x86 this is one instruction against a constant and three otherwise. `llvm.maximum` takes six.
+    On x86 this is one instruction if the second is a constant, and otherwise three.
     """
     lines = (
         f"{{r}}.loses = fcmp {loses} {{F}} {{0}}, {{1}}",
@@ -66,7 +66,7 @@ def _extreme(loses: str, fold: Callable[..., Any]) -> Op:
         "{r}.nan = fcmp uno {F} {1}, {1}",
         "{r} = select {B} {r}.nan, {F} {1}, {F} {r}.best",
     )
-    return Op("f", fold, "\n".join(lines), commutes=True)
+    return Op("f", fold, "\n".join(lines))
 
 
 def _bitwise(name: str, fold: Callable[..., Any], commutes: bool = False) -> Op:

@@ -3,6 +3,7 @@
 A failure prints its program. `HEADRACE_TEST_SEEDS=100:600` tries those seeds instead of the usual.
 """
 
+import dataclasses
 import os
 import random
 from functools import partial
@@ -12,8 +13,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from headrace.lanes import machine
+from headrace.lanes.program import Program
 from headrace.lanes.reference import compile_quickly
-from tests.lanes.harness import on_lanes
 from tests.lanes.program_writer import write_program
 
 # Values for the compiler's thresholds at which a small program takes the paths of a large one.
@@ -51,6 +53,13 @@ def inputs(seed):
     )
 
 
+def on_lanes(program, arrays, width, folded):
+    print(f"# width = {width}, folded = {folded}")
+    rows = [jax.ShapeDtypeStruct(x.shape[1:], x.dtype) for x in arrays]
+    target = dataclasses.replace(machine.host(), width=width)
+    return Program(program, *rows, folded=folded).compile(target, lambda phase: None)(arrays)
+
+
 def on_xla(program, arrays):
     # XLA makes a select of a product with a mask only in some contexts. Lanes always do.
     selecting = partial(program, masked=lambda mask, x: jnp.where(mask, x, 0))
@@ -65,7 +74,7 @@ def check(source, seed, monkeypatch):
         if rng.random() < 0.6:
             print(f"# {name} = {value}")
             monkeypatch.setattr(f"headrace.lanes.{name}", value)
-    results = on_lanes(program, *arrays, width=rng.choice([4, 8, 16]))
+    results = on_lanes(program, arrays, rng.choice([4, 8, 16]), folded=rng.choice([None, ()]))
     for number, (got, want) in enumerate(zip(results, on_xla(program, arrays), strict=True)):
         message = f"result {number}"
         if want.dtype.kind == "f":

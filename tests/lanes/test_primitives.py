@@ -10,6 +10,8 @@ from jax import lax
 from jax.extend.core import primitives
 from scipy import special
 
+from headrace.lanes import machine
+from headrace.lanes.program import Program
 from tests.lanes.harness import assert_matches_jax, floats, on_lanes
 
 SPECIAL = np.float32([0, 1, -1, 0.5, -0.5, 1.5, 2.5, -2.5, 7, 3e9, -3e9, np.inf, -np.inf, np.nan])
@@ -112,7 +114,7 @@ def test_gamma_functions_follow_float64_between_their_poles():
     lgamma, digamma = on_lanes(lambda x: (lax.lgamma(x), lax.digamma(x)), x)
     np.testing.assert_allclose(lgamma, special.gammaln(x.astype(float)), rtol=2e-6, atol=2e-6)
     np.testing.assert_allclose(digamma, special.digamma(x.astype(float)), rtol=2e-6, atol=2e-6)
-    assert_matches_jax(lax.digamma, SPECIAL)
+    assert_matches_jax(lax.digamma, SPECIAL[SPECIAL != 0])  # at 0, releases of JAX differ
 
 
 def test_powers_are_within_a_few_roundings_over_the_whole_range():
@@ -137,6 +139,18 @@ def test_a_value_clipped_to_zero_divides_as_in_xla():
         return [1 / value for value in clipped], jnp.exp(-1 / clipped[0])
 
     assert_matches_jax(fn, np.float32([-0.0, *SPECIAL]))
+
+
+def test_masks_and_limits_of_zero_hold_when_their_numbers_are_tunable():
+    def fn(x):
+        masked = ((x > 0) * 1.0) * jnp.sqrt(x)
+        return masked, 1 / jnp.clip(-x, 0.0, 1.0), 1 / jnp.maximum(0.0, x), 1 / jnp.minimum(0.0, x)
+
+    x = np.float32([-0.0, *SPECIAL])
+    program = Program(fn, jax.ShapeDtypeStruct((), x.dtype), folded=())
+    assert len(program.tunables.numbers) >= 5
+    kernel = program.compile(machine.host(), lambda phase: None)
+    np.testing.assert_allclose(kernel([x]), jax.jit(jax.vmap(fn))(x), rtol=1e-6)
 
 
 def test_the_bits_of_floats_are_stepped_rounded_and_ordered_as_in_xla():

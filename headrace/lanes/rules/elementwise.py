@@ -25,13 +25,19 @@ def _at_most(dtype: Any, a: Scalar, b: Scalar) -> Scalar:
 
 
 def _extreme(largest: bool, dtype: Any, a: Scalar, b: Scalar) -> Scalar:
-    if a.known is not None:
-        a, b = b, a
+    uniform = a.graph.uniform
+    if a.known is not None or (uniform[a.node] and b.known is None):
+        a, b = b, a  # a limit goes second
     if a.kind != "f":
         return (less(dtype, a, b) if largest else less(dtype, b, a)).pick(b, a)
-    if largest and b.known == 0 and not np.signbit(b.known):
-        return a.op("le", b).pick(b, a)  # -0 becomes 0, as in XLA, since it may next be a divisor
-    return a.op("max" if largest else "min", b)
+    if not largest:
+        return a.op("min", b)
+    # A lower limit of 0 turns -0 into 0, as in XLA. The result may next be a divisor.
+    if b.known is None:
+        return b.op("max", a)
+    if b.known == 0 and not np.signbit(b.known):
+        return a.op("le", b).pick(b, a)
+    return a.op("max", b)
 
 
 maximum = partial(_extreme, True)
@@ -43,15 +49,18 @@ def add(dtype: Any, a: Scalar, b: Scalar) -> Scalar:
 
 
 def _masked(mask: Scalar, x: Scalar) -> Scalar | None:
-    """`mask * x` as a select, if `mask` is a boolean that was converted to 0 or 1."""
+    """`mask * x` as a select, if `mask` is a boolean that was converted to 0 or 1.
+
+    A tunable number in place of the 1 counts too, since `flag * 1.0` makes one.
+    """
     graph = mask.graph
     if graph.ops[mask.node] != "select":
         return None
     test, yes, no = (Scalar(graph, node) for node in graph.args[mask.node])
-    if (yes.known, no.known) == (1, 0):
-        return test.pick(x, 0)
-    if (yes.known, no.known) == (0, 1):
-        return test.pick(0, x)
+    if no.known == 0 and (yes.known == 1 or yes.node in graph.numbers):
+        return test.pick(yes * x, 0)
+    if yes.known == 0 and (no.known == 1 or no.node in graph.numbers):
+        return test.pick(0, no * x)
     return None
 
 
