@@ -6,7 +6,7 @@ It starts Ray only for an env that has loaded before, and with settings that fit
 import math
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -29,7 +29,7 @@ from headrace.launch import (
 )
 from headrace.launch.continuation import Past
 from headrace.launch.display import Display
-from headrace.launch.plan import Placement, Survey
+from headrace.launch.plan import Placement, Plan, Survey
 from headrace.launch.preflight import Inspection
 from headrace.launch.private_stage import PrivateStage
 from headrace.launch.processes import environment, for_learner
@@ -42,12 +42,14 @@ if TYPE_CHECKING:
 _POLL_SECONDS = 0.1
 _QUIET_SECONDS = 5.0  # off a terminal, a build that takes longer prints its phases
 
+Planner = Callable[[Settings, Survey, Placement], Plan]
+
 
 class Preparation:
     """What it opens stays open on `stack`. The kernels go on compiling in the background.
 
-    A run that has only a share of this machine is given that as `host`. With `starts_roles`
-    false, Ray is never started.
+    A run that has only a share of this machine is given that as `host`.
+    With a `planner`, Ray and the learner may start while the env loads.
     """
 
     def __init__(
@@ -59,7 +61,7 @@ class Preparation:
         host: machine.Machine | None = None,
         past: Past | None = None,
         shared: Inspection | None = None,
-        starts_roles: bool = True,
+        planner: Planner | None = None,
     ) -> None:
         self._signals, self._display, self.past = signals, display, past
         if past:
@@ -100,8 +102,8 @@ class Preparation:
         if not (settings.in_process or self.joins):
             stack.enter_context(private_ray.imported())  # while the env loads
         self.private_stage = stack.enter_context(closing(PrivateStage()))
-        if is_loading and starts_roles and not self.joins:
-            self._start_ray_early(chosen, device)
+        if is_loading and planner and not self.joins:
+            self._start_early(chosen, device, planner)
         self.cluster: Cluster | None = None
         if self.joins:
             from headrace.launch import cluster
@@ -118,18 +120,14 @@ class Preparation:
         if is_loading:
             last_survey.keep(self._inspected, self.survey)
         self.parcel = shipping.pack(settings) if self.joins else None
-        self.settings = replace(
-            settings,
-            episode_length=self.survey.episode_length,
-            action_repeat=self.survey.action_repeat,
-        )
+        self.settings = _with_episodes_of(self.survey, settings)
 
     def _place(self, settings: Settings, survey: Survey) -> Placement:
         if self.beginning and not self.resumed:
             inheritance.refuse_misfit(self.beginning, survey.network_shapes, settings)
         return sizing.place(settings, survey, self.host)
 
-    def _start_ray_early(self, chosen: Mapping[str, Any], device: str) -> None:
+    def _start_early(self, chosen: Mapping[str, Any], device: str, planner: Planner) -> None:
         """While the env loads, if by its last survey the run will not be refused."""
         survey = last_survey.recall(self._inspected)
         if survey is None or not (self.past or _is_writable(self._inspected.out)):
@@ -137,7 +135,9 @@ class Preparation:
         # Whatever fails here is tried again, and reported, once the env has loaded.
         with suppress(Exception):
             settings = config.settle(chosen, device, survey.is_gymnasium)
-            self.private_stage.start(self._place(settings, survey))
+            placement = self._place(settings, survey)
+            plan = planner(_with_episodes_of(survey, settings), survey, placement)
+            self.private_stage.start_on_forecast(plan, self.beginning)
 
     def _report(self, phase: str) -> None:
         self._phase, self._polls = phase, 0
@@ -165,6 +165,12 @@ class Preparation:
             if time.monotonic() > speak_at:
                 self._display.announce_phases(present="env")
         return finding
+
+
+def _with_episodes_of(survey: Survey, settings: Settings) -> Settings:
+    return replace(
+        settings, episode_length=survey.episode_length, action_repeat=survey.action_repeat
+    )
 
 
 def _is_writable(out: str | None) -> bool:

@@ -3,8 +3,9 @@
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING
 
+from headrace.core.messages import Candidate
 from headrace.launch import private_ray
-from headrace.launch.plan import Placement
+from headrace.launch.plan import Placement, Plan
 
 if TYPE_CHECKING:
     from headrace.launch.ray_stage import RayStage
@@ -26,6 +27,12 @@ class PrivateStage:
         self._stack.enter_context(private_ray.private(placement))
         self._waiting = self._stack.enter_context(closing(_spawn(placement)))
         self._placement = placement
+
+    def start_on_forecast(self, plan: Plan, beginning: Candidate | None) -> None:
+        """`start`, and let the learner compile for a plan that may yet change."""
+        self.start(plan.placement)
+        assert self._waiting is not None
+        self._waiting.begin_learner(plan, beginning)
 
     def take(self, placement: Placement) -> "RayStage":
         """Processes that have no role yet, for the caller to close."""

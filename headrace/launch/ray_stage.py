@@ -2,6 +2,7 @@
 
 import sys
 import time
+from dataclasses import replace
 from typing import Any
 
 import ray
@@ -27,7 +28,7 @@ class RayStage:
         self._placement, self._cluster = placement, cluster
         self.peers = Peers()
         self._handles: dict[str, Any] = {}
-        self._begun: set[tuple[str, int]] = set()  # ahead of `launch`: each role and its start
+        self._learner_plan: Plan | None = None  # of a learner that has begun ahead of its `launch`
         for name in names:
             self._spawn(name)
 
@@ -46,10 +47,18 @@ class RayStage:
         return True
 
     def begin_learner(self, plan: Plan, beginning: Candidate | None) -> None:
-        """Let the first learner compile ahead of its `launch`. It does not read `plan.engine`."""
-        if LEARNER in self._handles:
-            self._handles[LEARNER].begin.remote(plan.first_start, plan, None, beginning)
-            self._begun.add((LEARNER, plan.first_start))
+        """Let the first learner compile ahead of its `launch`. It does not read `plan.engine`.
+
+        One that has begun on another plan is replaced.
+        """
+        plan = replace(plan, survey=plan.survey._replace(origin=None))  # every edit changes that
+        if plan == self._learner_plan or LEARNER not in self._handles:
+            return
+        if self._learner_plan:
+            self.end(LEARNER)
+            self._spawn(LEARNER)
+        self._handles[LEARNER].begin.remote(plan.first_start, plan, None, beginning)
+        self._learner_plan = plan
 
     def follow(self, plan: Plan, parcel: Parcel | None) -> None:
         self._plan, self._parcel = ray.put(plan), ray.put(parcel)
@@ -58,7 +67,9 @@ class RayStage:
         if not (name in self._handles or self._spawn(name)):
             return False
         parcel = self._parcel if kind_of(name) in (ACTOR, EVALUATOR) else None
-        if (name, start) not in self._begun:
+        if name == LEARNER and self._learner_plan:
+            self._learner_plan = None
+        else:
             self._handles[name].begin.remote(start, self._plan, parcel, beginning)
         self.peers.link(name, RayPeer(self._handles[name], start))
         return True

@@ -76,7 +76,7 @@ def _room(
     with Signals() as signals, closing(Display()) as display, ExitStack() as stack:
         if commanded:
             display.say_soon(announce.first_line(settings | {"seeds": seeds}), commanded)
-        ready = Preparation(settings, signals, display, stack, past=past, starts_roles=False)
+        ready = Preparation(settings, signals, display, stack, past=past)
         inspection = ready.inspection()
     at_once = 1
     if not (ready.joins or progress):  # a callback cannot be called from other processes

@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 from headrace.core import config
 from headrace.core.errors import BadInput, RunFailed
+from headrace.core.settings import Settings
 from headrace.envs.plan import Engine
 from headrace.launch import announce, continuation
 from headrace.launch.continuation import Past
 from headrace.launch.display import Display, labelled
 from headrace.launch.extras import Extras, Progress, write_report
 from headrace.launch.machine import Machine
-from headrace.launch.plan import Plan
-from headrace.launch.preparation import Preparation
+from headrace.launch.plan import Placement, Plan, Survey
+from headrace.launch.preparation import Planner, Preparation
 from headrace.launch.recorder import Recorder
 from headrace.launch.signals import Signals
 from headrace.launch.stage import LocalStage, Stage
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 INSPECTION = "inspection"
 
 _STARTS = 2**32  # of one role by one process
+_UNKNOWN_ENGINE = Engine("unknown")  # in the plan of a learner that does not wait for the kernels
 _CLOSING_SECONDS = 60.0
 _HURRIED_SECONDS = 1.0
 _REPORT_SECONDS = 20.0
@@ -66,7 +68,8 @@ def train(
                 display.say(line)
             return past.path, past.summary
         settings = {k: v for k, v in (past.chosen if past else chosen).items() if k in config.KINDS}
-        ready = Preparation(settings, signals, display, stack, host, past, shared)
+        planner = _planner(started, past, lock)
+        ready = Preparation(settings, signals, display, stack, host, past, shared, planner)
         path = past.path if past else folder.claim(ready.settings, folder.MARK)
         lock = lock or stack.enter_context(closing(_lock(path, signals, display)))
         with folder.using(path, "out: "):
@@ -75,6 +78,18 @@ def train(
         stack.enter_context(closing(recorder))
         extras = stack.enter_context(closing(Extras(ready.settings, recorder, display, progress)))
         return path, _Run(ready, recorder, extras, started, signals, display).train()
+
+
+def _planner(commanded: float, past: Past | None, lock: Lock | None) -> Planner:
+    """Forecasts the plan that `_Run` will give its first learner. A miss only costs time."""
+    writer = lock.number + 1 if lock else 0
+    started = commanded - (past.wall_seconds if past else 0)
+
+    def plan(settings: Settings, survey: Survey, placement: Placement) -> Plan:
+        first_start = writer * _STARTS
+        return Plan(settings, survey, placement, _UNKNOWN_ENGINE, first_start, started, commanded)
+
+    return plan
 
 
 def _lock(path: Place, signals: Signals, display: Display) -> Lock:
@@ -182,7 +197,7 @@ class _Run:
                 stage = stack.enter_context(closing(LocalStage(complete)))
             else:
                 hosts = stack.enter_context(closing(self._ray_stage()))
-                hosts.begin_learner(plan(Engine("unknown")), ready.beginning)
+                hosts.begin_learner(plan(_UNKNOWN_ENGINE), ready.beginning)
                 complete = plan(self._await_engine(is_first))
                 hosts.follow(complete, ready.parcel)
                 stage = hosts

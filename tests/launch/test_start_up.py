@@ -1,6 +1,7 @@
 """What a command shows and starts while its env loads, and how often it loads it."""
 
 import json
+import signal
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 
@@ -13,7 +14,7 @@ from headrace.launch import last_survey
 from headrace.launch.display import Display
 from headrace.launch.plan import Survey
 from tests import toys
-from tests.running import HEADRACE, started, summary, train, training, wait_for
+from tests.running import HEADRACE, has_trained, started, summary, train, training, wait_for
 
 # It notes each load, and does not finish one while there is a file called "hold".
 ENV = """
@@ -97,19 +98,30 @@ def test_a_new_env_gets_a_first_line_while_it_loads_and_is_refused_with_no_ray(e
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("edited", ["toys.Homing()", "toys.Asymmetric()"])
-def test_a_known_envs_roles_start_while_it_loads_and_it_trains_whatever_its_shapes(
-    edited, known_env, tmp_path
+@pytest.mark.parametrize(
+    ("edited", "is_alike"),
+    [
+        ("toys.Homing()  # edited", True),
+        ("type('Slower', (toys.Homing,), {'dt': 0.2})()", False),
+        ("toys.Asymmetric()", False),
+    ],
+    ids=["the same survey", "the same sizes", "other shapes"],
+)
+def test_a_known_envs_learner_starts_while_it_loads_and_stays_if_the_env_is_alike(
+    edited, is_alike, known_env, tmp_path
 ):
     known_env.edit(edited)
     before = known_env.loads
-    with known_env.held_training(tmp_path, steps=1000) as job:
-        wait_for(lambda: job.role("learner") and job.role("actor-0"))
+    with known_env.held_training(tmp_path, steps="1G") as job:
+        learner = wait_for(lambda: job.role("actor-0") and job.role("learner"))
         known_env.release()
-        stdout, _ = job.finish()
+        wait_for(lambda: has_trained(tmp_path))
+        assert (job.role("learner") == learner) == is_alike
+        job.terminate()
+        stdout, _ = job.finish(128 + signal.SIGTERM)
         assert job.processes() == []
     assert (stdout.count("task   "), known_env.loads - before) == (1, 1)
-    assert summary(tmp_path)["gradient_steps"] > 0
+    assert summary(tmp_path)["restarts"]["learner"] == 0
 
 
 @pytest.mark.slow
