@@ -49,6 +49,17 @@ def gram(matrix, weights):
     return (matrix.T * weights) @ matrix
 
 
+def tall(m):
+    """Exact floats from integers, in a matrix that is large enough for a product to be a loop."""
+    return jnp.resize(m % 5 - 2, (9, 7)).astype(float)
+
+
+def projected(matrix, x):
+    """Exact floats in the shape of `x`, from a matrix that is larger."""
+    product = matrix @ jnp.resize(x, matrix.shape[1])
+    return exact(product[: len(x)] - product[-len(x) :])
+
+
 def _slices(x, count=TRIPS):
     """`count` different rearrangements of `x`."""
     return jnp.stack([jnp.roll(x, shift, 0) for shift in range(count)])
