@@ -12,6 +12,7 @@ from headrace.core.origins import is_users_file
 _LANES = os.path.dirname(__file__)
 _COSTLIEST_EQUATIONS = 2000  # reading a traceback is slow, and the rest add little
 _NAMED_LINES = 3
+_LOOPS = ("scan", "while", "cond")
 
 Calls = Sequence[Any]  # an equation, after the calls and loops that it is inside
 
@@ -63,6 +64,9 @@ def _line(calls: Calls) -> str:
         for found in theirs
         if any((f.file_name, f.function_name) in callers for f in found)
     )
+    # A loop's body is traced afresh, so its own frames are sure, and say more than the loop's.
+    loops = sum(1 for _ in takewhile(lambda eqn: eqn.primitive.name in _LOOPS, calls[:-1]))
+    frames = [frame for traceback in tracebacks[::-1][loops:] for frame in traceback] + frames
     not_jax = (f for f in frames if f"{os.sep}jax{os.sep}" not in f.file_name)
     frame = next(chain(beneath, not_jax), None)
     return f" at {frame.file_name}:{frame.line_num}" if frame else ""

@@ -134,8 +134,15 @@ class _Block:
         if graph.ops[node] in ("last", "inside"):
             return operands[0]
         types = {"r": name, "T": self._type(graph.kinds[node]), **self._module.types}
-        self.lines.append(OPS[graph.ops[node]].ir.format(*operands, **types))
+        line = OPS[graph.ops[node]].ir.format(*operands, **types)
+        if graph.ops[node] == "add" and any(map(self._is_masked, graph.args[node])):
+            line = line.replace("fadd", "fadd nsz")  # which lets it be one masked instruction
+        self.lines.append(line)
         return name
+
+    def _is_masked(self, node: int) -> bool:
+        graph = self._graph
+        return graph.ops[node] == "select" and graph.values.get(graph.args[node][2]) == 0
 
     def _multiply(self, node: int) -> None:
         module, product, operands = self._module, self._graph.products[node], self._graph.args[node]

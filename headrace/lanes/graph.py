@@ -13,7 +13,7 @@ from headrace.lanes.matmul import Product
 from headrace.lanes.ops import OPS, signed
 from headrace.lanes.shortcuts import SHORTCUTS
 
-MAX_NODES = 400_000
+MAX_NODES = 1_000_000
 MAX_WORK = 8_000_000  # array elements visited, whether or not they make a node
 
 

@@ -26,14 +26,15 @@ from headrace.lanes.rules.site import (
     kind_of,
     stored_shape,
 )
+from headrace.lanes.rules.slices import read_slice, stack_slices
 from headrace.lanes.scalar import Scalar
-from headrace.lanes.slices import read_slice, stack_slices
 from headrace.lanes.tunables import Tunables
 
 Value = Nodes | Table
 
 _INDEXING = ("gather", "dynamic_slice")  # their rules take a table as the first operand
 _CONTROL = ("cond", "scan", "while")  # theirs pass tables on
+_MOST_SPARSE_COST = 400_000  # a run that is larger than this is a loop, whatever zeros it has
 
 
 class _Refused(Exception):
@@ -203,7 +204,7 @@ class _Body:
             if axis is not None and equation.inputs[place] not in run.made
         }
         distinct = {(id(x), axis): np.moveaxis(as_nodes(x), axis, 0) for x, axis in wholes.values()}
-        if run.cost < MAX_NODES and any(map(self._has_sparsity, distinct.values())):
+        if run.cost < _MOST_SPARSE_COST and any(map(self._has_sparsity, distinct.values())):
             for equation in equations:
                 self._lower_one(equation)
             return

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from headrace.lanes.graph import Graph
+from headrace.lanes.locality import reorder
 from headrace.lanes.slots import allocate
 from headrace.lanes.steps import Assign, Item, Output, Put, Repeat, Step, items, operands
 
@@ -28,15 +29,27 @@ def schedule(graph: Graph, outputs: list[int]) -> Schedule:
     for slot, node in enumerate(outputs):
         order.compute([node], steps)
         _append(steps, Output(node, slot))
+    steps = _in_pieces(graph, steps)
     slots, used = allocate(graph, steps, order.homes)
     return Schedule(steps, slots, used, order.operations)
 
 
 def _append(steps: list[Step], item: Item) -> None:
-    if steps and isinstance(steps[-1], list) and len(steps[-1]) < PIECE_NODES:
+    if steps and isinstance(steps[-1], list):
         steps[-1].append(item)
     else:
         steps.append([item])
+
+
+def _in_pieces(graph: Graph, steps: list[Step]) -> list[Step]:
+    pieces: list[Step] = []
+    for step in steps:
+        if isinstance(step, Repeat):
+            pieces.append(step)
+            continue
+        code = reorder(graph, step)
+        pieces += [code[start : start + PIECE_NODES] for start in range(0, len(code), PIECE_NODES)]
+    return pieces
 
 
 def _reach(roots: Iterable[int], needs: Callable[[int], Iterable[int]]) -> dict[int, None]:
@@ -145,6 +158,7 @@ class _Order:
         self.compute(roots, body)
         advance: list[Step] = []
         self.compute(self._following(scope), advance)
+        body, advance = _in_pieces(self._graph, body), _in_pieces(self._graph, advance)
         self._house([*body, *advance], {loop.following[carry]: carry for carry in carries})
         moves = (Assign(loop.following[carry], carry) for carry in carries)
         advance.append([m for m in moves if self.homes.get(m.node, m.node) != m.carry])

@@ -97,7 +97,7 @@ class Tunables:
 
     def _operands_to_fold(self, eqn: Any, is_static: bool, is_needed: bool) -> list[bool]:
         count, name = len(eqn.invars), eqn.primitive.name
-        if self._is_in_folded_library(eqn) or any(_is_large(var) for var in eqn.outvars):
+        if self._is_in_folded_library(eqn):
             return [True] * count
         if is_static and (is_needed or any(var.aval.dtype != np.float32 for var in eqn.outvars)):
             return [True] * count
@@ -105,6 +105,8 @@ class Tunables:
             # In every kind of call and loop, a body's inputs line up with the last operands.
             needs = [[False] * count + self._search(body) for body in bodies]
             return [any(need[n - count] for need in needs) for n in range(count)]
+        if any(map(_is_large, eqn.outvars)):
+            return [True] * count
         if name == "pow":
             return [False, True]  # a known exponent is a few products
         return [is_needed and not _is_arithmetic(eqn)] * count

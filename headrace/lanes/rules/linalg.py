@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace.lanes.elimination import minimum_degree
+from headrace.lanes.rules.elimination import minimum_degree
 from headrace.lanes.rules.site import Nodes, Rule, Site, stored_shape
 from headrace.lanes.scalar import Scalar
 

@@ -3,11 +3,16 @@
 from collections.abc import Iterator
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from headrace.lanes.rules.elementwise import less, typed
 from headrace.lanes.rules.site import Nodes, Rule, Site, constants
 from headrace.lanes.scalar import Scalar
+
+_INSERTED_A_TRIP = 4
+_LEAST_INSERTED = 32
 
 
 def _network(count: int) -> Iterator[tuple[int, int]]:
@@ -71,11 +76,45 @@ def _sort(site: Site, *operands: Nodes) -> list[Nodes]:
 
 
 def _top_k(site: Site, x: Nodes) -> list[Nodes]:
-    axis, is_float = site.eqn.params.get("axis", -1), site.in_dtype.kind == "f"
+    axis, k = site.eqn.params.get("axis", -1), site["k"]
     x = np.moveaxis(x, axis, 0)
+    is_float = site.in_dtype.kind == "f"
     descending = site.each(lambda value: ~(_total_order(value) if is_float else value), x)
-    key = (descending, np.dtype(np.int32) if is_float else site.in_dtype)
-    return [np.moveaxis(y[: site["k"]], 0, axis) for y in _sorted(site, [key], [x])]
+    dtype = np.dtype(np.int32) if is_float else site.in_dtype
+    inserted = (len(x) - k) // _INSERTED_A_TRIP * _INSERTED_A_TRIP
+    if not k or inserted < max(k, _LEAST_INSERTED):
+        results = _sorted(site, [(descending, dtype)], [x])
+        return [np.moveaxis(y[:k], 0, axis) for y in results]
+    first, rest = descending[:-inserted], descending[-inserted:]
+    keys, places = (y[:k] for y in _sorted(site, [(first, dtype)], [first]))
+    shapes = [jax.ShapeDtypeStruct(y.shape, dtype) for y in (keys, rest)]
+    shapes += [jax.ShapeDtypeStruct(places.shape, np.int32)]
+    shapes += [jax.ShapeDtypeStruct(x.shape, site.in_dtype)]
+    results = site.call(jax.make_jaxpr(_insert_all)(*shapes), [keys, rest, places, x])
+    return [np.moveaxis(y, 0, axis) for y in results]
+
+
+def _insert_all(keys: Any, rest: Any, places: Any, x: Any) -> tuple[Any, Any]:
+    """The values and places of the least keys, given those of all but the `rest` of `x`.
+
+    This is a loop, whose code does not grow with the length of `x`.
+    """
+
+    def insert(kept: Any, goes_before: Any, new: Any) -> Any:
+        moved_down = jnp.where(goes_before[:-1], kept[:-1], new)
+        return jnp.where(goes_before, jnp.concatenate([new[None], moved_down]), kept)
+
+    def trip(carry: Any, new_keys: Any) -> Any:
+        keys, places, place = carry
+        for n, key in enumerate(new_keys):
+            goes_before = key < keys
+            keys = insert(keys, goes_before, key)
+            places = insert(places, goes_before, jnp.full(key.shape, place + n))
+        return (keys, places, place + len(new_keys)), None
+
+    trips = rest.reshape(-1, _INSERTED_A_TRIP, *rest.shape[1:])
+    (_, places, _), _ = jax.lax.scan(trip, (keys, places, jnp.int32(len(x) - len(rest))), trips)
+    return jnp.take_along_axis(x, places, 0, mode="promise_in_bounds"), places
 
 
 RULES: dict[str, Rule] = {

@@ -14,6 +14,7 @@ from headrace.lanes.matmul import Product
 from headrace.lanes.rules.site import Nodes
 
 LEAST_LOOP_TERMS = 600
+_WIDENING = 1.3
 _DEPTH = 6  # of nested products that are taken apart
 
 
@@ -24,15 +25,11 @@ class _Monomial(NamedTuple):
     factors: Counter[int]
 
 
-def weights_between(graph: Graph, left: Nodes, right: Nodes) -> list[int] | None:
-    """`w` such that each `left[k]` is `w[k] * right[k]`, if there is one. Both are [inner, n]."""
-    ratios = []
-    for left_row, right_row in zip(left.tolist(), right.tolist(), strict=True):
-        ratio = _row_ratio(graph, left_row, right_row)
-        if ratio is None:
-            return None
-        ratios.append(ratio)
-    return [_node(graph, ratio) for ratio in ratios]
+def row_weights(graph: Graph, left: Nodes, right: Nodes) -> dict[int, int]:
+    """`w[k]` for each row in which `left[k]` is `w[k] * right[k]`. Both are [inner, n]."""
+    rows = enumerate(zip(left.tolist(), right.tolist(), strict=True))
+    ratios = {k: _row_ratio(graph, *pair) for k, pair in rows}
+    return {k: _node(graph, ratio) for k, ratio in ratios.items() if ratio is not None}
 
 
 def _row_ratio(graph: Graph, left: list[int], right: list[int]) -> _Monomial | None:
@@ -53,14 +50,13 @@ def _row_ratio(graph: Graph, left: list[int], right: list[int]) -> _Monomial | N
 
 
 def _ratio(graph: Graph, above: int, below: int) -> _Monomial | None:
-    divisor = _expand(graph, below, None, 1 if graph.ops[below] == "neg" else 0)
-    whole = next(iter(divisor.factors), None)
-    dividend = _expand(graph, above, whole, _DEPTH)
-    if whole is not None and whole not in dividend.factors:
-        return None
-    if not 0 < abs(divisor.coefficient) < math.inf:
-        return None
-    return _Monomial(dividend.coefficient / divisor.coefficient, dividend.factors - divisor.factors)
+    """The divisor is kept whole, unless the graph has simplified it away in the product."""
+    for whole in (graph.operand(below, "neg") or below, None):
+        dividend, divisor = (_expand(graph, node, whole, _DEPTH) for node in (above, below))
+        if divisor.factors <= dividend.factors and 0 < abs(divisor.coefficient) < math.inf:
+            coefficient = dividend.coefficient / divisor.coefficient
+            return _Monomial(coefficient, dividend.factors - divisor.factors)
+    return None
 
 
 def _expand(graph: Graph, node: int, whole: int | None, depth: int) -> _Monomial:
@@ -95,10 +91,7 @@ def gram(graph: Graph, weights: list[int], matrix: Nodes) -> Nodes:
     """`matrix' diag(weights) matrix`, whose two triangles are the same nodes."""
     size = matrix.shape[1]
     total = np.full((size, size), graph.const("f", 0))
-    rows_of: dict[tuple[int, ...], list[int]] = defaultdict(list)  # by their nonzero columns
-    for k, row in enumerate(matrix.tolist()):
-        rows_of[tuple(n for n, node in enumerate(row) if graph.values.get(node) != 0)].append(k)
-    for columns, rows in rows_of.items():
+    for columns, rows in _by_pattern(graph, matrix).items():
         its_weights, part = [weights[k] for k in rows], matrix[np.ix_(rows, columns)]
         is_large = len(columns) >= 6 and part.size * len(columns) // 2 >= LEAST_LOOP_TERMS
         sums = (_by_loop if is_large else _in_full)(graph, its_weights, part)
@@ -106,6 +99,20 @@ def gram(graph: Graph, weights: list[int], matrix: Nodes) -> Nodes:
             here = columns[i], columns[j]
             total[here] = total[here[::-1]] = graph.make("add", int(total[here]), node)
     return total
+
+
+def _by_pattern(graph: Graph, matrix: Nodes) -> dict[tuple[int, ...], list[int]]:
+    """Groups of rows, by their nonzero columns. A row may join a group that is a little wider."""
+    patterns = [
+        frozenset(n for n, node in enumerate(row) if graph.values.get(node) != 0)
+        for row in matrix.tolist()
+    ]
+    groups: dict[frozenset[int], list[int]] = defaultdict(list)
+    for k in sorted(range(len(patterns)), key=lambda k: -len(patterns[k])):
+        own = patterns[k]
+        fits = (wide for wide in groups if own <= wide and len(wide) <= _WIDENING * len(own))
+        groups[min(fits, key=len, default=own)].append(k)
+    return {tuple(sorted(columns)): rows for columns, rows in groups.items()}
 
 
 def _in_full(graph: Graph, weights: list[int], matrix: Nodes) -> dict[tuple[int, int], int]:
