@@ -35,6 +35,8 @@ class _Describer:
             if id(thing) not in self._seen:
                 self._seen[id(thing)] = self._jaxpr(thing)
             return self._seen[id(thing)]
+        if hasattr(thing, "expand"):  # JAX 0.12's high-level primitives, which are callable
+            return type(thing).__qualname__, self.describe(sorted(thing.params.items()))
         if isinstance(thing, tuple | list):
             return [self.describe(item) for item in thing]
         if hasattr(thing, "__array__") and not isinstance(thing, type):

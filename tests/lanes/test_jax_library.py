@@ -1,5 +1,7 @@
 """What a reward or a reset may call in JAX's libraries compiles, and gives what XLA gives."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,6 +10,7 @@ from jax import lax, nn, random
 from jax.scipy import linalg, ndimage, signal, special, stats
 from jax.scipy.spatial.transform import Rotation, Slerp
 
+from headrace.lanes.program import Program
 from tests.lanes.harness import assert_matches_jax, floats
 
 KNOTS = np.float32([-1, -0.25, 0, 0.5, 2])
@@ -157,6 +160,12 @@ def matrices(x):
 )
 def test_array_functions(fn):
     assert_matches_jax(fn, floats(ROWS, 4), rtol=1e-4)
+
+
+def test_the_side_of_a_search_is_part_of_the_cache_key():
+    searches = [partial(jnp.searchsorted, KNOTS, side=side) for side in ("left", "right", "left")]
+    left, right, left_again = (Program(search, KNOTS).code_digest for search in searches)
+    assert left == left_again != right
 
 
 @pytest.mark.skipif(not hasattr(lax, "sinpi"), reason="this JAX does not have them")

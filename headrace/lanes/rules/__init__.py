@@ -13,6 +13,7 @@ from headrace.lanes.rules import (
     reductions,
     shapes,
     sorting,
+    tracing,
     windows,
 )
 from headrace.lanes.rules.site import Rule
@@ -28,6 +29,7 @@ RULES: dict[str, Rule] = {
     **sorting.RULES,
     **linalg.RULES,
     **qr.RULES,
+    **tracing.RULES,
     **control.RULES,
     **prng.RULES,
     **distributions.RULES,

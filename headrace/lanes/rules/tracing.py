@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 
+from headrace.core.errors import UnsupportedOperation
 from headrace.lanes.rules.site import Nodes, Rule, Site
 
 
@@ -18,3 +19,16 @@ def traced(function: Callable[..., Any]) -> Rule:
         return site.call(jaxpr, operands)
 
     return rule
+
+
+def _expand(site: Site, *operands: jax.Array) -> Any:
+    """JAX 0.12 keeps a few functions whole until it lowers them, such as `searchsorted`.
+
+    Only those of `jax.numpy` are taken: a kernel's cache key would not cover the code of others.
+    """
+    if not type(site["_prim"]).__module__.startswith("jax._src.numpy."):
+        raise UnsupportedOperation("this primitive")
+    return site.eqn.primitive.to_lojax(*operands, **site.eqn.params)
+
+
+RULES: dict[str, Rule] = {"call_hi_primitive": traced(_expand)}
