@@ -17,9 +17,15 @@ from headrace.lanes.schedule import Schedule
 from headrace.lanes.steps import Assign, Output, Piece, Put, Repeat, Step
 
 
-def emit(graph: Graph, schedule: Schedule, target: Target, numbers: int) -> tuple[str, int]:
-    """The IR, and the slots of scratch that it needs."""
-    module = _Module(graph, schedule, target.width)
+def emit(
+    graph: Graph, schedule: Schedule, target: Target, numbers: int, noise_slots: int = 0
+) -> tuple[str, int]:
+    """The IR, and the slots of scratch that it needs.
+
+    With `noise_slots`, that many floats follow the inputs. Each product is rounded by itself, and
+    then moved by one of them, relatively.
+    """
+    module = _Module(graph, schedule, target.width, noise_slots)
     enter, leave = templates.FLUSH[target.architecture]
     body = module.steps(schedule.steps)
     kernel = templates.KERNEL.format(enter=enter, leave=leave, body=body, **module.types)
@@ -32,7 +38,7 @@ def emit(graph: Graph, schedule: Schedule, target: Target, numbers: int) -> tupl
 
 
 class _Module:
-    def __init__(self, graph: Graph, schedule: Schedule, width: int) -> None:
+    def __init__(self, graph: Graph, schedule: Schedule, width: int, noise_slots: int) -> None:
         self.graph, self.slots = graph, schedule.slots
         self.spare = self.scratch_slots = schedule.scratch_slots
         self.functions: list[str] = []
@@ -45,6 +51,7 @@ class _Module:
             self.types[kind.upper()] = f"<{width} x {element}>"
             self.types[kind] = f"v{width}{suffix}"
         self.width = width
+        self.noise_slots = noise_slots
         self._loops = 0
         self._globals: dict[bytes, str] = {}
 
@@ -138,6 +145,17 @@ class _Block:
         if graph.ops[node] == "add" and any(map(self._is_masked, graph.args[node])):
             line = line.replace("fadd", "fadd nsz")  # which lets it be one masked instruction
         self.lines.append(line)
+        if graph.ops[node] == "mul" and self._module.noise_slots:
+            return self._with_noise(node, name)
+        return name
+
+    def _with_noise(self, node: int, product: str) -> str:
+        slot = len(self._graph.inputs) + hash((node,)) % self._module.noise_slots
+        error = self._load_vector(self._address("%in", slot), "f")
+        name = f"{product}.noisy"
+        self.lines.append(
+            OPS["fma"].ir.format(product, error, product, r=name, **self._module.types)
+        )
         return name
 
     def _is_masked(self, node: int) -> bool:

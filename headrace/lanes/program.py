@@ -87,17 +87,27 @@ class Program:
         """Identifies its machine code, which is the same whatever the tunable numbers are."""
         return digest(self.jaxpr, left_out=self.tunables)
 
-    def compile(self, target: machine.Target, report: Callable[[str], None]) -> Kernel:
+    def compile(
+        self, target: machine.Target, report: Callable[[str], None], noise_slots: int = 0
+    ) -> Kernel:
+        """With `noise_slots`, a last input holds that many relative errors for its products."""
         report("lowering")
         numbers = self.tunables.numbers
         with collector_paused():
             graph, outputs = lower(self.jaxpr, self.tunables)
             plan = schedule(graph, outputs)
-        report("generating machine code")
-        ir, scratch_slots = emit(graph, plan, target, len(numbers))
-        code = machine.assemble(ir, target)
-        sizes = (target.width, scratch_slots, plan.operations)
-        return Kernel(code, *sizes, self.inputs, self.outputs, numbers.tobytes())
+            report("generating machine code")
+            ir, scratch_slots = emit(graph, plan, target, len(numbers), noise_slots)
+        noise = (Leaf((noise_slots,), "float32"),) if noise_slots else ()
+        return Kernel(
+            code=machine.assemble(ir, target),
+            width=target.width,
+            scratch_slots=scratch_slots,
+            operations=plan.operations,
+            inputs=self.inputs + noise,
+            outputs=self.outputs,
+            numbers=numbers.tobytes(),
+        )
 
     @cached_property
     def reference(self) -> Reference:
