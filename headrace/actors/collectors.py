@@ -16,10 +16,14 @@ Chore = Callable[[], None]
 
 
 class Packed(NamedTuple):
-    """Rows that hold a chunk's observations, actions and extras. Their other fields are unset."""
+    """Rows that hold a chunk's observations, actions and extras. Their other fields are unset.
+
+    Step `t` is in row `lead + t`, but for its next observation, which is in row `t`. With a lead of
+    `n - 1`, that is where an n-step window wants it.
+    """
 
     layout: RowLayout
-    rows: NDArray[np.float32]  # [spare + T, N, width]: there may be room for earlier steps in front
+    rows: NDArray[np.float32]  # [lead + T, N, width]
 
 
 class Chunk(NamedTuple):

@@ -10,24 +10,19 @@ from headrace.core.specs import RowLayout
 from headrace.envs.outcome import ended
 
 
-def _step_rows(layout: RowLayout, chunk: Chunk, spare: int = 0) -> NDArray[np.float32]:
-    """[spare + T, N, width] rows, of which the last T hold the observations, actions and extras.
-
-    They are the chunk's own rows, if it has such.
-    """
+def _step_rows(layout: RowLayout, chunk: Chunk, lead: int = 0) -> NDArray[np.float32]:
+    """The chunk as `Packed` rows with this lead: its own, if it has such."""
     (steps, envs), packed = chunk.outcome.reward.shape, chunk.packed
-    if packed is not None and packed.layout == layout and len(packed.rows) >= spare + steps:
-        return packed.rows[len(packed.rows) - spare - steps :]
-    given = {
-        **{f"obs/{key}": x for key, x in chunk.obs.items()},
-        **{f"next_obs/{key}": x for key, x in chunk.next_obs.items()},
-        **chunk.extras,
-        "action": chunk.action,
-    }
-    rows = np.empty((spare + steps, envs, layout.width), np.float32)
-    for name, column in layout.unpack(rows[spare:]).items():
-        if name in given:
-            column[...] = given[name]
+    if packed is not None and packed.layout == layout and len(packed.rows) == lead + steps:
+        return packed.rows
+    rows = np.empty((lead + steps, envs, layout.width), np.float32)
+    columns, earlier = layout.unpack(rows[lead:]), layout.unpack(rows[:steps])
+    for key in chunk.obs:
+        columns[f"obs/{key}"][...] = chunk.obs[key]
+        earlier[f"next_obs/{key}"][...] = chunk.next_obs[key]
+    for name, x in {"action": chunk.action, **chunk.extras}.items():
+        if name in columns:
+            columns[name][...] = x
     return rows
 
 
@@ -52,6 +47,7 @@ class Folder:
         self._n = n
         self._powers = (discount ** np.arange(n + 1)).astype(np.float32)
         self._tail: _Steps | None = None
+        self._tail_next_obs: NDArray[np.float32] | None = None
         # The fields of `next_obs` lie side by side, and the action follows them.
         offsets = layout.offsets
         first = min(start for name, start in offsets.items() if name.startswith("next_obs/"))
@@ -59,8 +55,10 @@ class Folder:
 
     def fold(self, chunk: Chunk, version: int = 0) -> NDArray[np.float32]:
         """It works in place on the chunk's rows, if the chunk has any."""
-        steps = self._after_tail(chunk)
-        starts = max(len(steps.rows) - self._n + 1, 0)
+        lead, count = self._n - 1, len(chunk.outcome.reward)
+        packed = _step_rows(self._layout, chunk, lead)
+        steps = self._after_tail(chunk, packed)
+        starts = max(len(steps.rows) - lead, 0)
         self._tail = _Steps._make(x[starts:].copy() for x in steps)
 
         rows = steps.rows[:starts]
@@ -76,35 +74,43 @@ class Folder:
             terminated |= going & steps.terminated[kth]
             going &= ~steps.ended[kth]
 
-        self._move_next_obs(steps.rows, length)
+        self._shorten(rows, length, packed[:count, :, self._next_obs])
         columns = self._layout.unpack(rows)
         columns["reward"][...] = reward
         columns["discount"][...] = self._powers[length] * ~terminated
         columns["truncated"][...] = ~going & ~terminated
         return rows.reshape(-1, self._layout.width) if length.all() else rows[length > 0]
 
-    def _after_tail(self, chunk: Chunk) -> _Steps:
+    def _after_tail(self, chunk: Chunk, packed: NDArray[np.float32]) -> _Steps:
         """The steps that have been waiting, and then the chunk's."""
-        outcome, tail = chunk.outcome, self._tail
+        outcome, tail, lead = chunk.outcome, self._tail, self._n - 1
         reward = np.where(outcome.bad, 0, outcome.reward)
         rest = reward, outcome.terminated, outcome.bad, ended(outcome)
         if tail is None:
-            return _Steps(_step_rows(self._layout, chunk), *rest)
-        rows = _step_rows(self._layout, chunk, spare=len(tail.rows))
-        rows[: len(tail.rows)] = tail.rows
+            return _Steps(packed[lead:], *rest)
+        rows = packed[lead - len(tail.rows) :]
+        for words in slice(self._next_obs.start), slice(self._next_obs.stop, None):
+            rows[: len(tail.rows), :, words] = tail.rows[..., words]
         joined = [np.concatenate(parts) for parts in zip(tail[1:], rest, strict=True)]
         return _Steps(rows, *joined)
 
-    def _move_next_obs(self, rows: NDArray[np.float32], length: NDArray[np.intp]) -> None:
-        """Give each row the next observation of the last step of its window."""
-        if self._n == 1:
-            return
-        next_obs = rows[..., self._next_obs]
-        step, env = np.nonzero(length < self._n)
-        of_short_windows = next_obs[step + length[step, env] - 1, env]
-        for t in range(len(length)):  # all at once, NumPy would copy them aside first
-            next_obs[t] = next_obs[t + self._n - 1]
-        next_obs[step, env] = of_short_windows
+    def _shorten(
+        self, rows: NDArray[np.float32], length: NDArray[np.intp], next_obs: NDArray[np.float32]
+    ) -> None:
+        """Give each row whose window ended early the next observation of that window's last step.
+
+        The other rows have theirs already. `next_obs` is the chunk's, [T, N, words].
+        """
+        lead, waited = self._n - 1, self._tail_next_obs
+        if waited is None:
+            waited = next_obs[:0]
+        step, env = np.nonzero((length > 0) & (length < self._n))
+        last = step + length[step, env] - 1 - len(waited)  # negative for a step that waited
+        found = next_obs[np.maximum(last, 0), env]
+        found[last < 0] = waited[last[last < 0], env[last < 0]]
+        if lead:
+            self._tail_next_obs = np.concatenate([waited[len(rows) :], next_obs[-lead:]])[-lead:]
+        rows[step, env, self._next_obs] = found
 
 
 class Packer:

@@ -27,7 +27,7 @@ class LaneCollector(SteppingCollector):
     def __init__(self, envs: LaneEnvs, exploration: Exploration, settings: Settings) -> None:
         super().__init__(envs, envs.spec, envs.count, exploration)
         self._make_layout = trajectory_layout if settings.on_policy else transition_layout
-        self._spare_steps = 0 if settings.on_policy else settings.n_step - 1
+        self._lead = 0 if settings.on_policy else settings.n_step - 1
         self.loop: NativeLoop | None = None
 
     def restart(self, rng: np.random.Generator) -> None:
@@ -64,13 +64,13 @@ class LaneCollector(SteppingCollector):
         noise = draw_noise(self._spec, self._rng, steps, self._count)
         if lanes > self._count:
             noise = np.pad(noise, ((0, 0), (0, lanes - self._count), (0, 0)))
-        rows = np.empty((self._spare_steps + steps, lanes, self._layout.width), np.float32)
+        rows = np.empty((self._lead + steps, lanes, self._layout.width), np.float32)
         outcomes = frames.allocate(steps, outcome_slots, lanes)
         return Buffers(even, odd, noise, rows, outcomes)
 
     def _as_chunk(self, buffers: Buffers) -> Chunk:
         rows = np.ascontiguousarray(buffers.rows[:, : self._count])
-        columns = self._layout.unpack(rows[self._spare_steps :])
+        columns = self._layout.unpack(rows[self._lead :])
         words = buffers.outcomes[..., : self._count]
         floats = words.view(np.float32)
         terminated, truncated, bad = (words[:, slot] != 0 for slot in (1, 2, 3))
@@ -79,7 +79,7 @@ class LaneCollector(SteppingCollector):
             action=columns["action"],
             extras={field.name: columns[field.name] for field in self._policy.extras},
             outcome=Outcome(floats[:, 0], terminated, truncated, bad, floats[:, 4:].swapaxes(1, 2)),
-            next_obs=observation(columns, "next_obs"),
+            next_obs=observation(self._layout.unpack(rows[: len(words)]), "next_obs"),
             packed=Packed(self._layout, rows),
         )
 

@@ -17,12 +17,12 @@ from headrace.lanes import frames, machine
 from headrace.lanes.frames import Words
 from headrace.lanes.routine import Routine
 
-_SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 5, *[ctypes.c_int64] * 4)
+_SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 6, *[ctypes.c_int64] * 4)
 
 # A turn is one step of one group. It begins with the resets that the group's last turn left owing,
 # so the loop can return for more starts, or with a bad step intact, and go on from the same turn.
 _LOOP = """
-define i64 @kernel(ptr %even, ptr %odd, ptr %noises, ptr %all_rows, ptr %outcomes,
+define i64 @kernel(ptr %even, ptr %odd, ptr %noises, ptr %all_earlier, ptr %outcomes, ptr %all_rows,
                    i64 %steps, i64 %first, i64 %end, i64 %stop_if_bad) nounwind {{
 entry:
   br label %begin
@@ -65,6 +65,7 @@ step:
   %ranks = getelementptr {I}, ptr {ranks}, i64 %group
   %noise = getelementptr [{groups} x [{action_slots} x {I}]], ptr %noises, i64 %t, i64 %group
   %rows = getelementptr [{groups} x [{row_words} x {I}]], ptr %all_rows, i64 %t, i64 %group
+  %earlier = getelementptr [{groups} x [{row_words} x {I}]], ptr %all_earlier, i64 %t, i64 %group
   %outcome = getelementptr [{outcome_slots} x [{groups} x {I}]], ptr %outcomes,
                            i64 %t, i64 0, i64 %group
   store {I} zeroinitializer, ptr {stuck}, align 4
@@ -106,7 +107,7 @@ class Buffers(NamedTuple):
     even: Words  # the frames that even steps read and odd steps write
     odd: Words
     noise: NDArray[np.float32]  # [T, N, action]
-    rows: NDArray[np.float32]  # [T or more, N, width]: it writes the last T
+    rows: NDArray[np.float32]  # [lead + T, N, width], as in `Packed`
     outcomes: Words  # [T, slot, N], in the order of `Outcome`
 
 
@@ -126,8 +127,8 @@ class NativeLoop:
         self._owing = np.zeros(groups, np.int32)  # a bit for each lane whose episode has ended
         self._routine = routine = Routine(width)
 
-        def record(frame: str, slots: int, field: str) -> None:
-            routine.to_rows(frame, routine.word("%rows", offsets[field]), slots, layout.width)
+        def record(frame: str, slots: int, field: str, rows: str = "%rows") -> None:
+            routine.to_rows(frame, routine.word(rows, offsets[field]), slots, layout.width)
 
         routine.copy_lane("%start", "%env", episode_slots)
         reset = routine.take_instructions()
@@ -142,7 +143,7 @@ class NativeLoop:
             extras = routine.slot(acted, action_slots)
             record(extras, RowLayout(policy.extras).width, policy.extras[0].name)
         routine.call(envs.kernel, "%before", "%after")
-        record("%after", obs_slots, f"next_obs/{first_key}")
+        record("%after", obs_slots, f"next_obs/{first_key}", "%earlier")
         outcome = routine.slot("%after", episode_slots)
         routine.copy(outcome, "%outcome", outcome_slots, stride=groups * width)
         step = routine.take_instructions()
@@ -178,6 +179,6 @@ class NativeLoop:
         It stops early if it needs a start and the pool is empty, or, if asked, after a bad step.
         """
         steps = len(buffers.noise)
-        arrays = buffers._replace(rows=buffers.rows[len(buffers.rows) - steps :])
+        arrays = *buffers, buffers.rows[len(buffers.rows) - steps :]
         pointers = [array.ctypes.data_as(ctypes.c_void_p) for array in arrays]  # they keep them
         return partial(self._function, *pointers, steps)

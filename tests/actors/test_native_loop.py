@@ -20,6 +20,7 @@ from headrace.core.policy import Design
 from headrace.core.settings import ALGOS, Settings
 from headrace.core.specs import Field, trajectory_layout, transition_layout
 from headrace.envs.lane_envs import LaneEnvs
+from headrace.envs.outcome import ended
 from headrace.envs.plan import Engine
 from headrace.envs.task import Task
 from headrace.lanes import machine
@@ -133,7 +134,7 @@ def test_it_gives_the_rows_of_the_python_loop(algo, width, count):
     each_array(assert_close, folded(task.spec, algo, got), folded(task.spec, algo, want))
 
 
-@pytest.mark.parametrize("n", [1, 3, 5], ids=["less than its room", "its room", "more"])
+@pytest.mark.parametrize("n", [1, 3, 5], ids=["a shorter lead", "its lead", "a longer lead"])
 def test_folding_in_place_gives_the_rows_of_folding_a_copy(n):
     task, build = built(Drifting, 12, None)
     collector, weights = native(task, build, 35, "sac")
@@ -229,3 +230,25 @@ def test_it_compiles_for_other_cpus(target, elf_machine):
 def test_an_actor_on_lanes_imports_no_jax():
     script = "import sys, headrace.actors.opening; sys.exit('jax' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("n", [1, 2, 3, 5])
+def test_a_row_ends_where_its_window_does_however_the_steps_are_cut_into_chunks(n):
+    task, build = built(Drifting, 12, None)
+    collector, weights = native(task, build, 35, "sac")
+    layout = transition_layout(task.spec)
+    folder, chunks, rows = Folder(layout, n, 0.9), [], []
+    for steps in (1, 1, 2, 9, 1, 3, 16, 2):
+        chunk = collector.collect(weights, steps)
+        chunks.append(each_array(np.copy, chunk))
+        rows.append(folder.fold(chunk))
+    whole = each_array(lambda *parts: np.concatenate(parts), *chunks)
+    over, wanted = ended(whole.outcome), []
+    for step, env in np.argwhere(~whole.outcome.bad[: len(over) - n + 1]):
+        last = step
+        while last < step + n - 1 and not (over[last, env] or whole.outcome.bad[last + 1, env]):
+            last += 1
+        wanted.append([whole.obs["twice"][step, env], whole.next_obs["twice"][last, env]])
+    columns = layout.unpack(np.concatenate(rows))
+    got = np.stack([columns["obs/twice"], columns["next_obs/twice"]], axis=1)
+    np.testing.assert_array_equal(got, wanted)
