@@ -135,6 +135,7 @@ class NativeLoop:
 
         first_key = next(iter(envs.spec.obs))  # a row and a frame list the keys in the same order
         seen = routine.slot("%before", offsets[f"obs/{obs_key}"] - offsets[f"obs/{first_key}"])
+        routine.prefetch("%rows", width * layout.width)  # stores alone miss only a few at a time
         acted = policy.act(routine, seen, "%noise", "%ranks")
         routine.copy(acted, routine.slot("%before", episode_slots), action_slots)
         record("%before", obs_slots, f"obs/{first_key}")

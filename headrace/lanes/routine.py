@@ -73,6 +73,11 @@ class Routine:
         """Copy one lane of each slot. Both pointers are to that lane of the first."""
         self._copy(1, source, target, slots, self._width)
 
+    def prefetch(self, pointer: Pointer, words: int) -> None:
+        """Start to fetch memory that will soon be written."""
+        self._definitions["@prefetch"] = _PREFETCH
+        self._call("@prefetch", (pointer,), (words,))
+
     def to_rows(self, frame: Pointer, rows: Pointer, slots: int, stride: int) -> None:
         """Write each lane's slots as a row. The rows start `stride` words apart."""
         for first in range(0, slots, self._width):
@@ -105,6 +110,22 @@ class Routine:
             self._definitions[name] = _transpose_definition(name, *shape, self._width)
         self._call(name, ends, strides)
 
+
+_PREFETCH = """
+define internal void @prefetch(ptr %first, i64 %words) noinline nounwind {
+entry:
+  br label %line
+line:
+  %n = phi i64 [0, %entry], [%n.next, %line]
+  %at = getelementptr i32, ptr %first, i64 %n
+  call void @llvm.prefetch.p0(ptr %at, i32 1, i32 3, i32 1)
+  %n.next = add i64 %n, 16
+  %more = icmp ult i64 %n.next, %words
+  br i1 %more, label %line, label %exit
+exit:
+  ret void
+}
+"""
 
 _COPY = """
 define internal void {name}(ptr %in, ptr %out, i64 %in_stride, i64 %out_stride, i64 %count)
