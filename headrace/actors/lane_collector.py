@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace.actors.array_pool import ArrayPool
 from headrace.actors.collectors import Chore, Chunk, Packed, SteppingCollector, bad_step
 from headrace.actors.lane_policy import LanePolicy
 from headrace.actors.native_loop import Buffers, NativeLoop
@@ -28,6 +29,7 @@ class LaneCollector(SteppingCollector):
         super().__init__(envs, envs.spec, envs.count, exploration)
         self._make_layout = trajectory_layout if settings.on_policy else transition_layout
         self._lead = 0 if settings.on_policy else settings.n_step - 1
+        self._memory = ArrayPool()
         self.loop: NativeLoop | None = None
 
     def restart(self, rng: np.random.Generator) -> None:
@@ -64,7 +66,7 @@ class LaneCollector(SteppingCollector):
         noise = draw_noise(self._spec, self._rng, steps, self._count)
         if lanes > self._count:
             noise = np.pad(noise, ((0, 0), (0, lanes - self._count), (0, 0)))
-        rows = np.empty((self._lead + steps, lanes, self._layout.width), np.float32)
+        rows = self._memory.empty(self._lead + steps, lanes, self._layout.width)
         outcomes = frames.allocate(steps, outcome_slots, lanes)
         return Buffers(even, odd, noise, rows, outcomes)
 
