@@ -204,9 +204,9 @@ class _Body:
             if axis is not None and equation.inputs[place] not in run.made
         }
         distinct = {(id(x), axis): np.moveaxis(as_nodes(x), axis, 0) for x, axis in wholes.values()}
+        inner = rolled.union(run.made.items())
         if run.cost < _MOST_SPARSE_COST and any(map(self._has_sparsity, distinct.values())):
-            for equation in equations:
-                self._lower_one(equation)
+            self._lower(equations, inner, share)
             return
         with graph.loop(run.trips):
             counter = Scalar(graph, graph.counter())
@@ -215,7 +215,7 @@ class _Body:
                 for key, x in distinct.items()
             }
             self._sliced |= {use: slices[id(x), axis] for use, (x, axis) in wholes.items()}
-            self._lower(equations, rolled.union(run.made.items()), share / run.trips)
+            self._lower(equations, inner, share / run.trips)
         for value in run.results:
             axis = run.made[value]
             one_trip = as_nodes(self._known[value]).take(0, axis)

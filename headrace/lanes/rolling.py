@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from headrace.lanes.axes import Parallel, parallel_axes
 from headrace.lanes.inlining import Equation, Flat
 from headrace.lanes.rules import shapes
+from headrace.lanes.rules.products import LEAST_INNER
 
 LEAST_SAVING = 4000  # operations that a loop must take out of the code
 LEAST_WORK_A_WORD = 5  # operations a trip, for each word that it reads or writes
@@ -32,6 +33,11 @@ class Run:
     made: dict[int, int] = field(default_factory=dict)  # value -> its axis
     read: set[Axis] = field(default_factory=set)  # sliced, and made before the run
     results: list[int] = field(default_factory=list)  # made, and used after the run
+    work_a_word: float = 0  # its cost, over the size of what it reads and leaves
+
+    @property
+    def saving(self) -> float:
+        return self.cost - self.cost / self.trips
 
 
 class Roller:
@@ -60,10 +66,12 @@ class Roller:
         if sum(costs) < LEAST_SAVING:
             return list(equations)
         chosen: list[Run] = []
-        runs = self._runs(equations, costs, rolled)
-        for run in sorted(runs, key=lambda run: (-run.cost, run.first)):
+        runs = [run for run in self._runs(equations, costs, rolled) if run.saving >= LEAST_SAVING]
+        for run in runs:
+            self._measure(run, share)
+        for run in sorted(runs, key=lambda run: (-run.work_a_word, run.first)):
             is_apart = all(run.last < other.first or other.last < run.first for other in chosen)
-            if is_apart and self._is_worth_a_loop(run, share):
+            if is_apart and run.work_a_word >= LEAST_WORK_A_WORD:
                 chosen.append(run)
         planned: list[Equation | Run] = []
         start = 0
@@ -88,7 +96,8 @@ class Roller:
             return 0
         if name == "dot_general":
             (summed, _), _ = equation.eqn.params["dimension_numbers"]
-            return 2 * size * math.prod(avals[equation.inputs[0]].shape[axis] for axis in summed)
+            inner = math.prod(avals[equation.inputs[0]].shape[axis] for axis in summed)
+            return 2 * size * min(inner, LEAST_INNER)  # a long product has a loop of its own
         if name in ("random_bits", "random_split", "threefry2x32"):
             return 100 * size
         return max(size, *(avals[value].size for value in equation.inputs))
@@ -150,9 +159,8 @@ class Roller:
                             end = min(end, at)
             yield from [run] if run else []
 
-    def _is_worth_a_loop(self, run: Run, share: float) -> bool:
-        if run.cost - run.cost / run.trips < LEAST_SAVING:
-            return False
+    def _measure(self, run: Run, share: float) -> None:
+        """Finds what crosses the run's edges."""
         members = {id(equation) for equation, _ in run.members}
         run.results = [
             value
@@ -161,7 +169,7 @@ class Roller:
         ]
         crossing = [value for value, _ in run.read if value not in self._fixed] + run.results
         words = share * sum(self._flat.avals[value].size for value in crossing)
-        return run.cost >= LEAST_WORK_A_WORD * words
+        run.work_a_word = run.cost / max(words, 1)
 
 
 def _sliced(equation: Equation, parallel: Parallel) -> list[Axis]:

@@ -15,7 +15,7 @@ from headrace.lanes.scalar import Scalar
 
 _DENSE_TERMS = 1500
 _LEAST_GRAM_SIZE = 4
-_LEAST_INNER = 8  # a shorter sum costs a loop more than it saves, and unused entries are dropped
+LEAST_INNER = 8  # a shorter sum costs a loop more than it saves, and unused entries are dropped
 _MOST_IN_FULL = 20_000
 
 
@@ -87,7 +87,7 @@ def _nonzero(site: Site, x: Nodes) -> NDArray[np.float64]:
 def _as_loops(site: Site, left: Nodes, right: Nodes) -> Nodes | None:
     """The products as "matmul" nodes; or None where nodes of their own would do less work."""
     (inner, batch, rows), columns, values = left.shape, right.shape[2], site.graph.values
-    is_short = inner < _LEAST_INNER and rows * inner * columns < _MOST_IN_FULL
+    is_short = inner < LEAST_INNER and rows * inner * columns < _MOST_IN_FULL
     if min(rows, columns) < 6 or is_short:
         return None
     terms = np.einsum("kbi,kbj->bij", _nonzero(site, left), _nonzero(site, right))
