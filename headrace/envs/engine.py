@@ -16,6 +16,8 @@ from headrace.lanes import cache, check, frames
 from headrace.lanes.program import Program
 
 _SAMPLED_STEPS = (0, 1, 5, 20, 60, 199)  # from the start, through landing, to lying about
+_LONG_LOOP = 100  # trips; a reset that lets a robot settle costs as much as many steps
+_FEW_RESETS = 19
 
 
 def choose(
@@ -72,7 +74,9 @@ def mismatch(
         found = check.mismatch(program, build.kernels[name], rows, bad, progress)
         return found and f"in {name}, {found}"
 
-    if found := compare("reset", task.reset, [seeds.keys(rng, check.BATCH)], None):
+    settles = any(eqn.params.get("length", 0) >= _LONG_LOOP for eqn in task.reset.jaxpr.eqns)
+    keys = seeds.keys(rng, _FEW_RESETS if settles else check.BATCH)
+    if found := compare("reset", task.reset, [keys], None):
         return found
     report("checking step: playing at random")
     bad = len(task.reset.outputs) + Outcome._fields.index("bad")

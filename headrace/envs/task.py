@@ -4,10 +4,9 @@ Their own wrappers lose an episode's last observation, restart from one cached s
 `info` across episodes. Here a step never resets: it says what happened, and the engine resets.
 """
 
-import os
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from importlib.util import find_spec
+from importlib.resources import files
 from typing import Any, NamedTuple
 
 import jax
@@ -126,9 +125,8 @@ class Task:
 
 def _physics_paths() -> tuple[str, ...]:
     """The code whose constants are folded into kernels. An env's other numbers are tunable."""
-    brax, mjx = (os.path.dirname(find_spec(name).origin) for name in ("brax", "mujoco.mjx"))  # type: ignore[union-attr, type-var]
-    parts = (os.path.join(brax, part) for part in os.listdir(brax) if part != "envs")
-    return mjx, *parts
+    brax, mjx = (files(package) for package in ("brax", "mujoco.mjx"))
+    return str(mjx), *(str(part) for part in brax.iterdir() if part.name != "envs")
 
 
 def _without_dead_state(reset: Program, step: Program, always: int) -> tuple[Program, Program]:

@@ -36,7 +36,8 @@ def mismatch(
     sides, names, count = Sides(program, kernel, report), program.output_names, len(inputs[0])
     worse, better = np.zeros((2, len(names)), int)
     for start in range(0, count, BATCH):
-        report(f"comparing rows {start + 1} to {min(start + BATCH, count)} of {count}")
+        if start % (3 * BATCH) == 0:
+            report(f"comparing from row {start + 1} of {count}")
         batch = _Batch(sides, [array[start : start + BATCH] for array in inputs], unusable)
         if not batch.suspects():
             continue
@@ -52,15 +53,14 @@ def mismatch(
 
 
 class _Batch:
-    """Up to `BATCH` rows on both sides, and the elements that differ for no known reason."""
+    """Some rows on both sides, and the elements that differ for no known reason."""
 
     def __init__(self, sides: Sides, inputs: Arrays, unusable: int | None) -> None:
-        count = len(inputs[0])
         self._sides = sides
-        self._inputs = [array[np.minimum(np.arange(BATCH), count - 1)] for array in inputs]
+        self._inputs = inputs
         self._got = sides.on_lanes(self._inputs)
         self._expected = sides.on_xla(self._inputs)
-        self._counts = np.arange(BATCH) < count
+        self._counts = np.ones(len(inputs[0]), bool)
         if unusable is not None:
             self._counts &= ~(self._got[unusable] & self._expected[unusable])
         pairs = zip(self._got, self._expected, strict=True)
@@ -115,4 +115,4 @@ def _distance(values: NDArray[Any], expected: NDArray[Any]) -> NDArray[Any]:
     """Each row's largest difference, relative to 1 + |expected|."""
     with np.errstate(all="ignore"):
         gaps = abs(values.astype(float) - expected) / (1 + abs(expected.astype(float)))
-    return np.nan_to_num(gaps, posinf=0).reshape(BATCH, -1).max(1, initial=0)
+    return np.nan_to_num(gaps, posinf=0).reshape(len(gaps), -1).max(1, initial=0)

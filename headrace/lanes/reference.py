@@ -14,7 +14,6 @@ from headrace.lanes.rules.site import is_key
 
 BATCH = 67  # rows compared at a time: it leaves a part-filled vector at every width
 _JITTERS = 64  # for each row; a longer draw goes round them again
-_LONG_LOOP = 100
 
 Arrays = list[NDArray[Any]]
 
@@ -43,7 +42,10 @@ def compile_quickly(lowered: Any) -> Any:
 
 
 class Reference:
-    """`jit(vmap)` on the CPU for `BATCH` rows, from raw arrays to raw arrays.
+    """The function under `jit` on the CPU, from batches of raw arrays to batches of raw arrays.
+
+    It takes one row at a time. Under `vmap`, two factorisations can each wait for the other's
+    thread in XLA's pool, for ever, on a machine with few cores.
 
     A function of keys alone, such as a reset, has no input to nudge: its random draws stand in.
     """
@@ -57,17 +59,16 @@ class Reference:
 
         self._cpu = jax.sharding.SingleDeviceSharding(jax.devices("cpu")[0])
         shapes = [
-            jax.ShapeDtypeStruct((BATCH, *shape), dtype, sharding=self._cpu)
+            jax.ShapeDtypeStruct(shape, dtype, sharding=self._cpu)
             for shape, dtype in (((_JITTERS,), "float32"), *inputs)
         ]
-        lowered = jax.jit(jax.vmap(flat)).lower(*shapes)
-        is_long = any(eqn.params.get("length", 0) >= _LONG_LOOP for eqn in jaxpr.eqns)
-        self._compiled = lowered.compile() if is_long else compile_quickly(lowered)
+        self._compiled = compile_quickly(jax.jit(flat).lower(*shapes))
 
     def __call__(self, arrays: Sequence[Any], jitter: Any = None) -> Arrays:
-        jitter = np.ones((BATCH, _JITTERS), np.float32) if jitter is None else jitter
-        results = self._compiled(*jax.device_put([jitter, *arrays], self._cpu))
-        return [np.asarray(x) for x in results]
+        jitter = np.ones((len(arrays[0]), _JITTERS), np.float32) if jitter is None else jitter
+        batches = [jitter, *map(np.asarray, arrays)]
+        rows = [self._compiled(*(x[row, ...] for x in batches)) for row in range(len(jitter))]
+        return [np.stack(output) for output in zip(*rows, strict=True)]
 
     def nudged(self, arrays: Arrays, sizes: NDArray[Any], rng: np.random.Generator) -> Arrays:
         """Each row's floats move by up to its size, relatively."""
@@ -79,7 +80,7 @@ class Reference:
                 factors = 1 + sizes * rng.uniform(-1, 1, array.T.shape)
                 return (array.T * factors).T.astype(array.dtype)
 
-        return self(list(map(moved, arrays)), moved(np.ones((BATCH, _JITTERS), np.float32)))
+        return self(list(map(moved, arrays)), moved(np.ones((len(sizes), _JITTERS), np.float32)))
 
 
 def _is_float(aval: Any) -> bool:

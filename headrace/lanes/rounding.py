@@ -18,7 +18,7 @@ NUDGES = (2e-7, 1e-6, 1e-5)  # relative sizes, tried in turn on XLA
 
 # On lanes, neighbours cost little. Each try's relative size, and how many neighbours it has:
 _KERNEL_TRIES = ((2e-7, 16), (2e-7, 48), (5e-7, 192))
-_NOISY_TRIES = ((2e-7, 64), (2e-7, 192), (5e-7, 768), (1e-6, 3072))
+_NOISY_TRIES = ((2e-7, 32), (2e-7, 64), (2e-7, 160), (5e-7, 768), (1e-6, 3072))
 _NOISE_SLOTS = 251
 _EPSILON = np.finfo(np.float32).eps
 
@@ -78,7 +78,7 @@ class Sides:
         return _run(self._kernel, inputs)
 
     def nudged_on_xla(self, inputs: Arrays, size: float = NUDGES[0]) -> Arrays:
-        return self.on_xla.nudged(inputs, np.full(BATCH, size), self._rng)
+        return self.on_xla.nudged(inputs, np.full(len(inputs[0]), size), self._rng)
 
     def kernel_neighbours(self, row: Arrays) -> Iterator[Arrays]:
         """Nudging the inputs draws every later rounding afresh."""
