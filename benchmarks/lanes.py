@@ -1,6 +1,6 @@
 """Lanes beside `jit(vmap(env.step))` and C MuJoCo on one core: speed, and agreement after a step.
 
-python benchmarks/lanes.py [classic] [mjx] [generalized] [playground]
+python benchmarks/lanes.py [classic] [mjx] [generalized] [playground] [terrain]
 """
 
 import statistics
@@ -22,7 +22,8 @@ from headrace.envs.task import Task
 
 ENVS = 128
 BATCHES = (8, 32, ENVS, 1024)  # tried for XLA on the classic backends
-RANDOMIZE = f"{Path(__file__).parents[1] / 'examples/barkour_randomize.py'}:randomize"
+EXAMPLES = Path(__file__).parents[1] / "examples"
+RANDOMIZE = f"{EXAMPLES}/barkour_randomize.py:randomize"
 
 
 def pairs(envs: str, *backends: str) -> dict[str, Settings]:
@@ -41,6 +42,14 @@ GROUPS = {
     "playground": {
         name: Settings(env=f"playground:{name}")
         for name in ("CheetahRun", "WalkerWalk", "HumanoidStand")
+    },
+    "terrain": {
+        "examples/rough, with a height scan": Settings(
+            env=f"{EXAMPLES}/rough/quadruped.py:Quadruped"
+        ),
+        "barkour_joystick, terrain=hfield": Settings(
+            env="barkour_joystick", env_args={"terrain": "hfield"}
+        ),
     },
 }
 

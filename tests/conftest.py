@@ -33,6 +33,7 @@ FIRST = (
     *ONE_AT_A_TIME,
     "test_commands_in_docs.py",
     "envs/test_engines.py",
+    "envs/test_wrong_kernels.py",
     "deployment/test_image.py",
     "deployment/test_installs.py",
     "launch/test_on_ray.py",

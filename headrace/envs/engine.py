@@ -72,6 +72,7 @@ def mismatch(
             report(f"checking {name}: {phase}")
 
         found = check.mismatch(program, build.kernels[name], rows, bad, progress)
+        program.forget_graph()
         return found and f"in {name}, {found}"
 
     settles = any(eqn.params.get("length", 0) >= _LONG_LOOP for eqn in task.reset.jaxpr.eqns)

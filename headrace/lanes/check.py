@@ -18,6 +18,7 @@ from headrace.lanes.program import Program
 from headrace.lanes.reference import BATCH, Arrays
 from headrace.lanes.rounding import TOLERANCE, Sides, Span, within
 
+_POOLED_ROWS = 4 * BATCH  # at most, for the test over all rows: XLA must run each one again
 _FAR = 10  # times as far from XLA, for a row to count against one side
 _CHANCE_ROWS = 12  # the margin that keeps one of two equally good sides from losing by chance
 
@@ -43,12 +44,12 @@ def mismatch(
             continue
         if found := batch.unexplained(names):
             return found
-        errors, moves = batch.distances()
+        errors, moves = batch.distances(every=-(-count // _POOLED_ROWS))
         worse += (errors > TOLERANCE + _FAR * moves).sum(1)
         better += (moves > TOLERANCE + _FAR * errors).sum(1)
     for name, lost, won in zip(names, worse, better, strict=True):
         if lost > 2 * won + _CHANCE_ROWS:
-            return f"{name} is further from XLA than rounding explains, in {lost} of {count} rows"
+            return f"{name} is further from XLA than rounding explains, in {lost} rows"
     return None
 
 
@@ -103,12 +104,15 @@ class _Batch:
             if not self._is_off(row):
                 return
 
-    def distances(self) -> tuple[NDArray[Any], NDArray[Any]]:
+    def distances(self, every: int) -> tuple[NDArray[Any], NDArray[Any]]:
         """How far XLA is from the kernel, and from itself once nudged. Both are [output, row]."""
-        moved = self._sides.nudged_on_xla(self._inputs)
-        errors = np.array(list(map(_distance, self._got, self._expected)))
-        moves = np.array(list(map(_distance, moved, self._expected)))
-        return errors[:, self._counts], moves[:, self._counts]
+        inputs, got, expected = (
+            [array[::every] for array in arrays]
+            for arrays in (self._inputs, self._got, self._expected)
+        )
+        errors = np.array(list(map(_distance, got, expected)))
+        moves = np.array(list(map(_distance, self._sides.nudged_on_xla(inputs), expected)))
+        return errors[:, self._counts[::every]], moves[:, self._counts[::every]]
 
 
 def _distance(values: NDArray[Any], expected: NDArray[Any]) -> NDArray[Any]:

@@ -42,7 +42,7 @@ class _Describer:
         if hasattr(thing, "__array__") and not isinstance(thing, type):
             array = np.asarray(raw(thing))
             return array.dtype.name, array.shape, hashlib.sha256(array.tobytes()).hexdigest()
-        # Functions are derivative rules, which a kernel never runs, and their text holds an address.
+        # Functions are derivative rules, which no kernel runs, and their text holds an address.
         is_function = hasattr(thing, "call_wrapped") or (
             callable(thing) and not isinstance(thing, type)
         )
@@ -52,15 +52,18 @@ class _Describer:
         jaxpr, left_out = getattr(closed, "jaxpr", closed), self._left_out
         consts = getattr(closed, "consts", ())
         numbers: dict[Any, int] = {}
-        unread = {}  # constants that count from their first folded use, if they have one
+        unread: dict[
+            Any, Any
+        ] = {}  # constants that count from their first folded use, if they have one
 
         def name(var: Any) -> Any:
+            aval = var.aval
             if isinstance(var, Literal):
-                return self.describe(var.val), var.aval.dtype.name
+                return self.describe(var.val), aval.dtype.name
             if var in numbers:
                 return numbers[var]
             numbers[var] = len(numbers)
-            return (str(var.aval), self.describe(unread[var])) if var in unread else str(var.aval)
+            return (str(aval), self.describe(unread[var])) if var in unread else str(aval)
 
         def operand(eqn: Any, n: int) -> Any:
             places = left_out.places(eqn, n) if left_out else None

@@ -7,6 +7,7 @@ The tunable numbers are the words of the global `numbers`, which whoever loads t
 """
 
 import struct
+from collections import Counter
 
 from headrace.lanes import matmul, templates
 from headrace.lanes.frames import Words
@@ -14,7 +15,11 @@ from headrace.lanes.graph import Graph
 from headrace.lanes.machine import Target
 from headrace.lanes.ops import OPS
 from headrace.lanes.schedule import Schedule
-from headrace.lanes.steps import Assign, Output, Piece, Put, Repeat, Step
+from headrace.lanes.steps import Assign, Output, Piece, Put, Repeat, Step, operands
+
+_WINDOW_SLOTS = 256
+_WINDOWS = 9
+_LEAST_WINDOW_USES = 4
 
 
 def emit(
@@ -108,10 +113,13 @@ class _Block:
     def __init__(self, module: _Module, prefix: str) -> None:
         self._module, self._graph, self._prefix = module, module.graph, prefix
         self._names: dict[int, str] = {}
+        self._windows: dict[int, str] = {}  # a pointer to the middle of each, by its number
         self.lines: list[str] = []
 
     def run(self, piece: Piece) -> None:
         graph, slots = self._graph, self._module.slots
+        if self._module.width == 16:
+            self._open_windows(piece)
         assigned = {item.carry for item in piece if isinstance(item, Assign)}
         for item in piece:  # carries that swap must be read before either is written
             if isinstance(item, Assign) and item.node in assigned:
@@ -133,15 +141,33 @@ class _Block:
                 if item in slots:
                     self._store(item, "%scratch", slots[item])
 
+    def _open_windows(self, piece: Piece) -> None:
+        """Gives a register to each stretch of scratch that the piece uses much.
+
+        AVX-512 reaches 128 vectors either way of a register with one byte in place of four, and a
+        large kernel runs only as fast as its code can be fetched.
+        """
+        slots = self._module.slots
+        nodes = {node for item in piece for node in (item, *operands(self._graph, item))}
+        uses = Counter(slots[node] // _WINDOW_SLOTS for node in nodes if node in slots)
+        middles = {
+            window: self._address("%scratch", window * _WINDOW_SLOTS + _WINDOW_SLOTS // 2)
+            for window, count in sorted(uses.items(), key=lambda use: (-use[1], use[0]))[:_WINDOWS]
+            if count >= _LEAST_WINDOW_USES
+        }
+        for window, middle in middles.items():
+            # Without the empty assembly, LLVM would fold the pointer back into each offset.
+            self._windows[window] = self._write(f'call ptr asm "", "=r,0"({middle}) memory(none)')
+
     def _compute(self, node: int) -> str:
         graph, name = self._graph, f"%{self._prefix}{node}"
         if graph.ops[node] == "load":
             return self._load_indexed(node)
-        operands = [self.value(arg) for arg in graph.args[node]]
+        values = [self.value(arg) for arg in graph.args[node]]
         if graph.ops[node] in ("last", "inside"):
-            return operands[0]
+            return values[0]
         types = {"r": name, "T": self._type(graph.kinds[node]), **self._module.types}
-        line = OPS[graph.ops[node]].ir.format(*operands, **types)
+        line = OPS[graph.ops[node]].ir.format(*values, **types)
         if graph.ops[node] == "add" and any(map(self._is_masked, graph.args[node])):
             line = line.replace("fadd", "fadd nsz")  # which lets it be one masked instruction
         self.lines.append(line)
@@ -163,13 +189,13 @@ class _Block:
         return graph.ops[node] == "select" and graph.values.get(graph.args[node][2]) == 0
 
     def _multiply(self, node: int) -> None:
-        module, product, operands = self._module, self._graph.products[node], self._graph.args[node]
-        elsewhere = dict.fromkeys(n for n in operands if n not in module.slots)  # constants, inputs
+        module, product, nodes = self._module, self._graph.products[node], self._graph.args[node]
+        elsewhere = dict.fromkeys(n for n in nodes if n not in module.slots)  # constants, inputs
         parked = {operand: module.spare + n for n, operand in enumerate(elsewhere)}
         for operand, slot in parked.items():
             self._store(operand, "%scratch", slot)
         module.scratch_slots = max(module.scratch_slots, module.spare + len(parked))
-        offsets = [4 * module.width * parked.get(n, module.slots.get(n, 0)) for n in operands]
+        offsets = [4 * module.width * parked.get(n, module.slots.get(n, 0)) for n in nodes]
         tables = [f"ptr {module.constant_words(table)}" for table in product.tables(offsets)]
         result = self._address("%scratch", module.slots[node])
         self.lines.append(product.call(tables, result))
@@ -195,6 +221,8 @@ class _Block:
         return name
 
     def _address(self, base: str, slot: int) -> str:
+        if base == "%scratch" and (window := slot // _WINDOW_SLOTS) in self._windows:
+            base, slot = self._windows[window], slot % _WINDOW_SLOTS - _WINDOW_SLOTS // 2
         pointer = self._write(f"getelementptr {self._type('i')}, ptr {base}, i64 {slot}")
         return f"ptr {pointer}"
 

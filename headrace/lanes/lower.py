@@ -218,7 +218,7 @@ class _Body:
             self._lower(equations, inner, share / run.trips)
         for value in run.results:
             axis = run.made[value]
-            one_trip = as_nodes(self._known[value]).take(0, axis)
+            one_trip = np.moveaxis(as_nodes(self._known[value]), axis, 0)[0, ...]
             self._known[value] = np.moveaxis(stack_slices(graph, one_trip, counter), 0, axis)
 
     def _has_sparsity(self, x: Nodes) -> bool:

@@ -58,6 +58,7 @@ def _compile(fn: Callable[..., Any], one_row: Any, leaves: list[Any]) -> Callabl
             for array, leaf in zip(leaves, program.inputs, strict=True)
         ]
         build = cache.verify(build, lambda: check.mismatch(program, build.kernels["fn"], samples))
+    program.forget_graph()
     if build.mismatch:
         warnings.warn(f"lane_map is using XLA, because {build.mismatch}", stacklevel=3)
         return jax.jit(jax.vmap(fn))

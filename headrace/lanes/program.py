@@ -13,12 +13,15 @@ from headrace.lanes import machine
 from headrace.lanes.digest import digest
 from headrace.lanes.emit import emit
 from headrace.lanes.frames import Leaf
+from headrace.lanes.graph import Graph
 from headrace.lanes.kernel import Kernel
 from headrace.lanes.lower import lower
 from headrace.lanes.reference import Reference
 from headrace.lanes.rules.site import is_key, stored_shape
-from headrace.lanes.schedule import schedule
+from headrace.lanes.schedule import Schedule, schedule
 from headrace.lanes.tunables import Tunables
+
+_NOISE_SLOTS = 251
 
 
 def _leaves(avals: Sequence[Any]) -> tuple[Leaf, ...]:
@@ -33,6 +36,8 @@ class Program:
 
     With `folded`, the paths of some libraries, numbers that reach none of their code are tunable.
     """
+
+    _scheduled: tuple[Graph, Schedule] | None = None  # kept from a build for its check
 
     def __init__(
         self, function: Callable[..., Any], *examples: Any, folded: tuple[str, ...] | None = None
@@ -91,11 +96,13 @@ class Program:
         self, target: machine.Target, report: Callable[[str], None], noise_slots: int = 0
     ) -> Kernel:
         """With `noise_slots`, a last input holds that many relative errors for its products."""
-        report("lowering")
         numbers = self.tunables.numbers
         with collector_paused():
-            graph, outputs = lower(self.jaxpr, self.tunables)
-            plan = schedule(graph, outputs)
+            if not (noise_slots and self._scheduled):
+                report("lowering")
+                graph, outputs = lower(self.jaxpr, self.tunables)
+                self._scheduled = graph, schedule(graph, outputs)
+            graph, plan = self._scheduled
             report("generating machine code")
             ir, scratch_slots = emit(graph, plan, target, len(numbers), noise_slots)
         noise = (Leaf((noise_slots,), "float32"),) if noise_slots else ()
@@ -108,6 +115,21 @@ class Program:
             outputs=self.outputs,
             numbers=numbers.tobytes(),
         )
+
+    def forget_graph(self) -> None:
+        """Frees what `compile` kept for the check."""
+        self._scheduled = None
+
+    @cached_property
+    def noisy_kernel(self) -> Kernel:
+        """For the check: its last input sets a random rounding error for each product."""
+        return self.compile(machine.host(), lambda phase: None, _NOISE_SLOTS)
+
+    @cached_property
+    def reference_with_unit_factors(self) -> Reference:
+        if not self.tunables.zero_factors:
+            return self.reference
+        return Reference(self.tunables.with_unit_factors(), self.inputs)
 
     @cached_property
     def reference(self) -> Reference:

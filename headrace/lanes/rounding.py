@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace.lanes import frames, machine
+from headrace.lanes import frames
 from headrace.lanes.kernel import Kernel
 from headrace.lanes.program import Program
-from headrace.lanes.reference import BATCH, Arrays, Reference
+from headrace.lanes.reference import BATCH, Arrays
 
 TOLERANCE = 2e-4  # of 1 + |reference|
 NUDGES = (2e-7, 1e-6, 1e-5)  # relative sizes, tried in turn on XLA
@@ -19,7 +19,6 @@ NUDGES = (2e-7, 1e-6, 1e-5)  # relative sizes, tried in turn on XLA
 # On lanes, neighbours cost little. Each try's relative size, and how many neighbours it has:
 _KERNEL_TRIES = ((2e-7, 16), (2e-7, 48), (5e-7, 192))
 _NOISY_TRIES = ((2e-7, 32), (2e-7, 64), (2e-7, 160), (5e-7, 768), (1e-6, 3072))
-_NOISE_SLOTS = 251
 _EPSILON = np.finfo(np.float32).eps
 
 
@@ -62,10 +61,7 @@ class Sides:
         self._rng = np.random.default_rng(0)
         self._kernel = self._with_unit_factors(kernel)
         report("compiling the reference on XLA")
-        if program.tunables.zero_factors:
-            self.on_xla = Reference(program.tunables.with_unit_factors(), program.inputs)
-        else:
-            self.on_xla = program.reference
+        self.on_xla = program.reference_with_unit_factors
 
     def _with_unit_factors(self, kernel: Kernel) -> Kernel:
         if not (places := self._program.tunables.zero_factors):
@@ -92,7 +88,7 @@ class Sides:
         So these come from a build in which each product is off by a random rounding, or by none.
         """
         for size, count in _NOISY_TRIES:
-            errors = self._rng.uniform(-_EPSILON, _EPSILON, (count, _NOISE_SLOTS))
+            errors = self._rng.uniform(-_EPSILON, _EPSILON, (count, self._noisy.inputs[-1].size))
             shares = self._rng.choice([0, 0.1, 1], (count, 1))
             errors *= self._rng.random(errors.shape) < shares
             yield _run(self._noisy, [*self._nudged(row, size, count), errors])
@@ -104,10 +100,8 @@ class Sides:
 
     @cached_property
     def _noisy(self) -> Kernel:
-        def report(phase: str) -> None:
-            self._report(f"{phase} with random roundings")
-
-        return self._with_unit_factors(self._program.compile(machine.host(), report, _NOISE_SLOTS))
+        self._report("building a kernel with random roundings")
+        return self._with_unit_factors(self._program.noisy_kernel)
 
     def _nudged(self, row: Arrays, size: float, count: int) -> Arrays:
         """Copies in which every float has moved, but for whole numbers, which are often flags."""

@@ -1,3 +1,5 @@
+import math
+
 import mujoco
 import numpy as np
 import pytest
@@ -6,6 +8,7 @@ from headrace.core.settings import Settings
 from headrace.envs import engine as engines
 from headrace.envs.barkour import build_model
 from headrace.envs.loading import load_task, open_envs
+from headrace.lanes import graph, rolling
 
 pytestmark = pytest.mark.slow
 
@@ -41,7 +44,15 @@ def test_its_gyro_and_accelerometer_ride_on_the_chassis():
     assert abs(data.sensor("accelerometer").data[2]) < 5, "in free fall it does not read 9.81"
 
 
-def test_its_height_field_is_named_as_what_keeps_it_off_lanes():
+def test_its_height_field_runs_on_lanes():
+    task = load_task(Settings(env="barkour_joystick", env_args={"terrain": "hfield"}))
+    engine = engines.verify(task, engines.choose(task, "auto"), "auto")
+    assert (engine.name, engine.reason) == ("lanes", "")
+
+
+def test_its_height_field_is_named_when_that_keeps_it_off_lanes(empty_cache, monkeypatch):
+    monkeypatch.setattr(rolling, "LEAST_SAVING", math.inf)
+    monkeypatch.setattr(graph, "MAX_NODES", 100_000)
     task = load_task(Settings(env="barkour_joystick", env_args={"terrain": "hfield"}))
     engine = engines.choose(task, "auto")
     assert engine.name == "xla"

@@ -12,6 +12,7 @@ from headrace.envs import sources
 from headrace.envs.lane_envs import LaneEnvs
 from headrace.envs.loading import load_task
 from headrace.envs.task import Task
+from headrace.lanes import machine
 from tests import toys
 
 # Each classic env once, and one of every other kind. benchmarks/all_envs.py checks them all.
@@ -19,7 +20,9 @@ SLOW = {
     "positional": "ant halfcheetah hopper humanoid inverted_double_pendulum reacher",
     "spring": "ant humanoidstandup pusher walker2d",
     "generalized": "hopper swimmer",
-    "mjx": "ant barkour_joystick playground:CheetahRun",
+    # Of the robots, one on rough ground and one that grasps. benchmarks/robots.py checks them all.
+    "mjx": "ant barkour_joystick playground:CheetahRun playground:Go1JoystickRoughTerrain "
+    "playground:PandaPickCube",
 }
 COVERED = [
     ("inverted_pendulum", "spring"),
@@ -72,6 +75,52 @@ def test_an_unsupported_operation_falls_back_and_says_why():
     assert "toys.py:" in engines.choose(task, "auto").reason
     with pytest.raises(BadInput, match="lanes cannot be used"):
         engines.choose(task, "lanes")
+
+
+def test_a_kernel_that_does_not_link_falls_back_and_says_why(empty_cache, monkeypatch):
+    assemble = machine.assemble
+    missing = "declare void @not_in_any_library()\n@use = global ptr @not_in_any_library\n"
+    monkeypatch.setattr(machine, "assemble", lambda ir, target: assemble(missing + ir, target))
+    engine = engines.choose(Task(toys.Homing(), 10), "auto")
+    assert engine.name == "xla"
+    assert "could not build or link reset" in engine.reason
+
+
+def test_a_masked_nan_is_zero_on_lanes_as_on_xla():
+    class Masked(toys.Counting):
+        def step(self, state, action):
+            reward = (action[0] > 0) * jax.numpy.sqrt(action[0])
+            return super().step(state, action).replace(reward=reward)
+
+    task = Task(Masked(), 10)
+    engine = engines.verify(task, engines.choose(task, "lanes"), "lanes")
+    envs = LaneEnvs(engine.build, task.spec, 2)
+    envs.reset(np.arange(2), np.random.default_rng(0))
+    outcome = envs.step(np.float32([[0.25], [-0.25]]).repeat(task.spec.action_size, 1))
+    assert (outcome.reward.tolist(), outcome.bad.any()) == ([0.5, 0], False)
+
+
+def test_a_step_that_only_lanes_call_bad_fails_the_check():
+    class Spoilt(toys.Counting):
+        def step(self, state, action):
+            state = super().step(state, action)
+            return state.replace(reward=state.reward + 0 * jax.numpy.log(action[0] + 0.999))
+
+    spoilt = engines.choose(Task(Spoilt(), 10), "lanes").build
+    assert "nan on lanes" in engines.mismatch(Task(toys.Counting(), 10), spoilt)
+
+
+@pytest.mark.slow
+def test_a_humanoid_whose_solver_stops_early_passes_the_check():
+    sources.load(Settings(env="fast"))
+    from brax import envs
+
+    env = envs.get_environment("humanoid", backend="mjx")
+    conjugate_gradient = type(env.sys.opt.solver)(1)
+    options = {"opt.solver": conjugate_gradient, "opt.iterations": 6, "opt.ls_iterations": 6}
+    env.sys = env.sys.tree_replace(options)
+    task = Task(env)
+    assert engines.verify(task, engines.choose(task, "auto"), "auto").reason == ""
 
 
 def test_a_failed_check_falls_back_and_is_remembered(empty_cache):

@@ -64,3 +64,25 @@ def test_a_chaotic_reset_is_judged_by_nudging_its_random_draws():
     keys = np.random.default_rng(0).integers(0, 2**32, (20, 2), np.uint32)
     assert verdict(settling(1 + 3e-7), settling(1), keys) is None
     assert verdict(settling(1, growth=3.99), settling(1), keys) is not None
+
+
+def test_an_ill_conditioned_result_passes_but_not_one_that_is_off_in_every_row():
+    def stiff(scale):
+        return lambda x: jnp.sin(x * scale * 3000)
+
+    x = 1 + floats(200) / 10
+    assert verdict(lambda x: jnp.sin(x * 1000 + x * 2000), stiff(1), x) is None
+    assert "further from XLA than rounding" in verdict(stiff(1 + 6e-6), stiff(1), x)
+
+
+def test_a_row_counts_unless_both_sides_call_it_unusable():
+    def flagged(value):
+        return lambda x: (value(x), jnp.isnan(jnp.sqrt(x)))
+
+    def never_flagged(x):
+        return jnp.sqrt(x), jnp.bool(False)
+
+    x = np.float32([1, -1])
+    program = compiled(flagged(jnp.sqrt), x)[0]
+    assert check.mismatch(program, compiled(flagged(jnp.abs), x)[1], [x], unusable=1) is None
+    assert check.mismatch(program, compiled(never_flagged, x)[1], [x], unusable=1)

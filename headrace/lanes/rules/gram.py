@@ -13,7 +13,7 @@ from headrace.lanes.graph import Graph
 from headrace.lanes.matmul import Product
 from headrace.lanes.rules.site import Nodes
 
-LEAST_LOOP_TERMS = 600
+LEAST_LOOP_TERMS = 300
 _WIDENING = 1.3
 _DEPTH = 6  # of nested products that are taken apart
 

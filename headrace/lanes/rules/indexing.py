@@ -53,7 +53,7 @@ class _Window:
             nodes = [x.load(index, offset) for offset in offsets]
             return np.array(nodes, np.int64).reshape(self._sizes)
         moving = [axis for axis, start in enumerate(self._corner) if start.known is None]
-        cut = [
+        cut: list[Any] = [
             slice(None) if start.known is None else slice(start.known, start.known + size)
             for start, size in zip(self._corner, self._sizes, strict=True)
         ]

@@ -1,0 +1,88 @@
+"""The check passes a real robot's kernel, and fails each one that was built from faulty physics."""
+
+import linecache
+import sys
+from dataclasses import replace
+
+import jax.numpy as jnp
+import pytest
+
+from headrace.core.settings import Settings
+from headrace.envs import engine as engines
+from headrace.envs.loading import load_task
+from headrace.envs.task import Task
+from headrace.lanes import machine
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module", params=["ant", "playground:Go1JoystickFlatTerrain"])
+def robot(request):
+    task = load_task(Settings(env=request.param))
+    return task, engines.choose(task, "lanes").build
+
+
+def change_foot_contacts(patch, change):
+    from mujoco.mjx import GeomType
+    from mujoco.mjx._src.collision_driver import _COLLISION_FUNC
+
+    pair = GeomType.PLANE, GeomType.SPHERE
+    right = _COLLISION_FUNC[pair]
+
+    def wrong(*arguments):
+        return change(*right(*arguments))
+
+    wrong.ncon = right.ncon
+    patch.setitem(_COLLISION_FUNC, pair, wrong)
+
+
+def flipped_sign(env, patch):
+    """One foot's contact point lies half its depth above the middle, and not at it."""
+    change_foot_contacts(patch, lambda dist, pos, frame: (dist, pos.at[2, 2].mul(-1), frame))
+
+
+def dropped_contact(env, patch):
+    change_foot_contacts(patch, lambda dist, pos, frame: (dist.at[3].set(1), pos, frame))
+
+
+def index_off_by_one(env, patch):
+    change_foot_contacts(patch, lambda dist, pos, frame: (dist.at[1].set(dist[2]), pos, frame))
+
+
+def stale_constant(env, patch):
+    """Friction is 2% less than the model says."""
+    name = "_mjx_model" if hasattr(env, "_mjx_model") else "sys"
+    model = getattr(env, name)
+    stale = {field: getattr(model, field) * 0.98 for field in ("geom_friction", "pair_friction")}
+    patch.setattr(env, name, model.replace(**stale))
+
+
+def wrong_branch(env, patch):
+    """One `where` of the contact solver, in MJX or in Brax, takes its other side."""
+    right = jnp.where
+
+    def where(condition, *sides):
+        caller = sys._getframe(1)
+        line = linecache.getline(caller.f_code.co_filename, caller.f_lineno).strip()
+        is_faulty = line.startswith(("imp_y =", "static_mask ="))
+        return right(condition, *(sides[::-1] if is_faulty else sides))
+
+    patch.setattr(jnp, "where", where)
+
+
+def test_the_right_kernel_passes(robot):
+    assert engines.mismatch(*robot) is None
+
+
+@pytest.mark.parametrize(
+    "fault", [flipped_sign, dropped_contact, stale_constant, index_off_by_one, wrong_branch]
+)
+def test_a_wrong_kernel_is_caught(robot, fault, monkeypatch):
+    task, build = robot
+    with monkeypatch.context() as patch:
+        fault(task.env, patch)
+        faulty = Task(task.env).step
+    assert faulty.digest != task.step.digest
+    kernel = faulty.compile(machine.host(), lambda phase: None)
+    verdict = engines.mismatch(task, replace(build, kernels=build.kernels | {"step": kernel}))
+    assert verdict.startswith("in step")
