@@ -97,7 +97,7 @@ class Roller:
         if name == "dot_general":
             (summed, _), _ = equation.eqn.params["dimension_numbers"]
             inner = math.prod(avals[equation.inputs[0]].shape[axis] for axis in summed)
-            return 2 * size * min(inner, LEAST_INNER)  # a long product has a loop of its own
+            return 2 * size * inner if inner < LEAST_INNER else size  # it has a loop of its own
         if name in ("random_bits", "random_split", "threefry2x32"):
             return 100 * size
         return max(size, *(avals[value].size for value in equation.inputs))

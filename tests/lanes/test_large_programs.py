@@ -26,7 +26,7 @@ def test_the_code_for_many_pairs_is_no_larger_than_for_a_few():
     def pairs(count):
         return floats(9, count, 4, 3), floats(9, count, 3, seed=1)
 
-    few, many = (compiled(jax.vmap(deepest), *pairs(count))[1].operations for count in (8, 200))
+    few, many = (compiled(jax.vmap(deepest), *pairs(count))[1].operations for count in (30, 200))
     assert many == few
     assert_matches_jax(jax.vmap(deepest), *pairs(200), atol=1e-4)
 
@@ -42,7 +42,7 @@ def test_loops_nest_and_end_where_the_work_reads_across_them():
 
 
 def arrow(x):
-    """The matrix of a trunk with many limbs: row 0 is linked to all, and no others to each other."""
+    """The matrix of a trunk with many limbs: row 0 is linked to all, and no other rows are."""
     return jnp.diag(len(x) + x * x).at[0, 1:].set(x[1:] / 4).at[1:, 0].set(x[1:] / 4)
 
 

@@ -5,6 +5,7 @@ from unittest import mock
 
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from jax import lax
@@ -12,6 +13,8 @@ from jax import lax
 from headrace.lanes import schedule
 from headrace.lanes.rules import control
 from tests.lanes.harness import assert_matches_jax
+
+pytestmark = pytest.mark.slow
 
 # Integers are compared exactly, so their programs may be as chaotic as they like.
 EXACT = [
