@@ -10,7 +10,7 @@ from headrace.lanes.graph import Graph
 from headrace.lanes.steps import Item, Piece, Put, operands
 
 _MOST_FUSED = 4  # operations in a small expression that moves as one
-_FEW_USES = 3  # a value is used up at once if it has no more than this left, and all are ready
+_FEW_USES = 2  # a value is used up at once if it has no more than this left, and all are ready
 _MANY_USES = 16  # a value with this many is made early, so that its users can go side by side
 
 

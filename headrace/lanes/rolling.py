@@ -15,7 +15,7 @@ from headrace.lanes.inlining import Equation, Flat
 from headrace.lanes.rules import shapes
 from headrace.lanes.rules.products import LEAST_INNER
 
-LEAST_SAVING = 4000  # operations that a loop must take out of the code
+LEAST_SAVING = 8000  # operations that a loop must take out of the code
 LEAST_WORK_A_WORD = 5  # operations a trip, for each word that it reads or writes
 
 Axis = tuple[int, int]  # a value, and one of its axes

@@ -26,7 +26,7 @@ def test_the_code_for_many_pairs_is_no_larger_than_for_a_few():
     def pairs(count):
         return floats(9, count, 4, 3), floats(9, count, 3, seed=1)
 
-    few, many = (compiled(jax.vmap(deepest), *pairs(count))[1].operations for count in (30, 200))
+    few, many = (compiled(jax.vmap(deepest), *pairs(count))[1].operations for count in (60, 200))
     assert many == few
     assert_matches_jax(jax.vmap(deepest), *pairs(200), atol=1e-4)
 
