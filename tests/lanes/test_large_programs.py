@@ -36,8 +36,8 @@ def test_loops_nest_and_end_where_the_work_reads_across_them():
         points, _ = jax.vmap(deepest, (0, None))(shapes, normal)
         return jax.vmap(deepest)(shapes - points.mean(0), points)[0].sum(0)
 
-    arrays = floats(5, 6, 20, 4, 3), floats(5, 6, 3, seed=1)
-    assert compiled(jax.vmap(nearest), *arrays)[1].operations < 6 * 2000
+    arrays = floats(5, 4, 50, 4, 3), floats(5, 4, 3, seed=1)
+    assert compiled(jax.vmap(nearest), *arrays)[1].operations < 10_000
     assert_matches_jax(jax.vmap(nearest), *arrays, atol=1e-3)
 
 
