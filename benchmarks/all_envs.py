@@ -32,9 +32,6 @@ def rows() -> dict[str, Settings]:
         for env, backends in sources.BUILT_IN.items()
         for backend in backends or [None]
     }
-    found["barkour_joystick, terrain=hfield | mjx"] = Settings(
-        env="barkour_joystick", env_args={"terrain": "hfield"}
-    )
     for name in dm_control_suite.ALL_ENVS:
         found[f"playground:{name} | mjx"] = Settings(env=f"playground:{name}")
     return found

@@ -47,7 +47,9 @@ def test_the_readme(tmp_path):
         assert (tmp_path / made).stat().st_size
 
 
-@pytest.mark.parametrize("example", ["arm/arm.py", "barkour_in_mujoco.py", "barkour_randomize.py"])
+@pytest.mark.parametrize(
+    "example", ["arm/arm.py", "barkour_in_mujoco.py", "barkour_randomize.py", "rough/quadruped.py"]
+)
 def test_an_example(tmp_path, example):
     found = commands((ROOT / "examples" / example).read_text().split('"""')[1])
     assert found

@@ -45,6 +45,27 @@ def build(
     identity = (digests, target, llvmlite.__version__, _compiler_digest())
     key = hashlib.sha256(repr(identity).encode()).hexdigest()
     numbers = {name: program.tunables.numbers.tobytes() for name, program in programs.items()}
+    try:
+        found = _read_or_compile(key, numbers, programs, target, report)
+        for kernel in found.kernels.values():
+            _ = kernel.function  # linked now, while XLA can still stand in
+    except UnsupportedOperation:
+        raise
+    except RuntimeError as error:  # llvmlite's only kind
+        cause = str(error).strip().partition("\n")[0]
+        raise UnsupportedOperation(
+            f"a kernel that LLVM could not build or link ({cause})"
+        ) from error
+    return found
+
+
+def _read_or_compile(
+    key: str,
+    numbers: Mapping[str, bytes],
+    programs: Mapping[str, "Program"],
+    target: machine.Target,
+    report: Callable[[str], None],
+) -> Build:
     # Looking before locking lets a run start while another process holds the lock for the check.
     if found := _read(key, numbers):
         return found
@@ -52,26 +73,10 @@ def build(
         if found := _read(key, numbers):
             return found
         kernels = {
-            name: _compile(name, program, target, report) for name, program in programs.items()
+            name: program.compile(target, lambda phase: report(f"{phase} for {name}"))  # noqa: B023
+            for name, program in programs.items()
         }
         return _write(Build(key, target, kernels))
-
-
-def _compile(
-    name: str, program: "Program", target: machine.Target, report: Callable[[str], None]
-) -> Kernel:
-    """The kernel is linked at once, so that a failure is found while XLA can still stand in."""
-    try:
-        kernel = program.compile(target, lambda phase: report(f"{phase} for {name}"))
-        _ = kernel.function
-    except UnsupportedOperation:
-        raise
-    except RuntimeError as error:  # llvmlite's only kind
-        cause = str(error).strip().partition("\n")[0]
-        raise UnsupportedOperation(
-            f"LLVM, which could not build or link {name} ({cause})"
-        ) from error
-    return kernel
 
 
 def verify(unchecked: Build, check: Callable[[], str | None]) -> Build:

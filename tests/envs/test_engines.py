@@ -81,9 +81,10 @@ def test_a_kernel_that_does_not_link_falls_back_and_says_why(empty_cache, monkey
     assemble = machine.assemble
     missing = "declare void @not_in_any_library()\n@use = global ptr @not_in_any_library\n"
     monkeypatch.setattr(machine, "assemble", lambda ir, target: assemble(missing + ir, target))
-    engine = engines.choose(Task(toys.Homing(), 10), "auto")
-    assert engine.name == "xla"
-    assert "could not build or link reset" in engine.reason
+    for _ in ("newly built", "from the cache"):
+        engine = engines.choose(Task(toys.Homing(), 10), "auto")
+        assert engine.name == "xla"
+        assert "could not build or link" in engine.reason
 
 
 def test_a_masked_nan_is_zero_on_lanes_as_on_xla():

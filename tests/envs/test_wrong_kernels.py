@@ -37,7 +37,7 @@ def change_foot_contacts(patch, change):
 
 
 def flipped_sign(env, patch):
-    """One foot's contact point lies half its depth above the middle, and not at it."""
+    """One foot's contact point is as far above the floor as it should be below it."""
     change_foot_contacts(patch, lambda dist, pos, frame: (dist, pos.at[2, 2].mul(-1), frame))
 
 

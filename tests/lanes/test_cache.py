@@ -61,6 +61,16 @@ def test_a_corrupt_entry_is_compiled_again(empty_cache, damage):
     assert not build()[1]
 
 
+def test_a_failed_verdict_does_not_outlast_an_edit_of_the_numbers():
+    def scaled(factor):
+        return build(Program(lambda x: x[0] * factor, ROW, folded=()))
+
+    cache.verify(scaled(2.0)[0], lambda: "it is wrong")
+    edited, was_compiled = scaled(3.0)
+    assert not (was_compiled or edited.checked or edited.mismatch)
+    assert scaled(2.0)[0].mismatch == "it is wrong"
+
+
 def test_a_cache_that_cannot_be_written_only_costs_time(empty_cache):
     empty_cache.parent.write_text("a file where the folder should be")
     assert cache.verify(build()[0], lambda: None).checked
