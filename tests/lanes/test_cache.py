@@ -67,7 +67,7 @@ def test_a_failed_verdict_does_not_outlast_an_edit_of_the_numbers():
 
     cache.verify(scaled(2.0)[0], lambda: "it is wrong")
     edited, was_compiled = scaled(3.0)
-    assert not (was_compiled or edited.checked or edited.mismatch)
+    assert (was_compiled, edited.checked, edited.mismatch) == (False, False, None)
     assert scaled(2.0)[0].mismatch == "it is wrong"
 
 
