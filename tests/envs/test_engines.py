@@ -53,6 +53,7 @@ def test_the_table_lists_every_env_of_brax():
     assert set(sources.BUILT_IN) == {*envs._envs, sources.BARKOUR}
 
 
+@pytest.mark.slow
 def test_lanes_play_the_same_episode_as_stock_brax():
     settings = Settings(env="inverted_pendulum", backend="spring")
     task, stock = load_task(settings), sources.load(settings)

@@ -80,6 +80,7 @@ def test_aero_loads_though_its_config_has_no_impl(impl):
 
 
 @pytest.mark.parametrize("factory", ["by_registry", "by_subclass"])
+@pytest.mark.slow
 def test_a_users_robot_loads_with_no_git_and_nowhere_to_write(factory, factories):
     program = f"""
 import sys
@@ -173,6 +174,7 @@ with private_ray.private(placement):
         assert job.finish()[0].strip() == used
 
 
+@pytest.mark.slow
 def test_an_env_that_asks_for_warp_is_checked_on_jax_and_may_import_warp(factories):
     with started([*HEADRACE, "check", "--json", f"--env={factories}:pendulum"]) as job:
         result = json.loads(job.finish()[0])

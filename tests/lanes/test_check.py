@@ -66,6 +66,7 @@ def test_a_chaotic_reset_is_judged_by_nudging_its_random_draws():
     assert verdict(settling(1, growth=3.99), settling(1), keys) is not None
 
 
+@pytest.mark.slow
 def test_an_ill_conditioned_result_passes_but_not_one_that_is_off_in_every_row():
     def stiff(scale):
         return lambda x: jnp.sin(x * scale * 3000)

@@ -121,6 +121,7 @@ def test_a_branch_that_no_lane_takes_is_not_run(monkeypatch):
     np.testing.assert_array_equal(on_lanes(fn, floats(5, 200))[0], floats(5, 200))
 
 
+@pytest.mark.slow
 def test_dense_products_become_loops_inside_and_outside_other_loops():
     def fn(a, b):
         square = jnp.einsum("bik,bkj->bij", a, b.at[:, :, 0].set(0)) / 17

@@ -62,6 +62,7 @@ def test_a_computed_array_is_stored_once_for_all_its_reads():
     assert_matches_jax(read, x, at)
 
 
+@pytest.mark.slow
 def test_a_scan_reads_its_slices_from_a_table():
     steps = jnp.asarray(floats(2000, 3))
 

@@ -9,6 +9,7 @@ from headrace.runs import checkpoints
 from tests.running import TOY, started, summary, train
 
 
+@pytest.mark.slow
 def test_progress_sees_every_line_and_every_run_leaves_a_report(tmp_path):
     lines = []
     result = train(tmp_path, progress=lines.append, steps=3000)
@@ -16,6 +17,7 @@ def test_progress_sees_every_line_and_every_run_leaves_a_report(tmp_path):
     assert "3.07k steps" in (tmp_path / "report.html").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_a_callback_that_raises_stops_and_saves_and_a_users_own_page_stays(tmp_path):
     def enough(line):
         if line.get("eval_env_steps"):

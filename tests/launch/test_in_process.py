@@ -86,6 +86,7 @@ def test_bad_steps_are_counted_and_never_reach_the_weights_and_the_first_is_save
     assert all(np.isfinite(array).all() for array in result.policy.arrays.values())
 
 
+@pytest.mark.slow
 def test_an_env_that_is_always_nan_fails_and_names_the_field(tmp_path):
     with pytest.raises(headrace.RunFailed, match="NaN or huge numbers in reward"):
         train(tmp_path, env=toys.named("AlwaysNan"))

@@ -17,6 +17,8 @@ from tests import toys
 from tests.compiling import first_run
 from tests.running import HEADRACE, PPO, TOY, flags, started, summary, training
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
@@ -84,14 +86,12 @@ def test_it_leaves_no_process_behind(finished):
     assert finished[3] == []
 
 
-@pytest.mark.slow
 def test_eval_repeats_the_runs_own_score(finished):
     with started([*HEADRACE, "eval", finished[0], "--json", "--checkpoint", "best"]) as job:
         result = json.loads(job.finish()[0])
     assert result["eval_return"] == pytest.approx(summary(finished[0])["best_eval_return"], 1e-5)
 
 
-@pytest.mark.slow
 def test_ppo_learns_from_lagging_actors_over_several_shards(tmp_path):
     with training(tmp_path, **PPO, actors=2, shards=2) as job:
         assert "ppo does not use n_step" in job.finish()[0]
@@ -101,7 +101,6 @@ def test_ppo_learns_from_lagging_actors_over_several_shards(tmp_path):
     assert result["policy_lag"] <= 32  # the updates of one block
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("shard", ["Shard(0, 100_000, 250, rng)", "QueueShard()"])
 def test_a_gigabyte_goes_through_a_100_mb_object_store_and_nothing_spills(shard):
     script = f"""
@@ -147,7 +146,6 @@ def loopback_only():
     return prefix
 
 
-@pytest.mark.slow
 def test_it_listens_on_loopback_and_contacts_nothing(tmp_path):
     """From Python, twice, in a program that imported Ray first: the hardest case for the guards."""
     script = f"""
@@ -173,7 +171,6 @@ assert not [name for name in os.environ if name.startswith("RAY_AUTH") and name 
     assert not {pair for pair in addresses if not pair[1].is_loopback}
 
 
-@pytest.mark.slow
 def test_a_kernel_that_fails_its_check_costs_nothing_but_time(tmp_path):
     cold = {"env": {"HEADRACE_CACHE_DIR": str(tmp_path / "cache")}}
     out = tmp_path / "run"
@@ -187,7 +184,6 @@ def test_a_kernel_that_fails_its_check_costs_nothing_but_time(tmp_path):
     assert max(returns) <= 9.5  # the wrong kernel pays 1,000 a step
 
 
-@pytest.mark.slow
 def test_a_users_file_and_what_lies_beside_it_reach_a_joined_cluster(tmp_path):
     home, out = tmp_path / "my robot", tmp_path / "run"
     (home / "assets").mkdir(parents=True)
@@ -218,7 +214,6 @@ with private_ray.private(Placement(1, 1, "cpu", 1, 10**8)):
     assert (summary(out)["eval_return"], summary(out)["actors"]) == (3, 2)
 
 
-@pytest.mark.slow
 def test_a_scripts_factory_reaches_the_actors_and_its_crash_shows_its_own_traceback(tmp_path):
     script = f"""
 import headrace

@@ -85,6 +85,7 @@ def has_ray(job):
     return "gcs_server" in names
 
 
+@pytest.mark.slow
 def test_a_new_env_gets_a_first_line_while_it_loads_and_is_refused_with_no_ray(env, tmp_path):
     env.edit("1 / 0")
     with env.held_training(tmp_path / "run") as job:
@@ -162,12 +163,14 @@ def test_the_last_survey_serves_env_args_that_differ_in_their_numbers_alone(empt
     assert recalled(engine="lanes") is None
 
 
+@pytest.mark.slow
 def test_seeds_share_one_load_of_the_env(env, tmp_path):
     result = train(tmp_path / "all", env=env.name, seeds=[1, 2])
     assert [run["status"] for run in result.summary["runs"]] == ["done", "done"]
     assert env.loads == 1
 
 
+@pytest.mark.slow
 def test_check_shows_each_phase_on_stderr(empty_cache):
     with started([*HEADRACE, "check", "--json", f"--env={toys.named('Homing')}"]) as job:
         stdout, stderr = job.finish()
