@@ -52,7 +52,7 @@ def test_its_height_field_runs_on_lanes():
 
 def test_its_height_field_is_named_when_that_keeps_it_off_lanes(empty_cache, monkeypatch):
     monkeypatch.setattr(rolling, "LEAST_SAVING", math.inf)
-    monkeypatch.setattr(graph, "MAX_NODES", 100_000)
+    monkeypatch.setattr(graph, "MAX_NODES", 40_000)
     task = load_task(Settings(env="barkour_joystick", env_args={"terrain": "hfield"}))
     engine = engines.choose(task, "auto")
     assert engine.name == "xla"
