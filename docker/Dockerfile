@@ -5,7 +5,7 @@ ARG BASE=python:3.12.12-slim-bookworm
 # Apart from the source, so that a change of code installs no library again.
 FROM ${BASE} AS libraries
 ARG UID=1000
-ARG EXTRAS=video,robots
+ARG EXTRAS=video
 ENV VIRTUAL_ENV=/opt/venv PATH=/opt/venv/bin:$PATH \
     UV_NO_CACHE=1 UV_COMPILE_BYTECODE=1 UV_CONSTRAINT=/src/constraints.txt \
     PYTHONUNBUFFERED=1
@@ -32,7 +32,6 @@ FROM cpu AS test
 RUN test "$(id -u)" != 0 && test ! -e /src/.git && test ! -e /src/.venv \
  && headrace doctor \
  && headrace train --env inverted_pendulum --steps 20k --eval-episodes 2 --out runs/test \
- && headrace check --env playground:BarkourJoystick \
  && MUJOCO_GL=osmesa python -c "import mujoco as m; m.Renderer(m.MjSpec().compile()).render()"
 
 # CUDA's libraries come as wheels, so the host needs only NVIDIA's driver and container toolkit.

@@ -39,4 +39,3 @@ def test_the_cpu_image_builds_and_trains_and_renders_without_root(tmp_path):
     assert job.returncode == 0, stdout[-4000:] + stderr[-4000:]
     assert "Ready to train." in stdout
     assert "Done: 20,480 steps" in stdout
-    assert "engine    lanes" in stdout, "a robot loads with no git and a read-only venv"
