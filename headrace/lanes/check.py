@@ -3,12 +3,13 @@
 On a stiff model or at a contact's threshold, one rounding changes a result by a lot. So an element
 that is off passes if the neighbours of its row, which differ from it by a few roundings, span the
 difference. A wrong kernel could hide in that span on one row, but not on all: over the rows, it
-must also be no further from XLA than XLA is from itself. No output is excused by its name.
+must also be no further from XLA than roundings alone move a result. No output is excused by
+its name.
 """
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,7 +36,7 @@ def mismatch(
     Output number `unusable` is a flag. Where both sides set it, the rest of the row is not used.
     """
     sides, names, count = Sides(program, kernel, report), program.output_names, len(inputs[0])
-    worse, better = np.zeros((2, len(names)), int)
+    samples = []
     for start in range(0, count, BATCH):
         if start % (3 * BATCH) == 0:
             report(f"comparing from row {start + 1} of {count}")
@@ -44,13 +45,34 @@ def mismatch(
             continue
         if found := batch.unexplained(names):
             return found
-        errors, moves = batch.distances(every=-(-count // _POOLED_ROWS))
-        worse += (errors > TOLERANCE + _FAR * moves).sum(1)
-        better += (moves > TOLERANCE + _FAR * errors).sum(1)
+        samples.append(batch.sample(every=-(-count // _POOLED_ROWS)))
+    if not samples:
+        return None
+    errors = np.hstack([sample.errors for sample in samples])
+    moves = np.hstack([sample.moves for sample in samples])
+    if _too_far(names, errors, moves) is None:
+        return None
+    # No nudge breaks a tie as a fused product does, so see how far random roundings move the rows.
+    noisy = [_distances(*sides.with_and_without_noise(sample.inputs)) for sample in samples]
+    return _too_far(names, errors, np.maximum(moves, np.hstack(noisy)))
+
+
+def _too_far(names: list[str], errors: NDArray[Any], moves: NDArray[Any]) -> str | None:
+    """The first output whose error is far above rounding's much more often than far below."""
+    worse = (errors > TOLERANCE + _FAR * moves).sum(1)
+    better = (moves > TOLERANCE + _FAR * errors).sum(1)
     for name, lost, won in zip(names, worse, better, strict=True):
         if lost > 2 * won + _CHANCE_ROWS:
             return f"{name} is further from XLA than rounding explains, in {lost} rows"
     return None
+
+
+class _Sample(NamedTuple):
+    """Rows for the test over all rows. The distances are [output, row]."""
+
+    inputs: Arrays
+    errors: NDArray[Any]  # from XLA to the kernel
+    moves: NDArray[Any]  # from XLA to itself, once nudged
 
 
 class _Batch:
@@ -104,15 +126,18 @@ class _Batch:
             if not self._is_off(row):
                 return
 
-    def distances(self, every: int) -> tuple[NDArray[Any], NDArray[Any]]:
-        """How far XLA is from the kernel, and from itself once nudged. Both are [output, row]."""
+    def sample(self, every: int) -> _Sample:
+        rows = np.flatnonzero(self._counts)[::every]
         inputs, got, expected = (
-            [array[::every] for array in arrays]
+            [array[rows] for array in arrays]
             for arrays in (self._inputs, self._got, self._expected)
         )
-        errors = np.array(list(map(_distance, got, expected)))
-        moves = np.array(list(map(_distance, self._sides.nudged_on_xla(inputs), expected)))
-        return errors[:, self._counts[::every]], moves[:, self._counts[::every]]
+        moved = self._sides.nudged_on_xla(inputs)
+        return _Sample(inputs, _distances(got, expected), _distances(moved, expected))
+
+
+def _distances(outputs: Arrays, expected: Arrays) -> NDArray[Any]:
+    return np.array(list(map(_distance, outputs, expected)))
 
 
 def _distance(values: NDArray[Any], expected: NDArray[Any]) -> NDArray[Any]:

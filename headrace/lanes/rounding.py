@@ -93,6 +93,12 @@ class Sides:
             errors *= self._rng.random(errors.shape) < shares
             yield _run(self._noisy, [*self._nudged(row, size, count), errors])
 
+    def with_and_without_noise(self, inputs: Arrays) -> tuple[Arrays, Arrays]:
+        """The outputs of the build with random roundings, and of that same build with none."""
+        shape = len(inputs[0]), self._noisy.inputs[-1].size
+        errors = self._rng.uniform(-_EPSILON, _EPSILON, shape)
+        return _run(self._noisy, [*inputs, errors]), _run(self._noisy, [*inputs, 0 * errors])
+
     def xla_neighbours(self, row: Arrays) -> Iterator[Arrays]:
         for size in NUDGES:
             copies = [np.broadcast_to(array, (BATCH, *array.shape)) for array in row]
