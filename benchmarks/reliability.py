@@ -41,7 +41,7 @@ class Run(psutil.Popen):
     def role(self, name: str) -> psutil.Process | None:
         for process in self.children(recursive=True):
             with contextlib.suppress(psutil.Error, IndexError):
-                if process.cmdline()[0].startswith(f"ray::headrace-{name}"):
+                if " ".join(process.cmdline()).startswith(f"ray::headrace-{name}"):
                     return process
         return None
 

@@ -100,11 +100,12 @@ class Job(subprocess.Popen):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         super().__init__(command, env=env, start_new_session=True, **pipes | options)
 
-    def processes(self):
+    def processes(self, with_argument=None):
         found = []
         for process in psutil.process_iter():
             with suppress(psutil.Error):
-                if process.environ().get("TEST_JOB") == self.tag:
+                is_ours = process.environ().get("TEST_JOB") == self.tag
+                if is_ours and (with_argument is None or with_argument in process.cmdline()):
                     found.append(process)
         return found
 
@@ -112,7 +113,8 @@ class Job(subprocess.Popen):
         """Its process, or None."""
         for process in self.processes():
             with suppress(psutil.Error):
-                if process.cmdline()[0].split(".")[0].strip() == f"ray::headrace-{name}":
+                title = " ".join(process.cmdline())  # empty while a process starts or ends
+                if title.split(".")[0].strip() == f"ray::headrace-{name}":
                     return process
 
     def output(self, seconds: float = 300) -> tuple[str, str]:

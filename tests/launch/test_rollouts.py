@@ -75,7 +75,7 @@ def test_the_child_is_nice_has_no_gpu_and_ends_with_a_killed_driver(ball, scratc
         "rollouts = Rollouts(sys.argv[1], print); rollouts.start(1); time.sleep(600)"
     )
     with started([sys.executable, "-c", code, ball], cwd=Path(__file__).parents[2]) as driver:
-        (child,) = wait_for(lambda: [p for p in driver.processes() if "render" in p.cmdline()])
+        (child,) = wait_for(lambda: driver.processes(with_argument="render"))
         assert (child.nice(), child.environ()["CUDA_VISIBLE_DEVICES"]) == (19, "")
         child.suspend()  # so that it cannot end by finishing
         driver.kill()
