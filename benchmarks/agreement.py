@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from headrace.core.settings import Settings
+from headrace.config.settings import Settings
 from headrace.envs import sources
-from headrace.envs.task import Episode, Task
+from headrace.envs.tasks.jax_task import Episode, Task
 from headrace.lanes import frames
-from headrace.lanes.reference import compile_quickly, typed
+from headrace.lanes.checking.reference import compile_quickly, typed
 
 BAR = 1e-4  # for the 99th percentile
 

@@ -12,13 +12,13 @@ from agreement import Agreement, whole_episodes
 from measures import alone, on_each_core, under_way
 
 from headrace import BadInput
-from headrace.core.settings import Settings
-from headrace.envs import engine as engines
+from headrace.config.settings import Settings
 from headrace.envs import sources
+from headrace.envs.engines import selection as engines
 from headrace.envs.loading import load_task, open_envs
 from headrace.lanes import frames
-from headrace.lanes.reference import BATCH
-from headrace.tools.bench_env import RandomPlay
+from headrace.lanes.checking.reference import BATCH
+from headrace.tools.bench.env import RandomPlay
 
 ENVS, XLA_ENVS = 256, 64
 

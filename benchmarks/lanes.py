@@ -14,11 +14,11 @@ import numpy as np
 from agreement import Agreement, whole_episodes
 from measures import alone, in_turn, on_each_core, spread, under_way
 
-from headrace.core.settings import Settings
-from headrace.envs import engine
+from headrace.config.settings import Settings
+from headrace.envs.engines import selection
 from headrace.envs.loading import load_task
-from headrace.envs.randomization import Fields
-from headrace.envs.task import Task
+from headrace.envs.tasks.jax_task import Task
+from headrace.envs.tasks.randomization import Fields
 
 ENVS = 128
 BATCHES = (8, 32, ENVS, 1024)  # tried for XLA on the classic backends
@@ -75,7 +75,7 @@ def c_mujoco(task: Task, data: Any, actions: Callable[[], np.ndarray]) -> Callab
 
 def compare(settings: Settings) -> tuple[float, str, Agreement]:
     task: Any = load_task(settings)
-    lanes, actions = under_way(engine.choose(task, "lanes").build, task.spec, ENVS)
+    lanes, actions = under_way(selection.choose(task, "lanes").build, task.spec, ENVS)
     start, action = whole_episodes(task, lanes.episodes()), actions()
 
     def stock(state: Any, model: Fields, action: jax.Array) -> Any:

@@ -14,19 +14,19 @@ from jax.interpreters.partial_eval import dce_jaxpr
 from measures import one_core, one_jax_thread, run_parts, spread
 
 from headrace.agents import make_agent
-from headrace.core.settings import Settings
-from headrace.launch.lone_shards import lone_shards
-from headrace.tools import made_up
-from headrace.tools.bench_env import calls_per_second
-from headrace.tools.bench_learner import Trial, local_shard, preset
+from headrace.config.settings import Settings
+from headrace.launch.runtime.ray.lone_shards import lone_shards
+from headrace.tools.bench import synthetic_rows
+from headrace.tools.bench.env import calls_per_second
+from headrace.tools.bench.learner import Trial, local_shard, preset
 
 TURNS = 5
 
 
 def fed() -> None:
     s = preset("cpu")
-    with lone_shards(s, made_up.SPEC, 1) as peers:
-        levels = made_up.fill(peers, s.replay_capacity)
+    with lone_shards(s, synthetic_rows.SPEC, 1) as peers:
+        levels = synthetic_rows.fill(peers, s.replay_capacity)
         with closing(Trial(s, peers, levels)) as trial:
             turns = [(trial.fed(2), trial.resident(2)) for _ in range(TURNS)]
     for name, seconds in zip(("fed", "resident"), zip(*turns, strict=True), strict=True):
@@ -46,8 +46,8 @@ def _matrix_flops(jaxpr: Any) -> int:
 
 def flops_an_update(s: Settings) -> int:
     """In the matrix products that its results depend on."""
-    agent, key = make_agent(s, made_up.SPEC), np.zeros(2, np.uint32)
-    batch = made_up.LAYOUT.unpack(made_up.rows(s.batch_size))
+    agent, key = make_agent(s, synthetic_rows.SPEC), np.zeros(2, np.uint32)
+    batch = synthetic_rows.LAYOUT.unpack(synthetic_rows.rows(s.batch_size))
     jaxpr = jax.make_jaxpr(agent.update)(jax.eval_shape(agent.init, key), batch, key, 0.0).jaxpr
     return _matrix_flops(dce_jaxpr(jaxpr, [True] * len(jaxpr.outvars))[0])
 

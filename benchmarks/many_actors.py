@@ -14,12 +14,12 @@ import jax
 import numpy as np
 
 from headrace.agents import make_agent
-from headrace.core import config
+from headrace.config import loader
 from headrace.core.messages import Receipt
 from headrace.core.roles import LocalPeer, Peers
 from headrace.learner.learner import Learner
 from headrace.replay_server.shard import Shard
-from headrace.tools.made_up import LAYOUT, SPEC
+from headrace.tools.bench.synthetic_rows import LAYOUT, SPEC
 
 SECONDS = 3.0
 
@@ -45,7 +45,7 @@ class Simulated:
 def measure(count: int) -> dict[str, float]:
     """An update follows each round of the actors, so every lease goes with new weights."""
     settings = replace(
-        config.resolve({"env": "ant", "preset": "gpu", "in_process": True}),
+        loader.resolve({"env": "ant", "preset": "gpu", "in_process": True}),
         steps=None,
         samples_per_insert="off",
         warmup_steps=0,

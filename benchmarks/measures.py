@@ -12,10 +12,10 @@ import numpy as np
 import psutil
 from threadpoolctl import threadpool_limits
 
-from headrace.envs.lane_envs import LaneEnvs
-from headrace.launch.machine import cores
-from headrace.launch.processes import cpu_only
-from headrace.tools.bench_env import calls_per_second
+from headrace.envs.engines.lane_envs import LaneEnvs
+from headrace.system.machine import cores
+from headrace.system.processes import cpu_only
+from headrace.tools.bench.env import calls_per_second
 
 _floor: Any = None  # the lock of whoever is being timed
 

@@ -21,13 +21,14 @@ import numpy as np
 import psutil
 from measures import one_jax_thread, run_parts, spread, suspended
 
-from headrace.core import config, seeds
-from headrace.core.settings import Settings
+from headrace.config import loader
+from headrace.config.settings import Settings
+from headrace.core import seeds
 from headrace.envs import sources
 from headrace.lanes import frames
 from headrace.runs.logs import read_metrics
-from headrace.tools.bench_env import calls_per_second
-from headrace.tools.bench_learner import Trial, local_shard, preset
+from headrace.tools.bench.env import calls_per_second
+from headrace.tools.bench.learner import Trial, local_shard, preset
 from headrace.tools.simulator import prepare
 
 ON_TWO_CORES = "--device=cpu", "--actors=1"
@@ -35,7 +36,7 @@ ENVS = 512  # twice the preset's, which is tuned for a run that the learner hold
 FREE = "--samples-per-insert=off"
 ACTOR_ALONE = "--samples-per-insert=0.001"  # the learner only hands out leases
 ACTOR_ENVS = "ant", "playground:Go1JoystickFlatTerrain"
-SETTINGS = sources.locate(config.resolve({"env": "ant", "envs_per_actor": ENVS}))
+SETTINGS = sources.locate(loader.resolve({"env": "ant", "envs_per_actor": ENVS}))
 
 
 @contextmanager
@@ -99,7 +100,7 @@ def actor() -> None:
     flags = [ACTOR_ALONE, "--policy-layers=128,128"]
     for env in ACTOR_ENVS:
         chosen = {"env": env, "envs_per_actor": ENVS, "engine": "lanes"}
-        kernel = bare_kernel(sources.locate(config.resolve(chosen)))
+        kernel = bare_kernel(sources.locate(loader.resolve(chosen)))
         runs = [in_turn_with(flags, kernel, env=env) for _ in range(3)]
         whole, bare = np.array([(steps, rates[0]) for steps, _, rates in runs]).T
         cells = spread(bare, ",.0f"), spread(whole, ",.0f"), spread(whole / bare, ".0%")

@@ -24,10 +24,10 @@ from races import STATES, Finish
 
 from headrace.actors.evaluator import Evaluator
 from headrace.actors.opening import collector_for
-from headrace.core import config
+from headrace.config import loader
 from headrace.envs import sources
-from headrace.launch.machine import cores
-from headrace.launch.processes import cpu_only, environment
+from headrace.system.machine import cores
+from headrace.system.processes import cpu_only, environment
 from headrace.tools.simulator import prepare
 
 TARGET = 3500
@@ -111,7 +111,7 @@ class BraxPolicy(NamedTuple):
 
 def judge(seed: int) -> Evaluator:
     """The one that a run with this seed has, so both sides play from the same starts."""
-    settings = sources.locate(config.resolve({"env": "ant", "seed": seed}))
+    settings = sources.locate(loader.resolve({"env": "ant", "seed": seed}))
     return Evaluator(settings, partial(collector_for, *prepare(settings), settings.eval_episodes))
 
 

@@ -22,7 +22,7 @@ import psutil
 import safetensors.numpy
 from measures import memory
 
-from headrace.core import config
+from headrace.config import loader
 from headrace.runs.logs import read_metrics
 
 HEADRACE = [sys.executable, "-m", "headrace"]
@@ -174,7 +174,7 @@ def recovery(root: Path) -> None:
 
 
 def long(root: Path) -> None:
-    preset = config.preset("sac", "ant")
+    preset = loader.preset("sac", "ant")
     steps, capacity = 10 * preset["steps"], 10 * preset["replay_capacity"]
     run, samples = Run(root / "long", "--steps", steps, "--replay-capacity", capacity), []
     while run.poll() is None:

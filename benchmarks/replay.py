@@ -14,13 +14,13 @@ import numpy as np
 import peer
 from measures import one_core, run_parts, spread
 
-from headrace.launch.lone_shards import lone_shards
+from headrace.launch.runtime.ray.lone_shards import lone_shards
 from headrace.replay_server.prioritised import PrioritisedShard
 from headrace.replay_server.shard import Shard
-from headrace.tools import bench_replay, made_up
-from headrace.tools.bench_env import calls_per_second
+from headrace.tools.bench import replay, synthetic_rows
+from headrace.tools.bench.env import calls_per_second
 
-SIZES = {"width": made_up.LAYOUT.width, "capacity": 10**6, "chunk": 4096, "batch": 8192}
+SIZES = {"width": synthetic_rows.LAYOUT.width, "capacity": 10**6, "chunk": 4096, "batch": 8192}
 TURNS = 5
 
 Side = Callable[[], dict[str, float]]  # one turn's rows a second, by kind of work
@@ -61,7 +61,7 @@ def compare(sides: dict[str, Side]) -> None:
 
 def shard_side(seconds: float) -> Side:
     width, capacity, chunk, batch = SIZES.values()
-    rng, rows, numbers = np.random.default_rng(0), made_up.rows(chunk), itertools.count()
+    rng, rows, numbers = np.random.default_rng(0), synthetic_rows.rows(chunk), itertools.count()
     uniform, ranked = Shard(0, capacity, width, rng), PrioritisedShard(0, capacity, width, rng, 0.6)
     for shard, _ in itertools.product((uniform, ranked), range(capacity // chunk + 1)):
         shard.insert(next(numbers), rows)
@@ -88,33 +88,33 @@ def buffers(seconds: float = 0.5) -> None:
 
 
 def reverb(seconds: float = 1.5) -> None:
-    s = replace(bench_replay.SETTINGS, envs_per_actor=SIZES["chunk"] // 16)
+    s = replace(replay.SETTINGS, envs_per_actor=SIZES["chunk"] // 16)
     with ExitStack() as stack:
         theirs = peer_side(stack, "reverb", "reverb_replay.py", seconds=seconds)
-        peers = stack.enter_context(lone_shards(s, made_up.SPEC, 1))
-        levels = made_up.fill(peers, s.replay_capacity)
+        peers = stack.enter_context(lone_shards(s, synthetic_rows.SPEC, 1))
+        levels = synthetic_rows.fill(peers, s.replay_capacity)
 
         def ours() -> dict[str, float]:
             return {
-                "insert": bench_replay.inserted(s, peers, seconds),
-                "sample": bench_replay.sampled(s, peers, levels, seconds),
+                "insert": replay.inserted(s, peers, seconds),
+                "sample": replay.sampled(s, peers, levels, seconds),
             }
 
         compare({"Headrace": ours, "Reverb": theirs})
 
 
 def sizes(seconds: float = 0.6) -> None:
-    most, rows = bench_replay.SETTINGS, defaultdict(list)
+    most, rows = replay.SETTINGS, defaultdict(list)
     for shards in (1, 2, 4):
-        with lone_shards(most, made_up.SPEC, shards) as peers:
-            levels = made_up.fill(peers, most.replay_capacity)
+        with lone_shards(most, synthetic_rows.SPEC, shards) as peers:
+            levels = synthetic_rows.fill(peers, most.replay_capacity)
             for size in (1024, 4096, 16_384):
                 s = replace(most, envs_per_actor=size // most.chunk_steps)
-                turns = [bench_replay.inserted(s, peers, seconds) / 1e6 for _ in range(3)]
+                turns = [replay.inserted(s, peers, seconds) / 1e6 for _ in range(3)]
                 rows[f"Insert, chunks of {size:,}"].append(spread(turns, ".1f"))
             for size in (4096, 16_384, 65_536):
                 s = replace(most, batch_size=size, updates_per_call=1)
-                turns = [bench_replay.sampled(s, peers, levels, seconds) / 1e6 for _ in range(3)]
+                turns = [replay.sampled(s, peers, levels, seconds) / 1e6 for _ in range(3)]
                 rows[f"Sample, blocks of {size:,}"].append(spread(turns, ".1f"))
     print("| Millions of rows a second | 1 shard | 2 shards | 4 shards |\n" + "| --- " * 4 + "|")
     for name, cells in rows.items():

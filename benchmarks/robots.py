@@ -22,11 +22,12 @@ import peer
 import psutil
 from measures import alone, on_each_core, one_core
 
+from headrace.config.settings import Settings
 from headrace.core.errors import BadInput
-from headrace.core.settings import Settings
-from headrace.envs import sources, warp
+from headrace.envs import sources
 from headrace.envs.loading import load_task, open_envs
-from headrace.tools.bench_env import RandomPlay, calls_per_second
+from headrace.envs.sources import warp
+from headrace.tools.bench.env import RandomPlay, calls_per_second
 
 ENVS = 128
 # EnvPool gains nothing from more. It keeps a model for each env, and some have very large meshes.
@@ -114,7 +115,7 @@ def fill_in(row: Row) -> None:
     task = load_task(Settings(env=f"playground:{row.task}"))
     row.load_seconds = cpu_seconds()
 
-    from headrace.envs import engine as engines
+    from headrace.envs.engines import selection as engines
 
     engine = engines.verify(task, engines.choose(task, "auto"), "auto")
     row.build_seconds = cpu_seconds() - row.load_seconds

@@ -15,14 +15,16 @@ from measures import alone, on_each_core
 from headrace.actors.actor import Actor
 from headrace.actors.opening import collector_for
 from headrace.agents import make_agent
-from headrace.core import config, exploring
+from headrace.config import loader
 from headrace.core.messages import Lease, Weights
 from headrace.core.roles import LocalPeer, Peers
 from headrace.core.specs import transition_layout
-from headrace.envs import engine, sources
+from headrace.envs import sources
+from headrace.envs.engines import selection
 from headrace.envs.loading import load_task
+from headrace.policies import exploring
 from headrace.replay_server.shard import Shard
-from headrace.tools.bench_env import calls_per_second
+from headrace.tools.bench.env import calls_per_second
 
 LEARNER_SAMPLES = 10**6  # a second
 RATIOS = (4, 16, 64)
@@ -30,10 +32,10 @@ RATIOS = (4, 16, 64)
 
 def measure(env: str) -> tuple[float, int]:
     """With the GPU preset's untrained SAC policy, resets, folding, and a shard in this process."""
-    settings = sources.locate(config.resolve({"env": env, "preset": "gpu"}))
+    settings = sources.locate(loader.resolve({"env": env, "preset": "gpu"}))
     task, rng = load_task(settings), np.random.default_rng(0)
     agent, layout = make_agent(settings, task.spec), transition_layout(task.spec)
-    chosen = engine.choose(task, "auto")
+    chosen = selection.choose(task, "auto")
     behaviour = exploring.behaviour(settings, agent.design)
     collector = collector_for(task, chosen, settings.envs_per_actor, behaviour)
     roles = {

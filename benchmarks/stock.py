@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import headrace
-from headrace.core.settings import Settings
+from headrace.config.settings import Settings
 from headrace.envs import sources
 
 EPISODES, STEPS, SEED = 128, 1000, 1234

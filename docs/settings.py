@@ -4,8 +4,8 @@ from dataclasses import fields
 from itertools import groupby
 
 from headrace.cli.flags import shown_default
-from headrace.core.kinds import Choice, Count
-from headrace.core.settings import ALGOS, Settings
+from headrace.config.kinds import Choice, Count
+from headrace.config.settings import ALGOS, Settings
 
 
 def tables() -> str:

@@ -17,7 +17,7 @@ from headrace.core.errors import BadInput, RunFailed, UnsupportedOperation
 if TYPE_CHECKING:
     from gymnasium.vector import VectorEnv
 
-    from headrace.core.policy import Policy
+    from headrace.policies.policy import Policy
 
 __all__ = [
     "BadInput",
@@ -53,7 +53,7 @@ def train(
     the best seed's. Raises `BadInput` before anything is written, or `RunFailed`.
     """
     started = time.time()
-    from headrace.core.config import gather
+    from headrace.config.loader import gather
 
     return _train(gather({"env": env, **settings}, config), started, progress)
 
@@ -69,26 +69,26 @@ def resume(
     A run that has finished is returned as it is, unless it is given more `steps` or `seconds`.
     """
     started = time.time()
-    from headrace.launch import continuation
+    from headrace.launch.prepare.resume import choices
 
-    return _train(continuation.choices(dir, settings), started, progress)
+    return _train(choices(dir, settings), started, progress)
 
 
 def _train(chosen: dict[str, Any], started: float, progress: Any) -> Result:
     if not (progress is None or callable(progress)):
         raise BadInput(f"progress: {progress!r} is not allowed. Give a function of one dict.")
-    from headrace.launch import several, training
-    from headrace.launch.signals import Interrupted
+    from headrace.launch import multi_seed, run
     from headrace.runs.logs import read_metrics
+    from headrace.system.signals import Interrupted
 
     try:
         if "seeds" in chosen:
-            group, summary = several.train(chosen, progress)
+            group, summary = multi_seed.train(chosen, progress)
             lines = [{"seed": n} | line for n in group.seeds for line in read_metrics(group.run(n))]
-            done = (run for run in summary["runs"] if run["status"] == "done")
-            best = max(done, key=lambda run: run["eval_return"])
+            done = (seed for seed in summary["runs"] if seed["status"] == "done")
+            best = max(done, key=lambda seed: seed["eval_return"])
             return Result(summary, lines, load_policy(group.run(best["seed"])))
-        path, summary = training.train(chosen, started, progress=progress)
+        path, summary = run.train(chosen, started, progress=progress)
     except Interrupted as interrupt:  # the run is saved: now the program's own handler decides
         signal.raise_signal(interrupt.number)
         raise
@@ -121,14 +121,14 @@ def make_vec_env(
     The arguments are the settings of the same names. It needs the `gymnasium` extra.
     """
     given = dict(locals())
-    from headrace.core import config
+    from headrace.config import loader
     from headrace.envs import sources
 
     sources.require("gymnasium", "make_vec_env")
     from headrace.tools.vector_env import SimulatorVectorEnv
 
-    count = config.parse("num_envs", given.pop("num_envs"), config.KINDS["envs_per_actor"])
-    return SimulatorVectorEnv(sources.locate(config.resolve(given | {"envs_per_actor": count})))
+    count = loader.parse("num_envs", given.pop("num_envs"), loader.KINDS["envs_per_actor"])
+    return SimulatorVectorEnv(sources.locate(loader.resolve(given | {"envs_per_actor": count})))
 
 
 def lane_map(fn: Callable[..., Any]) -> Callable[..., Any]:

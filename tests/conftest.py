@@ -8,7 +8,7 @@ import jax
 import pytest
 from hypothesis import HealthCheck, settings
 
-from headrace.launch.processes import environment
+from headrace.system.processes import environment
 from tests.compiling import QUICK_XLA, shared_cache
 
 settings.register_profile(
@@ -25,8 +25,8 @@ settings.load_profile("seeded")
 ONE_AT_A_TIME = (
     "deployment/test_ray_up.py",
     "deployment/test_compose.py",
-    "launch/test_supervision.py",
-    "launch/test_seeds.py",
+    "launch/supervise/test_supervision.py",
+    "launch/test_multi_seed.py",
 )
 # The longest files start first, so that no worker is left with one when the others have finished.
 FIRST = (
@@ -36,7 +36,7 @@ FIRST = (
     "envs/test_wrong_kernels.py",
     "deployment/test_image.py",
     "deployment/test_installs.py",
-    "launch/test_on_ray.py",
+    "launch/runtime/ray/test_on_ray.py",
 )
 
 

@@ -1,12 +1,16 @@
 """Run folders that hold a policy of our choosing, with no training."""
 
+from pathlib import Path
+
 import numpy as np
 
+from headrace.config.settings import Settings
 from headrace.core.messages import Candidate
-from headrace.core.policy import Design, Policy
-from headrace.core.settings import Settings
+from headrace.policies.policy import Design, Policy
 from headrace.runs import folder
 from headrace.runs.checkpoints import Checkpoints
+
+FIXTURES = Path(__file__).parent / "fixtures"
 
 
 def new_run(settings):

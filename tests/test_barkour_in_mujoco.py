@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from headrace.config.settings import Settings
 from headrace.core.messages import Candidate
-from headrace.core.settings import Settings
 from headrace.envs import sources
 from headrace.lanes import cache
 from headrace.lanes.program import Program

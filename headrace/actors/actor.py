@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from headrace.actors.builders import Folder, Packer
 from headrace.actors.collectors import Chunk, Collector
-from headrace.actors.folding import Folder, Packer
+from headrace.config.settings import Settings
 from headrace.core.errors import RunFailed
 from headrace.core.messages import BadStep, Lease, Receipt, Weights
 from headrace.core.roles import LEARNER, Peers
-from headrace.core.settings import Settings
 from headrace.core.specs import RowLayout
-from headrace.core.stopwatch import Stopwatch
-from headrace.envs.outcome import Outcome, culprit, ended
+from headrace.envs.api import Outcome, culprit, ended
 from headrace.replay_server.writer import Writer
+from headrace.system.stopwatch import Stopwatch
 
 _QUEUED_LEASES = 8  # more than the ledger keeps open, so only lapsed ones are pushed out
 _HOPELESS_STEPS = 1000

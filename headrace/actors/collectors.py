@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
-from headrace.core.exploring import Behaviour, draw_noise
 from headrace.core.messages import BadStep
 from headrace.core.specs import EnvSpec, Obs, RowLayout
-from headrace.envs.outcome import Envs, Outcome, ended
+from headrace.envs.api import Envs, Outcome, ended
+from headrace.policies.exploring import Behaviour, draw_noise
 
 Chore = Callable[[], None]
 

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from headrace.actors.collectors import Collector
+from headrace.config.settings import Settings
 from headrace.core import seeds
-from headrace.core.exploring import Behaviour, deterministic
 from headrace.core.messages import Evaluation
-from headrace.core.policy import Design, Policy
 from headrace.core.roles import EVALUATOR
-from headrace.core.settings import Settings
-from headrace.envs.outcome import ended
+from headrace.envs.api import ended
+from headrace.policies.exploring import Behaviour, deterministic
+from headrace.policies.policy import Design, Policy
 
 _PIECE_STEPS = 50
 

@@ -8,12 +8,12 @@ from headrace.actors.array_pool import ArrayPool
 from headrace.actors.collectors import Chore, Chunk, Packed, SteppingCollector, bad_step
 from headrace.actors.lane_policy import LanePolicy
 from headrace.actors.native_loop import Buffers, NativeLoop
-from headrace.core.exploring import Exploration, draw_noise
-from headrace.core.settings import Settings
+from headrace.config.settings import Settings
 from headrace.core.specs import observation, trajectory_layout, transition_layout
-from headrace.envs.lane_envs import LaneEnvs
-from headrace.envs.outcome import Outcome
+from headrace.envs.api import Outcome
+from headrace.envs.engines.lane_envs import LaneEnvs
 from headrace.lanes import frames
+from headrace.policies.exploring import Exploration, draw_noise
 
 
 class LaneCollector(SteppingCollector):

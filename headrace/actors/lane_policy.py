@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from headrace.core.exploring import Exploration
-from headrace.core.policy import Arrays
 from headrace.core.specs import Field
 from headrace.lanes import frames
-from headrace.lanes.dense import Dense
+from headrace.lanes.codegen.dense import Dense
+from headrace.lanes.codegen.routine import Pointer, Routine
 from headrace.lanes.formulas import compile_formula
 from headrace.lanes.machine import Target
-from headrace.lanes.routine import Pointer, Routine
+from headrace.policies.exploring import Exploration
+from headrace.policies.policy import Arrays
 
 _ACTIVATION_SLOTS = 8  # it divides every dense layer's slots
 

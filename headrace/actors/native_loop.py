@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from headrace.actors.lane_policy import LanePolicy
-from headrace.core.exploring import env_ranks
 from headrace.core.specs import RowLayout
-from headrace.envs.lane_envs import LaneEnvs
+from headrace.envs.engines.lane_envs import LaneEnvs
 from headrace.lanes import frames, machine
+from headrace.lanes.codegen.routine import Routine
 from headrace.lanes.frames import Words
-from headrace.lanes.routine import Routine
+from headrace.policies.exploring import env_ranks
 
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 6, *[ctypes.c_int64] * 4)
 

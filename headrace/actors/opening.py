@@ -4,17 +4,17 @@ from typing import TYPE_CHECKING
 
 from headrace.actors.collectors import Collector, SteppingCollector
 from headrace.actors.lane_collector import LaneCollector
-from headrace.core.exploring import Behaviour, Exploration
-from headrace.core.settings import Settings
+from headrace.config.settings import Settings
 from headrace.core.specs import EnvSpec
-from headrace.envs.host import HostEnvs, HostTask
-from headrace.envs.lane_envs import LaneEnvs
+from headrace.envs.engines.engine import Engine
+from headrace.envs.engines.lane_envs import LaneEnvs
 from headrace.envs.loading import load_task
-from headrace.envs.plan import Engine
+from headrace.envs.tasks.gymnasium_task import HostEnvs, HostTask
 from headrace.lanes import machine
+from headrace.policies.exploring import Behaviour, Exploration
 
 if TYPE_CHECKING:
-    from headrace.envs.task import Task
+    from headrace.envs.tasks.jax_task import Task
 
 
 def open_collector(
@@ -25,7 +25,7 @@ def open_collector(
         return _on_lanes(LaneEnvs(engine.build, spec, count), behaviour, settings)
     task = load_task(settings)
     if engine.build is not None:
-        from headrace.envs import engine as engines
+        from headrace.envs.engines import selection as engines
 
         engine = engines.verify(task, engines.choose(task, settings.engine), settings.engine)
     return collector_for(task, engine, count, behaviour, settings)

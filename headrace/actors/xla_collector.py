@@ -9,11 +9,11 @@ import numpy as np
 
 from headrace.actors.collectors import Chore, Chunk, bad_step, rest
 from headrace.core import seeds
-from headrace.core.exploring import Behaviour, draw_noise
 from headrace.core.messages import BadStep
-from headrace.envs.outcome import ended
-from headrace.envs.task import Task
-from headrace.envs.xla_envs import blank, on_cpu, plain_arrays, renew
+from headrace.envs.api import ended
+from headrace.envs.engines.xla_envs import blank, on_cpu, plain_arrays, renew
+from headrace.envs.tasks.jax_task import Task
+from headrace.policies.exploring import Behaviour, draw_noise
 
 _POLL_SECONDS = 0.001
 

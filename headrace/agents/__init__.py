@@ -6,9 +6,9 @@ from headrace.agents.ddpg import Ddpg
 from headrace.agents.ppo import Ppo
 from headrace.agents.sac import Sac
 from headrace.agents.td3 import Td3
+from headrace.config.settings import Settings
 from headrace.core.agent import Agent
 from headrace.core.errors import BadInput
-from headrace.core.settings import Settings
 from headrace.core.specs import EnvSpec
 
 AGENTS: dict[str, Callable[[Settings, EnvSpec], Agent]] = {

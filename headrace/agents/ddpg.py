@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from headrace.agents.td3 import Td3
-from headrace.core.settings import Settings
+from headrace.config.settings import Settings
 from headrace.core.specs import EnvSpec
 
 

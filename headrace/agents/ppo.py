@@ -12,14 +12,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from headrace.agents.actor_critic import ActorCritic, Batch, Metrics
-from headrace.agents.critics import horizon, td_target
-from headrace.agents.distributions import Categorical, Gaussian
-from headrace.agents.networks import Mlp
-from headrace.agents.state import Params, Parts, State
-from headrace.core.policy import Arrays
-from headrace.core.settings import Settings
+from headrace.agents.networks.mlp import Mlp
+from headrace.agents.parts.actor_critic import ActorCritic, Batch, Metrics
+from headrace.agents.parts.critics import horizon, td_target
+from headrace.agents.parts.distributions import Categorical, Gaussian
+from headrace.agents.parts.state import Params, Parts, State
+from headrace.config.settings import Settings
 from headrace.core.specs import EnvSpec, Field
+from headrace.policies.policy import Arrays
 
 _MAX_LOG_RATIO = 3.0  # one freak row must not own a batch
 _MAX_LAG_WEIGHT = 5.0

@@ -6,13 +6,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from headrace.agents.actor_critic import ActorCritic, Batch, Metrics
-from headrace.agents.critics import Critics
-from headrace.agents.distributions import squashed_gaussian
-from headrace.agents.state import Parts, State
-from headrace.core.exploring import mean_and_log_std
-from headrace.core.settings import Settings
+from headrace.agents.parts.actor_critic import ActorCritic, Batch, Metrics
+from headrace.agents.parts.critics import Critics
+from headrace.agents.parts.distributions import squashed_gaussian
+from headrace.agents.parts.state import Parts, State
+from headrace.config.settings import Settings
 from headrace.core.specs import EnvSpec
+from headrace.policies.exploring import mean_and_log_std
 
 
 def _sample(outputs: Array, noise: Array) -> tuple[Array, Array]:

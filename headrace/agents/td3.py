@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from headrace.agents.actor_critic import ActorCritic, Batch, Metrics
-from headrace.agents.critics import Critics
-from headrace.agents.state import State
-from headrace.core.settings import Settings
+from headrace.agents.parts.actor_critic import ActorCritic, Batch, Metrics
+from headrace.agents.parts.critics import Critics
+from headrace.agents.parts.state import State
+from headrace.config.settings import Settings
 from headrace.core.specs import EnvSpec
 
 _TARGET_NOISE_CLIP = 2.5  # standard deviations

@@ -9,15 +9,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from headrace.core import config
+from headrace.config import loader
+from headrace.config.settings import Settings
 from headrace.core.errors import BadInput
-from headrace.core.settings import Settings
 from headrace.envs import sources
-from headrace.launch.processes import cpu_only, for_learner, xla_cache
+from headrace.system.processes import cpu_only, for_learner, xla_cache
 
 
 def given(options: Namespace) -> dict[str, Any]:
-    return {name: value for name, value in vars(options).items() if name in config.KINDS}
+    return {name: value for name, value in vars(options).items() if name in loader.KINDS}
 
 
 @contextlib.contextmanager
@@ -50,31 +50,31 @@ def _where(result: dict[str, Any]) -> str:
 
 
 def train(options: Namespace, started: float) -> None:
-    _train(config.gather(given(options), options.config), started, options.is_command)
+    _train(loader.gather(given(options), options.config), started, options.is_command)
 
 
 def resume(options: Namespace, started: float) -> None:
-    from headrace.launch import continuation
+    from headrace.launch.prepare.resume import choices
 
-    _train(continuation.choices(options.dir, given(options)), started, options.is_command)
+    _train(choices(options.dir, given(options)), started, options.is_command)
 
 
 def _train(chosen: dict[str, Any], started: float, is_command: bool) -> None:
-    from headrace.launch import several, training
+    from headrace.launch import multi_seed, run
 
     if "seeds" in chosen:
-        several.train(chosen, commanded=started if is_command else None)
+        multi_seed.train(chosen, commanded=started if is_command else None)
     else:
-        training.train(chosen, started, is_command=is_command)
+        run.train(chosen, started, is_command=is_command)
 
 
 def evaluate(options: Namespace, started: float) -> None:
     from headrace.runs import checkpoints, folder
 
-    changes = config.clean(given(options))
+    changes = loader.clean(given(options))
     if options.episodes is not None:
-        kind = config.KINDS["eval_episodes"]
-        changes["eval_episodes"] = config.parse("episodes", options.episodes, kind)
+        kind = loader.KINDS["eval_episodes"]
+        changes["eval_episodes"] = loader.parse("episodes", options.episodes, kind)
     run = folder.open_run(options.dir)
     candidate = checkpoints.load(run, options.checkpoint)
     settings = to_play(folder.stored_settings(run), changes)
@@ -91,9 +91,9 @@ def evaluate(options: Namespace, started: float) -> None:
 
 
 def bench_env(options: Namespace, started: float) -> None:
-    settings = sources.locate(config.resolve(given(options)))
+    settings = sources.locate(loader.resolve(given(options)))
     with loading_env(options):
-        from headrace.tools.bench_env import bench_env
+        from headrace.tools.bench.env import bench_env
 
         result = bench_env(settings)
     text = f"{_where(result)}: {result['steps_per_second']:,.0f} steps/s on one core"
@@ -101,7 +101,7 @@ def bench_env(options: Namespace, started: float) -> None:
 
 
 def bench_replay(options: Namespace, started: float) -> None:
-    from headrace.tools.bench_replay import bench_replay
+    from headrace.tools.bench.replay import bench_replay
 
     result = bench_replay()
     text = (
@@ -113,18 +113,19 @@ def bench_replay(options: Namespace, started: float) -> None:
 
 
 def bench_learner(options: Namespace, started: float) -> None:
-    from headrace.launch import machine, sizing
+    from headrace.launch.prepare import sizing
+    from headrace.system import machine
 
     host = machine.local(wants_gpu=True)
     device = "gpu" if host.has_gpu else "cpu"
     os.environ.update(for_learner(device, sizing.learner_cores(host, device)) | xla_cache())
-    from headrace.tools.bench_learner import show
+    from headrace.tools.bench.learner import show
 
     show(options.json)
 
 
 def check(options: Namespace, started: float) -> None:
-    settings = sources.locate(config.resolve(given(options), options.config))
+    settings = sources.locate(loader.resolve(given(options), options.config))
     with loading_env(options):
         from headrace.tools import check
 

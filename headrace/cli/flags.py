@@ -6,10 +6,10 @@ from collections.abc import Callable
 from dataclasses import fields
 from typing import Any, NoReturn
 
-from headrace.core import config
+from headrace.config import loader
+from headrace.config.kinds import Keywords, Switch, short
+from headrace.config.settings import ALGOS, Settings
 from headrace.core.errors import BadInput
-from headrace.core.kinds import Keywords, Switch, short
-from headrace.core.settings import ALGOS, Settings
 
 FIELDS = {field.name: field for field in fields(Settings)}
 
@@ -34,7 +34,7 @@ class _Joined(argparse.Action):
 
 def shown_default(name: str) -> str:
     """With the CPU preset of the first algorithm that reads it, for an env that has none."""
-    value = config.preset(FIELDS[name].metadata["algos"][0]).get(name, FIELDS[name].default)
+    value = loader.preset(FIELDS[name].metadata["algos"][0]).get(name, FIELDS[name].default)
     if isinstance(value, tuple):
         return ",".join(map(str, value))
     if isinstance(value, int) and value >= 10_000 and value % 1000 == 0:
@@ -45,7 +45,7 @@ def shown_default(name: str) -> str:
 
 
 def add_setting(group: Any, name: str, about: str | None = None) -> None:
-    kind = config.KINDS[name]
+    kind = loader.KINDS[name]
     if about is None:
         default = shown_default(name)
         about, algos = (FIELDS[name].metadata[key] for key in ("about", "algos"))

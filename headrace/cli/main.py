@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 
 from headrace.core.errors import BadInput, RunFailed
-from headrace.envs import warp
+from headrace.envs.sources import warp
 
 
 def main(arguments: Sequence[str] | None = None, is_command: bool = False) -> int:

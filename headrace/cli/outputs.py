@@ -7,10 +7,10 @@ from typing import Any
 
 from headrace.cli.commands import given, loading_env, simulating, to_play
 from headrace.cli.flags import add_command, add_setting
-from headrace.core import config
+from headrace.config import loader
+from headrace.config.kinds import Count, Text
 from headrace.core.errors import BadInput
-from headrace.core.files import write_atomically
-from headrace.core.kinds import Count, Text
+from headrace.system.files import write_atomically
 
 
 def add_commands(top: Any) -> None:
@@ -40,7 +40,7 @@ def _add_policy_flags(parser: Any, file: str, about: str) -> None:
 
 def _destination(out: str, *suffixes: str) -> Path:
     """Refuses a file that could not be written, before the work is done."""
-    if "://" in config.parse("out", out, Text("FILE")):
+    if "://" in loader.parse("out", out, Text("FILE")):
         raise BadInput(f"out: {out} is a URL. Give a local file.")
     path = Path(os.path.expanduser(out))
     if path.suffix.lower() not in suffixes:
@@ -73,8 +73,8 @@ def render(options: Namespace, started: float) -> None:
     from headrace.runs import checkpoints, folder
 
     out = _destination(options.out, ".mp4", ".gif", ".html")
-    width = config.parse("width", options.width, Count(64, 3840))
-    changes = config.clean(given(options))
+    width = loader.parse("width", options.width, Count(64, 3840))
+    changes = loader.clean(given(options))
     steps = changes.pop("steps", None)
     run = folder.open_run(options.dir)
     policy = checkpoints.load(run, options.checkpoint).policy

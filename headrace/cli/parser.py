@@ -7,8 +7,8 @@ from typing import Any
 
 from headrace.cli import commands, doctor, outputs
 from headrace.cli.flags import FIELDS, Parser, add_command, add_setting, shown_default
+from headrace.config.settings import CHANGEABLE
 from headrace.core.errors import BadInput, suggestion
-from headrace.core.settings import CHANGEABLE
 
 _TUNING = ("safety", "data", "agent")  # their flags are listed, and not explained
 _ON_RESUME = {"env": "the same env, if it has moved or was a function"}

@@ -2,8 +2,8 @@
 
 from typing import Any, Literal, Protocol
 
-from headrace.core.policy import Arrays, Design, Policy
 from headrace.core.specs import Field
+from headrace.policies.policy import Arrays, Design, Policy
 
 
 class Agent(Protocol):

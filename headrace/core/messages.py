@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace.core.policy import Policy
+from headrace.policies.policy import Policy
 
 
 class Weights(NamedTuple):

@@ -3,16 +3,17 @@
 import sys
 from typing import TYPE_CHECKING
 
+from headrace.config.settings import Settings
 from headrace.core.errors import BadInput
-from headrace.core.settings import Settings
-from headrace.envs import sources, user_code, warp
-from headrace.envs.host import HostEnvs, HostTask
-from headrace.envs.lane_envs import LaneEnvs
-from headrace.envs.outcome import Envs
-from headrace.envs.plan import Engine
+from headrace.envs import sources
+from headrace.envs.api import Envs
+from headrace.envs.engines.engine import Engine
+from headrace.envs.engines.lane_envs import LaneEnvs
+from headrace.envs.sources import user_code, warp
+from headrace.envs.tasks.gymnasium_task import HostEnvs, HostTask
 
 if TYPE_CHECKING:
-    from headrace.envs.task import Task
+    from headrace.envs.tasks.jax_task import Task
 
 
 def load_task(settings: Settings) -> "Task | HostTask":
@@ -21,7 +22,7 @@ def load_task(settings: Settings) -> "Task | HostTask":
         return HostTask(make(), make, settings)
     import jax
 
-    from headrace.envs.task import Task
+    from headrace.envs.tasks.jax_task import Task
 
     with jax.default_device(jax.devices("cpu")[0]):
         make = sources.factory(settings)
@@ -44,6 +45,6 @@ def open_envs(task: "Task | HostTask", engine: Engine, count: int) -> Envs:
         return HostEnvs(task, count)
     if engine.build is not None:
         return LaneEnvs(engine.build, task.spec, count)
-    from headrace.envs.xla_envs import XlaEnvs
+    from headrace.envs.engines.xla_envs import XlaEnvs
 
     return XlaEnvs(task, count)

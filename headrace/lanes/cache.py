@@ -14,10 +14,10 @@ import filelock
 import llvmlite
 
 from headrace.core.errors import UnsupportedOperation
-from headrace.core.files import cache_folder, read_checked, write_checked
 from headrace.lanes import machine
 from headrace.lanes.frames import Leaf
 from headrace.lanes.kernel import Kernel
+from headrace.system.files import cache_folder, read_checked, write_checked
 
 if TYPE_CHECKING:
     from headrace.lanes.program import Program

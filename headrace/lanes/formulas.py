@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from headrace.lanes import elementary, machine
-from headrace.lanes.emit import emit
+from headrace.lanes import machine
+from headrace.lanes.codegen.emit import emit
+from headrace.lanes.codegen.schedule import schedule
 from headrace.lanes.frames import Leaf
-from headrace.lanes.graph import Graph
+from headrace.lanes.ir import elementary
+from headrace.lanes.ir.graph import Graph
+from headrace.lanes.ir.scalar import Scalar
 from headrace.lanes.kernel import Kernel
-from headrace.lanes.scalar import Scalar
-from headrace.lanes.schedule import schedule
 
 _NAMESPACE = SimpleNamespace(
     exp=np.frompyfunc(elementary.exp, 1, 1),

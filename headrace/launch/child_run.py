@@ -11,9 +11,9 @@ from collections.abc import Callable
 from typing import Any
 
 from headrace.core.errors import BadInput, RunFailed
-from headrace.launch import training
-from headrace.launch.machine import Machine
-from headrace.launch.processes import python_calling, when_parent_ends
+from headrace.launch import run
+from headrace.system.machine import Machine
+from headrace.system.processes import python_calling, when_parent_ends
 
 _ERROR_MARK = "\0"  # the lines after it are the run's error
 
@@ -68,7 +68,7 @@ def serve() -> None:
     chosen, host = pickle.load(sys.stdin.buffer)
     when_parent_ends(lambda: os.kill(os.getpid(), signal.SIGTERM))
     try:
-        training.train(chosen, started, host)
+        run.train(chosen, started, host)
     except (BadInput, RunFailed) as error:
         print(_ERROR_MARK, error, sep="\n")
         sys.exit(1)

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from headrace.core.policy import Design
+from headrace.config.settings import Settings
 from headrace.core.roles import ACTOR, EVALUATOR, LEARNER, SHARD, kind_of
-from headrace.core.settings import Settings
 from headrace.core.specs import EnvSpec, RowLayout
-from headrace.envs.plan import Engine
+from headrace.envs.engines.engine import Engine
+from headrace.policies.policy import Design
 from headrace.runs.origin import Origin
 
 

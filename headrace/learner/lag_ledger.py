@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from headrace.config.settings import Settings
 from headrace.core.messages import Receipt
-from headrace.core.settings import Settings
 from headrace.learner.ledger import Ledger
 
 

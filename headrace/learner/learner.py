@@ -8,20 +8,20 @@ from typing import Any
 import jax
 import numpy as np
 
-from headrace.agents.state import named_arrays
+from headrace.agents.parts.state import named_arrays
+from headrace.config.settings import Settings
 from headrace.core import seeds
 from headrace.core.agent import Agent
 from headrace.core.errors import RunFailed
 from headrace.core.messages import Candidate, Level, Receipt, Weights
 from headrace.core.roles import LEARNER, Peers
-from headrace.core.settings import Settings
 from headrace.core.specs import RowLayout
-from headrace.core.stopwatch import Stopwatch
 from headrace.learner.lag_ledger import LagLedger
 from headrace.learner.ledger import Ledger
 from headrace.learner.prefetch import Prefetcher, Staged
 from headrace.learner.updates import Result, Updates, named
 from headrace.replay_server.reader import QueueReader, Reader
+from headrace.system.stopwatch import Stopwatch
 
 _WAIT_SECONDS = 0.02
 _HOPELESS_UPDATES = 100

@@ -4,8 +4,8 @@ import threading
 from dataclasses import dataclass, field
 from typing import Any
 
+from headrace.config.settings import Settings
 from headrace.core.messages import Lease, Receipt
-from headrace.core.settings import Settings
 from headrace.learner.leases import LEASES_PER_ACTOR, Leases
 
 

@@ -6,11 +6,11 @@ from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
-from headrace.core.loop import Loop
+from headrace.config.settings import Settings
 from headrace.core.messages import Block, Feed
-from headrace.core.settings import Settings
 from headrace.learner.ledger import Ledger
 from headrace.replay_server.reader import Draw, QueueReader, Reader
+from headrace.system.loop import Loop
 
 _RETRY_SECONDS = 0.5  # time for the supervisor to take a dead shard away
 

@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from headrace.agents.state import named_arrays
+from headrace.agents.parts.state import named_arrays
+from headrace.config.settings import Settings
 from headrace.core.agent import Agent, TrajectoryAgent
 from headrace.core.messages import Feed
-from headrace.core.settings import Settings
 from headrace.core.specs import RowLayout
 
 

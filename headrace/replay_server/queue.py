@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from headrace.core.messages import Lease
-from headrace.core.stopwatch import Stopwatch
 from headrace.replay_server.recent import Recent
+from headrace.system.stopwatch import Stopwatch
 
 
 class QueueShard:

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from headrace.config.settings import Settings
 from headrace.core.messages import Block, Feed, Level, Receipt
 from headrace.core.roles import Peers, index_of, succeeded
-from headrace.core.settings import Settings
 from headrace.replay_server.shard import SLOT_BITS
 
 _PATIENCE_SECONDS = 120.0

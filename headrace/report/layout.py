@@ -7,8 +7,8 @@ from dataclasses import asdict
 from importlib.resources import files
 from typing import Any
 
-from headrace.core import config
-from headrace.core.kinds import short
+from headrace.config import loader
+from headrace.config.kinds import short
 from headrace.report import charts, reading
 from headrace.report.markup import Markup, data, table, tag
 from headrace.report.reading import Group, Run
@@ -128,7 +128,7 @@ def _settings(groups: Sequence[Group]) -> Iterator[Markup]:
     for group in groups:
         values = asdict(group.runs[0].settings)
         values["seed"] = tuple(run.settings.seed for run in group.runs)
-        values |= dict.fromkeys(config.unread(values, values["algo"]))
+        values |= dict.fromkeys(loader.unread(values, values["algo"]))
         columns.append({name: _shown(value) for name, value in values.items()})
     rows = [[name, *(column[name] for column in columns)] for name in columns[0]]
     if differing := [row for row in rows if len(set(row[1:])) > 1]:

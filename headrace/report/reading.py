@@ -9,8 +9,8 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any, NamedTuple, TypeGuard
 
+from headrace.config.settings import Settings
 from headrace.core.errors import BadInput
-from headrace.core.settings import Settings
 from headrace.runs import folder, store
 
 Line = dict[str, Any]

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from statistics import fmean, stdev
 
-from headrace.core.kinds import short
+from headrace.config.kinds import short
 from headrace.report.reading import Run, is_number, mean, shares
 
 _BUSY = 0.8  # as for `bottleneck` in the metrics

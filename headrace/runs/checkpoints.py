@@ -11,10 +11,10 @@ from typing import Any
 
 import safetensors.numpy
 
+from headrace.config.kinds import Count
 from headrace.core.errors import BadInput
-from headrace.core.kinds import Count
 from headrace.core.messages import Candidate
-from headrace.core.policy import Design, Policy
+from headrace.policies.policy import Design, Policy
 from headrace.runs import folder, store
 from headrace.runs.store import Place
 

@@ -10,9 +10,9 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from headrace.core import config, config_file
+from headrace.config import loader, toml_file
+from headrace.config.settings import Settings
 from headrace.core.errors import BadInput
-from headrace.core.settings import Settings
 from headrace.runs import store
 from headrace.runs.store import Place
 
@@ -97,7 +97,7 @@ def store_settings(path: Place, settings: Settings) -> None:
     """A folder of an earlier format is of this one from now on."""
     if read_json(path / MARK) != {"format": FORMAT}:
         write_json(path / MARK, {"format": FORMAT})
-    store.write(path / CONFIG, config.to_toml(settings).encode())
+    store.write(path / CONFIG, loader.to_toml(settings).encode())
 
 
 def _new_folder(settings: Settings) -> Path:
@@ -142,4 +142,4 @@ def stored_settings(path: Place) -> Settings:
     """As the run had them. No preset applies: a missing key takes its fixed default."""
     with using(path / CONFIG):
         data = store.read(path / CONFIG)
-    return Settings(**config.clean(*config_file.parse(data, str(path / CONFIG))))
+    return Settings(**loader.clean(*toml_file.parse(data, str(path / CONFIG))))

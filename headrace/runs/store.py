@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from headrace.core.errors import BadInput
-from headrace.core.files import write_atomically
+from headrace.system.files import write_atomically
 
 # For a URL it is a `UPath`, which has a `Path`'s methods and cannot be given to `open` or `os`.
 Place = Path

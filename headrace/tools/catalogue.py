@@ -4,7 +4,8 @@ import textwrap
 from collections.abc import Iterator
 
 from headrace.core.errors import BadInput
-from headrace.envs import menagerie, sources
+from headrace.envs import sources
+from headrace.envs.sources import menagerie
 
 
 def lines() -> Iterator[str]:

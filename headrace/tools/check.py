@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from headrace.agents import make_agent
-from headrace.core.settings import Settings
+from headrace.config.settings import Settings
 from headrace.core.specs import STATE
-from headrace.envs.host import HostTask
+from headrace.envs.api import culprit
 from headrace.envs.loading import open_envs
-from headrace.envs.outcome import culprit
-from headrace.tools.bench_env import RandomPlay
+from headrace.envs.tasks.gymnasium_task import HostTask
+from headrace.tools.bench.env import RandomPlay
 from headrace.tools.simulator import prepare, show_phase
 
 _ENVS, _STEPS = 64, 200

@@ -9,9 +9,10 @@ from typing import Any
 
 from packaging.requirements import Requirement
 
-from headrace.core.files import cache_folder
-from headrace.launch import machine, node_facts
-from headrace.launch.node_facts import Facts, Node
+from headrace.launch.runtime.ray import node_facts
+from headrace.launch.runtime.ray.node_facts import Facts, Node
+from headrace.system import machine
+from headrace.system.files import cache_folder
 
 _ROOMY_SHM_BYTES = 10**9  # holds the messages of any preset
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from headrace.actors.evaluator import Evaluator
 from headrace.actors.opening import collector_for
+from headrace.config.settings import Settings
 from headrace.core.errors import BadInput
 from headrace.core.messages import Candidate
-from headrace.core.settings import Settings
 from headrace.tools.simulator import prepare
 
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, checker, helper, numpy_helper
 
+from headrace.config.settings import Settings
 from headrace.core.errors import RunFailed
 from headrace.core.messages import Candidate
-from headrace.core.policy import Policy
-from headrace.core.settings import Settings
+from headrace.policies.policy import Policy
 
 INPUT, OUTPUT = "obs", "action"
 _OPSET, _IR_VERSION = 13, 7  # old enough for the runtimes that robots carry

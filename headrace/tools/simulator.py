@@ -2,12 +2,12 @@
 
 import sys
 
-from headrace.core.settings import Settings
-from headrace.envs import engine as engines
-from headrace.envs.host import HostTask
+from headrace.config.settings import Settings
+from headrace.envs.engines import selection as engines
+from headrace.envs.engines.engine import Engine
 from headrace.envs.loading import load_task
-from headrace.envs.plan import Engine
-from headrace.envs.task import Task
+from headrace.envs.tasks.gymnasium_task import HostTask
+from headrace.envs.tasks.jax_task import Task
 
 
 def show_phase(phase: str) -> None:

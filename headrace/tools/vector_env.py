@@ -7,11 +7,11 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from headrace.core.settings import Settings
+from headrace.config.settings import Settings
 from headrace.core.specs import STATE, Obs, choice_to_action
-from headrace.envs.host import HostEnvs
+from headrace.envs.api import ended
 from headrace.envs.loading import open_envs
-from headrace.envs.outcome import ended
+from headrace.envs.tasks.gymnasium_task import HostEnvs
 from headrace.tools.simulator import prepare
 
 

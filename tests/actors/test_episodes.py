@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from headrace.actors.folding import Folder, Packer
+from headrace.actors.builders import Folder, Packer
 from headrace.actors.opening import collector_for
-from headrace.agents.critics import td_target
+from headrace.agents.parts.critics import td_target
 from headrace.core.specs import trajectory_layout, transition_layout
-from headrace.envs import engine as engines
-from headrace.envs.task import Task
+from headrace.envs.engines import selection as engines
+from headrace.envs.tasks.jax_task import Task
 from headrace.replay_server.shard import Shard
 from tests import toys
 

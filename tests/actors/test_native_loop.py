@@ -11,20 +11,20 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from headrace.actors.builders import Folder, Packer
 from headrace.actors.collectors import SteppingCollector, each_array
-from headrace.actors.folding import Folder, Packer
 from headrace.actors.lane_collector import LaneCollector
 from headrace.actors.opening import collector_for
-from headrace.core import exploring
-from headrace.core.policy import Design
-from headrace.core.settings import ALGOS, Settings
+from headrace.config.settings import ALGOS, Settings
 from headrace.core.specs import Field, trajectory_layout, transition_layout
-from headrace.envs.lane_envs import LaneEnvs
-from headrace.envs.outcome import ended
-from headrace.envs.plan import Engine
-from headrace.envs.task import Task
+from headrace.envs.api import ended
+from headrace.envs.engines.engine import Engine
+from headrace.envs.engines.lane_envs import LaneEnvs
+from headrace.envs.tasks.jax_task import Task
 from headrace.lanes import machine
 from headrace.lanes.cache import Build
+from headrace.policies import exploring
+from headrace.policies.policy import Design
 from tests import toys
 
 HIDDEN = (21, 40)  # neither is a whole number of tiles

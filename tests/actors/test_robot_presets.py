@@ -2,17 +2,17 @@
 
 from mujoco_playground import dm_control_suite, registry
 
-from headrace.core import config
+from headrace.config import loader
 
 
 def ppo(task):
-    return config.resolve({"env": f"playground:{task}", "algo": "ppo"})
+    return loader.resolve({"env": f"playground:{task}", "algo": "ppo"})
 
 
 def test_every_robot_task_has_the_robots_preset_and_no_other_task_does():
-    go1 = config.preset("ppo", "playground:Go1JoystickRoughTerrain")
+    go1 = loader.preset("ppo", "playground:Go1JoystickRoughTerrain")
     alike = {
-        task for task in registry.ALL_ENVS if config.preset("ppo", f"playground:{task}") == go1
+        task for task in registry.ALL_ENVS if loader.preset("ppo", f"playground:{task}") == go1
     }
     assert alike == set(registry.ALL_ENVS) - set(dm_control_suite.ALL_ENVS)
 

@@ -12,15 +12,15 @@ import pytest
 from headrace.actors.actor import Actor
 from headrace.actors.evaluator import Evaluator
 from headrace.actors.opening import open_collector
+from headrace.config.settings import Settings
 from headrace.core import seeds
 from headrace.core.messages import Lease, Weights
-from headrace.core.policy import Design, Policy
 from headrace.core.roles import LocalPeer, Peers
-from headrace.core.settings import Settings
 from headrace.core.specs import transition_layout
-from headrace.envs import engine as engines
+from headrace.envs.engines import selection as engines
+from headrace.envs.engines.engine import Engine
 from headrace.envs.loading import load_task
-from headrace.envs.plan import Engine
+from headrace.policies.policy import Design, Policy
 from headrace.replay_server.shard import Shard
 from tests import toys
 

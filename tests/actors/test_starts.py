@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from headrace.envs import engine as engines
-from headrace.envs.lane_envs import LaneEnvs
-from headrace.envs.task import Task
+from headrace.envs.engines import selection as engines
+from headrace.envs.engines.lane_envs import LaneEnvs
+from headrace.envs.tasks.jax_task import Task
 from tests import toys
 
 COUNT = 19

@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from headrace.agents.moments import Moments
-from headrace.core.exploring import behaviour
-from headrace.core.settings import Settings
+from headrace.agents.parts.moments import Moments
+from headrace.config.settings import Settings
 from headrace.core.specs import EnvSpec, transition_layout
+from headrace.policies.exploring import behaviour
 
 SPEC = EnvSpec({"privileged_state": (5,), "state": (3,)}, False, 2, None, None)
 KEY = jax.random.PRNGKey(0)

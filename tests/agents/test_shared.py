@@ -10,13 +10,13 @@ from scipy import stats
 
 from headrace import BadInput
 from headrace.agents import AGENTS, make_agent
-from headrace.agents.distributions import Categorical, Gaussian, squashed_gaussian
-from headrace.agents.moments import Moments
-from headrace.agents.optimiser import Optimiser
-from headrace.agents.state import State
-from headrace.core.exploring import draw_noise
-from headrace.core.settings import ALGOS, Settings
+from headrace.agents.parts.distributions import Categorical, Gaussian, squashed_gaussian
+from headrace.agents.parts.moments import Moments
+from headrace.agents.parts.optimiser import Optimiser
+from headrace.agents.parts.state import State
+from headrace.config.settings import ALGOS, Settings
 from headrace.core.specs import action_to_choice
+from headrace.policies.exploring import draw_noise
 from tests.agents.parts import KEY, SPEC, begin, constant, explorer, make_batch, small
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from headrace.agents.ddpg import Ddpg
 from headrace.agents.td3 import Td3
-from headrace.core.exploring import draw_noise
+from headrace.policies.exploring import draw_noise
 from tests.agents.parts import (
     KEY,
     RMS_5,

@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 from headrace.cli.main import main
-from headrace.launch import machine, private_ray
+from headrace.launch.runtime.ray import private_ray
+from headrace.system import machine
 from tests import toys
 from tests.running import HEADRACE, started, training
 

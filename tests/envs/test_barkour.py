@@ -4,11 +4,12 @@ import mujoco
 import numpy as np
 import pytest
 
-from headrace.core.settings import Settings
-from headrace.envs import engine as engines
-from headrace.envs.barkour import build_model
+from headrace.config.settings import Settings
+from headrace.envs.engines import selection as engines
 from headrace.envs.loading import load_task, open_envs
-from headrace.lanes import graph, rolling
+from headrace.envs.robots.barkour import build_model
+from headrace.lanes.ir import graph
+from headrace.lanes.lowering import rolling
 
 pytestmark = pytest.mark.slow
 

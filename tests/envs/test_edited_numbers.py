@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from brax.envs.base import State
 
-from headrace.core.settings import Settings
-from headrace.envs import engine as engines
-from headrace.envs.lane_envs import LaneEnvs
+from headrace.config.settings import Settings
+from headrace.envs.engines import selection as engines
+from headrace.envs.engines.lane_envs import LaneEnvs
 from headrace.envs.loading import load_task
-from headrace.envs.task import Task
+from headrace.envs.tasks.jax_task import Task
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
 

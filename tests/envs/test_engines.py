@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 
 from headrace import BadInput
+from headrace.config.settings import Settings
 from headrace.core import seeds
-from headrace.core.settings import Settings
-from headrace.envs import engine as engines
 from headrace.envs import sources
-from headrace.envs.lane_envs import LaneEnvs
+from headrace.envs.engines import selection as engines
+from headrace.envs.engines.lane_envs import LaneEnvs
 from headrace.envs.loading import load_task
-from headrace.envs.task import Task
+from headrace.envs.tasks.jax_task import Task
 from headrace.lanes import machine
 from tests import toys
 

@@ -9,10 +9,11 @@ from pathlib import Path
 import pytest
 
 from headrace import BadInput
-from headrace.core import config
-from headrace.envs import menagerie, sources
+from headrace.config import loader
+from headrace.envs import sources
 from headrace.envs.loading import load_task
-from headrace.envs.menagerie import Menagerie
+from headrace.envs.sources import menagerie
+from headrace.envs.sources.menagerie import Menagerie
 from headrace.tools import catalogue
 from tests.running import HEADRACE, started
 
@@ -38,7 +39,7 @@ def pendulum():
 
 
 def settings(env, **others):
-    return config.resolve({"env": env, **others})
+    return loader.resolve({"env": env, **others})
 
 
 def robot_tasks():
@@ -84,7 +85,7 @@ def test_aero_loads_though_its_config_has_no_impl(impl):
 def test_a_users_robot_loads_with_no_git_and_nowhere_to_write(factory, factories):
     program = f"""
 import sys
-from headrace.core.settings import Settings
+from headrace.config.settings import Settings
 from headrace.envs import sources
 
 print(sources.load(Settings(env="{factories}:{factory}")).action_size)
@@ -157,14 +158,14 @@ def test_a_named_checkout_without_the_robot_is_refused(folder, message, tmp_path
 def test_a_role_gets_the_drivers_checkout_unless_its_node_has_one(on_node, used):
     program = f"""
 import os
-from headrace.launch import private_ray
+from headrace.launch.runtime.ray import private_ray
 from headrace.launch.plan import Placement
 
 placement = Placement(1, 1, "cpu", 1, 10**8)
 os.environ["HEADRACE_MENAGERIE"] = {on_node!r}
 with private_ray.private(placement):
     import ray
-    from headrace.launch.ray_stage import RayStage
+    from headrace.launch.runtime.ray.runtime import RayStage
 
     os.environ["HEADRACE_MENAGERIE"] = "/on/driver"
     actor = RayStage(placement, None, ["actor-0"])._handles["actor-0"]

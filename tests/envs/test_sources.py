@@ -7,17 +7,18 @@ import numpy as np
 import pytest
 
 from headrace import BadInput
-from headrace.core import config, seeds
-from headrace.envs import engine as engines
+from headrace.config import loader
+from headrace.core import seeds
+from headrace.envs.api import ended
+from headrace.envs.engines import selection as engines
 from headrace.envs.loading import load_task, open_envs
-from headrace.envs.menagerie import fetch_assets
-from headrace.envs.outcome import ended
-from headrace.envs.task import Task
+from headrace.envs.sources.menagerie import fetch_assets
+from headrace.envs.tasks.jax_task import Task
 from tests import gym_toys, toys
 
 
 def load(env, **settings):
-    return load_task(config.resolve({"env": env, **settings}))
+    return load_task(loader.resolve({"env": env, **settings}))
 
 
 def started(task, count, engine="auto", role="actor-0"):

@@ -7,10 +7,10 @@ from dataclasses import replace
 import jax.numpy as jnp
 import pytest
 
-from headrace.core.settings import Settings
-from headrace.envs import engine as engines
+from headrace.config.settings import Settings
+from headrace.envs.engines import selection as engines
 from headrace.envs.loading import load_task
-from headrace.envs.task import Task
+from headrace.envs.tasks.jax_task import Task
 from headrace.lanes import machine
 
 pytestmark = pytest.mark.slow

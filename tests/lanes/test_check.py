@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from headrace.lanes import check
+from headrace.lanes.checking import check
 from tests.lanes.harness import compiled, floats
 
 X = floats(100, 40)

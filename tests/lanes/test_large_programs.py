@@ -9,8 +9,8 @@ import pytest
 from jax.scipy.linalg import cho_factor, cho_solve
 
 from headrace import UnsupportedOperation
-from headrace.lanes import graph
-from headrace.lanes.rules.elimination import minimum_degree
+from headrace.lanes.ir import graph
+from headrace.lanes.rules.algebra.elimination import minimum_degree
 from tests.lanes.harness import assert_matches_jax, compiled, floats, on_lanes
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from jax import lax
 
-from headrace.lanes import schedule
+from headrace.lanes.codegen import schedule
 from headrace.lanes.rules import control
 from tests.lanes.harness import assert_matches_jax, compiled, floats, on_lanes
 

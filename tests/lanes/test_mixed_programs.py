@@ -14,8 +14,8 @@ import numpy as np
 import pytest
 
 from headrace.lanes import machine
+from headrace.lanes.checking.reference import compile_quickly
 from headrace.lanes.program import Program
-from headrace.lanes.reference import compile_quickly
 from tests.lanes.program_writer import write_program
 
 # Values for the compiler's thresholds at which a small program takes the paths of a large one.

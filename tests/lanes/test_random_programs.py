@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from jax import lax
 
-from headrace.lanes import schedule
+from headrace.lanes.codegen import schedule
 from headrace.lanes.rules import control
 from tests.lanes.harness import assert_matches_jax
 

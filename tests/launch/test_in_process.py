@@ -9,7 +9,7 @@ from safetensors.numpy import load_file
 
 import headrace
 from headrace.actors.collectors import SteppingCollector
-from headrace.launch.progress import bottleneck
+from headrace.launch.supervise.rates import bottleneck
 from headrace.learner.updates import Updates
 from headrace.replay_server.shard import Shard
 from headrace.runs import checkpoints
@@ -136,7 +136,7 @@ def test_the_stage_that_is_slowed_is_named(tmp_path, monkeypatch, stage, owner, 
         return real(*args)
 
     monkeypatch.setattr(owner, method, slowed)
-    monkeypatch.setattr("headrace.core.stopwatch.monotonic", lambda: now() + 3600 * hours[0])
+    monkeypatch.setattr("headrace.system.stopwatch.monotonic", lambda: now() + 3600 * hours[0])
     assert train(tmp_path).summary["bottleneck"] == stage
 
 

@@ -8,11 +8,11 @@ from dataclasses import replace
 import psutil
 import pytest
 
-from headrace.core.settings import Settings
+from headrace.config.settings import Settings
 from headrace.core.specs import EnvSpec, transition_layout
-from headrace.launch import last_survey
-from headrace.launch.display import Display
 from headrace.launch.plan import Survey
+from headrace.launch.prepare import last_env_info
+from headrace.monitor.display import Display
 from tests import toys
 from tests.running import HEADRACE, has_trained, started, summary, train, training, wait_for
 
@@ -151,10 +151,10 @@ def test_the_last_survey_serves_env_args_that_differ_in_their_numbers_alone(empt
     spec = EnvSpec({"state": (3,)}, True, 1, None, None, ())
     survey = Survey(spec, transition_layout(spec), 0, 0, 1, 1, {}, False)
     settings = Settings(env="mine.py:make", env_args={"scales": {"pose": 0.5}, "terrain": "flat"})
-    last_survey.keep(settings, survey)
+    last_env_info.keep(settings, survey)
 
     def recalled(**changes):
-        return last_survey.recall(replace(settings, **changes))
+        return last_env_info.recall(replace(settings, **changes))
 
     assert recalled(env_args={"terrain": "flat", "scales": {"pose": 2}}, seed=3).spec == spec
     assert recalled(env_args={"scales": {"pos": 0.5}, "terrain": "flat"}) is None

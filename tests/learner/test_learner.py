@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from headrace.agents import make_agent
+from headrace.config.settings import Settings
 from headrace.core.messages import Lease, Receipt
 from headrace.core.roles import LocalPeer, Peers
-from headrace.core.settings import Settings
 from headrace.core.specs import EnvSpec, transition_layout
 from headrace.learner.learner import Learner
 from headrace.replay_server.shard import Shard

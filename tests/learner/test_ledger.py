@@ -3,7 +3,7 @@ import random
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from headrace.core.settings import Settings
+from headrace.config.settings import Settings
 from headrace.learner.leases import LEASE_SECONDS, LEASES_PER_ACTOR
 from headrace.learner.ledger import Ledger
 from tests.running import receipt

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from headrace.agents import make_agent
+from headrace.config.settings import Settings
 from headrace.core.messages import Feed
-from headrace.core.settings import Settings
 from headrace.core.specs import EnvSpec, trajectory_layout, transition_layout
 from headrace.learner.updates import Updates
 from tests.compiling import QUICK_XLA

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from headrace.config.settings import Settings
 from headrace.core.messages import Lease, Receipt
 from headrace.core.roles import LocalPeer, Peers
-from headrace.core.settings import Settings
 from headrace.replay_server.queue import QueueShard
 from headrace.replay_server.reader import QueueReader
 

@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 import pytest
 
+from headrace.config.settings import Settings
 from headrace.core.messages import Block, Lease, Receipt
 from headrace.core.roles import LocalPeer, Peers
-from headrace.core.settings import Settings
 from headrace.replay_server.prioritised import PrioritisedShard
 from headrace.replay_server.reader import Reader
 from headrace.replay_server.shard import SLOT_BITS, Shard

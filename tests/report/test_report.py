@@ -5,19 +5,17 @@ import shutil
 import subprocess
 import sys
 from html.parser import HTMLParser
-from pathlib import Path
 
 import pytest
 
 from headrace.cli.main import main
-from headrace.core.settings import Settings
+from headrace.config.settings import Settings
 from headrace.report import page, reading
 from headrace.report.verdict import verdict
 from headrace.runs import folder
 from tests.running import started
-from tests.saved import new_run
+from tests.saved import FIXTURES, new_run
 
-FIXTURES = Path(__file__).parents[1] / "fixtures"
 MARKUP = "</script><img src=x onerror=alert(1)><!--<b>"
 
 

@@ -4,19 +4,18 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import headrace
-from headrace.core import config
+from headrace.config import loader
+from headrace.config.settings import Settings
 from headrace.core.messages import Candidate
-from headrace.core.settings import Settings
 from headrace.runs import checkpoints, folder
 from headrace.runs.logs import read_metrics
+from tests.saved import FIXTURES
 
-FIXTURES = Path(__file__).parents[1] / "fixtures"
 FORMAT_1 = FIXTURES / "format-1"
 
 
@@ -103,6 +102,6 @@ def test_runs_started_together_get_folders_of_their_own(tmp_path, monkeypatch):
 
 
 def test_an_old_runs_config_repeats_that_run_whatever_the_presets_now_say():
-    repeated = config.resolve({}, FORMAT_1 / "config.toml")
+    repeated = loader.resolve({}, FORMAT_1 / "config.toml")
     assert repeated == replace(folder.stored_settings(FORMAT_1), preset="cpu")
-    assert repeated.critic_atoms == 1 < config.preset("sac")["critic_atoms"]
+    assert repeated.critic_atoms == 1 < loader.preset("sac")["critic_atoms"]

@@ -10,7 +10,7 @@ from tests import toys
 @pytest.fixture
 def check(capsys, monkeypatch):
     monkeypatch.setattr(os, "environ", os.environ.copy())
-    monkeypatch.setattr("headrace.tools.bench_env._REPEATS", 1)
+    monkeypatch.setattr("headrace.tools.bench.env._REPEATS", 1)
 
     def run(env, *flags, status=0):
         assert main(["check", "--env", env, *flags]) == status

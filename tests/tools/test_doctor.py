@@ -7,8 +7,8 @@ from importlib.metadata import version
 import pytest
 
 from headrace.cli.main import main
-from headrace.launch import node_facts
-from headrace.launch.node_facts import Facts, Node, absences, differences
+from headrace.launch.runtime.ray import node_facts
+from headrace.launch.runtime.ray.node_facts import Facts, Node, absences, differences
 from tests.deployment.hosts import require
 from tests.running import HEADRACE, started
 
@@ -100,7 +100,7 @@ def test_a_node_that_lacks_headrace_answers_and_a_late_one_is_not_waited_for(tmp
     """Its workers start in a Python that has every package of this one but Headrace."""
     script = f"""
 import functools, pathlib, subprocess, sys, sysconfig, venv
-from headrace.launch import node_facts, private_ray
+from headrace.launch.runtime.ray import node_facts, private_ray
 from headrace.launch.plan import Placement
 
 venv.create("bare")

@@ -2,7 +2,6 @@ import json
 import os
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -11,13 +10,12 @@ import pytest
 
 import headrace
 from headrace.cli.main import main
+from headrace.config.settings import Settings
 from headrace.core.errors import RunFailed
 from headrace.core.messages import Candidate
-from headrace.core.settings import Settings
 from headrace.tools import export
 from tests import running, saved, toys
-
-FIXTURES = Path(__file__).parents[1] / "fixtures"
+from tests.saved import FIXTURES
 
 
 @pytest.fixture

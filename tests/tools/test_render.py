@@ -12,8 +12,8 @@ import pytest
 from PIL import Image, ImageSequence
 
 from headrace.cli.main import main
-from headrace.core.settings import Settings
-from headrace.envs import engine
+from headrace.config.settings import Settings
+from headrace.envs.engines import selection
 from headrace.envs.loading import load_task
 from headrace.tools.render import motion, opengl, scenery
 from tests import saved, scenes, toys
@@ -131,7 +131,7 @@ def test_training_kernels_hold_the_pose_on_every_backend(backend):
     model, policy = motion.model_of(task, ""), saved.policy((4,), 1, scale=0)
     policy.arrays["bias_0"][:] = 0.1
     played = motion.play(
-        task, model, engine.choose(task, "lanes"), policy, np.random.default_rng(0), 99
+        task, model, selection.choose(task, "lanes"), policy, np.random.default_rng(0), 99
     )
     cart, pole = np.array([pose["qpos"] for pose in played.poses]).T
     # A pushed cart goes forward, and its pole tips back until the episode ends at 0.2 rad.
@@ -144,7 +144,7 @@ def test_xla_plays_the_same_episode_as_lanes():
     task = load_task(Settings(env=scenes.named("Ball"), randomize=scenes.named("bigger")))
     model, policy = motion.model_of(task, ""), saved.policy((1,), 1)
     on_lanes, on_xla = (
-        motion.play(task, model, engine.choose(task, name), policy, np.random.default_rng(0), 3)
+        motion.play(task, model, selection.choose(task, name), policy, np.random.default_rng(0), 3)
         for name in ("lanes", "xla")
     )
     assert [pose["qpos"][0] for pose in on_xla.poses] == [0, 1, 2, 3]

@@ -6,16 +6,14 @@ from headrace.lanes.rules import (
     distributions,
     elementwise,
     indexing,
-    linalg,
     prng,
-    products,
-    qr,
     reductions,
     shapes,
     sorting,
     tracing,
     windows,
 )
+from headrace.lanes.rules.algebra import linalg, products, qr
 from headrace.lanes.rules.site import Rule
 
 RULES: dict[str, Rule] = {

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from headrace.lanes.ir.scalar import Scalar
 from headrace.lanes.rules.elementwise import plain, typed, wrap
 from headrace.lanes.rules.site import Nodes, Rule, Site
-from headrace.lanes.scalar import Scalar
 
 _FLOAT = np.finfo(np.float32)
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from headrace.lanes.graph import Loop
+from headrace.lanes.ir.graph import Loop
+from headrace.lanes.ir.scalar import Scalar
 from headrace.lanes.rules.elementwise import select_n
 from headrace.lanes.rules.site import Nodes, Rule, Site, Table, as_nodes, kind_of, stored_shape
 from headrace.lanes.rules.slices import read_slice, stack_slices
-from headrace.lanes.scalar import Scalar
 
 MAX_WHILE_TRIPS = 1_000_000
 _CHEAP = 100  # up to this cost, a loop is unrolled and a branch always runs

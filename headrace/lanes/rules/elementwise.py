@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from headrace.core.errors import UnsupportedOperation
-from headrace.lanes import elementary, special
+from headrace.lanes.ir import elementary, special
+from headrace.lanes.ir.scalar import Scalar
 from headrace.lanes.rules.site import NARROW, Nodes, Rule, Site, is_key, kind_of
-from headrace.lanes.scalar import Scalar
 
 
 def less(dtype: Any, a: Scalar, b: Scalar) -> Scalar:

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from headrace.lanes.ir.scalar import Scalar
 from headrace.lanes.rules.elementwise import add, less, maximum, minimum, multiply
 from headrace.lanes.rules.site import Nodes, Rule, Site
-from headrace.lanes.scalar import Scalar
 
 Combine = Callable[[Any, Scalar, Scalar], Scalar]
 

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from headrace.core.errors import UnsupportedOperation
-from headrace.lanes.graph import Graph
-from headrace.lanes.memory import as_words
-from headrace.lanes.scalar import Scalar
+from headrace.lanes.ir.graph import Graph
+from headrace.lanes.ir.memory import as_words
+from headrace.lanes.ir.scalar import Scalar
 
 Nodes = NDArray[np.int64]  # an array's elements as node numbers; a PRNG key adds a last axis of 2
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from headrace.lanes import memory
-from headrace.lanes.graph import Graph
+from headrace.lanes.ir import memory
+from headrace.lanes.ir.graph import Graph
+from headrace.lanes.ir.scalar import Scalar
 from headrace.lanes.rules.site import Nodes, Table
-from headrace.lanes.scalar import Scalar
 
 
 def read_slice(x: Nodes | Table, counter: Scalar) -> Nodes:

@@ -9,10 +9,10 @@ import numpy as np
 from PIL import Image
 
 from headrace.core.errors import BadInput
-from headrace.core.policy import Policy
-from headrace.envs import user_code
-from headrace.envs.host import HostEnvs, HostTask
-from headrace.envs.outcome import ended
+from headrace.envs.api import ended
+from headrace.envs.sources import user_code
+from headrace.envs.tasks.gymnasium_task import HostEnvs, HostTask
+from headrace.policies.policy import Policy
 from headrace.tools.render import opengl
 
 _USUAL_FRAMES_A_SECOND = 30

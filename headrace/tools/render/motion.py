@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 
 from headrace.core import seeds
 from headrace.core.errors import BadInput
-from headrace.core.policy import Policy
-from headrace.envs.lane_envs import LaneEnvs
-from headrace.envs.outcome import Outcome, ended
-from headrace.envs.plan import Engine
-from headrace.envs.task import Episode, Task
+from headrace.envs.api import Outcome, ended
+from headrace.envs.engines.engine import Engine
+from headrace.envs.engines.lane_envs import LaneEnvs
+from headrace.envs.tasks.jax_task import Episode, Task
 from headrace.lanes import frames
+from headrace.policies.policy import Policy
 
 EPISODES = 15  # one alone may be a freak: a quarter of Ant's starts end within five steps
 

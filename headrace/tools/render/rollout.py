@@ -1,11 +1,11 @@
 """From a policy and its settings to the bytes of a rollout."""
 
+from headrace.config.settings import Settings
 from headrace.core import seeds
 from headrace.core.errors import BadInput
-from headrace.core.policy import Policy
-from headrace.core.settings import Settings
 from headrace.core.specs import EnvSpec
-from headrace.envs.host import HostTask
+from headrace.envs.tasks.gymnasium_task import HostTask
+from headrace.policies.policy import Policy
 from headrace.tools.render import opengl, video
 from headrace.tools.render.hosted import HostedEpisode
 

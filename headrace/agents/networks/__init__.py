@@ -1,0 +1,1 @@
+"""Internal: the policy and critic networks."""

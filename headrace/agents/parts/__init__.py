@@ -1,0 +1,1 @@
+"""Internal: what the algorithms are built from."""

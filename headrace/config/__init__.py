@@ -1,0 +1,1 @@
+"""Internal: settings, presets and their parser."""

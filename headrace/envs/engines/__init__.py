@@ -1,0 +1,1 @@
+"""Internal: what steps a batch of envs."""

@@ -1,0 +1,1 @@
+"""Internal: episodes over a raw env."""

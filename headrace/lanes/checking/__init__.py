@@ -1,0 +1,1 @@
+"""Internal: compares a kernel with XLA."""

@@ -1,0 +1,1 @@
+"""Internal: from the scalar IR to LLVM IR."""

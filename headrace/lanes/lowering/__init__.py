@@ -1,0 +1,1 @@
+"""Internal: from a jaxpr to the scalar IR."""

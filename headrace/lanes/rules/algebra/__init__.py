@@ -1,0 +1,1 @@
+"""Internal: rules for products and factorisations."""

@@ -1,0 +1,1 @@
+"""Internal: all that happens before a role starts."""

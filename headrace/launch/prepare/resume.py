@@ -1,0 +1,156 @@
+"""`resume`: what a stored run goes on from, and which of its settings may change."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from headrace.config import loader
+from headrace.config.settings import CHANGEABLE, Settings
+from headrace.core.errors import BadInput
+from headrace.core.messages import Candidate
+from headrace.envs import sources
+from headrace.launch.plan import Survey
+from headrace.launch.prepare import warm_start
+from headrace.runs import checkpoints, folder, origin, store
+from headrace.runs.logs import read_metrics
+from headrace.runs.seeds import SeedsFolder
+
+# Not a setting, but the mark of `resume`, whose `seconds` count from now.
+MORE_SECONDS = "more_seconds"
+
+_LIMITS = ("steps", "seconds", "target_return")
+_ENV = ("env", "env_args", "randomize")
+_NOT_COMPARED = (*CHANGEABLE, "out", "resume", "init_from", "checkpoint", MORE_SECONDS)
+
+
+def choices(path: Any, given: Mapping[str, Any]) -> dict[str, Any]:
+    """What `resume` asks of `train`, for a run or for a folder of seeds."""
+    out = loader.parse("DIR", str(path) if hasattr(path, "protocol") else path, loader.KINDS["out"])
+    chosen = loader.clean(given) | {"out": out, "resume": True, MORE_SECONDS: True}
+    loader.refuse_two_stages(chosen)
+    if group := SeedsFolder.open(out):
+        return chosen | {"seeds": tuple(group.seeds)}
+    folder.open_run(out)
+    return chosen
+
+
+def for_seeds(group: SeedsFolder, common: Mapping[str, Any]) -> dict[int, dict[str, Any]]:
+    """Each seed's choices. Under `resume`, those that have not begun take the first one's."""
+    runs = {n: {**common, "seed": n, "out": str(group.run(n))} for n in group.seeds}
+    begun = [n for n in group.seeds if store.exists(group.run(n) / folder.CONFIG)]
+    if common.get(MORE_SECONDS) and len(begun) < len(runs):
+        if not begun:
+            raise BadInput(f"no seed of {group.path} has begun. Repeat its command, with --resume.")
+        shared = Past(runs[begun[0]] | {MORE_SECONDS: False}).chosen
+        runs |= {n: shared | run for n, run in runs.items() if n not in begun}
+    return runs
+
+
+def has_begun(chosen: Mapping[str, Any]) -> bool:
+    """Whether they ask to go on with a run that is there."""
+    return bool(chosen.get("resume")) and folder.holds(chosen["out"], folder.MARK)
+
+
+class Past:
+    """A run as its folder has it, with the changes that are asked for."""
+
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        self.path, self.given = folder.open_run(given["out"]), given
+        self.checkpoint: Candidate | None = None
+        self.notes: list[str] = []
+        with folder.using(self.path):
+            self.summary: dict[str, Any] = folder.read_json(self.path / folder.SUMMARY, {})
+            is_bare = "env" in given and not store.exists(self.path / folder.CONFIG)
+            last = read_metrics(self.path)[-1:]
+        self.wall_seconds = max(facts.get("wall_seconds", 0) for facts in (self.summary, *last))
+        if is_bare:  # it was killed between its first two files
+            self.chosen, self._stored = dict(given), None
+            return
+        self._stored = stored = folder.stored_settings(self.path)
+        self._refuse_changes(stored)
+        changes = {name: given[name] for name in (*CHANGEABLE, "out") if name in given}
+        if "address" in changes:
+            changes.setdefault("in_process", False)
+        chosen = loader.as_choices(stored) | changes | self._limits(stored)
+        self.chosen = {name: value for name, value in chosen.items() if value is not None}
+
+    def _reached(self, limits: Mapping[str, Any]) -> set[str]:
+        now = (self.summary.get("env_steps"), self.wall_seconds, self.summary.get("eval_return"))
+        pairs: Any = zip(_LIMITS, now, map(limits.get, _LIMITS), strict=True)
+        return {name for name, at, limit in pairs if None not in (at, limit) and at >= limit}
+
+    def _limits(self, stored: Settings) -> dict[str, Any]:
+        """A new limit lifts the stored ones that would end the run at once."""
+        limits = {name: getattr(stored, name) for name in _LIMITS}
+        asked = {name: self.given[name] for name in _LIMITS if name in self.given}
+        if "seconds" in asked and self.given.get(MORE_SECONDS):
+            asked["seconds"] = round(asked["seconds"] + self.wall_seconds, 2)
+        if asked.keys() & {"steps", "seconds"}:
+            limits |= dict.fromkeys(("seconds", *self._reached(limits)))
+        return limits | asked
+
+    @property
+    def is_finished(self) -> bool:
+        return self.summary.get("status") == "done" and bool(self._reached(self.chosen))
+
+    def _refuse_changes(self, stored: Settings) -> None:
+        given = {k: v for k, v in self.given.items() if k not in _NOT_COMPARED and v != "auto"}
+        if "env" in self.given:
+            env = sources.locate(Settings(env=self.given["env"])).env
+            if sources.backends(env) is not None or sources.backends(stored.env) is not None:
+                given = {"env": env} | given  # only a user's own may move or be renamed
+        for name in [name for name in given if name not in loader.unread(given, stored.algo)]:
+            if given[name] != (had := getattr(stored, name)):
+                raise BadInput(
+                    f"{name}: {given[name]} was given, and the run in {self.path} has {had}, which "
+                    "cannot change. Leave it out, or start a new run with --init-from."
+                )
+
+    def refuse_format_1(self) -> None:
+        if folder.read_json(self.path / folder.MARK)["format"] == 1:
+            raise BadInput(
+                f"{self.path} has format 1, which saved the policy alone. It cannot go on."
+            )
+
+    def load(self) -> None:
+        """The newest checkpoint that is sound, if the run got as far as one."""
+        if not checkpoints.any_saved(self.path):
+            self.notes.append("The run had not reached a checkpoint, so it starts again.")
+            return
+        self.checkpoint = saved = checkpoints.load(self.path, whole=True, warn=self.notes.append)
+        if saved.totals is None and (s := self._stored):
+            self.notes.append("Format 2 saved no optimisers or replay, so those start afresh.")
+            samples = saved.gradient_steps * s.batch_size
+            rows = round(samples / s.ratio) if s.ratio else saved.env_steps
+            totals = {"env_steps": saved.env_steps, "samples": samples, "rows_stored": rows}
+            self.checkpoint = saved._replace(totals=totals)
+
+    def refuse_missing_env(self) -> None:
+        try:
+            sources.locate(Settings(**{k: v for k, v in self.chosen.items() if k in _ENV}))
+        except BadInput as error:
+            copy = self.path / folder.SOURCE
+            kept = f" The run has a copy of its source under {copy}." * store.exists(copy)
+            advice = " If it has moved, name it with the flag." * ("no file" in str(error))
+            raise BadInput(f"{error}{advice}{kept}") from None
+
+    def compare(self, settings: Settings, survey: Survey) -> None:
+        """Refuses an env that no longer fits, and notes any other change."""
+        assert survey.origin is not None
+        with folder.using(self.path):
+            then = origin.latest(self.path)
+        if self.checkpoint and self.checkpoint.networks:
+            shapes = {name: array.shape for name, array in self.checkpoint.networks.items()}
+            misfit = then and warm_start.misfit(then.row, survey.origin.row)
+            if misfit := misfit or warm_start.misfit(shapes, survey.network_shapes):
+                raise BadInput(
+                    f"env: {settings.env} has other observations or actions than the run in "
+                    f"{self.path}: {misfit}. It cannot go on with them."
+                )
+        self.notes += self._changes(settings)
+        self.notes += origin.differences(then, survey.origin) if then else ()
+
+    def _changes(self, settings: Settings) -> Iterator[str]:
+        for name in (*_ENV, "learning_rate", "precision"):
+            then, now = (getattr(s or settings, name) for s in (self._stored, settings))
+            if then != now:
+                yield f"{name} was {then}, and is {now}."

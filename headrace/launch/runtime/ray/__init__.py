@@ -1,0 +1,1 @@
+"""Internal: roles as Ray actors. No other folder imports Ray."""

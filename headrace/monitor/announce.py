@@ -1,0 +1,124 @@
+"""The first and last lines of a run."""
+
+import shlex
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from headrace.config.kinds import short
+from headrace.config.settings import Settings
+from headrace.core.errors import BadInput
+from headrace.envs import sources
+from headrace.launch.prepare import advice
+from headrace.launch.prepare.preparation import Preparation
+from headrace.monitor.display import clock, labelled
+from headrace.runs import folder
+from headrace.system import machine
+
+
+def first_line(chosen: Mapping[str, Any]) -> str:
+    """The first of the opening lines. It needs nothing that takes time to find out."""
+    asked = Settings(env=chosen["env"], backend=chosen.get("backend"))
+    with suppress(BadInput):  # it is refused in its turn
+        asked = sources.locate(asked)
+    parts = [f"{asked.env} ({asked.backend} backend)" if asked.backend else asked.env]
+    if "algo" in chosen or "init_from" not in chosen:
+        parts.append(chosen.get("algo", Settings.algo))
+    if "seeds" in chosen:
+        parts.append(f"{len(chosen['seeds'])} seeds")
+    else:
+        parts.append(f"seed {chosen.get('seed', Settings.seed)}")
+    return labelled("task", ", ".join(parts))
+
+
+def opening(ready: Preparation, path: Path) -> Iterator[str]:
+    s, survey, placement, joins = ready.settings, ready.survey, ready.placement, ready.joins
+    limits = [f"{short(s.steps)} steps"] if s.steps else []
+    limits += [f"{s.seconds:g} s"] if s.seconds else []
+    limits += [] if s.target_return is None else [f"a return of {s.target_return:g}"]
+    yield first_line({"env": s.env, "backend": s.backend, "algo": s.algo, "seed": s.seed})
+    if resumed := ready.resumed:
+        at = f"{resumed.env_steps:,} steps and {resumed.gradient_steps:,} updates"
+        yield labelled("from", f"its checkpoint at {at}")
+    elif s.init_from:
+        yield labelled("from", f"the networks of {s.init_from} ({s.checkpoint})")
+    yield labelled("folder", str(path))
+    where = "in this process, in turn" if s.in_process else "on a private Ray, on loopback"
+    if joins:
+        where = f"on a Ray cluster ({ready.address or 'already joined'})"
+    yield labelled("runs", f"{where}, until {' or '.join(limits)}")
+    ratio = "no ratio" if s.ratio is None else f"{s.ratio:g} samples an insert"
+    batches = f"{s.block_updates} batches of {s.batch_size:,} a call"
+    where = f"on the {placement.device.upper()} ({s.preset} preset)"
+    yield labelled("learner", f"{where}, {batches}, {ratio}")
+    actors = f"{placement.actors} on the CPU, {s.envs_per_actor:,} envs each"
+    if survey.spec.backend and not s.backend:  # a user's env has its own
+        actors += f" ({survey.spec.backend} backend)"
+    if placement.most_actors > placement.actors:
+        more = "as the learner needs them" if placement.is_held else "as nodes join"
+        actors += f"; more {more} ({placement.actor_limit})"
+    yield labelled("actors", actors)
+    size = f"{max(1, s.replay_rows * survey.layout.row_bytes / 1e6):,.0f} MB"
+    shards = f"{placement.shards} shard{'s' * (placement.shards > 1)}"
+    order = " in a queue" * s.on_policy + " by priority" * s.prioritised
+    yield labelled("replay", f"{shards}, {short(s.replay_rows)} rows{order}, {size} of host memory")
+
+
+def warnings(ready: Preparation) -> Iterator[str]:
+    s, placement = ready.settings, ready.placement
+    yield from ready.past.notes if ready.past else ()
+    if ready.unread:
+        yield f"{s.algo} does not use {', '.join(ready.unread)}."
+    yield from advice.waste(s, placement.device, ready.survey.is_gymnasium)
+    if ready.cluster:
+        yield from ready.cluster.notes
+        return
+    if s.device == "auto" and placement.device == "cpu" and machine.has_nvidia_card():
+        yield f"JAX cannot use this machine's NVIDIA card. {machine.CUDA_ADVICE}"
+    if not s.in_process and machine.lacks_shared_memory(placement.object_store_bytes):
+        yield (
+            "/dev/shm is small, so Ray's messages go through a file. In Docker, pass "
+            f"--shm-size={2 * placement.object_store_bytes // 10**6}m."
+        )
+
+
+def closing(summary: dict[str, Any], path: Path, has_policy: bool) -> Iterator[str]:
+    work = f"{summary['env_steps']:,} steps and {summary['gradient_steps']:,} updates"
+    yield f"{summary['status'].capitalize()}: {work} in {clock(summary['wall_seconds'])}."
+    if summary.get("bad_steps"):
+        yield (
+            f"{summary['bad_steps']:,} steps gave NaN or huge numbers, and were left out. What led "
+            f"to the first is in {folder.BAD_STEP}."
+        )
+    if summary.get("skipped_updates"):
+        yield f"{summary['skipped_updates']:,} updates were not finite, and were skipped."
+    if restarts := [f"{kind} {n}" for kind, n in summary["restarts"].items() if n]:
+        yield f"Restarts: {', '.join(restarts)}. {summary['rows_lost']:,} rows were lost."
+    if summary["eval_return"] is not None:
+        yield "Return {eval_return:,.1f}; the best was {best_eval_return:,.1f}.".format(**summary)
+    if has_policy and summary["status"] != "done":
+        yield f"The run is saved. Go on with: headrace resume {shlex.quote(str(path))}"
+    elif has_policy:
+        yield f"The policy is saved. Score it with: headrace eval {shlex.quote(str(path))}"
+    else:
+        yield "No policy was saved: training had not begun, or the kernels were not yet checked."
+
+
+def finished(summary: dict[str, Any], path: Path) -> Iterator[str]:
+    work = f"{summary['env_steps']:,} steps, with a return of {summary['eval_return']:,.1f}"
+    yield f"{path} has finished: {work}."
+    yield "To train it further, give headrace resume more --steps or --seconds."
+
+
+def several(summary: dict[str, Any]) -> Iterator[str]:
+    """The last lines of `--seeds`."""
+    yield ""
+    for run in summary["runs"]:
+        is_done = run["status"] == "done"
+        outcome = f"return {run['eval_return']:,.1f}" if is_done else run["status"]
+        yield labelled(f"seed {run['seed']} ", outcome)
+    if done := sum(run["status"] == "done" for run in summary["runs"]):
+        spread = f", standard deviation {summary['eval_return_std']:,.1f}" if done > 1 else ""
+        over = f"over {done} seed{'s' * (done > 1)}"
+        yield f"Mean return {summary['eval_return']:,.1f}{spread}, {over}."

@@ -1,0 +1,1 @@
+"""Internal: acting without JAX."""

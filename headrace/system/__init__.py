@@ -1,0 +1,1 @@
+"""Internal: files, threads, clocks and processes."""

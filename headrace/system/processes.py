@@ -1,0 +1,68 @@
+"""How our other processes start, and the variables that they need before they load JAX."""
+
+import hashlib
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+
+from headrace.lanes.machine import host
+from headrace.system.files import cache_folder
+
+
+def python_calling(function: Callable[[], None]) -> list[str]:
+    """The command for a new Python that finds modules where this one does, and calls `function`."""
+    call = f"from {function.__module__} import {function.__name__} as main; main()"
+    return [sys.executable, "-c", f"import sys; sys.path[:] = sys.argv[1:]; {call}", *sys.path]
+
+
+def when_parent_ends(action: Callable[[], None]) -> None:
+    """For a child whose standard input is a pipe that its parent holds open."""
+
+    def watch() -> None:
+        os.read(0, 1)
+        action()
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def cpu_only(threads: int) -> dict[str, str]:
+    """XLA sizes its thread pool by PJRT_NPROC, so no process has to be pinned to a core."""
+    return {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": "", "PJRT_NPROC": str(threads)}
+
+
+def for_learner(device: str, threads: int) -> dict[str, str]:
+    if device == "cpu":
+        return cpu_only(threads)
+    name = "XLA_PYTHON_CLIENT_PREALLOCATE"
+    return {name: os.environ.get(name, "false")}
+
+
+def xla_cache() -> dict[str, str]:
+    """Keeps XLA's compiles too, apart for each kind of CPU, unless the user has a cache already."""
+    if "JAX_COMPILATION_CACHE_DIR" in os.environ:
+        return {}
+    try:
+        folder = cache_folder(f"xla-{hashlib.sha256(repr(host()).encode()).hexdigest()[:12]}")
+    except OSError:
+        return {}
+    return {
+        "JAX_COMPILATION_CACHE_DIR": str(folder),
+        "JAX_COMPILATION_CACHE_MAX_SIZE": str(10**9),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.2",
+    }
+
+
+@contextmanager
+def environment(variables: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value

@@ -1,0 +1,91 @@
+"""`headrace bench replay`: rows a second into and out of shards on Ray, as a run moves them."""
+
+import itertools
+import statistics
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from headrace.config.settings import Settings
+from headrace.core.messages import Lease, Level, Receipt
+from headrace.core.roles import Peers
+from headrace.launch.runtime.ray.lone_shards import lone_shards
+from headrace.learner.ledger import Ledger
+from headrace.learner.prefetch import Prefetcher
+from headrace.replay_server.reader import Reader
+from headrace.replay_server.writer import Writer
+from headrace.tools.bench import synthetic_rows
+
+SETTINGS = Settings(  # chunks and blocks as in SAC's GPU preset
+    envs_per_actor=512, batch_size=8192, updates_per_call=8, samples_per_insert="off"
+)
+_TURNS = 3
+_PATIENCE_SECONDS = 60.0
+_leases = itertools.count()  # a shard drops a chunk whose lease it has seen
+
+
+def _rate(move: Callable[[], int], seconds: float, unmeasured: int) -> float:
+    """`move` gives the rows that it has moved. The first `unmeasured` only fill the pipeline."""
+    rows, start = -unmeasured, time.perf_counter()
+    while rows < 0:
+        rows += move()
+        if time.perf_counter() > start + _PATIENCE_SECONDS:
+            raise TimeoutError("the shards do not answer")
+    rows, start = 0, time.perf_counter()
+    while (elapsed := time.perf_counter() - start) < seconds:
+        rows += move()
+    return rows / elapsed
+
+
+def inserted(settings: Settings, peers: Peers, seconds: float) -> float:
+    """Rows stored a second, from one actor's writer."""
+    answered, chunk = threading.Event(), synthetic_rows.rows(settings.chunk_rows)
+    writer = Writer(peers, on_reply=answered.set)
+
+    def move() -> int:
+        while not writer.full:
+            writer.send(Receipt(Lease(0, next(_leases)), "", 0, 0, 0, 0, 0, {}), chunk)
+        answered.wait(0.1)
+        answered.clear()
+        return sum(receipt.rows for receipt in writer.settled())
+
+    return _rate(move, seconds, 2 * len(chunk))
+
+
+def sampled(settings: Settings, peers: Peers, levels: dict[str, Level], seconds: float) -> float:
+    """Rows a second through the prefetcher, to a consumer that only touches each block."""
+    reader = Reader(peers, settings, np.random.default_rng(0), len(levels))
+    ledger = Ledger(settings, 0)
+    for shard, level in levels.items():
+        reader.admit(shard, level)
+        ledger.admit(shard, level.rows)
+    prefetcher = Prefetcher(settings, reader, ledger, lambda feed: feed, threaded=True)
+
+    def move() -> int:
+        staged = prefetcher.take(0.1)
+        return 0 if staged is None else staged.feed.rows[..., -1].size
+
+    try:
+        return _rate(move, seconds, prefetcher.capacity_samples)
+    finally:
+        prefetcher.loop.stop()
+
+
+def bench_replay(seconds: float = 1.5) -> dict[str, Any]:
+    s = SETTINGS
+    with lone_shards(s, synthetic_rows.SPEC, 1) as peers:
+        levels = synthetic_rows.fill(peers, s.replay_capacity)
+        turns = [
+            (inserted(s, peers, seconds), sampled(s, peers, levels, seconds)) for _ in range(_TURNS)
+        ]
+    inserts, samples = map(statistics.median, zip(*turns, strict=True))
+    return {
+        "insert_rows_per_second": inserts,
+        "sample_rows_per_second": samples,
+        "row_bytes": synthetic_rows.LAYOUT.row_bytes,
+        "chunk_rows": s.chunk_rows,
+        "block_rows": s.block_rows,
+    }

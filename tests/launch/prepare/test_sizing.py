@@ -1,0 +1,102 @@
+import os
+
+import pytest
+
+from headrace import BadInput
+from headrace.config.settings import Settings
+from headrace.core.specs import EnvSpec, transition_layout
+from headrace.launch.plan import Survey
+from headrace.launch.prepare import sizing
+from headrace.system import machine
+from headrace.system.machine import Machine
+
+SPEC = EnvSpec({"state": (27,)}, True, 8, "positional", 0.05)
+ANT = Survey(SPEC, transition_layout(SPEC), 2400, 10**6, 1000, 1, {}, False)
+GB = 10**9
+
+
+def place(cores=2, memory=24 * GB, gpu=False, **settings):
+    return sizing.place(Settings(**settings), ANT, Machine(cores, memory, gpu))
+
+
+@pytest.mark.parametrize("cores", [1, 2])
+def test_a_small_machine_gets_one_actor_and_one_shard(cores):
+    assert place(cores)[:3] == (1, 1, "cpu")
+
+
+def test_a_gpu_is_taken_when_there_is_one_and_frees_cores_for_actors():
+    assert place(16, gpu=True, samples_per_insert="off")[:3] == (13, 1, "gpu")
+    assert place(16, gpu=True, samples_per_insert="off", device="cpu")[:3] == (10, 1, "cpu")
+
+
+def test_under_a_ratio_one_actor_starts_and_the_limit_on_more_is_named():
+    assert place(16).actors == 1
+    assert place(16).actor_limit == "the cores allow 10"
+    assert place(64).actor_limit == "replay_capacity allows 20"
+    assert place(64, max_actors=7).most_actors == 7
+    assert sizing.place(Settings(), ANT, Machine(2, 24 * GB, False, "", True)).most_actors == 20
+
+
+def test_ppo_gets_no_more_actors_than_its_lag_cap_keeps_busy():
+    assert place(16, gpu=True, algo="ppo", batch_size=4096, updates_per_call=3).most_actors == 3
+
+
+@pytest.mark.parametrize(
+    ("cores", "memory", "settings", "at_once"),
+    [(2, 24, {}, 1), (5, 24, {}, 2), (16, 24, {}, 3), (16, 5, {}, 2), (16, 24, {"actors": 7}, 2)],
+)
+def test_three_seeds_run_at_once_as_far_as_there_is_room(cores, memory, settings, at_once):
+    host = Machine(cores, memory * GB, has_gpu=True)
+    assert sizing.runs_at_once(Settings(**settings), ANT, host, 3) == at_once
+
+
+def test_automatic_actors_shrink_to_fit_memory():
+    assert 1 <= place(16, 3 * GB, gpu=True).most_actors <= 4
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"actors": 64}, "64 actors need a core each, and this machine has 2"),
+        ({"device": "gpu"}, "JAX finds none"),
+        ({"precision": "bfloat16"}, "bfloat16 needs a GPU"),
+        ({"replay_capacity": 200_000_000}, r"200M rows of 260 B need 52.0 GB.*Lower it to 7\d"),
+        ({"replay_capacity": 10_000, "shards": 4}, "4,096 rows, and a shard would hold 2,500"),
+        ({"batch_size": 10**6, "updates_per_call": 4096}, "^batch_size"),
+        ({"envs_per_actor": 10**6, "replay_capacity": 16 * 10**6}, "^envs_per_actor"),
+    ],
+)
+def test_what_cannot_fit_is_refused_with_the_arithmetic(settings, message):
+    with pytest.raises(BadInput, match=message):
+        place(**settings)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {
+            "proc/self/cgroup": "0::/pod/box",
+            "sys/fs/cgroup/pod/box/cpu.max": "max 100000",
+            "sys/fs/cgroup/pod/box/memory.max": "max",
+            "sys/fs/cgroup/pod/cpu.max": "250000 100000",
+            "sys/fs/cgroup/pod/memory.max": "1000",
+            "sys/fs/cgroup/pod/memory.stat": "anon 400\nfile 500",
+        },
+        {
+            "proc/self/cgroup": "4:cpu,cpuacct:/docker/x\n3:memory:/docker/x",
+            "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us": "200000",
+            "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us": "100000",
+            "sys/fs/cgroup/memory/memory.limit_in_bytes": "1000",
+            "sys/fs/cgroup/memory/memory.stat": "total_cache 500\ntotal_rss 400",
+        },
+    ],
+    ids=["cgroup v2", "cgroup v1"],
+)
+def test_a_container_limited_to_2_of_192_cores_is_sized_for_2(tmp_path, monkeypatch, files):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(192), raising=False)
+    monkeypatch.setattr(os, "cpu_count", lambda: 192)
+    assert machine.cores(tmp_path) == 192
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert (machine.cores(tmp_path), machine.free_bytes(tmp_path)) == (2, 600)

@@ -1,0 +1,54 @@
+"""`--init-from`."""
+
+import numpy as np
+import pytest
+
+import headrace
+from headrace.runs import checkpoints, folder
+from tests import toys
+from tests.running import TOY, train
+from tests.saved import FIXTURES
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def parent(tmp_path_factory):
+    train(out := tmp_path_factory.mktemp("parent"), algo="td3", steps=3000)
+    return out
+
+
+def test_a_run_starts_from_anothers_networks_and_takes_their_sizes(parent, tmp_path):
+    unsaid = dict.fromkeys(("policy_layers", "critic_layers", "discount", "n_step"))
+    child = train(tmp_path, init_from=parent, seed=1, **unsaid)
+    assert child.summary["algo"] == "td3"
+    stored = folder.stored_settings(tmp_path)
+    assert (stored.discount, stored.n_step) == (TOY["discount"], TOY["n_step"])
+    first = checkpoints.load(tmp_path, 0, whole=True).networks
+    np.testing.assert_equal(first, checkpoints.load(parent, whole=True).networks)
+    assert {name.split("/")[0] for name in first} == {
+        "learned",
+        "targets",
+        "obs_moments",
+        "reward_moments",
+    }
+    assert (
+        child.policy.arrays["kernel_0"] != headrace.load_policy(parent).arrays["kernel_0"]
+    ).any()
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"algo": "ppo"}, "algo: ppo was given, and the networks of .* have td3"),
+        ({"critic_layers": [5]}, r"critic_layers: \(5,\) was given"),
+        ({"env": toys.named("Counting")}, r"other observations or actions .* \(1, 16\) there"),
+        ({"checkpoint": 7}, "there is no '7'. Choose from final, best"),
+        ({"init_from": FIXTURES / "format-1"}, "format 1, which saved the policy and no critics"),
+        ({"init_from": "nowhere"}, "init_from: nowhere is not a run folder"),
+    ],
+)
+def test_networks_that_do_not_fit_are_refused(parent, tmp_path, settings, message):
+    with pytest.raises(headrace.BadInput, match=message):
+        train(tmp_path / "run", **{"init_from": parent} | settings)
+    assert not (tmp_path / "run").exists()

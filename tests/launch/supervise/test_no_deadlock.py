@@ -1,0 +1,226 @@
+"""The real supervisor, ledgers, actors and shards, on a stage that delays, kills and freezes.
+
+Time is simulated, and so are the envs and the gradient steps, which no deadlock depends on.
+"""
+
+import random
+import tempfile
+import time
+from collections import defaultdict, deque
+from concurrent.futures import Future
+from contextlib import ExitStack, closing
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import headrace
+from headrace import agents
+from headrace.actors import opening
+from headrace.actors.collectors import Chunk
+from headrace.config.settings import Settings
+from headrace.core.specs import EnvSpec, trajectory_layout, transition_layout
+from headrace.envs.api import Outcome
+from headrace.envs.engines.engine import Engine
+from headrace.launch.plan import Placement, Plan, Survey
+from headrace.launch.runtime.base import LocalStage
+from headrace.launch.supervise import membership, milestones, replay_keeper
+from headrace.launch.supervise.supervisor import Supervisor
+from headrace.learner import learner, prefetch
+from headrace.learner.updates import Result
+from headrace.monitor.display import Display
+from headrace.monitor.recorder import Recorder
+from headrace.replay_server import writer
+from headrace.runs.lock import Lock
+from headrace.system.signals import Signals
+from tests.running import assert_no_step_is_doubled
+from tests.saved import FIXTURES
+
+SPEC = EnvSpec({"state": (1,)}, True, 1, None, None)
+POLICY = headrace.load_policy(FIXTURES / "format-1")
+TICK = 0.2
+
+
+class Numbering:
+    """Every step of the run has its own observation."""
+
+    first_bad_step = None
+
+    def __init__(self, numbers, count):
+        self.numbers, self.count = numbers, count
+
+    def restart(self, rng):
+        pass
+
+    def collect(self, params, steps, meanwhile=None):
+        shape = (steps, self.count)
+        obs = {
+            "state": np.fromiter(self.numbers, np.float32, steps * self.count).reshape(*shape, 1)
+        }
+        no = np.zeros(shape, bool)
+        outcome = Outcome(np.ones(shape), ~no, no, no, np.zeros((*shape, 0)))
+        return Chunk(obs, np.zeros((*shape, 1)), {}, outcome, obs)
+
+
+class NoUpdates:
+    devices, is_careful = (), False
+
+    def __init__(self, agent, layout, settings, *_):
+        self.settings = settings
+
+    def put(self, feed):
+        return feed
+
+    def start(self, feed, progress):
+        made = np.ones(self.settings.block_updates, bool)
+        return self.current()._replace(priorities=feed.weights, made=made)
+
+    def current(self):
+        return Result({}, {}, None, None, ({"weight": np.zeros(1)}, np.zeros(2)))
+
+    def restore(self, arrays):
+        pass
+
+
+class Post:
+    """Calls from one role to another arrive in order, and later."""
+
+    def __init__(self, stage, sender, name, start):
+        self.stage, self.key, self.start = stage, (sender, name, start), start
+
+    def call(self, method, *args):
+        self.stage.mail[self.key].append((reply := Future(), method, args))
+        return reply
+
+
+class Hostile(LocalStage):
+    def __init__(self, plan, clock, rng, faults):
+        super().__init__(plan)
+        self.clock, self.rng, self.faults = clock, rng, faults
+        self.mail, self.killed, self.frozen = defaultdict(deque), set(), set()
+        self.moved_at, self.position = 0, None
+
+    def launch(self, name, start, beginning):
+        super().launch(name, start, beginning)
+        self.peers.link(name, Post(self, "driver", name, start))
+        return True
+
+    def link(self, name, other):
+        self.peers.call(name, "link", other, Post(self, name, other, self.peers.start(other)))
+
+    def unlink(self, name, other):
+        self.peers.call(name, "unlink", other)
+
+    def end(self, name, was_lost=False):
+        if name.startswith("shard") and not self._plan.settings.on_policy:
+            held = self._roles[name].snapshot(0, 10**6)[0].rows[:, 0]
+            assert len(set(held)) == len(held), "a row was stored twice"
+        super().end(name)
+        self.killed.discard(name)
+        self.frozen.discard(name)
+
+    def deliver(self, name, start, reply, method, args):
+        if name in self.killed or self.peers.start(name) != start:
+            reply.set_exception(ConnectionError())
+        else:
+            owner = self._tables[name] if method.endswith("link") else self._roles[name]
+            reply.set_result(getattr(owner, method)(*args))
+
+    def advance(self, hurried):
+        self.clock.now += TICK
+        for (_, name, start), queue in list(self.mail.items()):
+            while queue and name not in self.frozen and self.rng.random() < 0.9:
+                self.deliver(name, start, *queue.popleft())
+        for name, role in list(self._roles.items()):
+            if name not in self.killed | self.frozen and self.rng.random() < 0.8:
+                role.step()
+        position = [role.done for name, role in self._roles.items() if "shard" not in name]
+        if position == self.position:
+            time.sleep(0.0002)  # for the threads that write and read the folder
+            assert self.clock.now < self.moved_at + 5000 * TICK, "deadlock"
+            return
+        self.moved_at, self.position = self.clock.now, position
+        if self.faults and self.rng.random() < 0.1:
+            self.faults -= 1
+            self.rng.choice([self.killed, self.frozen]).add(self.rng.choice(list(self._roles)))
+
+
+def simulate(patch, s, placement, seed, faults, out):
+    clock, numbers = SimpleNamespace(now=0.0, time=time.time), iter(range(10**9))
+    clock.monotonic = lambda: clock.now
+    for module in (milestones, replay_keeper, prefetch, writer):
+        patch.setattr(module, "time", clock)
+    patch.setattr("headrace.system.stopwatch.monotonic", clock.monotonic)
+    reads = "trajectories" if s.on_policy else "transitions"
+    agent = SimpleNamespace(reads=reads, exploring=dict, networks=dict, policy=lambda _: POLICY)
+    patch.setattr(agents, "make_agent", lambda *_: agent)
+    patch.setattr(learner, "Updates", NoUpdates)
+    patch.setattr(opening, "open_collector", lambda *given: Numbering(numbers, given[3]))
+    patch.setattr(membership, "STRIKES", 100)
+    patch.setattr("os.fsync", lambda _: None)
+    layout = (trajectory_layout if s.on_policy else transition_layout)(SPEC)
+    survey = Survey(SPEC, layout, 0, 0, 10, 1, {}, False, design=POLICY.design)
+    plan = Plan(s, survey, placement, Engine("xla"), 0, time.time(), time.time())
+    with ExitStack() as stack:
+        display, lock = Display(), stack.enter_context(closing(Lock(out)))
+        recorder = stack.enter_context(closing(Recorder(out, lock, s, display)))
+        stage = stack.enter_context(closing(Hostile(plan, clock, random.Random(seed), faults)))
+        recorder.release()
+        Supervisor(plan, stage, recorder, display, Signals(), lambda: True, None).run()
+        return recorder.summary()
+
+
+@settings(max_examples=40)
+@given(
+    algo=st.sampled_from(["sac", "sac", "ppo"]),
+    envs=st.integers(10, 60),
+    batch=st.integers(20, 200),
+    prefetch=st.integers(1, 3),
+    actors=st.integers(1, 3),
+    shards=st.integers(1, 3),
+    capacity=st.integers(400, 3000),
+    ratio=st.sampled_from([0.1, 1.0, 4.0, "off"]),
+    warmup=st.integers(0, 400),
+    n_step=st.integers(1, 4),
+    max_lag=st.integers(0, 2),
+    priority=st.sampled_from([0, 0.5]),
+    replay_seconds=st.sampled_from([1.0, 1.0, "off"]),
+    faults=st.integers(0, 8),
+    seed=st.integers(0, 10**6),
+)
+def test_any_sizes_ratios_and_failures_finish(
+    algo, envs, batch, prefetch, actors, shards, capacity, ratio, warmup, n_step, max_lag,
+    priority, replay_seconds, faults, seed,
+):  # fmt: skip
+    s = Settings(
+        algo=algo,
+        steps=2000,
+        in_process=True,
+        envs_per_actor=envs,
+        chunk_steps=2,
+        batch_size=batch,
+        updates_per_call=2,
+        prefetch=prefetch,
+        replay_capacity=capacity,
+        samples_per_insert=2 if algo == "ppo" else ratio,
+        warmup_steps=warmup,
+        n_step=n_step,
+        max_lag=max_lag,
+        priority_exponent=priority,
+        eval_every=700,
+        eval_episodes=1,
+        checkpoint_seconds=3,
+        replay_seconds=replay_seconds,
+        silent_seconds=4,
+    )
+    with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory() as out:
+        result = simulate(patch, s, Placement(actors, shards, "cpu", 1, 0), seed, faults, Path(out))
+        assert_no_step_is_doubled(Path(out))
+    assert result["env_steps"] >= 2000
+    assert result["eval_return"] == 1
+    assert result["gradient_steps"] > 0
+    if s.ratio and not s.on_policy:
+        assert result["samples_per_insert"] >= s.ratio

@@ -1,0 +1,139 @@
+"""Object stores, and disks that fail."""
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+
+import boto3
+import fsspec
+import pytest
+from moto.server import ThreadedMotoServer
+
+import headrace
+from headrace.cli.main import main
+from headrace.learner.learner import Learner
+from headrace.monitor import recorder
+from headrace.runs import checkpoints, store
+from headrace.runs.lock import Lock
+from tests.running import assert_no_step_is_doubled, saved_rows, summary, train
+
+
+@pytest.fixture
+def bucket(monkeypatch):
+    server = ThreadedMotoServer("127.0.0.1", port=0, verbose=False)
+    server.start()
+    for name in [name for name in os.environ if re.match("(?i)AWS_|.*_proxy$", name)]:
+        monkeypatch.delenv(name)
+    for name, value in {
+        "ENDPOINT_URL": "http://{}:{}".format(*server.get_host_and_port()),
+        "ACCESS_KEY_ID": "dummy",
+        "SECRET_ACCESS_KEY": "dummy",
+        "DEFAULT_REGION": "us-east-1",
+        "EC2_METADATA_DISABLED": "true",
+        "CONFIG_FILE": os.devnull,
+        "SHARED_CREDENTIALS_FILE": os.devnull,
+    }.items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    fsspec.get_filesystem_class("s3").clear_instance_cache()
+    boto3.Session().client("s3").create_bucket(Bucket="runs")
+    yield "s3://runs"
+    server.stop()
+
+
+@pytest.mark.slow
+def test_a_run_lives_in_an_object_store(bucket, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    url = f"{bucket}/my run é"
+    train(url, steps=3000)
+    with pytest.raises(headrace.BadInput, match="holds another run"):
+        train(url)
+    lock = Lock(run := store.locate(url))
+    with pytest.raises(headrace.BadInput, match="being written"):
+        headrace.resume(url, steps=6000)
+    with pytest.raises(FileExistsError):
+        store.create(run / "run.json", b"")
+    lock.close()
+    result = headrace.resume(url, steps=6000)
+    assert result.summary == summary(run)
+    assert result.summary["env_steps"] == len(saved_rows(run)) == 6144
+    assert result.metrics[0]["env_steps"] < 3000
+    assert_no_step_is_doubled(run)
+    assert 3 <= len([name for name in store.names(run / "checkpoints") if "json" not in name]) <= 4
+    assert (run / "train.log").read_text().count("Done:") == 2
+    assert main(["eval", url]) == 0
+    assert not list(tmp_path.iterdir())
+    with pytest.raises(headrace.BadInput, match="out: s3://nowhere/run cannot be used"):
+        train("s3://nowhere/run")
+
+
+def test_a_store_that_is_not_known_is_refused():
+    with pytest.raises(headrace.BadInput, match="out: nonsense://a/b cannot be opened"):
+        train("nonsense://a/b")
+
+
+@pytest.fixture
+def disk(tmp_path, monkeypatch):
+    (place := tmp_path / "disk").mkdir()
+    mount = ["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", place]
+    if not shutil.which("mount") or subprocess.run(mount, capture_output=True).returncode:
+        pytest.skip("needs root, to mount a small disk")
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(recorder, "_RETRY_SECONDS", 0.05)
+    yield place
+    subprocess.run(["umount", "--lazy", place], check=True)
+
+
+def on_each_step(monkeypatch, act):
+    step = Learner.step
+    monkeypatch.setattr(Learner, "step", lambda learner: (act(learner), step(learner))[1])
+
+
+def fill_after_a_checkpoint(disk):
+    """True once it has."""
+    if (disk / "run/checkpoints/manifest-copy.json").exists():
+        subprocess.run(["dd", "if=/dev/zero", f"of={disk}/filler", "bs=1k"], capture_output=True)
+        return True
+    return False
+
+
+@pytest.mark.slow
+def test_a_full_disk_keeps_the_last_checkpoint_and_the_result_goes_elsewhere(disk, monkeypatch):
+    filled = []
+    on_each_step(monkeypatch, lambda _: any(filled) or filled.append(fill_after_a_checkpoint(disk)))
+    with pytest.raises(headrace.RunFailed, match="No space left on device") as failure:
+        train(disk / "run", steps=20_000)
+    assert checkpoints.load(disk / "run", whole=True).env_steps < 20_000
+    spare = re.search(r"It is in (\S+),", str(failure.value))[1]
+    assert headrace.resume(spare).summary["env_steps"] == 79 * 256
+
+
+@pytest.mark.slow
+def test_training_outlasts_a_disk_that_is_full_for_a_while(disk, monkeypatch, capsys):
+    filled, said = [], []
+
+    def fill_until_it_is_noticed(learner):
+        said.append(capsys.readouterr().out)
+        if not any(filled):
+            filled.append(fill_after_a_checkpoint(disk))
+        elif "A checkpoint could not be saved: No space left on device" in said[-1]:
+            (disk / "filler").unlink()
+
+    on_each_step(monkeypatch, fill_until_it_is_noticed)
+    result = train(disk / "run", steps=30_000)
+    assert "A checkpoint has been saved again" in "".join(said)
+    assert result.summary["failed_saves"] >= 1
+    assert checkpoints.load(disk / "run").env_steps == result.summary["env_steps"] == 118 * 256
+
+
+def test_a_log_that_fails_is_named_once_and_costs_nothing_else(tmp_path, monkeypatch, capsys):
+    def break_logs(learner):
+        for path in (tmp_path / "train.log", *tmp_path.glob("tensorboard/*")):
+            if path.is_file():
+                path.unlink()
+                path.mkdir()
+
+    on_each_step(monkeypatch, break_logs)
+    assert train(tmp_path, steps=3000).metrics[-1]["eval_env_steps"] == 3072
+    assert capsys.readouterr().out.count("could not be written: Is a directory") == 2
