@@ -26,8 +26,8 @@ TURNS = 5
 def fed() -> None:
     s = preset("cpu")
     with lone_shards(s, synthetic_rows.SPEC, 1) as peers:
-        levels = synthetic_rows.fill(peers, s.replay_capacity)
-        with closing(Trial(s, peers, levels)) as trial:
+        shard_stats = synthetic_rows.fill(peers, s.replay_capacity)
+        with closing(Trial(s, peers, shard_stats)) as trial:
             turns = [(trial.fed(2), trial.resident(2)) for _ in range(TURNS)]
     for name, seconds in zip(("fed", "resident"), zip(*turns, strict=True), strict=True):
         print(f"{name}: {spread([s.block_samples / t for t in seconds], ',.0f')} samples/s")

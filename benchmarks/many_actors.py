@@ -15,7 +15,7 @@ import numpy as np
 
 from headrace.agents import make_agent
 from headrace.config import loader
-from headrace.core.messages import Receipt
+from headrace.core.messages import ChunkReport
 from headrace.core.roles import LocalPeer, Peers
 from headrace.learner.learner import Learner
 from headrace.replay_server.shard import Shard
@@ -56,13 +56,13 @@ def measure(count: int) -> dict[str, float]:
     leases: deque[Any] = deque()
     actors = [Simulated(f"actor-{n}", leases) for n in range(count)]
     shard = Shard(0, 64, LAYOUT.width, np.random.default_rng(0))
-    level = shard.insert(0, np.zeros((64, LAYOUT.width), np.float32))
+    stats = shard.insert(0, np.zeros((64, LAYOUT.width), np.float32))
     peers = Peers({"shard-0": LocalPeer(shard), **{actor.name: actor for actor in actors}})
     agent = make_agent(settings, SPEC)
     learner = Learner(settings, agent, LAYOUT, peers, jax.devices("cpu"), 0, time.time())
-    learner.admit("shard-0", level)
+    learner.add_shard("shard-0", stats)
     for actor in actors:
-        learner.enlist(actor.name)
+        learner.add_actor(actor.name)
     spent, rows = 0.0, settings.chunk_rows
     while spent < SECONDS:
         learner.step()
@@ -70,8 +70,8 @@ def measure(count: int) -> dict[str, float]:
         for _ in range(count):
             actor, lease, version = leases.popleft()
             actor.chunks += 1
-            made = Receipt(
-                lease, actor.name, version, rows, 0, 0.0, 0, {}, "shard-0", rows, 0, level
+            made = ChunkReport(
+                lease, actor.name, version, rows, 0, 0.0, 0, {}, "shard-0", rows, 0, stats
             )
             learner.report(made)
         spent += time.perf_counter() - start

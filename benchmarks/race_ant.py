@@ -87,7 +87,7 @@ _ACTIVATIONS = {"relu": partial(np.maximum, 0), "swish": lambda x: x * (1 + np.t
 
 
 class BraxDesign(NamedTuple):
-    """Stands in for a `Design`, so that Headrace's evaluator can play Brax's policy."""
+    """Stands in for a `PolicySpec`, so that Headrace's evaluator can play Brax's policy."""
 
     activation: str
 
@@ -99,7 +99,7 @@ class BraxDesign(NamedTuple):
 
 
 class BraxPolicy(NamedTuple):
-    design: BraxDesign
+    policy_spec: BraxDesign
     arrays: dict[str, Any]
 
     @classmethod

@@ -92,12 +92,12 @@ def reverb(seconds: float = 1.5) -> None:
     with ExitStack() as stack:
         theirs = peer_side(stack, "reverb", "reverb_replay.py", seconds=seconds)
         peers = stack.enter_context(lone_shards(s, synthetic_rows.SPEC, 1))
-        levels = synthetic_rows.fill(peers, s.replay_capacity)
+        shard_stats = synthetic_rows.fill(peers, s.replay_capacity)
 
         def ours() -> dict[str, float]:
             return {
                 "insert": replay.inserted(s, peers, seconds),
-                "sample": replay.sampled(s, peers, levels, seconds),
+                "sample": replay.sampled(s, peers, shard_stats, seconds),
             }
 
         compare({"Headrace": ours, "Reverb": theirs})
@@ -107,14 +107,14 @@ def sizes(seconds: float = 0.6) -> None:
     most, rows = replay.SETTINGS, defaultdict(list)
     for shards in (1, 2, 4):
         with lone_shards(most, synthetic_rows.SPEC, shards) as peers:
-            levels = synthetic_rows.fill(peers, most.replay_capacity)
+            shard_stats = synthetic_rows.fill(peers, most.replay_capacity)
             for size in (1024, 4096, 16_384):
                 s = replace(most, envs_per_actor=size // most.chunk_steps)
                 turns = [replay.inserted(s, peers, seconds) / 1e6 for _ in range(3)]
                 rows[f"Insert, chunks of {size:,}"].append(spread(turns, ".1f"))
             for size in (4096, 16_384, 65_536):
                 s = replace(most, batch_size=size, updates_per_call=1)
-                turns = [replay.sampled(s, peers, levels, seconds) / 1e6 for _ in range(3)]
+                turns = [replay.sampled(s, peers, shard_stats, seconds) / 1e6 for _ in range(3)]
                 rows[f"Sample, blocks of {size:,}"].append(spread(turns, ".1f"))
     print("| Millions of rows a second | 1 shard | 2 shards | 4 shards |\n" + "| --- " * 4 + "|")
     for name, cells in rows.items():

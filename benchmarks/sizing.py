@@ -36,10 +36,10 @@ def measure(env: str) -> tuple[float, int]:
     task, rng = load_task(settings), np.random.default_rng(0)
     agent, layout = make_agent(settings, task.spec), transition_layout(task.spec)
     chosen = selection.choose(task, "auto")
-    behaviour = exploring.behaviour(settings, agent.design)
+    behaviour = exploring.behaviour(settings, agent.policy_spec)
     collector = collector_for(task, chosen, settings.envs_per_actor, behaviour)
     roles = {
-        "learner": SimpleNamespace(report=lambda receipt: None),
+        "learner": SimpleNamespace(report=lambda chunk_report: None),
         "shard-0": Shard(0, 10**5, layout.width, rng),
     }
     peers = Peers({name: LocalPeer(role) for name, role in roles.items()})

@@ -74,7 +74,7 @@ def resume(
     return _train(choices(dir, settings), started, progress)
 
 
-def _train(chosen: dict[str, Any], started: float, progress: Any) -> Result:
+def _train(overrides: dict[str, Any], started: float, progress: Any) -> Result:
     if not (progress is None or callable(progress)):
         raise BadInput(f"progress: {progress!r} is not allowed. Give a function of one dict.")
     from headrace.launch import multi_seed, run
@@ -82,13 +82,13 @@ def _train(chosen: dict[str, Any], started: float, progress: Any) -> Result:
     from headrace.system.signals import Interrupted
 
     try:
-        if "seeds" in chosen:
-            group, summary = multi_seed.train(chosen, progress)
+        if "seeds" in overrides:
+            group, summary = multi_seed.train(overrides, progress)
             lines = [{"seed": n} | line for n in group.seeds for line in read_metrics(group.run(n))]
             done = (seed for seed in summary["runs"] if seed["status"] == "done")
             best = max(done, key=lambda seed: seed["eval_return"])
             return Result(summary, lines, load_policy(group.run(best["seed"])))
-        path, summary = run.train(chosen, started, progress=progress)
+        path, summary = run.train(overrides, started, progress=progress)
     except Interrupted as interrupt:  # the run is saved: now the program's own handler decides
         signal.raise_signal(interrupt.number)
         raise

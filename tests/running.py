@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 import headrace
-from headrace.core.messages import Receipt
+from headrace.core.messages import ChunkReport
 from headrace.runs import folder
 from headrace.runs.logs import read_metrics
 from headrace.runs.replay import SavedReplay
@@ -58,8 +58,8 @@ def train(out, **settings):
     return headrace.train(**TOY | {"steps": 1000, "in_process": True} | settings, out=out)
 
 
-def receipt(actor, lease, steps, stored=True, version=0, shard="shard-0"):
-    made = Receipt(lease, actor, version, steps, 0, 0.0, 0, {}, shard, rows=steps)
+def chunk_report(actor, lease, steps, stored=True, version=0, shard="shard-0"):
+    made = ChunkReport(lease, actor, version, steps, 0, 0.0, 0, {}, shard, rows=steps)
     return made if stored else made.lost()
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from headrace.config.settings import Settings
-from headrace.core.messages import Candidate
-from headrace.policies.policy import Design, Policy
+from headrace.core.messages import Checkpoint
+from headrace.policies.policy import Policy, PolicySpec
 from headrace.runs import folder
 from headrace.runs.checkpoints import Checkpoints
 
@@ -18,7 +18,7 @@ def new_run(settings):
     return path
 
 
-def policy(obs_shape, outputs, hidden=(), scale=1.0, **design):
+def policy(obs_shape, outputs, hidden=(), scale=1.0, **policy_spec):
     """Random weights of this scale, for observations near 0."""
     rng, size = np.random.default_rng(0), int(np.prod(obs_shape))
     arrays = {"obs_mean": np.zeros(size), "obs_std": np.ones(size)}
@@ -34,11 +34,11 @@ def policy(obs_shape, outputs, hidden=(), scale=1.0, **design):
         "action_high": (1.0,) * outputs,
         "control_period": None,
     }
-    design = Design(obs_shape=obs_shape, hidden_layers=hidden, **usual | design)
-    return Policy(design, {name: np.float32(x) for name, x in arrays.items()})
+    policy_spec = PolicySpec(obs_shape=obs_shape, hidden_layers=hidden, **usual | policy_spec)
+    return Policy(policy_spec, {name: np.float32(x) for name, x in arrays.items()})
 
 
 def run(out, saved, **settings):
     path = new_run(Settings(out=str(out), **settings))
-    Checkpoints(path).save(Candidate(saved, 1000, 10), 0.0)
+    Checkpoints(path).save(Checkpoint(saved, 1000, 10), 0.0)
     return path

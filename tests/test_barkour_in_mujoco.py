@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from headrace.config.settings import Settings
-from headrace.core.messages import Candidate
+from headrace.core.messages import Checkpoint
 from headrace.envs import sources
 from headrace.lanes import cache
 from headrace.lanes.program import Program
@@ -45,7 +45,7 @@ def test_its_observations_are_the_envs():
 
 def test_it_runs_where_jax_and_headrace_cannot_be_imported(tmp_path):
     standing = saved.policy((45,), 12, scale=0, control_period=0.02)
-    model = export.to_onnx(Candidate(standing, 0, 0), Settings(env="barkour_joystick"))
+    model = export.to_onnx(Checkpoint(standing, 0, 0), Settings(env="barkour_joystick"))
     (tmp_path / "policy.onnx").write_bytes(model)
     code = (
         "import runpy, sys; sys.modules.update(jax=None, jaxlib=None, brax=None, headrace=None); "

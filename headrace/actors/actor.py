@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from headrace.actors.builders import Folder, Packer
+from headrace.actors.builders import NStepBuilder, TrajectoryBuilder
 from headrace.actors.collectors import Chunk, Collector
 from headrace.config.settings import Settings
 from headrace.core.errors import RunFailed
-from headrace.core.messages import BadStep, Lease, Receipt, Weights
+from headrace.core.messages import BadStep, ChunkReport, Lease, Weights
 from headrace.core.roles import LEARNER, Peers
 from headrace.core.specs import RowLayout
-from headrace.envs.api import Outcome, culprit, ended
+from headrace.envs.api import StepResult, culprit, ended
 from headrace.replay_server.writer import Writer
 from headrace.system.stopwatch import Stopwatch
 
@@ -20,7 +20,7 @@ _QUEUED_LEASES = 8  # more than the ledger keeps open, so only lapsed ones are p
 _HOPELESS_STEPS = 1000
 
 
-def _metric_sums(outcome: Outcome) -> np.ndarray:
+def _metric_sums(outcome: StepResult) -> np.ndarray:
     """Each metric's sum over a chunk, without the bad steps and the values that are not finite."""
     with np.errstate(invalid="ignore"):
         sums = outcome.metrics.sum((0, 1), dtype=float)
@@ -51,13 +51,18 @@ class Actor:
         collector.restart(rng)
         s = settings
         self._folder = (
-            Packer(layout, s.discount) if s.on_policy else Folder(layout, s.n_step, s.discount)
+            TrajectoryBuilder(layout, s.discount)
+            if s.on_policy
+            else NStepBuilder(layout, s.n_step, s.discount)
         )
         self._returns = np.zeros(s.envs_per_actor)
 
     def set_weights(self, weights: Weights) -> None:
         held = self._weights
-        if held is None or (weights.epoch, weights.version) > (held.epoch, held.version):
+        if held is None or (weights.incarnation, weights.version) > (
+            held.incarnation,
+            held.version,
+        ):
             self._weights = weights
 
     def grant(self, lease: Lease) -> None:
@@ -74,27 +79,27 @@ class Actor:
     def _step(self) -> bool:
         self._report()
         weights = self._weights
-        if weights is None or self._peers.start(LEARNER) != weights.epoch:
+        if weights is None or self._peers.start(LEARNER) != weights.incarnation:
             return False  # its learner has been replaced, or it cannot reach the new one yet
         if self._writer.full or not self._leases:
             self._clock.switch("replay" if self._writer.full else "learner")
             return False
         lease = self._leases.popleft()
-        if lease.epoch >= weights.epoch:
+        if lease.incarnation >= weights.incarnation:
             self._clock.switch("work")
-            receipt, rows = self._fulfil(lease, weights)
+            chunk_report, rows = self._fulfil(lease, weights)
             self._clock.switch("replay")
-            self._writer.send(receipt, rows)
+            self._writer.send(chunk_report, rows)
             self._clock.switch("learner")
             self._report()
         return True
 
     def _report(self) -> None:
-        for receipt in self._writer.settled():
-            self._peers.call(LEARNER, "report", receipt)
+        for chunk_report in self._writer.settled():
+            self._peers.call(LEARNER, "report", chunk_report)
             self._reported += 1
 
-    def _fulfil(self, lease: Lease, weights: Weights) -> tuple[Receipt, np.ndarray]:
+    def _fulfil(self, lease: Lease, weights: Weights) -> tuple[ChunkReport, np.ndarray]:
         # The learner cannot use the last chunk until it hears that it is stored.
         chunk = self._collector.collect(weights.params, self._settings.chunk_steps, self._report)
         bad = chunk.outcome.bad
@@ -106,7 +111,7 @@ class Actor:
             )
         returns = self._finished_returns(chunk)
         sums = _metric_sums(chunk.outcome)
-        receipt = Receipt(
+        chunk_report = ChunkReport(
             lease=lease,
             actor=self._name,
             weights_version=weights.version,
@@ -116,7 +121,7 @@ class Actor:
             bad_steps=int(bad.sum()),
             metric_sums=dict(zip(self._metrics, sums.tolist(), strict=True)),
         )
-        return receipt, self._folder.fold(chunk, weights.version)
+        return chunk_report, self._folder.fold(chunk, weights.version)
 
     def _finished_returns(self, chunk: Chunk) -> list[float]:
         returns: list[float] = []

@@ -20,7 +20,7 @@ def _step_rows(layout: RowLayout, chunk: Chunk, lead: int = 0) -> NDArray[np.flo
     for key in chunk.obs:
         columns[f"obs/{key}"][...] = chunk.obs[key]
         earlier[f"next_obs/{key}"][...] = chunk.next_obs[key]
-    for name, x in {"action": chunk.action, **chunk.extras}.items():
+    for name, x in {"action": chunk.action, **chunk.extra_fields}.items():
         if name in columns:
             columns[name][...] = x
     return rows
@@ -36,7 +36,7 @@ class _Steps(NamedTuple):
     ended: NDArray[np.bool_]
 
 
-class Folder:
+class NStepBuilder:
     """Each step starts one row. Its window ends early with the episode, or before a bad step.
 
     The last `n - 1` steps of a chunk wait for the next one, so no window is cut by a chunk's end.
@@ -113,7 +113,7 @@ class Folder:
         rows[step, env, self._next_obs] = found
 
 
-class Packer:
+class TrajectoryBuilder:
     """Keeps a chunk whole, as [T, N, width] rows that name the weights that collected them."""
 
     def __init__(self, layout: RowLayout, discount: float) -> None:

@@ -9,7 +9,7 @@ from threadpoolctl import ThreadpoolController
 
 from headrace.core.messages import BadStep
 from headrace.core.specs import EnvSpec, Obs, RowLayout
-from headrace.envs.api import Envs, Outcome, ended
+from headrace.envs.api import Envs, StepResult, ended
 from headrace.policies.exploring import Behaviour, draw_noise
 
 Chore = Callable[[], None]
@@ -31,8 +31,8 @@ class Chunk(NamedTuple):
 
     obs: Obs
     action: Any
-    extras: dict[str, Any]
-    outcome: Outcome
+    extra_fields: dict[str, Any]
+    outcome: StepResult
     next_obs: Obs  # the true one, before any reset
     packed: Packed | None = None  # if the arrays above are views of rows
 
@@ -44,7 +44,7 @@ def each_array(change: Callable[..., Any], *chunks: Any) -> Any:
         return None  # the changed arrays are no longer views of those rows
     if isinstance(first, dict):
         return {key: each_array(change, *(chunk[key] for chunk in chunks)) for key in first}
-    if isinstance(first, Chunk | Outcome):
+    if isinstance(first, Chunk | StepResult):
         return type(first)(*(each_array(change, *parts) for parts in zip(*chunks, strict=True)))
     return change(*chunks)
 
@@ -90,9 +90,9 @@ class SteppingCollector:
         for noise in draw_noise(self._spec, self._rng, steps, self._count):
             meanwhile()
             with np.errstate(all="ignore"):  # what is not finite makes a bad step, and is counted
-                action, extras = self._behave(params, obs, noise)
+                action, extra_fields = self._behave(params, obs, noise)
             outcome = envs.step(action)
-            taken.append(Chunk(obs, action, extras, outcome, obs := envs.observe()))
+            taken.append(Chunk(obs, action, extra_fields, outcome, obs := envs.observe()))
             if (over := ended(outcome).nonzero()[0]).size:
                 if self.first_bad_step is None and outcome.bad.any():
                     env = int(outcome.bad.argmax())

@@ -12,7 +12,7 @@ from headrace.core.messages import Evaluation
 from headrace.core.roles import EVALUATOR
 from headrace.envs.api import ended
 from headrace.policies.exploring import Behaviour, deterministic
-from headrace.policies.policy import Design, Policy
+from headrace.policies.policy import Policy, PolicySpec
 
 _PIECE_STEPS = 50
 
@@ -25,7 +25,7 @@ class Evaluator:
 
     def __init__(self, settings: Settings, collector: Callable[[Behaviour], Collector]) -> None:
         self._settings, self._open = settings, collector
-        self._collectors: dict[Design, Collector] = {}
+        self._collectors: dict[PolicySpec, Collector] = {}
         self._wanted: tuple[int, Policy] | None = None
         self._playing: int | None = None
         self.done = 0
@@ -39,7 +39,7 @@ class Evaluator:
         if (wanted := self._wanted) is None or (self._result and self._result[0] == wanted[0]):
             return False
         ticket, policy = wanted
-        collector, count = self._collector(policy.design), self._settings.eval_episodes
+        collector, count = self._collector(policy.spec), self._settings.eval_episodes
         if self._playing != ticket:
             self._playing, self._going = ticket, np.ones(count, bool)
             self._score = Evaluation(np.zeros(count), np.zeros(count, np.int64))
@@ -54,10 +54,10 @@ class Evaluator:
         self.done += 1
         return True
 
-    def _collector(self, design: Design) -> Collector:
-        if design not in self._collectors:
-            self._collectors[design] = self._open(deterministic(design))
-        return self._collectors[design]
+    def _collector(self, policy_spec: PolicySpec) -> Collector:
+        if policy_spec not in self._collectors:
+            self._collectors[policy_spec] = self._open(deterministic(policy_spec))
+        return self._collectors[policy_spec]
 
     def status(self) -> dict[str, Any]:
         return {"result": self._result}

@@ -10,7 +10,7 @@ from headrace.actors.lane_policy import LanePolicy
 from headrace.actors.native_loop import Buffers, NativeLoop
 from headrace.config.settings import Settings
 from headrace.core.specs import observation, trajectory_layout, transition_layout
-from headrace.envs.api import Outcome
+from headrace.envs.api import StepResult
 from headrace.envs.engines.lane_envs import LaneEnvs
 from headrace.lanes import frames
 from headrace.policies.exploring import Exploration, draw_noise
@@ -39,8 +39,8 @@ class LaneCollector(SteppingCollector):
 
     def _compile(self, params: Any) -> NativeLoop:
         self._policy = LanePolicy(self._behave, params, self._spec.action_size, self._envs.target)
-        self._layout = self._make_layout(self._spec, self._policy.extras)
-        return NativeLoop(self._envs, self._policy, self._behave.design.obs_key, self._layout)
+        self._layout = self._make_layout(self._spec, self._policy.extra_fields)
+        return NativeLoop(self._envs, self._policy, self._behave.policy_spec.obs_key, self._layout)
 
     def _collect(self, params: Any, steps: int, meanwhile: Chore) -> Chunk:
         if self.loop is None:
@@ -79,8 +79,10 @@ class LaneCollector(SteppingCollector):
         return Chunk(
             obs=observation(columns),
             action=columns["action"],
-            extras={field.name: columns[field.name] for field in self._policy.extras},
-            outcome=Outcome(floats[:, 0], terminated, truncated, bad, floats[:, 4:].swapaxes(1, 2)),
+            extra_fields={field.name: columns[field.name] for field in self._policy.extra_fields},
+            outcome=StepResult(
+                floats[:, 0], terminated, truncated, bad, floats[:, 4:].swapaxes(1, 2)
+            ),
             next_obs=observation(self._layout.unpack(rows[: len(words)]), "next_obs"),
             packed=Packed(self._layout, rows),
         )

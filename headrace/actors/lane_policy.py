@@ -51,32 +51,35 @@ class LanePolicy:
     """An `Exploration` on lanes, for weights of the same shapes as `arrays`.
 
     The normaliser, the activation and the sampling are traced from their NumPy definitions.
-    `extras` are the row fields that it gives besides the action.
+    `extra_fields` are the row fields that it gives besides the action.
     """
 
     def __init__(
         self, exploration: Exploration, arrays: Arrays, action_size: int, target: Target
     ) -> None:
-        design, rest = exploration.design, dict(arrays)
+        policy_spec, rest = exploration.policy_spec, dict(arrays)
         self._action_size = action_size
-        self._obs_size = math.prod(design.obs_shape)
+        self._obs_size = math.prod(policy_spec.obs_shape)
         moments = {name: rest.pop(name) for name in ("obs_mean", "obs_std")}
         self._normalise = _Formula(
-            lambda weights, obs: [design.normalise(weights, obs)], [self._obs_size], moments, target
+            lambda weights, obs: [policy_spec.normalise(weights, obs)],
+            [self._obs_size],
+            moments,
+            target,
         )
         self._layers = []
-        for n in range(len(design.hidden_layers) + 1):
+        for n in range(len(policy_spec.hidden_layers) + 1):
             inputs, self._output_size = rest.pop(f"kernel_{n}").shape
             del rest[f"bias_{n}"]
             self._layers.append(Dense(inputs, self._output_size, target.width))
         self._activate = compile_formula(
-            lambda x: [design.activate(x)], [(_ACTIVATION_SLOTS,)], target
+            lambda x: [policy_spec.activate(x)], [(_ACTIVATION_SLOTS,)], target
         )
 
         def sample(*arguments: Any) -> list[Any]:
-            action, extras = exploration.sample(*arguments)
-            self.extras = tuple(Field(name, x.shape[1:]) for name, x in extras.items())
-            return [action, *extras.values()]
+            action, extra_fields = exploration.sample(*arguments)
+            self.extra_fields = tuple(Field(name, x.shape[1:]) for name, x in extra_fields.items())
+            return [action, *extra_fields.values()]
 
         self._sample = _Formula(sample, [self._output_size, action_size, 1], rest, target)
 

@@ -108,7 +108,7 @@ class Buffers(NamedTuple):
     odd: Words
     noise: NDArray[np.float32]  # [T, N, action]
     rows: NDArray[np.float32]  # [lead + T, N, width], as in `Packed`
-    outcomes: Words  # [T, slot, N], in the order of `Outcome`
+    outcomes: Words  # [T, slot, N], in the order of `StepResult`
 
 
 class NativeLoop:
@@ -140,9 +140,9 @@ class NativeLoop:
         routine.copy(acted, routine.slot("%before", episode_slots), action_slots)
         record("%before", obs_slots, f"obs/{first_key}")
         record(acted, action_slots, "action")
-        if policy.extras:
-            extras = routine.slot(acted, action_slots)
-            record(extras, RowLayout(policy.extras).width, policy.extras[0].name)
+        if policy.extra_fields:
+            extra_fields = routine.slot(acted, action_slots)
+            record(extra_fields, RowLayout(policy.extra_fields).width, policy.extra_fields[0].name)
         routine.call(envs.kernel, "%before", "%after")
         record("%after", obs_slots, f"next_obs/{first_key}", "%earlier")
         outcome = routine.slot("%after", episode_slots)

@@ -9,7 +9,7 @@ from headrace.core.specs import EnvSpec
 from headrace.envs.engines.engine import Engine
 from headrace.envs.engines.lane_envs import LaneEnvs
 from headrace.envs.loading import load_task
-from headrace.envs.tasks.gymnasium_task import HostEnvs, HostTask
+from headrace.envs.tasks.gymnasium_task import GymnasiumEnvs, GymnasiumTask
 from headrace.lanes import machine
 from headrace.policies.exploring import Behaviour, Exploration
 
@@ -32,15 +32,15 @@ def open_collector(
 
 
 def collector_for(
-    task: "Task | HostTask",
+    task: "Task | GymnasiumTask",
     engine: Engine,
     count: int,
     behaviour: Behaviour,
     settings: Settings | None = None,
 ) -> Collector:
     """`settings` say how its chunks will be folded into rows, which saves copying them."""
-    if isinstance(task, HostTask):
-        return SteppingCollector(HostEnvs(task, count), task.spec, count, behaviour)
+    if isinstance(task, GymnasiumTask):
+        return SteppingCollector(GymnasiumEnvs(task, count), task.spec, count, behaviour)
     if engine.build is not None:
         return _on_lanes(LaneEnvs(engine.build, task.spec, count), behaviour, settings)
     from headrace.actors.xla_collector import XlaCollector

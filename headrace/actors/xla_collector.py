@@ -31,10 +31,10 @@ class XlaCollector:
                 before = jax.lax.cond(
                     carry[1].any(), restart_ended, lambda old, *_: old, *carry, key
                 )
-                action, extras = behaviour(params, before.obs, noise)
+                action, extra_fields = behaviour(params, before.obs, noise)
                 after, outcome = jax.vmap(task.step)(before, action)
                 suspect = [x[jnp.argmax(outcome.bad)] for x in plain_arrays(before)]
-                chunk = Chunk(before.obs, action, extras, outcome, after.obs)
+                chunk = Chunk(before.obs, action, extra_fields, outcome, after.obs)
                 return (after, ended(outcome)), (chunk, suspect)
 
             return jax.lax.scan(one, carry, draws)

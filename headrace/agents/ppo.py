@@ -40,7 +40,7 @@ class Ppo(ActorCritic):
 
     def __init__(self, settings: Settings, spec: EnvSpec) -> None:
         super().__init__(settings, spec, spec.choices or spec.action_size, "tanh")
-        self.extras = (Field("draw", (spec.action_size,)), Field("log_prob"))
+        self.extra_fields = (Field("draw", (spec.action_size,)), Field("log_prob"))
         self._is_discrete = spec.choices is not None
         self._critic = Mlp(settings.critic_layers, 1, "tanh", settings.precision)
 

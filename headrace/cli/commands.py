@@ -59,13 +59,13 @@ def resume(options: Namespace, started: float) -> None:
     _train(choices(options.dir, given(options)), started, options.is_command)
 
 
-def _train(chosen: dict[str, Any], started: float, is_command: bool) -> None:
+def _train(overrides: dict[str, Any], started: float, is_command: bool) -> None:
     from headrace.launch import multi_seed, run
 
-    if "seeds" in chosen:
-        multi_seed.train(chosen, commanded=started if is_command else None)
+    if "seeds" in overrides:
+        multi_seed.train(overrides, commanded=started if is_command else None)
     else:
-        run.train(chosen, started, is_command=is_command)
+        run.train(overrides, started, is_command=is_command)
 
 
 def evaluate(options: Namespace, started: float) -> None:

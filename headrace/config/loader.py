@@ -89,43 +89,45 @@ def gather(given: Mapping[str, Any], file: Any = None) -> dict[str, Any]:
             raise BadInput("seed and seeds are both given. Drop one.")
     if "seed" in flags:
         from_file.pop("seeds", None)
-    chosen = from_file | flags
-    if "env" not in chosen:
+    overrides = from_file | flags
+    if "env" not in overrides:
         raise BadInput("env: none was given. Name one, as in `headrace train --env ant`.")
-    if chosen.get("resume") and "out" not in chosen:
+    if overrides.get("resume") and "out" not in overrides:
         raise BadInput("resume: it needs --out, to know which run to go on with.")
-    refuse_two_stages(chosen)
-    return chosen
+    refuse_two_stages(overrides)
+    return overrides
 
 
-def refuse_two_stages(chosen: Mapping[str, Any]) -> None:
-    if chosen.get("in_process") and "address" in chosen:
+def refuse_two_stages(overrides: Mapping[str, Any]) -> None:
+    if overrides.get("in_process") and "address" in overrides:
         raise BadInput("in_process runs without Ray, and address names a Ray cluster. Drop one.")
 
 
-def settle(chosen: Mapping[str, Any], device: str = "cpu", is_gymnasium: bool = False) -> Settings:
+def with_preset(
+    overrides: Mapping[str, Any], device: str = "cpu", is_gymnasium: bool = False
+) -> Settings:
     """The choices over the preset for this device and their env."""
-    name = device if chosen.get("preset", "auto") == "auto" else chosen["preset"]
-    tuned = preset(chosen.get("algo", Settings.algo), chosen["env"], name, is_gymnasium)
-    if "steps" in chosen or "seconds" in chosen:
+    name = device if overrides.get("preset", "auto") == "auto" else overrides["preset"]
+    tuned = preset(overrides.get("algo", Settings.algo), overrides["env"], name, is_gymnasium)
+    if "steps" in overrides or "seconds" in overrides:
         tuned |= {"steps": None, "seconds": None}
-    s = Settings(**{**tuned, **chosen, "preset": name})
-    if "warmup_steps" not in chosen and not s.on_policy:  # a short trial need not lower it too
+    s = Settings(**{**tuned, **overrides, "preset": name})
+    if "warmup_steps" not in overrides and not s.on_policy:  # a short trial need not lower it too
         room = min(s.replay_capacity, s.steps or s.replay_capacity)
         s = replace(s, warmup_steps=min(s.warmup_steps, room // 2))
-    if "noise_min" not in chosen:
+    if "noise_min" not in overrides:
         s = replace(s, noise_min=min(s.noise_min, s.noise_max))
     _refuse_conflicts(s)
     return s
 
 
 def resolve(given: Mapping[str, Any], file: Any = None) -> Settings:
-    return settle(gather(given, file))
+    return with_preset(gather(given, file))
 
 
-def unread(chosen: Mapping[str, Any], algo: str) -> list[str]:
+def unread(overrides: Mapping[str, Any], algo: str) -> list[str]:
     """The choices that mean nothing to this algorithm."""
-    return [name for name in chosen if algo not in _READERS[name]]
+    return [name for name in overrides if algo not in _READERS[name]]
 
 
 def _refuse_conflicts(s: Settings) -> None:

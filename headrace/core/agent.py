@@ -3,13 +3,13 @@
 from typing import Any, Literal, Protocol
 
 from headrace.core.specs import Field
-from headrace.policies.policy import Arrays, Design, Policy
+from headrace.policies.policy import Arrays, Policy, PolicySpec
 
 
 class Agent(Protocol):
     reads: Literal["transitions", "trajectories"]
-    extras: tuple[Field, ...]  # what its behaviour adds to each row
-    design: Design  # of its policy
+    extra_fields: tuple[Field, ...]  # what its behaviour adds to each row
+    policy_spec: PolicySpec  # of its policy
 
     def init(self, key: Any) -> Any:
         """The state: every array that learning changes."""

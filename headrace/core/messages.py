@@ -9,7 +9,7 @@ from headrace.policies.policy import Policy
 
 
 class Weights(NamedTuple):
-    epoch: int
+    incarnation: int
     version: int  # gradient steps behind them
     env_steps: int
     params: Any
@@ -18,11 +18,11 @@ class Weights(NamedTuple):
 class Lease(NamedTuple):
     """Leave to collect one chunk."""
 
-    epoch: int
+    incarnation: int
     number: int
 
 
-class Level(NamedTuple):
+class ShardStats(NamedTuple):
     """How full a shard is. Of two, the greater is the newer."""
 
     stamp: int
@@ -41,7 +41,7 @@ class Piece(NamedTuple):
         return Piece(self.rows[which], None if self.masses is None else self.masses[which])
 
 
-class Receipt(NamedTuple):
+class ChunkReport(NamedTuple):
     """What became of a lease."""
 
     lease: Lease
@@ -56,11 +56,11 @@ class Receipt(NamedTuple):
     shard: str = ""
     rows: int = 0  # stored
     lost_rows: int = 0
-    level: Level | None = None
-    shard_start: int = 0
+    stats: ShardStats | None = None
+    shard_incarnation: int = 0
 
-    def lost(self) -> "Receipt":
-        return self._replace(rows=0, lost_rows=self.rows + self.lost_rows, level=None)
+    def lost(self) -> "ChunkReport":
+        return self._replace(rows=0, lost_rows=self.rows + self.lost_rows, stats=None)
 
 
 class Block(NamedTuple):
@@ -72,7 +72,7 @@ class Block(NamedTuple):
     probabilities: NDArray[np.float32]
 
 
-class Feed(NamedTuple):
+class DeviceBatch(NamedTuple):
     """What the learner's device gets for one call."""
 
     rows: Any  # transitions [K, B, width], or trajectories [T, N, width]
@@ -97,7 +97,7 @@ class Evaluation(NamedTuple):
     lengths: NDArray[np.int64]  # in policy decisions
 
 
-class Candidate(NamedTuple):
+class Checkpoint(NamedTuple):
     """A policy, the point in the run that it comes from, and all that goes on from there."""
 
     policy: Policy

@@ -68,7 +68,7 @@ class RowLayout:
         return columns
 
 
-def transition_layout(spec: EnvSpec, extras: tuple[Field, ...] = ()) -> RowLayout:
+def transition_layout(spec: EnvSpec, extra_fields: tuple[Field, ...] = ()) -> RowLayout:
     """`reward + discount * value(next_obs)` is a row's target. `discount` is 0 on termination."""
     return RowLayout(
         (
@@ -78,14 +78,14 @@ def transition_layout(spec: EnvSpec, extras: tuple[Field, ...] = ()) -> RowLayou
             Field("reward"),
             Field("discount"),
             Field("truncated", dtype="int32"),
-            *extras,
+            *extra_fields,
         )
     )
 
 
-def trajectory_layout(spec: EnvSpec, extras: tuple[Field, ...] = ()) -> RowLayout:
+def trajectory_layout(spec: EnvSpec, extra_fields: tuple[Field, ...] = ()) -> RowLayout:
     """One step a row. A bad step keeps its place, as a row of zeros that is not `valid`."""
-    return transition_layout(spec, (*extras, Field("version", dtype="int32"), Field("valid")))
+    return transition_layout(spec, (*extra_fields, Field("version", dtype="int32"), Field("valid")))
 
 
 def observation(columns: Mapping[str, Any], side: str = "obs") -> Obs:

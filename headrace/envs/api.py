@@ -11,7 +11,7 @@ SANE = 1e12  # an observation or reward past this would overflow the sums of its
 DEFAULT_EPISODE_LENGTH = 1000
 
 
-class Outcome(NamedTuple):
+class StepResult(NamedTuple):
     reward: Any
     terminated: Any
     truncated: Any  # by the time limit, and not terminated
@@ -19,7 +19,7 @@ class Outcome(NamedTuple):
     metrics: Any  # a vector, in the order of `EnvSpec.metrics`
 
 
-def ended(outcome: Outcome) -> Any:
+def ended(outcome: StepResult) -> Any:
     return outcome.terminated | outcome.truncated | outcome.bad
 
 
@@ -29,7 +29,7 @@ class Envs(Protocol):
     def reset(self, which: NDArray[np.intp], rng: np.random.Generator) -> None:
         """Give these envs a fresh start each."""
 
-    def step(self, actions: NDArray[np.float32]) -> Outcome: ...
+    def step(self, actions: NDArray[np.float32]) -> StepResult: ...
 
     def observe(self) -> Obs:
         """New arrays, which later steps leave alone."""

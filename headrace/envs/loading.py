@@ -10,16 +10,16 @@ from headrace.envs.api import Envs
 from headrace.envs.engines.engine import Engine
 from headrace.envs.engines.lane_envs import LaneEnvs
 from headrace.envs.sources import user_code, warp
-from headrace.envs.tasks.gymnasium_task import HostEnvs, HostTask
+from headrace.envs.tasks.gymnasium_task import GymnasiumEnvs, GymnasiumTask
 
 if TYPE_CHECKING:
     from headrace.envs.tasks.jax_task import Task
 
 
-def load_task(settings: Settings) -> "Task | HostTask":
+def load_task(settings: Settings) -> "Task | GymnasiumTask":
     if sources.is_registered_with_gymnasium(settings.env):  # it needs no JAX
         make = sources.factory(settings)
-        return HostTask(make(), make, settings)
+        return GymnasiumTask(make(), make, settings)
     import jax
 
     from headrace.envs.tasks.jax_task import Task
@@ -28,7 +28,7 @@ def load_task(settings: Settings) -> "Task | HostTask":
         make = sources.factory(settings)
         env = make()
         if "gymnasium" in sys.modules and isinstance(env, sys.modules["gymnasium"].Env):
-            return HostTask(env, make, settings)
+            return GymnasiumTask(env, make, settings)
         if not all(hasattr(env, part) for part in ("reset", "step", "action_size")):
             raise BadInput(
                 f"env: {settings.env} gave a {type(env).__name__}. It must give one Brax, "
@@ -40,9 +40,9 @@ def load_task(settings: Settings) -> "Task | HostTask":
             return Task(env, settings.episode_length, settings.action_repeat, randomize)
 
 
-def open_envs(task: "Task | HostTask", engine: Engine, count: int) -> Envs:
-    if isinstance(task, HostTask):
-        return HostEnvs(task, count)
+def open_envs(task: "Task | GymnasiumTask", engine: Engine, count: int) -> Envs:
+    if isinstance(task, GymnasiumTask):
+        return GymnasiumEnvs(task, count)
     if engine.build is not None:
         return LaneEnvs(engine.build, task.spec, count)
     from headrace.envs.engines.xla_envs import XlaEnvs

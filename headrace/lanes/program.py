@@ -19,7 +19,7 @@ from headrace.lanes.kernel import Kernel
 from headrace.lanes.lowering.lower import lower
 from headrace.lanes.rules.site import is_key, stored_shape
 from headrace.lanes.tunables import Tunables
-from headrace.system.gc import collector_paused
+from headrace.system.gc import gc_paused
 
 _NOISE_SLOTS = 251
 
@@ -97,7 +97,7 @@ class Program:
     ) -> Kernel:
         """With `noise_slots`, a last input holds that many relative errors for its products."""
         numbers = self.tunables.numbers
-        with collector_paused():
+        with gc_paused():
             if not (noise_slots and self._scheduled):
                 report("lowering")
                 graph, outputs = lower(self.jaxpr, self.tunables)

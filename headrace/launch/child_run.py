@@ -22,7 +22,7 @@ class ChildRun:
     """`say` gets each line that the run prints, after `label`."""
 
     def __init__(
-        self, chosen: dict[str, Any], host: Machine, label: str, say: Callable[[str], None]
+        self, overrides: dict[str, Any], host: Machine, label: str, say: Callable[[str], None]
     ) -> None:
         self._child = subprocess.Popen(
             python_calling(serve),
@@ -32,7 +32,7 @@ class ChildRun:
             start_new_session=True,  # Ctrl-C is for the parent
         )
         assert self._child.stdin is not None
-        pickle.dump((chosen, host), self._child.stdin)
+        pickle.dump((overrides, host), self._child.stdin)
         self._child.stdin.flush()
         self._error = ""
         self._relay = threading.Thread(target=self._listen, args=[label, say], daemon=True)
@@ -65,10 +65,10 @@ class ChildRun:
 
 def serve() -> None:
     started = time.time()
-    chosen, host = pickle.load(sys.stdin.buffer)
+    overrides, host = pickle.load(sys.stdin.buffer)
     when_parent_ends(lambda: os.kill(os.getpid(), signal.SIGTERM))
     try:
-        run.train(chosen, started, host)
+        run.train(overrides, started, host)
     except (BadInput, RunFailed) as error:
         print(_ERROR_MARK, error, sep="\n")
         sys.exit(1)

@@ -14,7 +14,7 @@ from headrace.launch.child_run import ChildRun
 from headrace.launch.prepare import resume, sizing
 from headrace.launch.prepare.preflight import Inspection
 from headrace.launch.prepare.preparation import Preparation
-from headrace.launch.prepare.resume import Past
+from headrace.launch.prepare.resume import StoredRun
 from headrace.monitor import announce
 from headrace.monitor.display import Display, labelled, say
 from headrace.monitor.extras import Progress, write_report
@@ -37,16 +37,16 @@ class _Room(NamedTuple):
 
 
 def train(
-    chosen: Mapping[str, Any], progress: Progress | None = None, commanded: float | None = None
+    overrides: Mapping[str, Any], progress: Progress | None = None, commanded: float | None = None
 ) -> tuple[SeedsFolder, dict[str, Any]]:
     """A seed that fails does not stop the others. Raises `RunFailed` at the end if any did.
 
     A command gives its start as `commanded`, and shows its first line while the env loads.
     """
-    seeds, common = chosen["seeds"], {k: v for k, v in chosen.items() if k != "seeds"}
-    group = SeedsFolder.open(chosen["out"]) if chosen.get("resume") else None
-    if "out" in chosen and not group:
-        SeedsFolder.refuse_if_taken(chosen["out"], seeds)
+    seeds, common = overrides["seeds"], {k: v for k, v in overrides.items() if k != "seeds"}
+    group = SeedsFolder.open(overrides["out"]) if overrides.get("resume") else None
+    if "out" in overrides and not group:
+        SeedsFolder.refuse_if_taken(overrides["out"], seeds)
     with ExitStack() as stack:
         if group:
             group = SeedsFolder(group.path, list(dict.fromkeys([*group.seeds, *seeds])))
@@ -65,35 +65,39 @@ def train(
 
 
 def _room(
-    chosen: Mapping[str, Any],
+    overrides: Mapping[str, Any],
     seeds: Sequence[int],
     progress: Progress | None,
     commanded: float | None,
-    past: Past | None = None,
+    stored_run: StoredRun | None = None,
 ) -> _Room:
     """Refuses bad settings before any seed begins, and builds and checks the kernels for all."""
-    settings = {name: value for name, value in chosen.items() if name in loader.KINDS}
+    settings = {name: value for name, value in overrides.items() if name in loader.KINDS}
     with Signals() as signals, closing(Display()) as display, ExitStack() as stack:
         if commanded:
             display.say_soon(announce.first_line(settings | {"seeds": seeds}), commanded)
-        ready = Preparation(settings, signals, display, stack, past=past)
-        inspection = ready.inspection()
+        prepared = Preparation(settings, signals, display, stack, stored_run=stored_run)
+        inspection = prepared.inspection()
     at_once = 1
-    if not (ready.joins or progress):  # a callback cannot be called from other processes
-        at_once = sizing.runs_at_once(ready.settings, ready.survey, ready.host, len(seeds))
-    return _Room(ready.settings, at_once, ready.host.share(at_once), inspection)
+    if not (prepared.joins or progress):  # a callback cannot be called from other processes
+        at_once = sizing.runs_at_once(
+            prepared.settings, prepared.env_info, prepared.host, len(seeds)
+        )
+    return _Room(prepared.settings, at_once, prepared.host.share(at_once), inspection)
 
 
 def _room_on_resume(
     runs: dict[int, dict[str, Any]], progress: Progress | None, commanded: float | None
 ) -> _Room | None:
     """None unless two or more seeds are left."""
-    pasts = {n: Past(run) for n, run in runs.items() if resume.has_begun(run)}
-    left = [n for n in runs if not (n in pasts and pasts[n].is_finished)]
+    stored_runs = {n: StoredRun(run) for n, run in runs.items() if resume.has_begun(run)}
+    left = [n for n in runs if not (n in stored_runs and stored_runs[n].is_finished)]
     if len(left) < 2:
         return None
-    past = pasts.get(left[0])
-    return _room(past.chosen if past else runs[left[0]], left, progress, commanded, past)
+    stored_run = stored_runs.get(left[0])
+    return _room(
+        stored_run.overrides if stored_run else runs[left[0]], left, progress, commanded, stored_run
+    )
 
 
 def _train_all(
@@ -128,11 +132,11 @@ def _with_seed(progress: Progress, seed: int, line: dict[str, Any]) -> None:
 def _in_turn(
     runs: dict[int, dict[str, Any]], errors: dict[int, str], progress: Progress | None
 ) -> None:
-    for seed, chosen in runs.items():
+    for seed, overrides in runs.items():
         say("")
         own = partial(_with_seed, progress, seed) if progress else None
         try:
-            single_run.train(chosen, time.time(), progress=own)
+            single_run.train(overrides, time.time(), progress=own)
         except (BadInput, RunFailed) as error:
             errors[seed] = str(error)
 

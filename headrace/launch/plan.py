@@ -8,11 +8,11 @@ from headrace.config.settings import Settings
 from headrace.core.roles import ACTOR, EVALUATOR, LEARNER, SHARD, kind_of
 from headrace.core.specs import EnvSpec, RowLayout
 from headrace.envs.engines.engine import Engine
-from headrace.policies.policy import Design
+from headrace.policies.policy import PolicySpec
 from headrace.runs.origin import Origin
 
 
-class Survey(NamedTuple):
+class EnvInfo(NamedTuple):
     spec: EnvSpec
     layout: RowLayout
     episode_bytes: int  # one env's state
@@ -23,10 +23,10 @@ class Survey(NamedTuple):
     is_gymnasium: bool
     episode_names: tuple[str, ...] = ()  # of its arrays
     origin: Origin | None = None
-    design: Design | None = None  # of the policy
+    policy_spec: PolicySpec | None = None  # of the policy
 
 
-Finding = Survey | Engine
+Finding = EnvInfo | Engine
 
 
 class Placement(NamedTuple):
@@ -58,9 +58,11 @@ class Placement(NamedTuple):
 @dataclass(frozen=True)
 class Plan:
     settings: Settings
-    survey: Survey
+    env_info: EnvInfo
     placement: Placement
     engine: Engine
-    first_start: int  # no earlier process of this run gave a role this number, or a higher one
+    first_incarnation: (
+        int  # no earlier process of this run gave a role this number, or a higher one
+    )
     started: float  # by time.time(), less the wall seconds from before a resume
     commanded: float  # when this command started

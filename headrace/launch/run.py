@@ -9,11 +9,11 @@ from headrace.config import loader
 from headrace.config.settings import Settings
 from headrace.core.errors import BadInput, RunFailed
 from headrace.envs.engines.engine import Engine
-from headrace.launch.plan import Placement, Plan, Survey
+from headrace.launch.plan import EnvInfo, Placement, Plan
 from headrace.launch.prepare import resume
 from headrace.launch.prepare.preparation import Planner, Preparation
-from headrace.launch.prepare.resume import Past
-from headrace.launch.runtime.base import LocalStage, Stage
+from headrace.launch.prepare.resume import StoredRun
+from headrace.launch.runtime.base import LocalRuntime, Runtime
 from headrace.launch.supervise.supervisor import Supervisor
 from headrace.monitor import announce
 from headrace.monitor.display import Display, labelled
@@ -26,7 +26,7 @@ from headrace.system.machine import Machine
 from headrace.system.signals import Signals
 
 if TYPE_CHECKING:
-    from headrace.launch.runtime.ray.runtime import RayStage
+    from headrace.launch.runtime.ray.runtime import RayRuntime
 
 # Not a setting: the `Inspection` that the runs of one command share.
 INSPECTION = "inspection"
@@ -43,7 +43,7 @@ class _KernelRefused(Exception):
 
 
 def train(
-    chosen: Mapping[str, Any],
+    overrides: Mapping[str, Any],
     started: float,
     host: Machine | None = None,
     progress: Progress | None = None,
@@ -54,41 +54,53 @@ def train(
     A command shows its first line while the env loads. Other callers are shown nothing before the
     settings are accepted.
     """
-    chosen = dict(chosen)
-    shared = chosen.pop(INSPECTION, None)
+    overrides = dict(overrides)
+    shared = overrides.pop(INSPECTION, None)
     with Signals() as signals, closing(Display()) as display, ExitStack() as stack:
-        past, lock = Past(chosen) if resume.has_begun(chosen) else None, None
+        stored_run, lock = StoredRun(overrides) if resume.has_begun(overrides) else None, None
         if is_command:
-            display.say_soon(announce.first_line(past.chosen if past else chosen), started)
-        if past and not past.is_finished:
-            past.refuse_format_1()
-            lock = stack.enter_context(closing(_lock(past.path, signals, display)))
-            past = Past(chosen)  # its last writer may have gone on in the meantime
-        if past and past.is_finished:
-            for line in announce.finished(past.summary, past.path):
+            display.say_soon(
+                announce.first_line(stored_run.overrides if stored_run else overrides), started
+            )
+        if stored_run and not stored_run.is_finished:
+            stored_run.refuse_format_1()
+            lock = stack.enter_context(closing(_lock(stored_run.path, signals, display)))
+            stored_run = StoredRun(overrides)  # its last writer may have gone on in the meantime
+        if stored_run and stored_run.is_finished:
+            for line in announce.finished(stored_run.summary, stored_run.path):
                 display.say(line)
-            return past.path, past.summary
-        settings = {k: v for k, v in (past.chosen if past else chosen).items() if k in loader.KINDS}
-        planner = _planner(started, past, lock)
-        ready = Preparation(settings, signals, display, stack, host, past, shared, planner)
-        path = past.path if past else folder.claim(ready.settings, folder.MARK)
+            return stored_run.path, stored_run.summary
+        settings = {
+            k: v
+            for k, v in (stored_run.overrides if stored_run else overrides).items()
+            if k in loader.KINDS
+        }
+        planner = _planner(started, stored_run, lock)
+        prepared = Preparation(settings, signals, display, stack, host, stored_run, shared, planner)
+        path = stored_run.path if stored_run else folder.claim(prepared.settings, folder.MARK)
         lock = lock or stack.enter_context(closing(_lock(path, signals, display)))
         with folder.using(path, "out: "):
-            folder.store_settings(path, ready.settings)
-            recorder = Recorder(path, lock, ready.settings, display, past.summary if past else None)
+            folder.store_settings(path, prepared.settings)
+            recorder = Recorder(
+                path, lock, prepared.settings, display, stored_run.summary if stored_run else None
+            )
         stack.enter_context(closing(recorder))
-        extras = stack.enter_context(closing(Extras(ready.settings, recorder, display, progress)))
-        return path, _Run(ready, recorder, extras, started, signals, display).train()
+        extras = stack.enter_context(
+            closing(Extras(prepared.settings, recorder, display, progress))
+        )
+        return path, _Run(prepared, recorder, extras, started, signals, display).train()
 
 
-def _planner(commanded: float, past: Past | None, lock: Lock | None) -> Planner:
+def _planner(commanded: float, stored_run: StoredRun | None, lock: Lock | None) -> Planner:
     """Forecasts the plan that `_Run` will give its first learner. A miss only costs time."""
     writer = lock.number + 1 if lock else 0
-    started = commanded - (past.wall_seconds if past else 0)
+    started = commanded - (stored_run.wall_seconds if stored_run else 0)
 
-    def plan(settings: Settings, survey: Survey, placement: Placement) -> Plan:
-        first_start = writer * _STARTS
-        return Plan(settings, survey, placement, _UNKNOWN_ENGINE, first_start, started, commanded)
+    def plan(settings: Settings, env_info: EnvInfo, placement: Placement) -> Plan:
+        first_incarnation = writer * _STARTS
+        return Plan(
+            settings, env_info, placement, _UNKNOWN_ENGINE, first_incarnation, started, commanded
+        )
 
     return plan
 
@@ -107,18 +119,18 @@ def _lock(path: Place, signals: Signals, display: Display) -> Lock:
 class _Run:
     def __init__(
         self,
-        ready: Preparation,
+        prepared: Preparation,
         recorder: Recorder,
         extras: Extras,
         started: float,
         signals: Signals,
         display: Display,
     ) -> None:
-        self._ready, self._settings, self._recorder = ready, ready.settings, recorder
+        self._prepared, self._settings, self._recorder = prepared, prepared.settings, recorder
         self._signals, self._display = signals, display
-        self._extras, self._engine = extras, ready.engine
+        self._extras, self._engine = extras, prepared.engine
         self._commanded = started
-        self._started = started - (ready.past.wall_seconds if ready.past else 0)
+        self._started = started - (prepared.stored_run.wall_seconds if prepared.stored_run else 0)
 
     def train(self) -> dict[str, Any]:
         try:
@@ -135,46 +147,46 @@ class _Run:
         return self._conclude(status="done")
 
     def _open(self) -> None:
-        ready, recorder = self._ready, self._recorder
-        resumed = ready.resumed
+        prepared, recorder = self._prepared, self._recorder
+        resumed = prepared.resumed
         counts = {name: getattr(resumed, name, 0) for name in ("env_steps", "gradient_steps")}
         at = {"wall_seconds": round(time.time() - self._started, 2), **counts}
         unknown = ("samples_per_insert", "engine", "bottleneck", "first_update_seconds")
         recorder.note(
             status="running",
             env=self._settings.env,
-            backend=ready.survey.spec.backend,
+            backend=prepared.env_info.spec.backend,
             algo=self._settings.algo,
-            device=ready.placement.device,
-            actors=ready.placement.actors,
-            shards=ready.placement.shards,
+            device=prepared.placement.device,
+            actors=prepared.placement.actors,
+            shards=prepared.placement.shards,
             **at,
             **({} if resumed else dict.fromkeys(unknown)),
         )
-        if ready.past:
+        if prepared.stored_run:
             recorder.counts["resumes"] += 1
             recorder.checkpoints.go_back_to(resumed)
             recorder.rewind(resumed)
             del at["gradient_steps"]
-            how = ready.past.summary.get("status", "running")
+            how = prepared.stored_run.summary.get("status", "running")
             recorder.line(at | {"restart": "run", "cause": "killed" if how == "running" else how})
-        assert ready.survey.origin is not None
-        origin.record(recorder.path, ready.survey.origin, counts["env_steps"])
+        assert prepared.env_info.origin is not None
+        origin.record(recorder.path, prepared.env_info.origin, counts["env_steps"])
         recorder.flush(_CLOSING_SECONDS, self._signals.raise_if_noted)
-        self._display.log(", ".join(map(" ".join, ready.survey.origin.versions.items())))
-        for line in announce.opening(ready, recorder.path):
+        self._display.log(", ".join(map(" ".join, prepared.env_info.origin.versions.items())))
+        for line in announce.opening(prepared, recorder.path):
             self._display.say(line)
 
     def _run(self) -> None:
-        if cluster := self._ready.cluster:
+        if cluster := self._prepared.cluster:
             from headrace.launch.runtime.ray.gauges import Gauges
 
             cluster.warn = self._display.warn
             gauges = Gauges(self._recorder.path.name, self._recorder.restarts)
             self._recorder.listeners.append(gauges.record)
-        if not (self._settings.in_process or self._ready.joins):
+        if not (self._settings.in_process or self._prepared.joins):
             self._display.phase("roles", "starting Ray")
-            self._ready.private_stage.start(self._ready.placement)
+            self._prepared.private_runtime.start(self._prepared.placement)
         try:
             self._attempt(is_first=True)
         except _KernelRefused:
@@ -183,43 +195,50 @@ class _Run:
             self._attempt(is_first=False)
 
     def _attempt(self, is_first: bool) -> None:
-        ready = self._ready
-        first_start = self._recorder.writer * _STARTS + (0 if is_first else _STARTS // 2)
+        prepared = self._prepared
+        first_incarnation = self._recorder.writer * _STARTS + (0 if is_first else _STARTS // 2)
 
         def plan(engine: Engine) -> Plan:
             times = self._started, self._commanded
-            return Plan(self._settings, ready.survey, ready.placement, engine, first_start, *times)
+            return Plan(
+                self._settings,
+                prepared.env_info,
+                prepared.placement,
+                engine,
+                first_incarnation,
+                *times,
+            )
 
         with ExitStack() as stack:
-            stage: Stage
+            runtime: Runtime
             if self._settings.in_process:
                 complete = plan(self._await_engine(is_first))
                 self._trusted()
-                stage = stack.enter_context(closing(LocalStage(complete)))
+                runtime = stack.enter_context(closing(LocalRuntime(complete)))
             else:
                 hosts = stack.enter_context(closing(self._ray_stage()))
-                hosts.begin_learner(plan(_UNKNOWN_ENGINE), ready.beginning)
+                hosts.begin_learner(plan(_UNKNOWN_ENGINE), prepared.initial_state)
                 complete = plan(self._await_engine(is_first))
-                hosts.follow(complete, ready.parcel)
-                stage = hosts
+                hosts.follow(complete, prepared.bundle)
+                runtime = hosts
             parts = self._recorder, self._display, self._signals, self._trusted
-            Supervisor(complete, stage, *parts, ready.beginning).run()
+            Supervisor(complete, runtime, *parts, prepared.initial_state).run()
 
-    def _ray_stage(self) -> "RayStage":
-        from headrace.launch.runtime.ray.runtime import RayStage
+    def _ray_stage(self) -> "RayRuntime":
+        from headrace.launch.runtime.ray.runtime import RayRuntime
 
-        ready = self._ready
-        if ready.cluster:
-            return RayStage(ready.placement, ready.cluster, ready.placement.actors_last)
-        return ready.private_stage.take(ready.placement)
+        prepared = self._prepared
+        if prepared.cluster:
+            return RayRuntime(prepared.placement, prepared.cluster, prepared.placement.actors_last)
+        return prepared.private_runtime.take(prepared.placement)
 
     def _await_engine(self, is_first: bool) -> Engine:
         """Waits for the kernels, and says the last of the opening lines."""
         if self._engine is None:
-            self._engine = self._ready.next_engine()
+            self._engine = self._prepared.next_engine()
         self._display.say(labelled("engine", str(self._engine)))
         if is_first:
-            for line in announce.warnings(self._ready):
+            for line in announce.warnings(self._prepared):
                 self._display.warn(line)
         self._display.announce_phases()
         return self._engine
@@ -228,7 +247,7 @@ class _Run:
         assert self._engine is not None
         if not self._engine.trusted:
             try:
-                verdict: Any = self._ready.preflight.poll(0)
+                verdict: Any = self._prepared.preflight.poll(0)
             except BadInput as error:  # lanes were forced, and the run has begun
                 raise RunFailed(str(error)) from None
             if verdict is None:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from headrace.config.settings import Settings
-from headrace.core.messages import Receipt
+from headrace.core.messages import ChunkReport
 from headrace.learner.ledger import Ledger
 
 
@@ -14,9 +14,9 @@ class LagLedger(Ledger):
     moves later ones forward, so no chunk that is stored in time is ever too old.
     """
 
-    def __init__(self, settings: Settings, epoch: int) -> None:
-        super().__init__(settings, epoch)
-        self._line: dict[int, Receipt] = {}  # stored and not yet drawn, by lease number
+    def __init__(self, settings: Settings, incarnation: int) -> None:
+        super().__init__(settings, incarnation)
+        self._line: dict[int, ChunkReport] = {}  # stored and not yet drawn, by lease number
         self._block_chunks = settings.block_rows // settings.chunk_rows
 
     def _chunks_ahead(self) -> int:
@@ -34,18 +34,18 @@ class LagLedger(Ledger):
     def _has_room(self, prefetch_samples: int) -> bool:
         return self._chunks_ahead() < (1 + self._settings.max_lag) * self._block_chunks
 
-    def settle(self, receipt: Receipt, gradient_steps: int) -> None:
+    def settle(self, chunk_report: ChunkReport, gradient_steps: int) -> None:
         """A lapsed lease has lost its place in the line. Lag counts up to the chunk's use."""
         with self._lock:
-            if receipt.lease not in self._leases.open:
-                receipt = receipt.lost()
-            if receipt.rows:
+            if chunk_report.lease not in self._leases.open:
+                chunk_report = chunk_report.lost()
+            if chunk_report.rows:
                 waiting = (*self._line, *(lease.number for lease in self._leases.open))
-                blocks = sum(n < receipt.lease.number for n in waiting) // self._block_chunks
+                blocks = sum(n < chunk_report.lease.number for n in waiting) // self._block_chunks
                 s = self._settings
                 gradient_steps = self._drawn // s.batch_size + blocks * s.block_updates
-                self._line[receipt.lease.number] = receipt
-            super().settle(receipt, gradient_steps)
+                self._line[chunk_report.lease.number] = chunk_report
+            super().settle(chunk_report, gradient_steps)
 
     def _may_draw(self) -> bool:
         awaited = next((lease.number for lease in self._leases.open), self._leases.given)
@@ -58,14 +58,16 @@ class LagLedger(Ledger):
                 self._next = [self._line.pop(n) for n in sorted(self._line)[: self._block_chunks]]
             return allowed
 
-    def drawn_chunks(self) -> list[Receipt]:
+    def drawn_chunks(self) -> list[ChunkReport]:
         """Those of the last draw that was allowed."""
         return self._next
 
-    def retire(self, shard: str) -> None:
+    def remove_shard(self, shard: str) -> None:
         with self._lock:
-            super().retire(shard)
-            for number in [n for n, receipt in self._line.items() if receipt.shard == shard]:
+            super().remove_shard(shard)
+            for number in [
+                n for n, chunk_report in self._line.items() if chunk_report.shard == shard
+            ]:
                 self._lose(self._line.pop(number).rows)
 
     def undraw(self, samples: int) -> None:

@@ -13,7 +13,7 @@ from headrace.config.settings import Settings
 from headrace.core import seeds
 from headrace.core.agent import Agent
 from headrace.core.errors import RunFailed
-from headrace.core.messages import Candidate, Level, Receipt, Weights
+from headrace.core.messages import Checkpoint, ChunkReport, ShardStats, Weights
 from headrace.core.roles import LEARNER, Peers
 from headrace.core.specs import RowLayout
 from headrace.learner.lag_ledger import LagLedger
@@ -37,23 +37,23 @@ class Learner:
         layout: RowLayout,
         peers: Peers,
         devices: Sequence[Any],
-        epoch: int,
+        incarnation: int,
         started: float,
         shards: int = 1,
     ) -> None:
         self._settings, self._agent, self._peers = settings, agent, peers
-        self._epoch, self._started = epoch, started
+        self._incarnation, self._started = incarnation, started
         self._overlaps, self._device_count = not settings.in_process, len(devices)
-        rng = seeds.stream(settings.seed, epoch, LEARNER)
+        rng = seeds.stream(settings.seed, incarnation, LEARNER)
         self.updates = Updates(agent, layout, settings, devices, seeds.keys(rng))
         self._ledger: Ledger
         self._reader: Reader | QueueReader
         self._sampler: Reader | None = None
         if agent.reads == "trajectories":
-            self._ledger = line = LagLedger(settings, epoch)
+            self._ledger = line = LagLedger(settings, incarnation)
             self._reader = QueueReader(peers, settings, rng, line.drawn_chunks)
         else:
-            self._ledger = Ledger(settings, epoch)
+            self._ledger = Ledger(settings, incarnation)
             self._reader = self._sampler = Reader(peers, settings, rng, shards)
         self._prefetcher = Prefetcher(
             settings, self._reader, self._ledger, self.updates.put, self._overlaps
@@ -85,7 +85,7 @@ class Learner:
             return self._overlaps  # `take` has done the waiting
         self._clock.switch("work")
         queued = (
-            self.updates.start(staged.feed, self._progress()),
+            self.updates.start(staged.device_batch, self._progress()),
             staged,
             self.updates.is_careful,
         )
@@ -108,12 +108,12 @@ class Learner:
         """Wait for the running block, and publish its weights."""
         if self._running is None:
             return
-        (queued, (feed, block), was_careful), self._running = self._running, None
+        (queued, (device_batch, block), was_careful), self._running = self._running, None
         if not (was_careful or np.asarray(queued.made).all()):
             self.done = 0  # how long its work takes is not known until this has compiled
             with self._clock.during("starting"):
                 self.updates.be_careful()
-            queued = self.updates.start(feed, self._progress())
+            queued = self.updates.start(device_batch, self._progress())
         result = jax.device_get(queued._replace(carry=None))._replace(carry=queued.carry)
         made = np.flatnonzero(result.made)
         skipped = len(result.made) - len(made)
@@ -141,7 +141,7 @@ class Learner:
             self._ledger.consume(samples, skipped)
             totals = self._ledger.totals
             version = totals.samples // self._settings.batch_size
-            self._weights = Weights(self._epoch, version, totals.env_steps, result.params)
+            self._weights = Weights(self._incarnation, version, totals.env_steps, result.params)
             self._sound: Result = result
             self._shared: Any = None
 
@@ -162,34 +162,36 @@ class Learner:
             self._shared = self._peers.share(self._weights._replace(params=arrays), size)
         return self._shared
 
-    def enlist(self, actor: str) -> None:
+    def add_actor(self, actor: str) -> None:
         """Give leases to this actor from now on."""
         with self._handing_out:
             self._sent.pop(actor, None)
-            self._ledger.enlist(actor)
+            self._ledger.add_actor(actor)
 
-    def dismiss(self, actor: str) -> None:
-        self._ledger.dismiss(actor)
+    def remove_actor(self, actor: str) -> None:
+        self._ledger.remove_actor(actor)
 
-    def admit(self, shard: str, level: Level | None) -> None:
+    def add_shard(self, shard: str, stats: ShardStats | None) -> None:
         """Use this shard from now on. A queue has no level."""
-        if self._sampler and level:
-            self._sampler.admit(shard, level)
-        self._ledger.admit(shard, level.rows if level else 0)
+        if self._sampler and stats:
+            self._sampler.add_shard(shard, stats)
+        self._ledger.add_shard(shard, stats.rows if stats else 0)
 
-    def retire(self, shard: str) -> None:
-        self._ledger.retire(shard)
+    def remove_shard(self, shard: str) -> None:
+        self._ledger.remove_shard(shard)
         if self._sampler:
-            self._sampler.retire(shard)
+            self._sampler.remove_shard(shard)
 
-    def report(self, receipt: Receipt) -> None:
-        if receipt.lease.epoch != self._epoch or self._finished:
+    def report(self, chunk_report: ChunkReport) -> None:
+        if chunk_report.lease.incarnation != self._incarnation or self._finished:
             return
-        if self._peers.start(receipt.shard) != receipt.shard_start:
-            receipt = receipt.lost()
-        if self._sampler and receipt.level:
-            self._sampler.note(receipt.shard, receipt.shard_start, receipt.level)
-        self._ledger.settle(receipt, self._weights.version)
+        if self._peers.start(chunk_report.shard) != chunk_report.shard_incarnation:
+            chunk_report = chunk_report.lost()
+        if self._sampler and chunk_report.stats:
+            self._sampler.note(
+                chunk_report.shard, chunk_report.shard_incarnation, chunk_report.stats
+            )
+        self._ledger.settle(chunk_report, self._weights.version)
         self._prefetcher.loop.wake()
         self._hand_out()
 
@@ -197,7 +199,7 @@ class Learner:
         """Stop after the running block."""
         self._ledger.close()
 
-    def snapshot(self) -> Candidate:
+    def snapshot(self) -> Checkpoint:
         """Copied from the outputs of a call that is over, so learning does not wait for it."""
         with self._handing_out:
             version, result, totals = self._weights.version, self._sound, self._ledger.snapshot()
@@ -205,9 +207,9 @@ class Learner:
         names = named_arrays(self._agent.networks(result.carry[0]))
         networks = {name: rest.pop(name) for name in names}
         policy = self._agent.policy(result.params)
-        return Candidate(policy, totals["env_steps"], version, networks, rest, totals)
+        return Checkpoint(policy, totals["env_steps"], version, networks, rest, totals)
 
-    def restore(self, snapshot: Candidate) -> None:
+    def restore(self, snapshot: Checkpoint) -> None:
         """What it lacks starts afresh."""
         self.updates.restore((snapshot.networks or {}) | (snapshot.optimisers or {}))
         self._ledger.restore(snapshot.totals or {})
@@ -220,7 +222,7 @@ class Learner:
             "gradient_steps": self._weights.version,
             "first_update_at": self._first_update_at,
             "metrics": self._metrics,
-            "levels": self._sampler.levels if self._sampler else {},
+            "levels": self._sampler.shard_stats if self._sampler else {},
             "devices": [device.device_kind for device in self.updates.devices],
             "idle_devices": self._device_count - len(self.updates.devices),
             "activity": self._clock.activity,

@@ -8,8 +8,8 @@ _SWEEP_SECONDS = 1.0
 
 
 class Leases:
-    def __init__(self, epoch: int) -> None:
-        self._epoch = epoch
+    def __init__(self, incarnation: int) -> None:
+        self._incarnation = incarnation
         self.given = 0
         self.open: dict[Lease, float] = {}  # with their deadlines, oldest first
         self._held: dict[str, list[Lease]] = {}
@@ -22,11 +22,11 @@ class Leases:
     def actors(self) -> int:
         return len(self._held)
 
-    def enlist(self, actor: str) -> None:
-        self.dismiss(actor)
+    def add_actor(self, actor: str) -> None:
+        self.remove_actor(actor)
         self._hold(actor, [])
 
-    def dismiss(self, actor: str) -> None:
+    def remove_actor(self, actor: str) -> None:
         held = self._held.pop(actor, [])
         self._ranks[len(held)].pop(actor, None)
         for lease in held:
@@ -42,7 +42,7 @@ class Leases:
         actor = next((actor for rank in self._ranks[:-1] for actor in rank), None)
         if actor is None:
             return None
-        lease = Lease(self._epoch, self.given)
+        lease = Lease(self._incarnation, self.given)
         self.given += 1
         self.open[lease] = now + LEASE_SECONDS
         self._hold(actor, [*self._held[actor], lease])

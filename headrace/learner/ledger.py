@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from headrace.config.settings import Settings
-from headrace.core.messages import Lease, Receipt
+from headrace.core.messages import ChunkReport, Lease
 from headrace.learner.leases import LEASES_PER_ACTOR, Leases
 
 
@@ -32,27 +32,27 @@ class Ledger:
     for a lease: neither side can wait on the other for good.
     """
 
-    def __init__(self, settings: Settings, epoch: int) -> None:
-        self._settings, self._leases = settings, Leases(epoch)
+    def __init__(self, settings: Settings, incarnation: int) -> None:
+        self._settings, self._leases = settings, Leases(incarnation)
         self.totals = Totals()
         self._drawn = 0  # samples consumed or on their way
         self._supply: dict[str, int] = {}  # the rows that each shard has been given
         self._closed = False
         self._lock = threading.RLock()
 
-    def enlist(self, actor: str) -> None:
+    def add_actor(self, actor: str) -> None:
         with self._lock:
-            self._leases.enlist(actor)
+            self._leases.add_actor(actor)
 
-    def dismiss(self, actor: str) -> None:
+    def remove_actor(self, actor: str) -> None:
         with self._lock:
-            self._leases.dismiss(actor)
+            self._leases.remove_actor(actor)
 
-    def admit(self, shard: str, rows: int) -> None:
+    def add_shard(self, shard: str, rows: int) -> None:
         with self._lock:
             self._supply[shard] = rows
 
-    def retire(self, shard: str) -> None:
+    def remove_shard(self, shard: str) -> None:
         with self._lock:
             self._supply.pop(shard, None)
 
@@ -100,22 +100,22 @@ class Ledger:
         short = max(max(1, s.warmup_steps) - self._supplied, wanted - self.totals.rows_stored)
         return self._promised < short + LEASES_PER_ACTOR * self._leases.actors * s.chunk_rows
 
-    def settle(self, receipt: Receipt, gradient_steps: int) -> None:
+    def settle(self, chunk_report: ChunkReport, gradient_steps: int) -> None:
         """A lapsed lease's rows still count, since they are in replay."""
         with self._lock:
-            self._leases.close(receipt.actor, receipt.lease)
-            if receipt.shard in self._supply:
-                self._supply[receipt.shard] += receipt.rows
+            self._leases.close(chunk_report.actor, chunk_report.lease)
+            if chunk_report.shard in self._supply:
+                self._supply[chunk_report.shard] += chunk_report.rows
             totals = self.totals
-            totals.env_steps += receipt.steps
-            totals.rows_stored += receipt.rows
-            totals.rows_lost += receipt.lost_rows
+            totals.env_steps += chunk_report.steps
+            totals.rows_stored += chunk_report.rows
+            totals.rows_lost += chunk_report.lost_rows
             totals.chunks += 1
-            totals.lag_sum += gradient_steps - receipt.weights_version
-            totals.episodes += receipt.episodes
-            totals.return_sum += receipt.return_sum
-            totals.bad_steps += receipt.bad_steps
-            for name, value in receipt.metric_sums.items():
+            totals.lag_sum += gradient_steps - chunk_report.weights_version
+            totals.episodes += chunk_report.episodes
+            totals.return_sum += chunk_report.return_sum
+            totals.bad_steps += chunk_report.bad_steps
+            for name, value in chunk_report.metric_sums.items():
                 totals.metric_sums[name] = totals.metric_sums.get(name, 0.0) + value
 
     @property

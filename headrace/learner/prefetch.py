@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from headrace.config.settings import Settings
-from headrace.core.messages import Block, Feed
+from headrace.core.messages import Block, DeviceBatch
 from headrace.learner.ledger import Ledger
 from headrace.replay_server.reader import Draw, QueueReader, Reader
 from headrace.system.loop import Loop
@@ -16,7 +16,7 @@ _RETRY_SECONDS = 0.5  # time for the supervisor to take a dead shard away
 
 
 class Staged(NamedTuple):
-    feed: Feed  # on the device
+    device_batch: DeviceBatch  # on the device
     block: Block | None  # where its rows lie in replay
 
 
@@ -28,7 +28,7 @@ class Prefetcher:
         settings: Settings,
         reader: Reader | QueueReader,
         ledger: Ledger,
-        put: Callable[[Feed], Feed],
+        put: Callable[[DeviceBatch], DeviceBatch],
         threaded: bool,
     ) -> None:
         self._settings, self._reader, self._ledger, self._put = settings, reader, ledger, put
@@ -60,8 +60,8 @@ class Prefetcher:
         if not self._draws:
             return requests
         if self._draws[0].is_answered():
-            for feed, block in self._reader.mix(self._draws[0]):
-                self._ready.put(Staged(self._put(feed), block))
+            for device_batch, block in self._reader.mix(self._draws[0]):
+                self._ready.put(Staged(self._put(device_batch), block))
         elif self._draws[0].is_hopeless():
             self._ledger.undraw(blocks * s.block_samples)
             self._retry_at = time.monotonic() + _RETRY_SECONDS

@@ -12,7 +12,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from headrace.agents.parts.state import named_arrays
 from headrace.config.settings import Settings
 from headrace.core.agent import Agent, TrajectoryAgent
-from headrace.core.messages import Feed
+from headrace.core.messages import DeviceBatch
 from headrace.core.specs import RowLayout
 
 
@@ -85,31 +85,33 @@ class Updates:
     def _split(self, *axes: str | None) -> NamedSharding:
         return NamedSharding(self._mesh, PartitionSpec(*axes))
 
-    def _feed_shapes(self) -> Feed:
+    def _feed_shapes(self) -> DeviceBatch:
         s, width = self._settings, self._layout.width
         batches = jax.ShapeDtypeStruct(
             (s.block_updates, s.batch_size), np.float32, sharding=self._split(None, "batch")
         )
         if self._agent.reads == "transitions":
             rows = batches.update(shape=(*batches.shape, width))
-            return Feed(rows, batches if s.prioritised else None)
+            return DeviceBatch(rows, batches if s.prioritised else None)
         envs = s.block_rows // s.chunk_steps
         place = self._whole if envs % len(self.devices) else batches.sharding
         rows = batches.update(shape=(s.chunk_steps, envs, width), sharding=place)
-        return Feed(rows, order=batches.update(dtype=np.int32))
+        return DeviceBatch(rows, order=batches.update(dtype=np.int32))
 
-    def _block(self, carry: Any, feed: Feed, progress: Any, careful: bool) -> tuple[Any, Result]:
+    def _block(
+        self, carry: Any, device_batch: DeviceBatch, progress: Any, careful: bool
+    ) -> tuple[Any, Result]:
         agent, (state, key) = self._agent, carry
-        if feed.order is not None:
+        if device_batch.order is not None:
             measured, prepared = cast(TrajectoryAgent, agent).prepare(
-                state, self._layout.unpack(feed.rows)
+                state, self._layout.unpack(device_batch.rows)
             )
             state = _if_finite(measured, state)[0] if careful else measured
             prepared = jax.lax.with_sharding_constraint(prepared, self._whole)
 
         def one(state: Any, inputs: Any) -> tuple[Any, Any]:
             picked, weights, key = inputs
-            if feed.order is None:
+            if device_batch.order is None:
                 batch = self._layout.unpack(picked)
             else:
                 batch = {name: column[picked] for name, column in prepared.items()}
@@ -120,9 +122,9 @@ class Updates:
             priorities = None if weights is None else jnp.where(made, priorities, 1)
             return state, (priorities, metrics, made)
 
-        picks = feed.rows if feed.order is None else feed.order
+        picks = device_batch.rows if device_batch.order is None else device_batch.order
         keys = jax.random.split(key, len(picks) + 1)
-        inputs = picks, feed.weights, keys[1:]
+        inputs = picks, device_batch.weights, keys[1:]
         state, (priorities, metrics, made) = jax.lax.scan(one, state, inputs)
         if not careful:
             state, is_finite = _if_finite(state, carry[0], metrics)
@@ -131,14 +133,14 @@ class Updates:
         carry = state, keys[0]
         return carry, Result(agent.params(state), means, priorities, made, carry)
 
-    def put(self, feed: Feed) -> Feed:
+    def put(self, device_batch: DeviceBatch) -> DeviceBatch:
         """Start a block on its way to the devices. Its memory must never be written again."""
-        return jax.device_put(feed, self._places)
+        return jax.device_put(device_batch, self._places)
 
-    def start(self, feed: Feed, progress: float) -> Result:
+    def start(self, device_batch: DeviceBatch, progress: float) -> Result:
         """Queue the updates of a block that was `put`, and return at once."""
         with self._lock:
-            self._carry, result = self._run(self._carry, feed, np.float32(progress))
+            self._carry, result = self._run(self._carry, device_batch, np.float32(progress))
         for leaf in jax.tree.leaves(result._replace(carry=None)):
             leaf.copy_to_host_async()
         return result

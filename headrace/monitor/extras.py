@@ -46,9 +46,9 @@ class Extras:
         if settings.wandb:
             run_id = recorder.summary().get("wandb_id") or secrets.token_hex(8)
             recorder.note(wandb_id=run_id)
-            chosen = loader.as_choices(settings)
+            overrides = loader.as_choices(settings)
             self._wandb = WandbLog(
-                settings.wandb, run_id, recorder.path.name, chosen, recorder.local
+                settings.wandb, run_id, recorder.path.name, overrides, recorder.local
             )
             recorder.listeners.append(self._wandb.record)
         self._rollouts = Rollouts(recorder.path, display.warn)

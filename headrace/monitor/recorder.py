@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from headrace.config.settings import Settings
 from headrace.core.errors import RunFailed
-from headrace.core.messages import Candidate
+from headrace.core.messages import Checkpoint
 from headrace.core.roles import KINDS, kind_of
 from headrace.monitor.display import Display
 from headrace.runs import checkpoints, folder, logs, store
@@ -19,7 +19,7 @@ from headrace.runs.checkpoints import Checkpoints
 from headrace.runs.lock import Lock
 from headrace.runs.logs import Line, Logs
 from headrace.runs.store import Place
-from headrace.system.background import Errands
+from headrace.system.background import BackgroundThread
 from headrace.system.stopwatch import WakingClock
 
 _RETRY_SECONDS = 5.0
@@ -29,7 +29,7 @@ _COUNTS = ("resumes", "evaluations_lost", "failed_saves", "rows_lost_from_replay
 
 
 class _Save(NamedTuple):
-    candidate: Candidate
+    candidate: Checkpoint
     eval_return: float | None
     is_last: bool
 
@@ -60,7 +60,7 @@ class Recorder:
         self._lines: list[Line] = []
         self._unsaved: list[_Save] = []
         self._files: dict[str, bytes] = {}
-        self._errands = Errands("checkpoints")
+        self._background = BackgroundThread("checkpoints")
         self._writing: tuple[Future[None], list[_Save], dict[str, bytes]] | None = None
         self._retry_at = 0.0
         self._is_summary_due = False
@@ -94,7 +94,7 @@ class Recorder:
             for listener in self.listeners:
                 listener(dict(line))
 
-    def rewind(self, to: Candidate | None) -> None:
+    def rewind(self, to: Checkpoint | None) -> None:
         point = (to.env_steps, to.gradient_steps) if to else (0, 0)
         self._lines = logs.rewound(self._lines, *point)
         self._logs.rewind(*point)
@@ -113,7 +113,7 @@ class Recorder:
         self.counts["rows_lost_from_replay"] += rows
         self._display.say(f"{why}; {rows:,} rows were lost.")
 
-    def checkpoint(self, candidate: Candidate, score: float | None, is_last: bool = False) -> None:
+    def checkpoint(self, candidate: Checkpoint, score: float | None, is_last: bool = False) -> None:
         """Of those that wait, only the ones that the folder would keep are held."""
         saves = [*self._unsaved, _Save(candidate, score, is_last)]
         scored = [save for save in saves if save.eval_return is not None]
@@ -167,7 +167,7 @@ class Recorder:
             if self.is_released:
                 saves, self._unsaved, files, self._files = self._unsaved, [], self._files, {}
             self._is_summary_due, self._writing_since = False, self._clock.now()
-            self._writing = self._errands.submit(self._write, saves, files), saves, files
+            self._writing = self._background.submit(self._write, saves, files), saves, files
 
     def _write(self, saves: list[_Save], files: dict[str, bytes]) -> None:
         """Takes each save off the list once it is made."""
@@ -203,7 +203,7 @@ class Recorder:
         """Another write to the folder, which is waited for this long."""
         self._lock.raise_if_lost()
         with suppress(TimeoutError):
-            self._errands.submit(errand, *args).result(seconds)
+            self._background.submit(errand, *args).result(seconds)
 
     @property
     def _pending(self) -> list[_Save]:
@@ -243,5 +243,5 @@ class Recorder:
             self._display.warn(f"{message}, and training goes on.")
 
     def close(self) -> None:
-        self._errands.close()
+        self._background.close()
         self._logs.close()

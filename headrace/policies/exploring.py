@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from headrace.config.settings import Settings
 from headrace.core.specs import EnvSpec, Obs, choice_to_action
-from headrace.policies.policy import Arrays, Design
+from headrace.policies.policy import Arrays, PolicySpec
 
 Acted = tuple[Any, dict[str, Any]]  # actions in [-1, 1], and the extra fields of their rows
 Behaviour = Callable[[Any, Obs, Any], Acted]  # from weights, observations and one step's noise
@@ -53,26 +53,30 @@ class Exploration:
     to what `lanes.formulas` can trace.
     """
 
-    design: Design
+    policy_spec: PolicySpec
     sample: Callable[[Arrays, Any, Any, Any], Acted]
 
     def __call__(self, arrays: Arrays, obs: Obs, noise: Any) -> Acted:
-        return self.sample(arrays, self.design.outputs(arrays, obs), noise, env_ranks(len(noise)))
+        return self.sample(
+            arrays, self.policy_spec.outputs(arrays, obs), noise, env_ranks(len(noise))
+        )
 
 
-def behaviour(settings: Settings, design: Design) -> Exploration:
+def behaviour(settings: Settings, policy_spec: PolicySpec) -> Exploration:
     """Its weights are those of `Agent.exploring`."""
     if settings.algo == "sac":
-        return Exploration(design, _learned_spread)
+        return Exploration(policy_spec, _learned_spread)
     if settings.algo == "ppo":
-        return Exploration(design, _categorical if design.choices else _gaussian)
-    ladder = partial(_ladder_of_spreads, design, settings.noise_min, settings.noise_max)
-    return Exploration(design, ladder)
+        return Exploration(policy_spec, _categorical if policy_spec.choices else _gaussian)
+    ladder = partial(_ladder_of_spreads, policy_spec, settings.noise_min, settings.noise_max)
+    return Exploration(policy_spec, ladder)
 
 
-def deterministic(design: Design) -> Exploration:
+def deterministic(policy_spec: PolicySpec) -> Exploration:
     """The saved policy's behaviour, which ignores the noise."""
-    return Exploration(design, lambda arrays, outputs, *_: (design.to_actions(outputs), {}))
+    return Exploration(
+        policy_spec, lambda arrays, outputs, *_: (policy_spec.to_actions(outputs), {})
+    )
 
 
 def _learned_spread(arrays: Arrays, outputs: Any, noise: Any, ranks: Any) -> Acted:
@@ -82,10 +86,16 @@ def _learned_spread(arrays: Arrays, outputs: Any, noise: Any, ranks: Any) -> Act
 
 
 def _ladder_of_spreads(
-    design: Design, least: float, most: float, arrays: Arrays, outputs: Any, noise: Any, ranks: Any
+    policy_spec: PolicySpec,
+    least: float,
+    most: float,
+    arrays: Arrays,
+    outputs: Any,
+    noise: Any,
+    ranks: Any,
 ) -> Acted:
     spread = least + (most - least) * ranks
-    return (design.to_actions(outputs) + spread * noise).clip(-1, 1), {}
+    return (policy_spec.to_actions(outputs) + spread * noise).clip(-1, 1), {}
 
 
 def _gaussian(arrays: Arrays, mean: Any, noise: Any, ranks: Any) -> Acted:

@@ -13,7 +13,7 @@ Arrays = dict[str, Any]  # obs_mean, obs_std, and kernel_N and bias_N for each l
 
 
 @dataclass(frozen=True)
-class Design:
+class PolicySpec:
     """Everything about a policy but its numbers. It is saved as JSON."""
 
     obs_key: str
@@ -67,11 +67,16 @@ class Policy:
     inside `jit`, `vmap` or `scan`, it computes in JAX.
     """
 
-    design: Design
+    spec: PolicySpec
     arrays: Arrays
 
+    @property
+    def design(self) -> PolicySpec:
+        """`spec`, under the name that released programs use."""
+        return self.spec
+
     def __call__(self, obs: Any) -> NDArray[Any]:
-        key, shape = self.design.obs_key, self.design.obs_shape
+        key, shape = self.spec.obs_key, self.spec.obs_shape
         if isinstance(obs, Mapping):
             if key not in obs:
                 raise ValueError(f"the policy reads obs[{key!r}], and was given {list(obs)}")
@@ -81,13 +86,13 @@ class Policy:
         batch = x.shape[: x.ndim - len(shape)]
         if x.shape[len(batch) :] != shape:
             raise ValueError(f"the policy takes observations of shape {shape}, not {x.shape}")
-        actions = self.design.act(self.arrays, {key: x.reshape(-1, *shape)})
-        if choices := self.design.choices:
-            first = int(self.design.action_low[0])
+        actions = self.spec.act(self.arrays, {key: x.reshape(-1, *shape)})
+        if choices := self.spec.choices:
+            first = int(self.spec.action_low[0])
             return (first + action_to_choice(actions, choices)).reshape(batch)[()]
-        low, high = np.array([self.design.action_low, self.design.action_high], np.float32)
+        low, high = np.array([self.spec.action_low, self.spec.action_high], np.float32)
         actions = (actions * ((high - low) / 2) + (high + low) / 2).clip(low, high)
-        return actions.reshape(*batch, len(self.design.action_low))
+        return actions.reshape(*batch, len(self.spec.action_low))
 
     def __repr__(self) -> str:
         return f"Policy({self.design.obs_shape} -> {len(self.design.action_low)} actions)"

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace.core.messages import Level, Piece
+from headrace.core.messages import Piece, ShardStats
 from headrace.replay_server.shard import SLOT_BITS, Shard
 from headrace.replay_server.sum_tree import SumTree
 
@@ -48,11 +48,11 @@ class PrioritisedShard(Shard):
         generations: NDArray[np.int64],
         priorities: NDArray[np.float32],
         for_new_rows: float,
-    ) -> Level:
+    ) -> ShardStats:
         """Rows that have been overwritten since they were drawn are left alone."""
         with self._lock, self._clock.during("work"):
             slots = ids & (1 << SLOT_BITS) - 1
             same = self._generations(slots) == generations
             self._tree.set(slots[same], self._masses(priorities[same]))
             self._new_mass = float(self._masses(for_new_rows))
-            return self._level()
+            return self._stats()

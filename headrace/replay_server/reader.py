@@ -12,13 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from headrace.config.settings import Settings
-from headrace.core.messages import Block, Feed, Level, Receipt
+from headrace.core.messages import Block, ChunkReport, DeviceBatch, ShardStats
 from headrace.core.roles import Peers, index_of, succeeded
 from headrace.replay_server.shard import SLOT_BITS
 
 _PATIENCE_SECONDS = 120.0
 
-Delivery = tuple[Feed, Block | None]  # in new memory: a view would pin its message in Ray
+Delivery = tuple[DeviceBatch, Block | None]  # in new memory: a view would pin its message in Ray
 
 
 class Draw:
@@ -57,31 +57,33 @@ class Reader:
     ) -> None:
         self._peers, self._settings, self._rng = peers, settings, rng
         self.blocks_per_draw = shards
-        self.levels: dict[str, Level] = {}  # replaced, never changed
+        self.shard_stats: dict[str, ShardStats] = {}  # replaced, never changed
         self._lock = threading.Lock()
 
-    def admit(self, shard: str, level: Level) -> None:
+    def add_shard(self, shard: str, stats: ShardStats) -> None:
         with self._lock:
-            self.levels = self.levels | {shard: level}
+            self.shard_stats = self.shard_stats | {shard: stats}
 
-    def retire(self, shard: str) -> None:
+    def remove_shard(self, shard: str) -> None:
         with self._lock:
-            self.levels = {name: level for name, level in self.levels.items() if name != shard}
+            self.shard_stats = {
+                name: stats for name, stats in self.shard_stats.items() if name != shard
+            }
 
-    def note(self, shard: str, start: int | None, level: Level) -> None:
+    def note(self, shard: str, start: int | None, stats: ShardStats) -> None:
         """Levels may come out of order, or from a shard that has since been replaced."""
         with self._lock:
-            if shard in self.levels and self._peers.start(shard) == start:
-                self.levels = self.levels | {shard: max(level, self.levels[shard])}
+            if shard in self.shard_stats and self._peers.start(shard) == start:
+                self.shard_stats = self.shard_stats | {shard: max(stats, self.shard_stats[shard])}
 
     def request(self) -> Draw:
-        levels = {shard: level for shard, level in self.levels.items() if level.rows}
-        mass = sum(level.mass for level in levels.values())
-        shares = {shard: level.mass / mass for shard, level in levels.items()}
+        shard_stats = {shard: stats for shard, stats in self.shard_stats.items() if stats.rows}
+        mass = sum(stats.mass for stats in shard_stats.values())
+        shares = {shard: stats.mass / mass for shard, stats in shard_stats.items()}
         wanted = self.blocks_per_draw * self._settings.block_rows
         counts = self._rng.multinomial(wanted, list(shares.values())).tolist() if shares else []
         draw = Draw(self._peers, "sample", {k: n for k, n in zip(shares, counts, strict=True) if n})
-        draw.shares, draw.rows = shares, sum(level.rows for level in levels.values())
+        draw.shares, draw.rows = shares, sum(stats.rows for stats in shard_stats.values())
         return draw
 
     def mix(self, draw: Draw) -> list[Delivery]:
@@ -95,7 +97,9 @@ class Reader:
             columns = [column.take(order, axis=0) for column in columns]
         shaped = (c.reshape(-1, s.updates_per_call, s.batch_size, *c.shape[1:]) for c in columns)
         blocks = [Block(*arrays) for arrays in zip(*shaped, strict=True)]
-        return [(Feed(block.rows, self._weights(block, draw.rows)), block) for block in blocks]
+        return [
+            (DeviceBatch(block.rows, self._weights(block, draw.rows)), block) for block in blocks
+        ]
 
     def _weights(self, block: Block, rows: int) -> NDArray[np.float32] | None:
         s = self._settings
@@ -104,7 +108,7 @@ class Reader:
     def set_priorities(self, block: Block, priorities: NDArray[np.float32]) -> None:
         """Never waits. In every shard, new rows get the highest of these priorities."""
         owners, highest = block.ids >> SLOT_BITS, float(priorities.max())
-        for shard in self.levels:
+        for shard in self.shard_stats:
             own, start = owners == index_of(shard), self._peers.start(shard)
             rows = block.ids[own], block.generations[own], priorities[own]
             reply = self._peers.call(shard, "set_priorities", *rows, highest)
@@ -125,15 +129,15 @@ class QueueReader:
         peers: Peers,
         settings: Settings,
         rng: np.random.Generator,
-        next_chunks: Callable[[], list[Receipt]],
+        next_chunks: Callable[[], list[ChunkReport]],
     ) -> None:
         self._peers, self._settings, self._rng = peers, settings, rng
         self._next_chunks = next_chunks
 
     def request(self) -> Draw:
         leases = defaultdict(list)
-        for receipt in self._next_chunks():
-            leases[receipt.shard].append(receipt.lease)
+        for chunk_report in self._next_chunks():
+            leases[chunk_report.shard].append(chunk_report.lease)
         return Draw(self._peers, "take", leases)
 
     def mix(self, draw: Draw) -> list[Delivery]:
@@ -142,4 +146,6 @@ class QueueReader:
         rows = np.concatenate([reply.result() for reply in draw.replies.values()], axis=1)
         used = s.block_rows - s.block_rows % s.batch_size
         order = [self._rng.permutation(s.block_rows)[:used] for _ in range(s.epochs)]
-        return [(Feed(rows, order=np.array(order, np.int32).reshape(-1, s.batch_size)), None)]
+        return [
+            (DeviceBatch(rows, order=np.array(order, np.int32).reshape(-1, s.batch_size)), None)
+        ]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace.core.messages import Block, Level, Piece
+from headrace.core.messages import Block, Piece, ShardStats
 from headrace.replay_server.recent import Recent
 from headrace.system.stopwatch import Stopwatch
 
@@ -26,14 +26,14 @@ class Shard:
     def __len__(self) -> int:
         return min(self._written, len(self._ring))
 
-    def _level(self) -> Level:
+    def _stats(self) -> ShardStats:
         self._changes += 1
-        return Level(self._changes, len(self), self._mass(), self._written)
+        return ShardStats(self._changes, len(self), self._mass(), self._written)
 
     def _mass(self) -> float:
         return len(self)
 
-    def insert(self, chunk_id: Hashable, rows: NDArray[np.float32]) -> Level:
+    def insert(self, chunk_id: Hashable, rows: NDArray[np.float32]) -> ShardStats:
         """Copy the rows in, unless this chunk came before."""
         if len(rows) > len(self._ring):
             raise ValueError(
@@ -43,7 +43,7 @@ class Shard:
             if self._recent.add(chunk_id):
                 self._append(Piece(rows))
             self.done += 1
-            return self._level()
+            return self._stats()
 
     def _append(self, piece: Piece) -> None:
         start = self._written % len(self._ring)
@@ -78,7 +78,7 @@ class Shard:
 
     def status(self) -> dict[str, Any]:
         with self._lock:
-            return {"rows": len(self), "level": self._level(), "seconds": self._clock.totals()}
+            return {"rows": len(self), "level": self._stats(), "seconds": self._clock.totals()}
 
     def snapshot(self, since: int, most: int) -> tuple[Piece, int]:
         """Rows still held that came after the first `since`, and the `since` that follows them."""
@@ -87,8 +87,8 @@ class Shard:
             end = min(first + most, self._written)
             return self._read(np.arange(first, end) % len(self._ring)), end
 
-    def restore(self, piece: Piece) -> Level:
+    def restore(self, piece: Piece) -> ShardStats:
         """Add rows of a snapshot, which may have come from shards of other sizes."""
         with self._lock:
             self._append(piece.part(slice(-len(self._ring), None)))
-            return self._level()
+            return self._stats()

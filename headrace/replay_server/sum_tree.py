@@ -27,15 +27,15 @@ class SumTree:
 
     def set(self, slots: NDArray[np.int64], masses: NDArray[np.float64]) -> None:
         self.masses[slots] = masses
-        nodes, level = slots + len(self.masses), len(self.masses)
-        while (level := level >> 1) > 4 * len(slots):
+        nodes, stats = slots + len(self.masses), len(self.masses)
+        while (stats := stats >> 1) > 4 * len(slots):
             nodes >>= 1
             children = self._pairs.take(nodes, axis=0)
             self._nodes[nodes] = children[:, 0] + children[:, 1]
-        while level:  # near the root, a whole level is cheaper than its scattered nodes
-            children = self._pairs[level : 2 * level]
-            np.add(children[:, 0], children[:, 1], out=self._nodes[level : 2 * level])
-            level >>= 1
+        while stats:  # near the root, a whole level is cheaper than its scattered nodes
+            children = self._pairs[stats : 2 * stats]
+            np.add(children[:, 0], children[:, 1], out=self._nodes[stats : 2 * stats])
+            stats >>= 1
 
     def find(self, points: NDArray[np.float64]) -> NDArray[np.int64]:
         """The slots in which these points lie, with the masses laid end to end from 0."""

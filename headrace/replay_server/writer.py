@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace.core.messages import Receipt
+from headrace.core.messages import ChunkReport
 from headrace.core.roles import SHARD, Peer, Peers, succeeded
 
 MAX_IN_FLIGHT = 2
@@ -18,7 +18,7 @@ _ATTEMPTS = 2
 
 @dataclass
 class _Parcel:
-    receipt: Receipt
+    chunk_report: ChunkReport
     rows: NDArray[np.float32]
     shard: Peer | None = None
     reply: Future[Any] | None = None
@@ -42,46 +42,48 @@ class Writer:
     def full(self) -> bool:
         return len(self._in_flight) >= MAX_IN_FLIGHT
 
-    def send(self, receipt: Receipt, rows: NDArray[np.float32]) -> None:
-        self._in_flight.append(_Parcel(receipt, rows))
+    def send(self, chunk_report: ChunkReport, rows: NDArray[np.float32]) -> None:
+        self._in_flight.append(_Parcel(chunk_report, rows))
         self._address(self._in_flight[-1])
 
     def _address(self, parcel: _Parcel) -> None:
         """The lease is the chunk's id, and deals the chunks round the shards that there are."""
         if shards := sorted(self._peers.names(SHARD)):
-            name = shards[parcel.receipt.lease.number % len(shards)]
+            name = shards[parcel.chunk_report.lease.number % len(shards)]
             if (shard := self._peers.get(name)) is not None:
                 parcel.shard = shard
-                parcel.receipt = parcel.receipt._replace(shard=name, shard_start=shard.start)
+                parcel.chunk_report = parcel.chunk_report._replace(
+                    shard=name, shard_incarnation=shard.start
+                )
                 self._post(parcel, shard)
 
     def _post(self, parcel: _Parcel, shard: Peer) -> None:
-        parcel.reply = shard.call("insert", parcel.receipt.lease, parcel.rows)
+        parcel.reply = shard.call("insert", parcel.chunk_report.lease, parcel.rows)
         parcel.deadline = time.monotonic() + self._patience
         parcel.attempts += 1
         parcel.reply.add_done_callback(lambda _: self._on_reply())
 
-    def settled(self) -> Iterator[Receipt]:
+    def settled(self) -> Iterator[ChunkReport]:
         """The receipts of the chunks that have since been stored or given up."""
         for parcel in list(self._in_flight):
             if parcel.shard is None:
                 self._address(parcel)
-            if (receipt := self._outcome(parcel)) is not None:
+            if (chunk_report := self._outcome(parcel)) is not None:
                 self._in_flight = [other for other in self._in_flight if other is not parcel]
-                yield receipt
+                yield chunk_report
 
-    def _outcome(self, parcel: _Parcel) -> Receipt | None:
-        receipt, reply, count = parcel.receipt, parcel.reply, parcel.rows[..., 0].size
+    def _outcome(self, parcel: _Parcel) -> ChunkReport | None:
+        chunk_report, reply, count = parcel.chunk_report, parcel.reply, parcel.rows[..., 0].size
         if parcel.shard is None or reply is None:
             return None
         if succeeded(reply):
-            return receipt._replace(rows=count, level=reply.result())
-        if self._peers.start(receipt.shard) != receipt.shard_start:
-            return receipt._replace(lost_rows=count)
+            return chunk_report._replace(rows=count, stats=reply.result())
+        if self._peers.start(chunk_report.shard) != chunk_report.shard_incarnation:
+            return chunk_report._replace(lost_rows=count)
         # A failed call waits too, so that a dead shard loses no more than is already on its way.
         if time.monotonic() < parcel.deadline:
             return None
         if parcel.attempts >= _ATTEMPTS:
-            return receipt._replace(lost_rows=count)
+            return chunk_report._replace(lost_rows=count)
         self._post(parcel, parcel.shard)
         return None

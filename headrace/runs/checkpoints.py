@@ -13,8 +13,8 @@ import safetensors.numpy
 
 from headrace.config.kinds import Count
 from headrace.core.errors import BadInput
-from headrace.core.messages import Candidate
-from headrace.policies.policy import Design, Policy
+from headrace.core.messages import Checkpoint
+from headrace.policies.policy import Policy, PolicySpec
 from headrace.runs import folder, store
 from headrace.runs.store import Place
 
@@ -34,7 +34,7 @@ class Damaged(BadInput):
     """A file of one checkpoint is missing, or is not what was written."""
 
 
-def _name(candidate: Candidate) -> str:
+def _name(candidate: Checkpoint) -> str:
     return f"{candidate.env_steps}-{candidate.gradient_steps}"
 
 
@@ -58,7 +58,7 @@ class Checkpoints:
         """Its entry in the manifest."""
         return next(reversed(self._entries.values()), None)
 
-    def save(self, candidate: Candidate, eval_return: float | None, is_last: bool = False) -> None:
+    def save(self, candidate: Checkpoint, eval_return: float | None, is_last: bool = False) -> None:
         """One that is there already only gets its score. `is_last` drops any that are newer."""
         name = _name(candidate)
         try:
@@ -73,7 +73,7 @@ class Checkpoints:
                 store.remove(self._root / name)  # in an object store, the commit may have landed
             raise
 
-    def _write(self, candidate: Candidate) -> dict[str, Any]:
+    def _write(self, candidate: Checkpoint) -> dict[str, Any]:
         self._confirm()
         parts = {
             _ARRAYS: candidate.policy.arrays,
@@ -81,7 +81,7 @@ class Checkpoints:
             _OPTIMISERS: candidate.optimisers,
         }
         files = {file: safetensors.numpy.save(arrays) for file, arrays in parts.items() if arrays}
-        files[_DESIGN] = json.dumps(asdict(candidate.policy.design), indent=2).encode() + b"\n"
+        files[_DESIGN] = json.dumps(asdict(candidate.policy.spec), indent=2).encode() + b"\n"
         for file, data in files.items():
             store.write(self._root / _name(candidate) / file, data)
         return {
@@ -106,7 +106,7 @@ class Checkpoints:
                 if name not in kept and re.fullmatch(r"\d+-\d+|\.manifest.*", name):
                     store.remove(self._root / name)
 
-    def go_back_to(self, candidate: Candidate | None) -> None:
+    def go_back_to(self, candidate: Checkpoint | None) -> None:
         """Forget those after it, which are damaged. They go at the next commit."""
         last = (candidate.gradient_steps, candidate.env_steps) if candidate else (-1, -1)
         self._entries = {k: entry for k, entry in self._entries.items() if _age(entry) <= last}
@@ -139,7 +139,7 @@ def any_saved(run: Place) -> bool:
     return bool(_manifest(run))
 
 
-def _load(run: Place, name: str, entry: dict[str, Any], whole: bool) -> Candidate:
+def _load(run: Place, name: str, entry: dict[str, Any], whole: bool) -> Checkpoint:
     def read(file: str) -> bytes:
         path = run / folder.CHECKPOINTS / name / file
         with folder.using(path), suppress(FileNotFoundError):
@@ -153,17 +153,17 @@ def _load(run: Place, name: str, entry: dict[str, Any], whole: bool) -> Candidat
 
     if whole and _NETWORKS not in entry["sha256"]:
         raise BadInput(f"{run} has format 1, which saved the policy and no critics.")
-    design: dict[str, Any] = {
+    policy_spec: dict[str, Any] = {
         k: tuple(v) if isinstance(v, list) else v for k, v in json.loads(read(_DESIGN)).items()
     }
-    policy = Policy(Design(**design), safetensors.numpy.load(read(_ARRAYS)))
+    policy = Policy(PolicySpec(**policy_spec), safetensors.numpy.load(read(_ARRAYS)))
     counts = entry["env_steps"], entry["gradient_steps"]
-    return Candidate(policy, *counts, arrays(_NETWORKS), arrays(_OPTIMISERS), entry.get("totals"))
+    return Checkpoint(policy, *counts, arrays(_NETWORKS), arrays(_OPTIMISERS), entry.get("totals"))
 
 
 def load(
     run: Place, checkpoint: str | int = "final", whole: bool = False, warn: Warn = warnings.warn
-) -> Candidate:
+) -> Checkpoint:
     """The policy, or if `whole`, all. For a damaged `final`, the newest that is sound."""
     while True:
         if not (manifest := _manifest(run)):

@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from typing import Any
 
 
-class Errands:
+class BackgroundThread:
     """Runs them in turn. Unlike an executor's, its thread cannot keep Python from exiting."""
 
     def __init__(self, name: str) -> None:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def collector_paused() -> Iterator[None]:
+def gc_paused() -> Iterator[None]:
     """Imports, tracing and lowering make millions of objects, and it would walk them many times."""
     was_on = gc.isenabled()
     gc.disable()

@@ -10,7 +10,7 @@ from headrace.config.settings import Settings
 from headrace.core.specs import STATE
 from headrace.envs.api import culprit
 from headrace.envs.loading import open_envs
-from headrace.envs.tasks.gymnasium_task import HostTask
+from headrace.envs.tasks.gymnasium_task import GymnasiumTask
 from headrace.tools.bench.env import RandomPlay
 from headrace.tools.simulator import prepare, show_phase
 
@@ -21,7 +21,7 @@ def check(settings: Settings) -> dict[str, Any]:
     task, engine = prepare(settings, say_why=False)
     spec = task.spec
     make_agent(settings, spec)  # it refuses observation keys that the env lacks
-    if isinstance(task, HostTask):
+    if isinstance(task, GymnasiumTask):
         dtypes = task.dtypes
     else:
         parts = {STATE: task.whole.state.obs} if spec.plain_obs else task.whole.state.obs

@@ -7,16 +7,16 @@ from headrace.actors.evaluator import Evaluator
 from headrace.actors.opening import collector_for
 from headrace.config.settings import Settings
 from headrace.core.errors import BadInput
-from headrace.core.messages import Candidate
+from headrace.core.messages import Checkpoint
 from headrace.tools.simulator import prepare
 
 
-def evaluate(settings: Settings, candidate: Candidate) -> dict[str, Any]:
+def evaluate(settings: Settings, candidate: Checkpoint) -> dict[str, Any]:
     task, engine = prepare(settings)
-    design, spec = candidate.policy.design, task.spec
-    needed = (design.obs_shape, design.choices or len(design.action_low))
-    offered = (spec.obs.get(design.obs_key), spec.choices or spec.action_size)
-    if needed != offered or design.choices != spec.choices:
+    policy_spec, spec = candidate.policy.spec, task.spec
+    needed = (policy_spec.obs_shape, policy_spec.choices or len(policy_spec.action_low))
+    offered = (spec.obs.get(policy_spec.obs_key), spec.choices or spec.action_size)
+    if needed != offered or policy_spec.choices != spec.choices:
         raise BadInput(
             f"env: the policy maps {needed[0]} observations to {needed[1]} actions, and "
             f"{settings.env} has {offered[0]} and {offered[1]}."

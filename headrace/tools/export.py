@@ -9,7 +9,7 @@ from onnx import TensorProto, checker, helper, numpy_helper
 
 from headrace.config.settings import Settings
 from headrace.core.errors import RunFailed
-from headrace.core.messages import Candidate
+from headrace.core.messages import Checkpoint
 from headrace.policies.policy import Policy
 
 INPUT, OUTPUT = "obs", "action"
@@ -35,21 +35,23 @@ class _Chain:
 
 
 def _graph(policy: Policy) -> Any:
-    design, arrays, chain = policy.design, policy.arrays, _Chain()
+    policy_spec, arrays, chain = policy.spec, policy.arrays, _Chain()
     chain.then("Flatten")
     chain.then("Sub", obs_mean=arrays["obs_mean"])
     chain.then("Div", obs_std=arrays["obs_std"])
-    chain.then("Clip", obs_min=np.float32(-design.obs_clip), obs_max=np.float32(design.obs_clip))
-    for n in range(len(design.hidden_layers) + 1):
+    chain.then(
+        "Clip", obs_min=np.float32(-policy_spec.obs_clip), obs_max=np.float32(policy_spec.obs_clip)
+    )
+    for n in range(len(policy_spec.hidden_layers) + 1):
         if n:
-            chain.then("Tanh" if design.activation == "tanh" else "Relu")
+            chain.then("Tanh" if policy_spec.activation == "tanh" else "Relu")
         chain.then("Gemm", **{name: arrays[name] for name in (f"kernel_{n}", f"bias_{n}")})
-    if design.choices:
+    if policy_spec.choices:
         chain.then("ArgMax", {"axis": 1, "keepdims": 0})
-        chain.then("Add", first_choice=np.int64(design.action_low[0]))
+        chain.then("Add", first_choice=np.int64(policy_spec.action_low[0]))
         action = helper.make_tensor_value_info(OUTPUT, TensorProto.INT64, ["batch"])
     else:
-        low, high = np.array([design.action_low, design.action_high], np.float32)
+        low, high = np.array([policy_spec.action_low, policy_spec.action_high], np.float32)
         chain.then("Tanh")
         chain.then("Mul", action_scale=(high - low) / 2)
         chain.then("Add", action_centre=(high + low) / 2)
@@ -57,11 +59,11 @@ def _graph(policy: Policy) -> Any:
         chain.then("Min", action_high=high)
         action = helper.make_tensor_value_info(OUTPUT, TensorProto.FLOAT, ["batch", len(low)])
     chain.nodes[-1].output[0] = OUTPUT
-    obs = helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, ["batch", *design.obs_shape])
+    obs = helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, ["batch", *policy_spec.obs_shape])
     return helper.make_graph(chain.nodes, "policy", [obs], [action], chain.constants)
 
 
-def to_onnx(candidate: Candidate, settings: Settings) -> bytes:
+def to_onnx(candidate: Checkpoint, settings: Settings) -> bytes:
     model = helper.make_model(
         _graph(candidate.policy),
         opset_imports=[helper.make_opsetid("", _OPSET)],
@@ -71,7 +73,7 @@ def to_onnx(candidate: Candidate, settings: Settings) -> bytes:
     )
     of_design = ("obs_key", "obs_shape", "action_low", "action_high", "control_period")
     facts = {
-        **{name: getattr(candidate.policy.design, name) for name in of_design},
+        **{name: getattr(candidate.policy.spec, name) for name in of_design},
         **{name: getattr(settings, name) for name in ("env", "backend", "algo")},
         "env_args": settings.env_args or {},
         "env_steps": candidate.env_steps,
@@ -89,17 +91,17 @@ def check(model: bytes, policy: Policy) -> str:
         return "It is unchecked: after `pip install onnxruntime`, an export checks itself."
     import jax
 
-    design, mean, std = policy.design, policy.arrays["obs_mean"], policy.arrays["obs_std"]
+    policy_spec, mean, std = policy.spec, policy.arrays["obs_mean"], policy.arrays["obs_std"]
     draws = np.random.default_rng(0).normal(size=(_CHECKED_ROWS, mean.size))
-    draws[0] *= 10 * design.obs_clip
-    obs = (mean + std * draws).astype(np.float32).reshape(-1, *design.obs_shape)
+    draws[0] *= 10 * policy_spec.obs_clip
+    obs = (mean + std * draws).astype(np.float32).reshape(-1, *policy_spec.obs_shape)
     session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
     gaps = abs(session.run(None, {INPUT: obs})[0] - np.asarray(jax.jit(policy)(obs)))
-    if design.choices:
+    if policy_spec.choices:
         agrees = np.count_nonzero(gaps) <= _MOST_TIES
         finding = f"makes JAX's choice on {np.sum(gaps == 0):,} of {_CHECKED_ROWS:,} observations"
     else:
-        bound = np.abs([design.action_low, design.action_high]).max(0)
+        bound = np.abs([policy_spec.action_low, policy_spec.action_high]).max(0)
         agrees = (gaps <= _TOLERANCE * bound).all()
         finding = f"differs from JAX by up to {gaps.max():.1e} on {_CHECKED_ROWS:,} observations"
     if not agrees:

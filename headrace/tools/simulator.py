@@ -6,7 +6,7 @@ from headrace.config.settings import Settings
 from headrace.envs.engines import selection as engines
 from headrace.envs.engines.engine import Engine
 from headrace.envs.loading import load_task
-from headrace.envs.tasks.gymnasium_task import HostTask
+from headrace.envs.tasks.gymnasium_task import GymnasiumTask
 from headrace.envs.tasks.jax_task import Task
 
 
@@ -15,7 +15,7 @@ def show_phase(phase: str) -> None:
     print(f"{phase[:1].upper()}{phase[1:]}...", file=sys.stderr)
 
 
-def prepare(settings: Settings, say_why: bool = True) -> tuple[Task | HostTask, Engine]:
+def prepare(settings: Settings, say_why: bool = True) -> tuple[Task | GymnasiumTask, Engine]:
     task = load_task(settings)
     engine = engines.choose(task, settings.engine, show_phase)
     if not engine.trusted:

@@ -11,7 +11,7 @@ from headrace.config.settings import Settings
 from headrace.core.specs import STATE, Obs, choice_to_action
 from headrace.envs.api import ended
 from headrace.envs.loading import open_envs
-from headrace.envs.tasks.gymnasium_task import HostEnvs
+from headrace.envs.tasks.gymnasium_task import GymnasiumEnvs
 from headrace.tools.simulator import prepare
 
 
@@ -56,7 +56,9 @@ class SimulatorVectorEnv(VectorEnv):
         if self._spec.choices:
             actions = choice_to_action(actions[:, None], self._spec.choices)
         restarting = np.flatnonzero(self._over)
-        if restarting.size and isinstance(self._envs, HostEnvs):  # it may not step past its end
+        if restarting.size and isinstance(
+            self._envs, GymnasiumEnvs
+        ):  # it may not step past its end
             self._envs.reset(restarting, self.np_random)
         outcome = self._envs.step(actions.clip(-1, 1))
         if restarting.size:
@@ -74,5 +76,5 @@ class SimulatorVectorEnv(VectorEnv):
         return self._shown(obs), reward, terminated, self._over & ~terminated, info
 
     def close_extras(self, **_: Any) -> None:
-        if isinstance(self._envs, HostEnvs):
+        if isinstance(self._envs, GymnasiumEnvs):
             self._envs.close()

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from headrace.actors.builders import Folder, Packer
+from headrace.actors.builders import NStepBuilder, TrajectoryBuilder
 from headrace.actors.opening import collector_for
 from headrace.agents.parts.critics import td_target
 from headrace.core.specs import trajectory_layout, transition_layout
@@ -25,7 +25,7 @@ def play(request):
         collector = collector_for(task, engines.choose(task, request.param), envs, behaviour)
         collector.restart(np.random.default_rng(0))
         layout, chunk = (transition_layout if n else trajectory_layout)(task.spec), chunk or steps
-        folder = Folder(layout, n, discount) if n else Packer(layout, discount)
+        folder = NStepBuilder(layout, n, discount) if n else TrajectoryBuilder(layout, discount)
         rows = [folder.fold(collector.collect(None, chunk), 7) for _ in range(steps // chunk)]
         return layout.unpack(np.concatenate(rows))
 

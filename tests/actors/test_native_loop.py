@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from headrace.actors.builders import Folder, Packer
+from headrace.actors.builders import NStepBuilder, TrajectoryBuilder
 from headrace.actors.collectors import SteppingCollector, each_array
 from headrace.actors.lane_collector import LaneCollector
 from headrace.actors.opening import collector_for
@@ -24,7 +24,7 @@ from headrace.envs.tasks.jax_task import Task
 from headrace.lanes import machine
 from headrace.lanes.cache import Build
 from headrace.policies import exploring
-from headrace.policies.policy import Design
+from headrace.policies.policy import PolicySpec
 from tests import toys
 
 HIDDEN = (21, 40)  # neither is a whole number of tiles
@@ -80,7 +80,7 @@ def random_policy(spec, algo, hidden=HIDDEN, seed=0):
     """An exploration, and weights for it."""
     rng, actions, shape = np.random.default_rng(seed), spec.action_size, spec.obs["state"]
     activation, bounds = "tanh" if algo == "ppo" else "relu", ((-1,) * actions, (1,) * actions)
-    design = Design("state", shape, 1.5, hidden, activation, "tanh", *bounds, None)
+    policy_spec = PolicySpec("state", shape, 1.5, hidden, activation, "tanh", *bounds, None)
     sizes = np.prod(shape), *hidden, 2 * actions if algo == "sac" else actions
     arrays = {"obs_mean": rng.normal(size=sizes[0]), "obs_std": rng.uniform(0.5, 2, sizes[0])}
     for n, (inputs, outputs) in enumerate(pairwise(sizes)):
@@ -89,7 +89,7 @@ def random_policy(spec, algo, hidden=HIDDEN, seed=0):
     if algo == "ppo":
         arrays["log_std"] = rng.uniform(-1, 0, actions)
     weights = {name: x.astype(np.float32) for name, x in arrays.items()}
-    return exploring.behaviour(Settings(algo=algo), design), weights
+    return exploring.behaviour(Settings(algo=algo), policy_spec), weights
 
 
 def native(task, build, count, algo, hidden=HIDDEN):
@@ -114,9 +114,9 @@ def assert_close(got, want):
 def folded(spec, algo, chunk):
     if algo != "ppo":
         layout = transition_layout(spec)
-        return layout.unpack(Folder(layout, 3, 0.9).fold(chunk))
+        return layout.unpack(NStepBuilder(layout, 3, 0.9).fold(chunk))
     layout = trajectory_layout(spec, (Field("draw", (spec.action_size,)), Field("log_prob")))
-    return layout.unpack(Packer(layout, 0.9).fold(chunk, 7))
+    return layout.unpack(TrajectoryBuilder(layout, 0.9).fold(chunk, 7))
 
 
 @pytest.mark.parametrize(
@@ -138,7 +138,7 @@ def test_it_gives_the_rows_of_the_python_loop(algo, width, count):
 def test_folding_in_place_gives_the_rows_of_folding_a_copy(n):
     task, build = built(Drifting, 12, None)
     collector, weights = native(task, build, 35, "sac")
-    in_place, on_copies = (Folder(transition_layout(task.spec), n, 0.9) for _ in range(2))
+    in_place, on_copies = (NStepBuilder(transition_layout(task.spec), n, 0.9) for _ in range(2))
     for steps in (1, 2, 9, 1, 16):
         chunk = collector.collect(weights, steps)
         want = on_copies.fold(each_array(np.copy, chunk))
@@ -237,7 +237,7 @@ def test_a_row_ends_where_its_window_does_however_the_steps_are_cut_into_chunks(
     task, build = built(Drifting, 12, None)
     collector, weights = native(task, build, 35, "sac")
     layout = transition_layout(task.spec)
-    folder, chunks, rows = Folder(layout, n, 0.9), [], []
+    folder, chunks, rows = NStepBuilder(layout, n, 0.9), [], []
     for steps in (1, 1, 2, 9, 1, 3, 16, 2):
         chunk = collector.collect(weights, steps)
         chunks.append(each_array(np.copy, chunk))

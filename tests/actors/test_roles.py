@@ -20,7 +20,7 @@ from headrace.core.specs import transition_layout
 from headrace.envs.engines import selection as engines
 from headrace.envs.engines.engine import Engine
 from headrace.envs.loading import load_task
-from headrace.policies.policy import Design, Policy
+from headrace.policies.policy import Policy, PolicySpec
 from headrace.replay_server.shard import Shard
 from tests import toys
 
@@ -51,16 +51,21 @@ def make_actor(lanes):
 
 def test_an_actor_collects_one_chunk_a_lease_with_the_newest_weights(lanes):
     actor, receipts, stored = make_actor(lanes)
-    for epoch, version, action in [(1, 5, 0.0), (1, 3, 1.0), (0, 99, 1.0)]:
-        actor.set_weights(Weights(epoch, version, 0, np.float32(action)))
+    for incarnation, version, action in [(1, 5, 0.0), (1, 3, 1.0), (0, 99, 1.0)]:
+        actor.set_weights(Weights(incarnation, version, 0, np.float32(action)))
     assert not actor.step()
     actor.grant(Lease(0, 7))  # of an older epoch
     actor.grant(Lease(1, 0))
     while actor.step():
         pass
-    [receipt] = receipts
-    assert (receipt.lease, receipt.weights_version) == (Lease(1, 0), 5)
-    assert (receipt.steps, receipt.rows, receipt.episodes, receipt.return_sum) == (40, 40, 4, 0)
+    [chunk_report] = receipts
+    assert (chunk_report.lease, chunk_report.weights_version) == (Lease(1, 0), 5)
+    assert (
+        chunk_report.steps,
+        chunk_report.rows,
+        chunk_report.episodes,
+        chunk_report.return_sum,
+    ) == (40, 40, 4, 0)
     assert not stored()["action"].any()
 
 
@@ -96,9 +101,9 @@ def test_no_two_roles_or_starts_share_a_stream():
 
 
 def homing_policy(gain):
-    design = Design("state", (1,), 10.0, (), "relu", "tanh", (-1.0,), (1.0,), None)
+    policy_spec = PolicySpec("state", (1,), 10.0, (), "relu", "tanh", (-1.0,), (1.0,), None)
     arrays = {"obs_mean": [100], "obs_std": [1], "kernel_0": [[-gain]], "bias_0": [0]}
-    return Policy(design, {name: np.float32(value) for name, value in arrays.items()})
+    return Policy(policy_spec, {name: np.float32(value) for name, value in arrays.items()})
 
 
 @pytest.mark.parametrize("engine", ["lanes", "xla", "another CPU's"])

@@ -26,7 +26,7 @@ def begin(agent):
 
 def explorer(settings, agent, params):
     """From observations and noise to what an actor does."""
-    return partial(behaviour(settings, agent.design), agent.exploring(jax.device_get(params)))
+    return partial(behaviour(settings, agent.policy_spec), agent.exploring(jax.device_get(params)))
 
 
 def make_batch(rows=4, offset=0.0, **columns):

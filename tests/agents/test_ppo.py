@@ -73,10 +73,12 @@ def test_an_explored_row_carries_its_draw_and_that_draws_log_probability():
     policy["params"]["log_std"] = state.learned["policy"]["params"]["log_std"]
     params = agent.params(state)._replace(policy=policy)
     obs = {key: np.zeros((4, *shape)) for key, shape in SPEC.obs.items()}
-    action, extras = explorer(settings, agent, params)(obs, np.float32(np.mgrid[:4, :2][0] - 1))
-    np.testing.assert_allclose(action, np.tanh(extras["draw"]), atol=1e-6)
-    expected = stats.norm.logpdf(extras["draw"], [0.5, -1], 0.3).sum(1)
-    np.testing.assert_allclose(extras["log_prob"], expected, atol=1e-5)
+    action, extra_fields = explorer(settings, agent, params)(
+        obs, np.float32(np.mgrid[:4, :2][0] - 1)
+    )
+    np.testing.assert_allclose(action, np.tanh(extra_fields["draw"]), atol=1e-6)
+    expected = stats.norm.logpdf(extra_fields["draw"], [0.5, -1], 0.3).sum(1)
+    np.testing.assert_allclose(extra_fields["log_prob"], expected, atol=1e-5)
 
 
 def test_privileged_observations_change_the_value_and_never_the_action():

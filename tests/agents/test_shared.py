@@ -44,14 +44,14 @@ def test_a_categorical_draws_by_its_probabilities():
     act = explorer(settings, agent, params._replace(policy=constant(params.policy, logits)))
     noise = draw_noise(spec, np.random.default_rng(0), 10_000)
     for run in (act, jax.jit(act)):
-        action, extras = run({"state": np.zeros((10_000, 3), np.float32)}, noise)
-        picked = np.asarray(extras["draw"])[:, 0].astype(int)
+        action, extra_fields = run({"state": np.zeros((10_000, 3), np.float32)}, noise)
+        picked = np.asarray(extra_fields["draw"])[:, 0].astype(int)
         np.testing.assert_allclose(np.bincount(picked) / 10_000, chances, atol=0.02)
         np.testing.assert_array_equal(action_to_choice(action, 3)[:, 0], picked)
-        np.testing.assert_allclose(extras["log_prob"], np.log(chances)[picked], rtol=1e-5)
+        np.testing.assert_allclose(extra_fields["log_prob"], np.log(chances)[picked], rtol=1e-5)
     choices = Categorical(np.tile(logits, (10_000, 1)))
-    log_probs = jax.jit(Categorical.log_prob)(choices, extras["draw"])
-    np.testing.assert_allclose(log_probs, extras["log_prob"], rtol=1e-5)
+    log_probs = jax.jit(Categorical.log_prob)(choices, extra_fields["draw"])
+    np.testing.assert_allclose(log_probs, extra_fields["log_prob"], rtol=1e-5)
     assert jax.jit(Categorical.entropy)(choices, KEY)[0] == pytest.approx(stats.entropy(chances))
 
 

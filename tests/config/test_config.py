@@ -119,7 +119,7 @@ def test_every_default_is_a_value_that_its_kind_allows():
 
 
 def test_presets_go_by_env_algorithm_and_device_and_are_stored_whole(tmp_path):
-    on_gpu = loader.settle({"env": "ant", "algo": "td3"}, "gpu")
+    on_gpu = loader.with_preset({"env": "ant", "algo": "td3"}, "gpu")
     assert (on_gpu.preset, on_gpu.batch_size) == ("gpu", 32_768)
     assert resolve(algo="td3").batch_size < 2000
     assert resolve(env="gymnasium:Any-v0").envs_per_actor < resolve(env="mine.py:f").envs_per_actor

@@ -165,10 +165,10 @@ placement = Placement(1, 1, "cpu", 1, 10**8)
 os.environ["HEADRACE_MENAGERIE"] = {on_node!r}
 with private_ray.private(placement):
     import ray
-    from headrace.launch.runtime.ray.runtime import RayStage
+    from headrace.launch.runtime.ray.runtime import RayRuntime
 
     os.environ["HEADRACE_MENAGERIE"] = "/on/driver"
-    actor = RayStage(placement, None, ["actor-0"])._handles["actor-0"]
+    actor = RayRuntime(placement, None, ["actor-0"])._handles["actor-0"]
     print(ray.get(actor.__ray_call__.remote(lambda _: os.environ["HEADRACE_MENAGERIE"])))
 """
     with started([sys.executable, "-c", program]) as job:

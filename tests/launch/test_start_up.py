@@ -10,7 +10,7 @@ import pytest
 
 from headrace.config.settings import Settings
 from headrace.core.specs import EnvSpec, transition_layout
-from headrace.launch.plan import Survey
+from headrace.launch.plan import EnvInfo
 from headrace.launch.prepare import last_env_info
 from headrace.monitor.display import Display
 from tests import toys
@@ -149,9 +149,9 @@ def test_settings_that_did_not_fit_a_known_env_start_no_ray(known_env, tmp_path)
 
 def test_the_last_survey_serves_env_args_that_differ_in_their_numbers_alone(empty_cache):
     spec = EnvSpec({"state": (3,)}, True, 1, None, None, ())
-    survey = Survey(spec, transition_layout(spec), 0, 0, 1, 1, {}, False)
+    env_info = EnvInfo(spec, transition_layout(spec), 0, 0, 1, 1, {}, False)
     settings = Settings(env="mine.py:make", env_args={"scales": {"pose": 0.5}, "terrain": "flat"})
-    last_env_info.keep(settings, survey)
+    last_env_info.keep(settings, env_info)
 
     def recalled(**changes):
         return last_env_info.recall(replace(settings, **changes))

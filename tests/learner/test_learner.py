@@ -8,7 +8,7 @@ import pytest
 
 from headrace.agents import make_agent
 from headrace.config.settings import Settings
-from headrace.core.messages import Lease, Receipt
+from headrace.core.messages import ChunkReport, Lease
 from headrace.core.roles import LocalPeer, Peers
 from headrace.core.specs import EnvSpec, transition_layout
 from headrace.learner.learner import Learner
@@ -45,11 +45,11 @@ def test_it_holds_the_ratio_and_keeps_fast_and_slow_actors_supplied(in_process):
     roles = {"shard-0": shard, "actor-0": fast, "actor-1": slow}
     peers = Peers({name: LocalPeer(role) for name, role in roles.items()})
     agent, cpu = make_agent(settings, SPEC), jax.devices("cpu")
-    learner = Learner(settings, agent, LAYOUT, peers, cpu, epoch=1, started=time.time())
-    learner.admit("shard-0", shard.status()["level"])
-    learner.enlist("actor-0")
-    learner.enlist("actor-1")
-    learner.report(Receipt(Lease(0, 0), "actor-0", 0, 25, 0, 0.0, 0, {}, "shard-0", 25))
+    learner = Learner(settings, agent, LAYOUT, peers, cpu, incarnation=1, started=time.time())
+    learner.add_shard("shard-0", shard.status()["level"])
+    learner.add_actor("actor-0")
+    learner.add_actor("actor-1")
+    learner.report(ChunkReport(Lease(0, 0), "actor-0", 0, 25, 0, 0.0, 0, {}, "shard-0", 25))
     assert learner.status()["env_steps"] == 0, "a receipt of an older epoch was counted"
 
     for turn in range(2000):
@@ -57,9 +57,9 @@ def test_it_holds_the_ratio_and_keeps_fast_and_slow_actors_supplied(in_process):
         for name, actor in [("actor-0", fast), ("actor-1", slow)][: 1 + (turn % 5 == 0)]:
             if actor.leases:
                 lease, version = actor.leases.pop(0)
-                level = shard.insert(lease, ROWS)
+                stats = shard.insert(lease, ROWS)
                 learner.report(
-                    Receipt(lease, name, version, 25, 0, 0.0, 0, {}, "shard-0", 25, 0, level)
+                    ChunkReport(lease, name, version, 25, 0, 0.0, 0, {}, "shard-0", 25, 0, stats)
                 )
         if (status := learner.status())["finished"]:
             break
@@ -69,7 +69,7 @@ def test_it_holds_the_ratio_and_keeps_fast_and_slow_actors_supplied(in_process):
         assert actor.versions == sorted(set(actor.versions))
         assert actor.versions[-1] > 100
 
-    twin = Learner(settings, agent, LAYOUT, peers, cpu, epoch=2, started=time.time())
+    twin = Learner(settings, agent, LAYOUT, peers, cpu, incarnation=2, started=time.time())
     twin.restore(learner.snapshot())
     assert twin.snapshot().gradient_steps == 400
     np.testing.assert_equal(twin.snapshot()[3:], learner.snapshot()[3:])

@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 from headrace.config.settings import Settings
 from headrace.learner.leases import LEASE_SECONDS, LEASES_PER_ACTOR
 from headrace.learner.ledger import Ledger
-from tests.running import receipt
+from tests.running import chunk_report
 
 
 def make(settings):
     ledger = Ledger(settings, 0)
-    ledger.admit("shard-0", 0)
+    ledger.add_shard("shard-0", 0)
     return ledger
 
 
@@ -38,7 +38,7 @@ def test_any_sizes_in_any_order_finish_at_the_ratio(
     ledger, rng, leases, drawn = make(config), random.Random(seed), [], 0
     totals = ledger.totals
     for n in range(actors):
-        ledger.enlist(f"actor-{n}")
+        ledger.add_actor(f"actor-{n}")
     while not ledger.finished:
         leases += ledger.grant(prefetch * draw, now=0)
         if drawn < prefetch and ledger.draw(draw):
@@ -46,7 +46,7 @@ def test_any_sizes_in_any_order_finish_at_the_ratio(
         assert leases or drawn, "each side is waiting for the other"
         if leases and (not drawn or rng.random() < 0.5):
             stored = rng.random() < 0.9 or not totals.rows_stored
-            ledger.settle(receipt(*leases.pop(rng.randrange(len(leases))), chunk, stored), 0)
+            ledger.settle(chunk_report(*leases.pop(rng.randrange(len(leases))), chunk, stored), 0)
         else:
             drawn -= 1
             ledger.consume(draw)
@@ -59,20 +59,20 @@ def test_any_sizes_in_any_order_finish_at_the_ratio(
 
 def test_with_the_ratio_off_neither_side_waits():
     ledger = make(Settings(samples_per_insert="off", warmup_steps=0))
-    ledger.enlist("actor-0")
+    ledger.add_actor("actor-0")
     for _ in range(100):
         grants = ledger.grant(0, now=0)
         assert len(grants) == LEASES_PER_ACTOR
         for grant in grants:
-            ledger.settle(receipt(*grant, 4096), 0)
+            ledger.settle(chunk_report(*grant, 4096), 0)
     assert all(ledger.draw(10**9) for _ in range(100))
 
 
 def test_a_silent_actors_leases_lapse_and_go_to_the_others():
     ledger = make(Settings(steps=2 * 4096))
-    ledger.enlist("silent")
+    ledger.add_actor("silent")
     assert [actor for actor, _ in ledger.grant(0, now=0)] == ["silent"] * 2
-    ledger.enlist("healthy")
+    ledger.add_actor("healthy")
     assert not ledger.grant(0, now=1)
     later = ledger.grant(0, now=LEASE_SECONDS + 1)
     assert "healthy" in dict(later)
@@ -81,20 +81,20 @@ def test_a_silent_actors_leases_lapse_and_go_to_the_others():
 
 def test_a_dismissed_actors_leases_go_to_the_others_at_once():
     ledger = make(Settings(steps=2 * 4096))
-    ledger.enlist("dead")
+    ledger.add_actor("dead")
     ledger.grant(0, now=0)
-    ledger.enlist("new")
-    ledger.dismiss("dead")
+    ledger.add_actor("new")
+    ledger.remove_actor("dead")
     assert [actor for actor, _ in ledger.grant(0, now=0)] == ["new"] * 2
 
 
 def test_replay_that_comes_back_empty_is_warmed_up_again_however_far_ahead_the_actors_were():
     ledger = make(Settings(warmup_steps=5 * 4096))
     ledger.restore({"env_steps": 10**6, "rows_stored": 10**6, "samples": 10**6})
-    ledger.enlist("actor-0")
+    ledger.add_actor("actor-0")
     for _ in range(5):
         assert not ledger.draw(1)
-        ledger.dismiss("actor-0")
-        ledger.enlist("actor-0")
-        ledger.settle(receipt(*ledger.grant(0, now=0)[0], 4096), 0)
+        ledger.remove_actor("actor-0")
+        ledger.add_actor("actor-0")
+        ledger.settle(chunk_report(*ledger.grant(0, now=0)[0], 4096), 0)
     assert ledger.draw(1)

@@ -11,7 +11,7 @@ import pytest
 
 from headrace.agents import make_agent
 from headrace.config.settings import Settings
-from headrace.core.messages import Feed
+from headrace.core.messages import DeviceBatch
 from headrace.core.specs import EnvSpec, trajectory_layout, transition_layout
 from headrace.learner.updates import Updates
 from tests.compiling import QUICK_XLA
@@ -37,7 +37,7 @@ def make(algo, devices=None, **more):
     """An agent's updates, and four blocks for them on the device."""
     settings, rng = Settings(**SMALL | KINDS[algo] | more, algo=algo), np.random.default_rng(0)
     agent = make_agent(settings, SPEC)
-    layout = (trajectory_layout if algo == "ppo" else transition_layout)(SPEC, agent.extras)
+    layout = (trajectory_layout if algo == "ppo" else transition_layout)(SPEC, agent.extra_fields)
     updates = Updates(agent, layout, settings, devices or jax.devices("cpu"), np.uint32([0, 0]))
     feeds = []
     for rows in rng.random((4, 5, 12, layout.width), np.float32):
@@ -46,7 +46,7 @@ def make(algo, devices=None, **more):
         if algo == "ppo":
             order, columns = np.int32(rng.permutation(60).reshape(5, 12)), layout.unpack(rows)
             columns["truncated"][:], columns["valid"][:], columns["log_prob"][:] = 0, 1, -2
-        feeds.append(updates.put(Feed(rows, weights, order)))
+        feeds.append(updates.put(DeviceBatch(rows, weights, order)))
     return updates, feeds
 
 
@@ -54,11 +54,11 @@ def make(algo, devices=None, **more):
 def test_ten_updates_a_restore_and_ten_more_equal_twenty_with_no_new_compile(caplog, algo):
     updates, feeds = make(algo)
     with jax.log_compiles(), caplog.at_level(logging.WARNING):
-        early = [updates.start(feed, 0) for feed in feeds[:2]]
+        early = [updates.start(device_batch, 0) for device_batch in feeds[:2]]
         ends, halfway = [], updates.snapshot()
         for _ in range(2):
-            for feed in feeds[2:]:
-                updates.start(feed, 0.5)
+            for device_batch in feeds[2:]:
+                updates.start(device_batch, 0.5)
             ends.append(updates.snapshot())
             updates.restore(halfway)
     np.testing.assert_equal(*ends)
@@ -72,10 +72,10 @@ def test_ten_updates_a_restore_and_ten_more_equal_twenty_with_no_new_compile(cap
 @pytest.mark.slow
 @pytest.mark.parametrize("algo", ["sac", "ppo"])
 def test_a_block_that_is_not_finite_changes_nothing_and_with_care_only_its_bad_update_goes(algo):
-    updates, (feed, *_) = make(algo)
-    rows, before = np.array(feed.rows), updates.snapshot()
+    updates, (device_batch, *_) = make(algo)
+    rows, before = np.array(device_batch.rows), updates.snapshot()
     rows[2, 0, 0] = np.nan
-    poisoned = updates.put(feed._replace(rows=rows))
+    poisoned = updates.put(device_batch._replace(rows=rows))
     assert not np.any(updates.start(poisoned, 0).made)
     np.testing.assert_equal(updates.snapshot() | {"key": 0}, before | {"key": 0})
     updates.be_careful()
@@ -91,7 +91,10 @@ def compare_with_one_device(algo):
     one, several = (make(algo, devices) for devices in (jax.devices()[:1], jax.devices()))
     assert len(several[0].devices) == 4, "the most of 5 that share a batch of 12 equally"
     assert several[1][0].rows.addressable_shards[0].data.shape[1] == 3
-    results = [[updates.start(feed, 0) for feed in feeds] for updates, feeds in (one, several)]
+    results = [
+        [updates.start(device_batch, 0) for device_batch in feeds]
+        for updates, feeds in (one, several)
+    ]
     ends = [updates.snapshot() for updates, _ in (one, several)]
     for a, b in zip(*map(jax.tree.leaves, zip(results, ends, strict=True)), strict=True):
         np.testing.assert_allclose(a, b, atol=2e-5, rtol=1e-4)

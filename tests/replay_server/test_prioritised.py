@@ -41,8 +41,8 @@ def test_after_100_000_updates_no_unwritten_row_is_drawn_and_the_root_is_the_sum
         assert block.ids.max() < 500
         priorities = np.float32(10 ** rng.uniform(-9, 9, 100))
         priorities[:2] = np.nan, np.inf
-        level = shard.set_priorities(block.ids, block.generations, priorities, 1)
-    assert level.mass == pytest.approx(shard.snapshot(0, 500)[0].masses.sum(), rel=1e-12)
+        stats = shard.set_priorities(block.ids, block.generations, priorities, 1)
+    assert stats.mass == pytest.approx(shard.snapshot(0, 500)[0].masses.sum(), rel=1e-12)
 
 
 def test_a_priority_for_a_row_since_overwritten_is_ignored_and_a_restore_keeps_the_rest():
@@ -66,17 +66,17 @@ def test_weights_undo_priorities_over_the_whole_store(is_stale):
     )
     peers = Peers({name: LocalPeer(shard) for name, shard in shards.items()})
     reader = Reader(peers, settings, np.random.default_rng(0), 2)
-    reader.admit("shard-0", shards["shard-0"].insert(0, numbered(0, 100)))
-    reader.admit("shard-1", shards["shard-1"].insert(1, numbered(100, 1000)))
+    reader.add_shard("shard-0", shards["shard-0"].insert(0, numbered(0, 100)))
+    reader.add_shard("shard-1", shards["shard-1"].insert(1, numbered(100, 1000)))
     (_, block), _ = reader.mix(reader.request())
     sender = copy.copy(reader) if is_stale else reader
     sender.set_priorities(block, np.where(block.rows[..., 0] < 100, 9, 1).astype(np.float32))
 
-    (feed, _), _ = reader.mix(reader.request())
-    rows = feed.rows[..., 0]
+    (device_batch, _), _ = reader.mix(reader.request())
+    rows = device_batch.rows[..., 0]
     assert (rows < 100).mean() == pytest.approx(0.1 if is_stale else 0.5, abs=0.01)
     if not is_stale:  # 1 / (1,000 rows x a chance of 9 or 1 in 1,800)
-        np.testing.assert_allclose(feed.weights, np.where(rows < 100, 0.2, 1.8), rtol=1e-5)
-    assert (feed.weights * rows).mean() == pytest.approx(499.5, rel=0.015)
+        np.testing.assert_allclose(device_batch.weights, np.where(rows < 100, 0.2, 1.8), rtol=1e-5)
+    assert (device_batch.weights * rows).mean() == pytest.approx(499.5, rel=0.015)
     # Both shards give new rows the highest priority that either has just seen.
     assert shards["shard-1"].insert(2, numbered(0, 1)).mass == 900 + 9

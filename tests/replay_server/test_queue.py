@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from headrace.config.settings import Settings
-from headrace.core.messages import Lease, Receipt
+from headrace.core.messages import ChunkReport, Lease
 from headrace.core.roles import LocalPeer, Peers
 from headrace.replay_server.queue import QueueShard
 from headrace.replay_server.reader import QueueReader
@@ -28,18 +28,18 @@ def test_a_chunk_comes_out_once_and_takes_older_ones_with_it():
 def test_a_block_is_whole_trajectories_and_each_epoch_takes_a_step_at_most_once():
     shards, receipts = {f"shard-{n}": QueueShard() for n in range(2)}, []
     for n in range(3):
-        receipts.append(Receipt(Lease(0, n), "actor-0", 0, 6, 0, 0.0, 0, {}, f"shard-{n % 2}"))
+        receipts.append(ChunkReport(Lease(0, n), "actor-0", 0, 6, 0, 0.0, 0, {}, f"shard-{n % 2}"))
         shards[receipts[-1].shard].insert(Lease(0, n), chunk(n))
     sizes = {"envs_per_actor": 2, "chunk_steps": 3, "batch_size": 4, "updates_per_call": 4}
     settings = Settings(algo="ppo", samples_per_insert=2, **sizes)  # 16 rows, rounded up to 18
     peers = Peers({name: LocalPeer(shard) for name, shard in shards.items()})
     reader = QueueReader(peers, settings, np.random.default_rng(0), lambda: receipts)
-    [(feed, _)] = reader.mix(reader.request())
-    assert sorted(feed.rows.swapaxes(0, 1).tolist()) == [
+    [(device_batch, _)] = reader.mix(reader.request())
+    assert sorted(device_batch.rows.swapaxes(0, 1).tolist()) == [
         [[n, env, time] for time in range(3)] for n in range(3) for env in range(2)
     ]
-    assert feed.order.shape == (settings.block_updates, 4) == (8, 4)
-    first, second = feed.order.reshape(2, 16).tolist()
+    assert device_batch.order.shape == (settings.block_updates, 4) == (8, 4)
+    first, second = device_batch.order.reshape(2, 16).tolist()
     assert first != second
     assert len(set(first)) == len(set(second)) == 16
     assert not any(map(len, shards.values()))

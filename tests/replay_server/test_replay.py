@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from headrace.config.settings import Settings
-from headrace.core.messages import Block, Lease, Receipt
+from headrace.core.messages import Block, ChunkReport, Lease
 from headrace.core.roles import LocalPeer, Peers
 from headrace.replay_server.prioritised import PrioritisedShard
 from headrace.replay_server.reader import Reader
@@ -75,8 +75,8 @@ def test_sampling_is_uniform_however_unevenly_shards_are_filled():
     peers = Peers({name: LocalPeer(shard) for name, shard in shards.items()})
     settings = Settings(batch_size=50_000, updates_per_call=1)
     reader = Reader(peers, settings, np.random.default_rng(0), 3)
-    reader.admit("shard-0", shards["shard-0"].insert(0, numbered(0, 100)))
-    reader.admit("shard-1", late := shards["shard-1"].insert(1, numbered(100, 500)))
+    reader.add_shard("shard-0", shards["shard-0"].insert(0, numbered(0, 100)))
+    reader.add_shard("shard-1", late := shards["shard-1"].insert(1, numbered(100, 500)))
     reader.note("shard-1", 0, shards["shard-1"].insert(2, numbered(500, 1000)))
     reader.note("shard-1", 0, late)
     reader.note("shard-1", 7, late._replace(stamp=99))  # from one that it has replaced
@@ -103,7 +103,7 @@ class Unanswered(list):
 
 
 def send(writer, number):
-    writer.send(Receipt(Lease(0, number), "actor-0", 0, 5, 0, 0.0, 0, {}), numbered(0, 5))
+    writer.send(ChunkReport(Lease(0, number), "actor-0", 0, 5, 0, 0.0, 0, {}), numbered(0, 5))
 
 
 def test_a_paused_shard_holds_chunks_at_their_cap_and_then_the_flow_resumes():
@@ -116,7 +116,7 @@ def test_a_paused_shard_holds_chunks_at_their_cap_and_then_the_flow_resumes():
     assert not list(writer.settled())
     for future, result in peer:
         future.set_result(result)
-    assert [receipt.rows for receipt in writer.settled()] == [5] * MAX_IN_FLIGHT
+    assert [chunk_report.rows for chunk_report in writer.settled()] == [5] * MAX_IN_FLIGHT
     assert not writer.full
 
 
@@ -125,8 +125,8 @@ def test_a_chunk_is_retried_only_to_its_first_shard_and_then_counted_as_lost():
     writer = Writer(Peers({"shard-0": other, "shard-1": first}), patience=0)
     send(writer, 1)
     assert not list(writer.settled())
-    [receipt] = writer.settled()
-    assert (receipt.rows, receipt.lost_rows) == (0, 5)
+    [chunk_report] = writer.settled()
+    assert (chunk_report.rows, chunk_report.lost_rows) == (0, 5)
     assert (len(first), len(other), len(first.shard)) == (2, 0, 5)
 
 

@@ -11,7 +11,7 @@ import pytest
 import headrace
 from headrace.config import loader
 from headrace.config.settings import Settings
-from headrace.core.messages import Candidate
+from headrace.core.messages import Checkpoint
 from headrace.runs import checkpoints, folder
 from headrace.runs.logs import read_metrics
 from tests.saved import FIXTURES
@@ -65,7 +65,7 @@ def test_a_cut_off_file_is_refused_and_a_cut_off_metrics_line_is_skipped(run):
 def test_a_cut_off_checkpoint_gives_way_to_the_one_before_with_a_warning(tmp_path, file):
     policy, store = headrace.load_policy(FORMAT_1), checkpoints.Checkpoints(tmp_path)
     for step in (1, 3, 2):  # an evaluation may end after a later checkpoint was saved
-        store.save(Candidate(policy, 100 * step, step), None)
+        store.save(Checkpoint(policy, 100 * step, step), None)
     for name in (file, "manifest.json"):
         os.truncate(tmp_path / "checkpoints" / name, 20)
     with pytest.warns(UserWarning, match=f"{file} is damaged, so the checkpoint at 200 steps"):
@@ -75,7 +75,7 @@ def test_a_cut_off_checkpoint_gives_way_to_the_one_before_with_a_warning(tmp_pat
 def test_the_best_and_the_newest_are_kept(tmp_path):
     policy, store = headrace.load_policy(FORMAT_1), checkpoints.Checkpoints(tmp_path)
     for step, score in enumerate([1, 9, 2, 3, 4, 5, None]):
-        store.save(Candidate(policy, 1000 * step, step), score)
+        store.save(Checkpoint(policy, 1000 * step, step), score)
     steps = [checkpoints.load(tmp_path, name).env_steps for name in ("final", "best", "5k", 4000)]
     assert steps == [6000, 1000, 5000, 4000]
     assert len(list(tmp_path.glob("checkpoints/*/"))) == 4
@@ -85,10 +85,10 @@ def test_the_best_and_the_newest_are_kept(tmp_path):
 
 def test_a_save_that_dies_before_its_manifest_changes_nothing(tmp_path, monkeypatch):
     policy, store = headrace.load_policy(FORMAT_1), checkpoints.Checkpoints(tmp_path)
-    store.save(Candidate(policy, 1, 1), 1.0)
+    store.save(Checkpoint(policy, 1, 1), 1.0)
     monkeypatch.setattr(folder, "write_json", lambda *_: sys.exit())
     with pytest.raises(SystemExit):
-        store.save(Candidate(policy, 2, 2), 2.0)
+        store.save(Checkpoint(policy, 2, 2), 2.0)
     assert [checkpoints.load(tmp_path, name).env_steps for name in ("final", "best")] == [1, 1]
 
 

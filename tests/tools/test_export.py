@@ -12,7 +12,7 @@ import headrace
 from headrace.cli.main import main
 from headrace.config.settings import Settings
 from headrace.core.errors import RunFailed
-from headrace.core.messages import Candidate
+from headrace.core.messages import Checkpoint
 from headrace.tools import export
 from tests import running, saved, toys
 from tests.saved import FIXTURES
@@ -95,9 +95,9 @@ def test_a_policy_trained_on_dict_observations_takes_only_its_part(tmp_path, exp
 
 def test_the_check_refuses_a_graph_that_acts_otherwise():
     policy = saved.policy((3,), 2, (8,))
-    other = replace(policy, design=replace(policy.design, activation="tanh"))
+    other = replace(policy, policy_spec=replace(policy.spec, activation="tanh"))
     with pytest.raises(RunFailed, match="differs from JAX"):
-        export.check(export.to_onnx(Candidate(other, 0, 0), Settings()), policy)
+        export.check(export.to_onnx(Checkpoint(other, 0, 0), Settings()), policy)
 
 
 def test_without_onnxruntime_it_says_that_it_is_unchecked(exported, monkeypatch, capsys):

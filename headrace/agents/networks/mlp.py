@@ -11,7 +11,7 @@ from headrace.agents.parts.moments import CLIP, Moments
 from headrace.config.settings import Settings
 from headrace.core.errors import BadInput
 from headrace.core.specs import EnvSpec, Obs
-from headrace.policies.policy import Arrays, Design
+from headrace.policies.policy import Arrays, PolicySpec
 
 _PRIVILEGED = "privileged_state"
 
@@ -47,10 +47,10 @@ class Inputs:
     def flatten(self, obs: Obs) -> jax.Array:
         return jnp.concatenate([obs[key].reshape(len(obs[key]), -1) for key in self._keys], axis=1)
 
-    def design(self, network: Mlp) -> Design:
+    def policy_spec(self, network: Mlp) -> PolicySpec:
         actions = self._spec.action_size
         low, high = self._spec.action_bounds or ((-1.0,) * actions, (1.0,) * actions)
-        return Design(
+        return PolicySpec(
             obs_key=self._keys[0],
             obs_shape=self._spec.obs[self._keys[0]],
             obs_clip=CLIP,
@@ -63,7 +63,7 @@ class Inputs:
         )
 
     def arrays(self, network: Mlp, weights: Any, moments: Moments) -> Arrays:
-        """A policy network and its normaliser, as `Design.outputs` reads them."""
+        """A policy network and its normaliser, as `PolicySpec.outputs` reads them."""
         seen = slice(self.policy_size)
         arrays = {"obs_mean": moments.mean[seen], "obs_std": moments.std[seen]}
         for n in range(len(network.hidden) + 1):

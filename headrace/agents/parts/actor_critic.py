@@ -21,7 +21,7 @@ Metrics = dict[str, Array]
 
 class ActorCritic:
     reads: Literal["transitions", "trajectories"] = "transitions"
-    extras: tuple[Field, ...] = ()
+    extra_fields: tuple[Field, ...] = ()
     max_gradient_norm: float | None = None
 
     def __init__(
@@ -31,7 +31,7 @@ class ActorCritic:
         self._inputs = Inputs(settings, spec)
         self._policy = Mlp(settings.policy_layers, outputs, activation, settings.precision)
         self._optimiser = Optimiser(settings, self.max_gradient_norm)
-        self.design = self._inputs.design(self._policy)
+        self.policy_spec = self._inputs.policy_spec(self._policy)
 
     def _new_policy(self, key: Array) -> Any:
         return self._policy.init(key, jnp.zeros((1, self._inputs.policy_size)))
@@ -73,6 +73,6 @@ class ActorCritic:
         arrays = self._inputs.arrays(self._policy, params.policy, params.obs_moments)
         for name in ("kernel", "bias"):
             last = f"{name}_{len(self._policy.hidden)}"
-            arrays[last] = arrays[last][..., : self.design.choices or self._actions]
+            arrays[last] = arrays[last][..., : self.policy_spec.choices or self._actions]
         own = {name: np.array(array, np.float32, order="C") for name, array in arrays.items()}
-        return Policy(self.design, own)
+        return Policy(self.policy_spec, own)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from headrace.core.specs import EnvSpec, Obs
-from headrace.envs.api import Outcome
+from headrace.envs.api import StepResult
 from headrace.envs.engines.start_pool import StartPool
 from headrace.lanes import frames
 from headrace.lanes.cache import Build
@@ -98,7 +98,7 @@ class LaneEnvs:
         if used := self.count % self._width:
             episode[-1, used:] = episode[-1, used - 1]
 
-    def step(self, actions: NDArray[np.float32]) -> Outcome:
+    def step(self, actions: NDArray[np.float32]) -> StepResult:
         now, count = self._now, self.count
         now.action[...] = np.asarray(actions).take(self._envs, 0)
         stuck = now.step()
@@ -106,4 +106,4 @@ class LaneEnvs:
         words = self._now.outcome.copy().reshape(len(stuck), -1)
         words[:, 3] |= stuck
         floats, flags = words[:count].view(np.float32), words[:count, 1:4] != 0
-        return Outcome(floats[:, 0], flags[:, 0], flags[:, 1], flags[:, 2], floats[:, 4:])
+        return StepResult(floats[:, 0], flags[:, 0], flags[:, 1], flags[:, 2], floats[:, 4:])

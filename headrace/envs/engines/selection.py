@@ -6,11 +6,11 @@ import numpy as np
 
 from headrace.core import seeds
 from headrace.core.errors import BadInput, UnsupportedOperation
-from headrace.envs.api import Outcome, ended
+from headrace.envs.api import StepResult, ended
 from headrace.envs.engines import model_parts
 from headrace.envs.engines.engine import Engine
 from headrace.envs.engines.lane_envs import LaneEnvs
-from headrace.envs.tasks.gymnasium_task import HostTask
+from headrace.envs.tasks.gymnasium_task import GymnasiumTask
 from headrace.envs.tasks.jax_task import Task
 from headrace.lanes import cache, frames
 from headrace.lanes.checking import check
@@ -22,10 +22,10 @@ _FEW_RESETS = 19
 
 
 def choose(
-    task: Task | HostTask, wanted: str, report: Callable[[str], None] = lambda phase: None
+    task: Task | GymnasiumTask, wanted: str, report: Callable[[str], None] = lambda phase: None
 ) -> Engine:
     """Lanes where they compile, else XLA. A new kernel is not yet trusted: see `verify`."""
-    if isinstance(task, HostTask):
+    if isinstance(task, GymnasiumTask):
         if wanted != "auto":
             raise BadInput(f"engine: {wanted} needs a JAX env, and this is Gymnasium's. Use auto.")
         return Engine("host", reason="a Gymnasium env is stepped in Python")
@@ -39,13 +39,13 @@ def choose(
 
 
 def verify(
-    task: Task | HostTask,
+    task: Task | GymnasiumTask,
     engine: Engine,
     wanted: str,
     report: Callable[[str], None] = lambda phase: None,
 ) -> Engine:
     """The same engine, now trusted; or XLA if its kernels are wrong."""
-    if (build := engine.build) is None or isinstance(task, HostTask):
+    if (build := engine.build) is None or isinstance(task, GymnasiumTask):
         return engine
     return _by_verdict(cache.verify(build, lambda: mismatch(task, build, report)), wanted)
 
@@ -81,7 +81,7 @@ def mismatch(
     if found := compare("reset", task.reset, [keys], None):
         return found
     report("checking step: playing at random")
-    bad = len(task.reset.outputs) + Outcome._fields.index("bad")
+    bad = len(task.reset.outputs) + StepResult._fields.index("bad")
     return compare("step", task.step, _visited(task, build, rng), bad)
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from headrace.core import seeds
 from headrace.core.specs import Obs
-from headrace.envs.api import Outcome
+from headrace.envs.api import StepResult
 from headrace.envs.tasks.jax_task import Episode, Task
 
 
@@ -55,7 +55,7 @@ class XlaEnvs:
         over[which], keys[which] = True, seeds.keys(rng, len(which))
         self._episodes = self._renew(self._episodes, over, keys)
 
-    def step(self, actions: NDArray[np.float32]) -> Outcome:
+    def step(self, actions: NDArray[np.float32]) -> StepResult:
         self._before = self._episodes
         self._episodes, outcome = self._step(self._episodes, actions)
         return jax.device_get(outcome)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from headrace.config.settings import Settings
 from headrace.core.errors import BadInput
 from headrace.core.specs import STATE, EnvSpec, Obs, action_to_choice
-from headrace.envs.api import DEFAULT_EPISODE_LENGTH, SANE, Outcome
+from headrace.envs.api import DEFAULT_EPISODE_LENGTH, SANE, StepResult
 from headrace.envs.sources import user_code
 
 
@@ -28,7 +28,7 @@ def _bounds(actions: Any) -> tuple[tuple[float, ...], tuple[float, ...], int | N
     return tuple(actions.low.tolist()), tuple(actions.high.tolist()), None
 
 
-class HostTask:
+class GymnasiumTask:
     def __init__(self, env: Any, make: Callable[[], Any], settings: Settings) -> None:
         from gymnasium import spaces
 
@@ -58,14 +58,14 @@ class HostTask:
             choices=choices,
         )
         env.close()
-        trial = HostEnvs(self, 1)  # so that a broken env is refused before a run starts
+        trial = GymnasiumEnvs(self, 1)  # so that a broken env is refused before a run starts
         trial.reset(np.arange(1), np.random.default_rng(0))
         trial.step(np.zeros((1, self.spec.action_size), np.float32))
         trial.close()
 
 
-class HostEnvs:
-    def __init__(self, task: HostTask, count: int) -> None:
+class GymnasiumEnvs:
+    def __init__(self, task: GymnasiumTask, count: int) -> None:
         self._task, self._envs = task, [task.make() for _ in range(count)]
         self._steps = np.zeros(count, int)
         self._obs = {k: np.zeros((count, *shape), np.float32) for k, shape in task.spec.obs.items()}
@@ -93,7 +93,7 @@ class HostEnvs:
             for index in which.tolist():
                 self._keep(index, self._envs[index].reset(seed=int(rng.integers(2**32)))[0])
 
-    def step(self, actions: NDArray[np.float32]) -> Outcome:
+    def step(self, actions: NDArray[np.float32]) -> StepResult:
         task, count, space = self._task, len(self._envs), self._task.action_space
         if task.spec.choices:
             scaled = (space.start + action_to_choice(actions[:, 0], task.spec.choices)).tolist()
@@ -114,7 +114,7 @@ class HostEnvs:
                 self._keep(n, obs)
         bad = ~(sane & self._sane() & (abs(rewards) < SANE))
         no_metrics = np.zeros((count, 0), np.float32)
-        return Outcome(rewards, terminated, truncated & ~terminated, bad, no_metrics)
+        return StepResult(rewards, terminated, truncated & ~terminated, bad, no_metrics)
 
     def before_step(self, env: int) -> list[Any]:
         return []

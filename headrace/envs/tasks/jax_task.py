@@ -16,7 +16,7 @@ from flax.traverse_util import flatten_dict
 
 from headrace.core.errors import BadInput
 from headrace.core.specs import STATE, EnvSpec, Obs
-from headrace.envs.api import DEFAULT_EPISODE_LENGTH, SANE, Outcome, ended
+from headrace.envs.api import DEFAULT_EPISODE_LENGTH, SANE, StepResult, ended
 from headrace.envs.tasks.randomization import Fields, Randomizer
 from headrace.lanes.program import Program
 
@@ -92,21 +92,21 @@ class Task:
         state, model = jax.tree.map(_strongly_typed, (state, model))
         return Episode(_observe(state), jnp.zeros((), jnp.int32), state, model)
 
-    def _step(self, episode: Episode, action: jax.Array) -> tuple[Episode, Outcome]:
+    def _step(self, episode: Episode, action: jax.Array) -> tuple[Episode, StepResult]:
         """One policy decision. The returned observation is the true next one, at an end too."""
         if self.action_repeat == 1:
             return self._substep(episode, action)
 
-        def repeat(_: Any, old: tuple[Episode, Outcome]) -> tuple[Episode, Outcome]:
+        def repeat(_: Any, old: tuple[Episode, StepResult]) -> tuple[Episode, StepResult]:
             episode, outcome = self._substep(old[0], action)
             new = episode, outcome._replace(reward=old[1].reward + outcome.reward)
             return jax.tree.map(lambda a, b: jnp.where(ended(old[1]), a, b), old, new)
 
         no = jnp.bool(False)
-        nothing = Outcome(jnp.float32(0), no, no, no, jnp.zeros(len(self.spec.metrics)))
+        nothing = StepResult(jnp.float32(0), no, no, no, jnp.zeros(len(self.spec.metrics)))
         return jax.lax.fori_loop(0, self.action_repeat, repeat, (episode, nothing))
 
-    def _substep(self, episode: Episode, action: jax.Array) -> tuple[Episode, Outcome]:
+    def _substep(self, episode: Episode, action: jax.Array) -> tuple[Episode, StepResult]:
         with self.using(episode.model):
             # Envs change their dicts in place, so they get a copy of the tree.
             state = self.env.step(jax.tree.map(lambda x: x, episode.state), action)
@@ -119,7 +119,7 @@ class Task:
         terminated = (state.done != 0).reshape(())
         truncated = (steps >= self.episode_length) & ~terminated
         metrics = jnp.array([x.reshape(()) for x in _metrics(state).values()], jnp.float32)
-        outcome = Outcome(reward, terminated, truncated, bad, metrics)
+        outcome = StepResult(reward, terminated, truncated, bad, metrics)
         return Episode(obs, steps, state, episode.model), outcome
 
 
@@ -132,7 +132,7 @@ def _physics_paths() -> tuple[str, ...]:
 def _without_dead_state(reset: Program, step: Program, always: int) -> tuple[Program, Program]:
     """Keeps an episode's first `always` arrays, and what they or an outcome ever depend on."""
     live = [n < always for n in range(len(reset.outputs))]
-    outcome = [True] * len(Outcome._fields)
+    outcome = [True] * len(StepResult._fields)
     while True:
         smaller, used = step.keeping([*live, True], live + outcome)
         if used[:-1] == live:

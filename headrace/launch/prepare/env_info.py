@@ -16,24 +16,27 @@ from headrace.envs.engines import selection as engines
 from headrace.envs.loading import load_task
 from headrace.envs.tasks.jax_task import Task
 from headrace.lanes.frames import slot_count
-from headrace.launch.plan import Finding, Survey
+from headrace.launch.plan import EnvInfo, Finding
 from headrace.launch.runtime.ray import code_upload
 from headrace.runs.origin import Origin, versions
 from headrace.system.origins import is_users_file
 
 
 def findings(settings: Settings, report: Callable[[str], None]) -> Iterator[Finding]:
-    """A `Survey`, then an `Engine`, then, if that one was not yet trusted, its verdict."""
+    """A `EnvInfo`, then an `Engine`, then, if that one was not yet trusted, its verdict."""
     report("loading and tracing the env")
     task = load_task(settings)
     agent = make_agent(settings, task.spec)
     state = jax.eval_shape(agent.init, np.zeros(2, np.uint32))
     lay_out = trajectory_layout if agent.reads == "trajectories" else transition_layout
-    layout, folders = lay_out(task.spec, agent.extras), list(code_upload.code_folders(settings))
+    layout, folders = (
+        lay_out(task.spec, agent.extra_fields),
+        list(code_upload.code_folders(settings)),
+    )
     traced = task if isinstance(task, Task) else None
     trace = traced.reset.digest + traced.step.digest if traced and folders else None
     row = {field.name: list(field.shape) for field in layout.fields}
-    yield Survey(
+    yield EnvInfo(
         task.spec,
         layout,
         episode_bytes=4 * slot_count(traced.step.inputs) if traced else 0,
@@ -42,7 +45,7 @@ def findings(settings: Settings, report: Callable[[str], None]) -> Iterator[Find
         action_repeat=task.action_repeat,
         network_shapes={k: v.shape for k, v in named_arrays(agent.networks(state)).items()},
         is_gymnasium=traced is None,
-        design=agent.design,
+        policy_spec=agent.policy_spec,
         episode_names=tuple(named_arrays(traced.reset.result)) if traced else (),
         origin=Origin(versions(), _sources(folders), trace, row),
     )

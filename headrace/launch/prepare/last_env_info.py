@@ -10,21 +10,21 @@ from contextlib import suppress
 from pathlib import Path
 
 from headrace.config.settings import Settings
-from headrace.launch.plan import Survey
+from headrace.launch.plan import EnvInfo
 from headrace.launch.prepare import inspection_cache
 from headrace.system.files import cache_folder, read_checked, write_checked
 
 
-def recall(settings: Settings) -> Survey | None:
+def recall(settings: Settings) -> EnvInfo | None:
     path = _path(settings)
     body = path and read_checked(path)
     return pickle.loads(body) if body else None
 
 
-def keep(settings: Settings, survey: Survey) -> None:
+def keep(settings: Settings, env_info: EnvInfo) -> None:
     if path := _path(settings):
         with suppress(OSError):
-            write_checked(path, pickle.dumps(survey._replace(origin=None)))
+            write_checked(path, pickle.dumps(env_info._replace(origin=None)))
 
 
 def _path(settings: Settings) -> Path | None:

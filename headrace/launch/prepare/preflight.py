@@ -20,7 +20,7 @@ from headrace.config.settings import Settings
 from headrace.core.errors import BadInput, RunFailed
 from headrace.envs.engines.engine import Engine
 from headrace.envs.sources import warp
-from headrace.launch.plan import Finding, Survey
+from headrace.launch.plan import EnvInfo, Finding
 from headrace.launch.prepare import inspection_cache
 from headrace.system.processes import cpu_only, python_calling, when_parent_ends
 
@@ -29,16 +29,16 @@ class Inspection(NamedTuple):
     """An env's survey and checked engine, for other runs of the same command to use."""
 
     settings: Settings  # those that it was made with
-    survey: Survey
+    env_info: EnvInfo
     engine: Engine
 
 
 def begin(
     settings: Settings, report: Callable[[str], None], shared: Inspection | None = None
 ) -> "Preflight | InlinePreflight":
-    """It gives the findings of `survey.findings` one at a time. `report` hears of each phase."""
+    """It gives the findings of `env_info.findings` one at a time. `report` hears of each phase."""
     if shared and inspection_cache.shaping(shared.settings) == inspection_cache.shaping(settings):
-        return InlinePreflight(iter([shared.survey, shared.engine]))
+        return InlinePreflight(iter([shared.env_info, shared.engine]))
     if settings.in_process:
         from headrace.launch.prepare.env_info import findings
 

@@ -16,12 +16,12 @@ from headrace.config import loader
 from headrace.config.settings import Settings
 from headrace.envs import sources
 from headrace.envs.engines.engine import Engine
-from headrace.launch.plan import Placement, Plan, Survey
+from headrace.launch.plan import EnvInfo, Placement, Plan
 from headrace.launch.prepare import last_env_info, preflight, sizing, warm_start
 from headrace.launch.prepare.preflight import Inspection
-from headrace.launch.prepare.resume import Past
+from headrace.launch.prepare.resume import StoredRun
 from headrace.launch.runtime.ray import code_upload, private_ray
-from headrace.launch.runtime.ray.private_runtime import PrivateStage
+from headrace.launch.runtime.ray.private_runtime import PrivateRuntime
 from headrace.launch.supervise import stall
 from headrace.monitor import wandb_log
 from headrace.monitor.display import Display
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 _POLL_SECONDS = 0.1
 _QUIET_SECONDS = 5.0  # off a terminal, a build that takes longer prints its phases
 
-Planner = Callable[[Settings, Survey, Placement], Plan]
+Planner = Callable[[Settings, EnvInfo, Placement], Plan]
 
 
 class Preparation:
@@ -48,26 +48,26 @@ class Preparation:
 
     def __init__(
         self,
-        chosen: Mapping[str, Any],
+        overrides: Mapping[str, Any],
         signals: Signals,
         display: Display,
         stack: ExitStack,
         host: machine.Machine | None = None,
-        past: Past | None = None,
+        stored_run: StoredRun | None = None,
         shared: Inspection | None = None,
         planner: Planner | None = None,
     ) -> None:
-        self._signals, self._display, self.past = signals, display, past
-        if past:
-            past.refuse_missing_env()
-            past.load()
-        self.resumed = self.beginning = past.checkpoint if past else None
-        chosen = dict(chosen)
+        self._signals, self._display, self.stored_run = signals, display, stored_run
+        if stored_run:
+            stored_run.refuse_missing_env()
+            stored_run.load()
+        self.resumed = self.initial_state = stored_run.checkpoint if stored_run else None
+        overrides = dict(overrides)
         if not self.resumed:
-            chosen, self.beginning = warm_start.load(chosen)
-        asked = sources.locate(Settings(**chosen))
-        chosen |= {name: getattr(asked, name) for name in ("env", "backend", "randomize")}
-        if asked.out and not past:
+            overrides, self.initial_state = warm_start.load(overrides)
+        asked = sources.locate(Settings(**overrides))
+        overrides |= {name: getattr(asked, name) for name in ("env", "backend", "randomize")}
+        if asked.out and not stored_run:
             folder.refuse_if_taken(asked.out)
         if asked.wandb:
             wandb_log.require(asked.wandb)
@@ -77,11 +77,17 @@ class Preparation:
             host = stack.enter_context(private_ray.joined(self.address))
         self.host = host or machine.local(wants_gpu=asked.device != "cpu")
         sizing.refuse_too_many_actors(asked, self.host)
-        if past and "precision" not in past.given and not sizing.takes_gpu(asked, self.host):
-            chosen["precision"] = "float32"
-        device = sizing.device(Settings(**chosen), self.host)
-        settings = loader.settle(chosen, device)
-        self.unread = loader.unread({k: v for k, v in chosen.items() if v is not None}, asked.algo)
+        if (
+            stored_run
+            and "precision" not in stored_run.given
+            and not sizing.takes_gpu(asked, self.host)
+        ):
+            overrides["precision"] = "float32"
+        device = sizing.device(Settings(**overrides), self.host)
+        settings = loader.with_preset(overrides, device)
+        self.unread = loader.unread(
+            {k: v for k, v in overrides.items() if v is not None}, asked.algo
+        )
 
         if settings.in_process and device == "gpu":
             stack.enter_context(environment(for_learner(device, self.host.cores)))
@@ -95,43 +101,43 @@ class Preparation:
             display.phase("env", self._phase)
         if not (settings.in_process or self.joins):
             stack.enter_context(private_ray.imported())  # while the env loads
-        self.private_stage = stack.enter_context(closing(PrivateStage()))
+        self.private_runtime = stack.enter_context(closing(PrivateRuntime()))
         if is_loading and planner and not self.joins:
-            self._start_early(chosen, device, planner)
+            self._start_early(overrides, device, planner)
         self.cluster: Cluster | None = None
         if self.joins:
             from headrace.launch.runtime.ray import cluster
 
             self.cluster = stack.enter_context(closing(cluster.Cluster()))
-        self.survey: Survey = self._next_finding()
-        settings = loader.settle(chosen, device, self.survey.is_gymnasium)
-        if past:
-            past.compare(settings, self.survey)
-        self.placement = self._place(settings, self.survey)
+        self.env_info: EnvInfo = self._next_finding()
+        settings = loader.with_preset(overrides, device, self.env_info.is_gymnasium)
+        if stored_run:
+            stored_run.compare(settings, self.env_info)
+        self.placement = self._place(settings, self.env_info)
         if self.cluster:
             self.cluster.plan(self.placement, crowd=settings.actors != "auto")
         self.engine: Engine | None = None if settings.engine == "auto" else self.next_engine()
         if is_loading:
-            last_env_info.keep(self._inspected, self.survey)
-        self.parcel = code_upload.pack(settings) if self.joins else None
-        self.settings = _with_episodes_of(self.survey, settings)
+            last_env_info.keep(self._inspected, self.env_info)
+        self.bundle = code_upload.pack(settings) if self.joins else None
+        self.settings = _with_episodes_of(self.env_info, settings)
 
-    def _place(self, settings: Settings, survey: Survey) -> Placement:
-        if self.beginning and not self.resumed:
-            warm_start.refuse_misfit(self.beginning, survey.network_shapes, settings)
-        return sizing.place(settings, survey, self.host)
+    def _place(self, settings: Settings, env_info: EnvInfo) -> Placement:
+        if self.initial_state and not self.resumed:
+            warm_start.refuse_misfit(self.initial_state, env_info.network_shapes, settings)
+        return sizing.place(settings, env_info, self.host)
 
-    def _start_early(self, chosen: Mapping[str, Any], device: str, planner: Planner) -> None:
+    def _start_early(self, overrides: Mapping[str, Any], device: str, planner: Planner) -> None:
         """While the env loads, if by its last survey the run will not be refused."""
-        survey = last_env_info.recall(self._inspected)
-        if survey is None or not (self.past or _is_writable(self._inspected.out)):
+        env_info = last_env_info.recall(self._inspected)
+        if env_info is None or not (self.stored_run or _is_writable(self._inspected.out)):
             return
         # Whatever fails here is tried again, and reported, once the env has loaded.
         with suppress(Exception):
-            settings = loader.settle(chosen, device, survey.is_gymnasium)
-            placement = self._place(settings, survey)
-            plan = planner(_with_episodes_of(survey, settings), survey, placement)
-            self.private_stage.start_on_forecast(plan, self.beginning)
+            settings = loader.with_preset(overrides, device, env_info.is_gymnasium)
+            placement = self._place(settings, env_info)
+            plan = planner(_with_episodes_of(env_info, settings), env_info, placement)
+            self.private_runtime.start_on_forecast(plan, self.initial_state)
 
     def _report(self, phase: str) -> None:
         self._phase, self._polls = phase, 0
@@ -146,7 +152,7 @@ class Preparation:
         engine = self.engine or self.next_engine()
         if not engine.trusted:
             engine = self.next_engine()
-        return Inspection(self._inspected, self.survey, engine) if engine.build else None
+        return Inspection(self._inspected, self.env_info, engine) if engine.build else None
 
     def _next_finding(self, quiet_seconds: float = math.inf) -> Any:
         self._polls = 0
@@ -161,9 +167,9 @@ class Preparation:
         return finding
 
 
-def _with_episodes_of(survey: Survey, settings: Settings) -> Settings:
+def _with_episodes_of(env_info: EnvInfo, settings: Settings) -> Settings:
     return replace(
-        settings, episode_length=survey.episode_length, action_repeat=survey.action_repeat
+        settings, episode_length=env_info.episode_length, action_repeat=env_info.action_repeat
     )
 
 

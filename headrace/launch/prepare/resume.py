@@ -6,9 +6,9 @@ from typing import Any
 from headrace.config import loader
 from headrace.config.settings import CHANGEABLE, Settings
 from headrace.core.errors import BadInput
-from headrace.core.messages import Candidate
+from headrace.core.messages import Checkpoint
 from headrace.envs import sources
-from headrace.launch.plan import Survey
+from headrace.launch.plan import EnvInfo
 from headrace.launch.prepare import warm_start
 from headrace.runs import checkpoints, folder, origin, store
 from headrace.runs.logs import read_metrics
@@ -25,12 +25,12 @@ _NOT_COMPARED = (*CHANGEABLE, "out", "resume", "init_from", "checkpoint", MORE_S
 def choices(path: Any, given: Mapping[str, Any]) -> dict[str, Any]:
     """What `resume` asks of `train`, for a run or for a folder of seeds."""
     out = loader.parse("DIR", str(path) if hasattr(path, "protocol") else path, loader.KINDS["out"])
-    chosen = loader.clean(given) | {"out": out, "resume": True, MORE_SECONDS: True}
-    loader.refuse_two_stages(chosen)
+    overrides = loader.clean(given) | {"out": out, "resume": True, MORE_SECONDS: True}
+    loader.refuse_two_stages(overrides)
     if group := SeedsFolder.open(out):
-        return chosen | {"seeds": tuple(group.seeds)}
+        return overrides | {"seeds": tuple(group.seeds)}
     folder.open_run(out)
-    return chosen
+    return overrides
 
 
 def for_seeds(group: SeedsFolder, common: Mapping[str, Any]) -> dict[int, dict[str, Any]]:
@@ -40,22 +40,22 @@ def for_seeds(group: SeedsFolder, common: Mapping[str, Any]) -> dict[int, dict[s
     if common.get(MORE_SECONDS) and len(begun) < len(runs):
         if not begun:
             raise BadInput(f"no seed of {group.path} has begun. Repeat its command, with --resume.")
-        shared = Past(runs[begun[0]] | {MORE_SECONDS: False}).chosen
+        shared = StoredRun(runs[begun[0]] | {MORE_SECONDS: False}).overrides
         runs |= {n: shared | run for n, run in runs.items() if n not in begun}
     return runs
 
 
-def has_begun(chosen: Mapping[str, Any]) -> bool:
+def has_begun(overrides: Mapping[str, Any]) -> bool:
     """Whether they ask to go on with a run that is there."""
-    return bool(chosen.get("resume")) and folder.holds(chosen["out"], folder.MARK)
+    return bool(overrides.get("resume")) and folder.holds(overrides["out"], folder.MARK)
 
 
-class Past:
+class StoredRun:
     """A run as its folder has it, with the changes that are asked for."""
 
     def __init__(self, given: Mapping[str, Any]) -> None:
         self.path, self.given = folder.open_run(given["out"]), given
-        self.checkpoint: Candidate | None = None
+        self.checkpoint: Checkpoint | None = None
         self.notes: list[str] = []
         with folder.using(self.path):
             self.summary: dict[str, Any] = folder.read_json(self.path / folder.SUMMARY, {})
@@ -63,15 +63,15 @@ class Past:
             last = read_metrics(self.path)[-1:]
         self.wall_seconds = max(facts.get("wall_seconds", 0) for facts in (self.summary, *last))
         if is_bare:  # it was killed between its first two files
-            self.chosen, self._stored = dict(given), None
+            self.overrides, self._stored = dict(given), None
             return
         self._stored = stored = folder.stored_settings(self.path)
         self._refuse_changes(stored)
         changes = {name: given[name] for name in (*CHANGEABLE, "out") if name in given}
         if "address" in changes:
             changes.setdefault("in_process", False)
-        chosen = loader.as_choices(stored) | changes | self._limits(stored)
-        self.chosen = {name: value for name, value in chosen.items() if value is not None}
+        overrides = loader.as_choices(stored) | changes | self._limits(stored)
+        self.overrides = {name: value for name, value in overrides.items() if value is not None}
 
     def _reached(self, limits: Mapping[str, Any]) -> set[str]:
         now = (self.summary.get("env_steps"), self.wall_seconds, self.summary.get("eval_return"))
@@ -90,7 +90,7 @@ class Past:
 
     @property
     def is_finished(self) -> bool:
-        return self.summary.get("status") == "done" and bool(self._reached(self.chosen))
+        return self.summary.get("status") == "done" and bool(self._reached(self.overrides))
 
     def _refuse_changes(self, stored: Settings) -> None:
         given = {k: v for k, v in self.given.items() if k not in _NOT_COMPARED and v != "auto"}
@@ -126,28 +126,28 @@ class Past:
 
     def refuse_missing_env(self) -> None:
         try:
-            sources.locate(Settings(**{k: v for k, v in self.chosen.items() if k in _ENV}))
+            sources.locate(Settings(**{k: v for k, v in self.overrides.items() if k in _ENV}))
         except BadInput as error:
             copy = self.path / folder.SOURCE
             kept = f" The run has a copy of its source under {copy}." * store.exists(copy)
             advice = " If it has moved, name it with the flag." * ("no file" in str(error))
             raise BadInput(f"{error}{advice}{kept}") from None
 
-    def compare(self, settings: Settings, survey: Survey) -> None:
+    def compare(self, settings: Settings, env_info: EnvInfo) -> None:
         """Refuses an env that no longer fits, and notes any other change."""
-        assert survey.origin is not None
+        assert env_info.origin is not None
         with folder.using(self.path):
             then = origin.latest(self.path)
         if self.checkpoint and self.checkpoint.networks:
             shapes = {name: array.shape for name, array in self.checkpoint.networks.items()}
-            misfit = then and warm_start.misfit(then.row, survey.origin.row)
-            if misfit := misfit or warm_start.misfit(shapes, survey.network_shapes):
+            misfit = then and warm_start.misfit(then.row, env_info.origin.row)
+            if misfit := misfit or warm_start.misfit(shapes, env_info.network_shapes):
                 raise BadInput(
                     f"env: {settings.env} has other observations or actions than the run in "
                     f"{self.path}: {misfit}. It cannot go on with them."
                 )
         self.notes += self._changes(settings)
-        self.notes += origin.differences(then, survey.origin) if then else ()
+        self.notes += origin.differences(then, env_info.origin) if then else ()
 
     def _changes(self, settings: Settings) -> Iterator[str]:
         for name in (*_ENV, "learning_rate", "precision"):

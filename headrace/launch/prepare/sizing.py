@@ -7,7 +7,7 @@ from headrace.config.kinds import short
 from headrace.config.settings import Settings
 from headrace.core.errors import BadInput
 from headrace.core.roles import ACTOR, LEARNER, SHARD
-from headrace.launch.plan import Placement, Survey
+from headrace.launch.plan import EnvInfo, Placement
 from headrace.system.machine import CUDA_ADVICE, Machine
 
 _MB = 10**6
@@ -56,26 +56,26 @@ def refuse_too_many_actors(settings: Settings, machine: Machine) -> None:
         )
 
 
-def place(settings: Settings, survey: Survey, machine: Machine) -> Placement:
+def place(settings: Settings, env_info: EnvInfo, machine: Machine) -> Placement:
     refuse_too_many_actors(settings, machine)
     where = device(settings, machine)
     limits = _actor_limits(settings, machine, where)
     fitting = min(limits.values()) if settings.actors == "auto" else settings.actors
     for actors in range(fitting, 0 if settings.actors == "auto" else fitting - 1, -1):
-        shards = _shards(settings, survey, actors)
-        needs = _needs(settings, survey, actors, shards)
+        shards = _shards(settings, env_info, actors)
+        needs = _needs(settings, env_info, actors, shards)
         if (total := _BASE_BYTES + sum(need.size for need in needs)) <= machine.free_bytes:
             break
         limits["memory holds"] = actors - 1
     else:
-        raise BadInput(_too_big(settings, survey, max(needs), total, machine))
+        raise BadInput(_too_big(settings, env_info, max(needs), total, machine))
     rows, _, _, envs, blocks, networks = needs
     placement = Placement(
         actors,
         shards,
         where,
         learner_cores(machine, where),
-        store_bytes(settings, survey, actors, shards),
+        store_bytes(settings, env_info, actors, shards),
         role_bytes={
             LEARNER: _LEARNER_BYTES + blocks.size + networks.size,
             SHARD: _SHARD_BYTES + rows.size // shards,
@@ -97,17 +97,19 @@ def place(settings: Settings, survey: Survey, machine: Machine) -> Placement:
     )
 
 
-def store_bytes(settings: Settings, survey: Survey, actors: int, shards: int) -> int:
-    in_flight = _blocks_bytes(settings, survey, shards) + actors * _chunk_bytes(settings, survey)
+def store_bytes(settings: Settings, env_info: EnvInfo, actors: int, shards: int) -> int:
+    in_flight = _blocks_bytes(settings, env_info, shards) + actors * _chunk_bytes(
+        settings, env_info
+    )
     return max(100 * _MB, 4 * in_flight)
 
 
-def runs_at_once(settings: Settings, survey: Survey, machine: Machine, runs: int) -> int:
+def runs_at_once(settings: Settings, env_info: EnvInfo, machine: Machine, runs: int) -> int:
     """As many as leave each a core for its learner and for every actor, and enough memory."""
     cores = 1 + (1 if settings.actors == "auto" else settings.actors)
     for count in range(1 if settings.in_process else min(runs, machine.cores // cores), 1, -1):
         with suppress(BadInput):
-            place(settings, survey, machine.share(count))
+            place(settings, env_info, machine.share(count))
             return count
     return 1
 
@@ -133,11 +135,11 @@ def _actor_limits(settings: Settings, machine: Machine, where: str) -> dict[str,
     return {why: max(1, most) for why, most in limits.items()}
 
 
-def _shards(settings: Settings, survey: Survey, actors: int) -> int:
+def _shards(settings: Settings, env_info: EnvInfo, actors: int) -> int:
     most = settings.replay_rows // settings.chunk_rows
     shards = settings.shards
     if shards == "auto":
-        by_size = settings.replay_rows * survey.layout.row_bytes // _ROWS_BYTES_PER_SHARD
+        by_size = settings.replay_rows * env_info.layout.row_bytes // _ROWS_BYTES_PER_SHARD
         shards = max(1, min(most, 256, 1 + max(by_size, (actors - 1) // _ACTORS_PER_SHARD)))
     if shards > most and not settings.on_policy:
         raise BadInput(
@@ -149,19 +151,19 @@ def _shards(settings: Settings, survey: Survey, actors: int) -> int:
     return shards
 
 
-def _chunk_bytes(settings: Settings, survey: Survey) -> int:
+def _chunk_bytes(settings: Settings, env_info: EnvInfo) -> int:
     steps = settings.chunk_steps + settings.n_step
-    return settings.envs_per_actor * steps * survey.layout.row_bytes
+    return settings.envs_per_actor * steps * env_info.layout.row_bytes
 
 
-def _blocks_bytes(settings: Settings, survey: Survey, shards: int) -> int:
+def _blocks_bytes(settings: Settings, env_info: EnvInfo, shards: int) -> int:
     blocks = 1 + settings.max_lag if settings.on_policy else (settings.prefetch + 1) * shards
-    return blocks * settings.block_rows * survey.layout.row_bytes
+    return blocks * settings.block_rows * env_info.layout.row_bytes
 
 
-def _needs(s: Settings, survey: Survey, actors: int, shards: int) -> list[_Need]:
-    row_bytes = survey.layout.row_bytes
-    envs = 3 * s.envs_per_actor * survey.episode_bytes + 6 * _chunk_bytes(s, survey)
+def _needs(s: Settings, env_info: EnvInfo, actors: int, shards: int) -> list[_Need]:
+    row_bytes = env_info.layout.row_bytes
+    envs = 3 * s.envs_per_actor * env_info.episode_bytes + 6 * _chunk_bytes(s, env_info)
     activations = 4 * 6 * s.batch_size * sum((*s.policy_layers, *s.critic_layers, s.critic_atoms))
     activations += s.on_policy * 4 * 2 * s.block_rows * max(*s.policy_layers, *s.critic_layers)
     tree_bytes = 32 * s.prioritised  # for each row, at most
@@ -180,15 +182,19 @@ def _needs(s: Settings, survey: Survey, actors: int, shards: int) -> list[_Need]
             f"chunks of {s.envs_per_actor:,} envs x {s.chunk_steps:,} steps",
         ),
         _Need(
-            3 * _blocks_bytes(s, survey, shards),
+            3 * _blocks_bytes(s, env_info, shards),
             "batch_size, updates_per_call, prefetch",
             f"prefetched blocks of {s.updates_per_call:,} x {s.batch_size:,} rows",
         ),
-        _Need(2 * survey.state_bytes + activations, "policy_layers, critic_layers", "the networks"),
+        _Need(
+            2 * env_info.state_bytes + activations, "policy_layers, critic_layers", "the networks"
+        ),
     ]
 
 
-def _too_big(settings: Settings, survey: Survey, need: _Need, total: int, machine: Machine) -> str:
+def _too_big(
+    settings: Settings, env_info: EnvInfo, need: _Need, total: int, machine: Machine
+) -> str:
     room = machine.free_bytes - (total - need.size)
     way_out = "Ask for less, or free some memory."
     if need.setting == "replay_capacity" and room > 0:

@@ -1,18 +1,18 @@
-"""Where the roles run: each in a process (`RayStage`), or in turn in this one (`LocalStage`)."""
+"""Where the roles run: each in a process on Ray, or in turn in this one."""
 
 from typing import Protocol
 
-from headrace.core.messages import Candidate
+from headrace.core.messages import Checkpoint
 from headrace.core.roles import EVALUATOR, LocalPeer, Peers, Role
 from headrace.launch.plan import Plan
 from headrace.launch.runtime import assembly
 
 
-class Stage(Protocol):
+class Runtime(Protocol):
     peers: Peers  # every role that is launched. It answers `status` with None until it is built
 
-    def launch(self, name: str, start: int, beginning: Candidate | None) -> bool:
-        """False if there is no room for it now. A learner goes on from `beginning`."""
+    def launch(self, name: str, start: int, initial_state: Checkpoint | None) -> bool:
+        """False if there is no room for it now. A learner goes on from `initial_state`."""
 
     def link(self, name: str, other: str) -> None:
         """Let the role `name` call `other`."""
@@ -36,7 +36,7 @@ class Stage(Protocol):
     def close(self) -> None: ...
 
 
-class LocalStage:
+class LocalRuntime:
     """Nothing here depends on the clock, so one seed gives one order of events."""
 
     def __init__(self, plan: Plan) -> None:
@@ -44,9 +44,9 @@ class LocalStage:
         self._roles: dict[str, Role] = {}
         self._tables: dict[str, Peers] = {}
 
-    def launch(self, name: str, start: int, beginning: Candidate | None) -> bool:
+    def launch(self, name: str, start: int, initial_state: Checkpoint | None) -> bool:
         self._tables[name] = table = Peers()
-        self._roles[name] = role = assembly.build(name, start, self._plan, table, beginning)
+        self._roles[name] = role = assembly.build(name, start, self._plan, table, initial_state)
         self.peers.link(name, LocalPeer(role, start))
         return True
 

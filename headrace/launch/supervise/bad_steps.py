@@ -8,7 +8,7 @@ import safetensors.numpy
 
 from headrace.core.messages import BadStep
 from headrace.core.roles import ACTOR, LEARNER, succeeded
-from headrace.launch.supervise.membership import Crew
+from headrace.launch.supervise.membership import Membership
 from headrace.monitor.recorder import Recorder
 from headrace.runs import folder, store
 
@@ -18,14 +18,14 @@ _LAST_WAIT_SECONDS = 2.0
 class FirstBadStep:
     """`names` are those of an episode's arrays."""
 
-    def __init__(self, names: tuple[str, ...], crew: Crew, recorder: Recorder) -> None:
-        self._names, self._crew, self._recorder = names, crew, recorder
+    def __init__(self, names: tuple[str, ...], membership: Membership, recorder: Recorder) -> None:
+        self._names, self._membership, self._recorder = names, membership, recorder
         self._is_saved = store.exists(recorder.path / folder.BAD_STEP)
         self._asked: list[Future[Any]] = []
         self._asked_at = 0  # bad steps
 
     def poll(self) -> None:
-        count = (self._crew.status(LEARNER) or {}).get("bad_steps", 0)
+        count = (self._membership.status(LEARNER) or {}).get("bad_steps", 0)
         if count > self._asked_at and all(reply.done() for reply in self._asked):
             self._take()
             self._asked_at = count
@@ -43,8 +43,8 @@ class FirstBadStep:
         self._take()
 
     def _ask(self) -> None:
-        actors = [] if self._is_saved else self._crew.joined(ACTOR)
-        self._asked = [self._crew.peers.call(actor, "first_bad_step") for actor in actors]
+        actors = [] if self._is_saved else self._membership.joined(ACTOR)
+        self._asked = [self._membership.peers.call(actor, "first_bad_step") for actor in actors]
 
     def _take(self) -> None:
         for reply in self._asked:

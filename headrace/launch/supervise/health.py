@@ -30,7 +30,7 @@ class _Watched:
     is_stale: bool = False
 
 
-class Watch:
+class Health:
     """`patience` gives the seconds that a role may be silent.
 
     It has half of `stuck_seconds` to be built, and for work whose length is not yet known, so that

@@ -6,11 +6,11 @@ from concurrent.futures import Future
 from typing import Any, Protocol
 
 from headrace.core.errors import RunFailed
-from headrace.core.messages import Candidate, Level
+from headrace.core.messages import Checkpoint, ShardStats
 from headrace.core.roles import ACTOR, EVALUATOR, KINDS, LEARNER, SHARD, kind_of
 from headrace.launch.plan import Plan
-from headrace.launch.runtime.base import Stage
-from headrace.launch.supervise.health import Status, Watch
+from headrace.launch.runtime.base import Runtime
+from headrace.launch.supervise.health import Health, Status
 from headrace.launch.supervise.rates import Reading
 from headrace.launch.supervise.replay_keeper import ReplayKeeper
 
@@ -23,30 +23,30 @@ class News(Protocol):
     def joined(self, name: str, is_replacement: bool) -> None: ...
 
 
-class Crew:
+class Membership:
     """A role is launched, then built, then joined: only then do the others know of it.
 
-    `beginning` gives the checkpoint that a new learner goes on from.
+    `initial_state` gives the checkpoint that a new learner goes on from.
     """
 
     def __init__(
         self,
         plan: Plan,
-        stage: Stage,
+        runtime: Runtime,
         replay: ReplayKeeper,
-        beginning: Callable[[], Candidate | None],
+        initial_state: Callable[[], Checkpoint | None],
         news: News,
     ) -> None:
-        self._plan, self._stage, self._replay = plan, stage, replay
-        self._beginning, self._news = beginning, news
+        self._plan, self._runtime, self._replay = plan, runtime, replay
+        self._beginning, self._news = initial_state, news
         self.peers, self.watch = (
-            stage.peers,
-            Watch(stage.peers, self._patience, plan.settings.stuck_seconds),
+            runtime.peers,
+            Health(runtime.peers, self._patience, plan.settings.stuck_seconds),
         )
         self.wanted = plan.placement.roles
         self._joined: dict[str, None] = {}
         self._has_opened = False
-        self._loading: dict[str, Future[dict[str, Level | None]]] = {}
+        self._loading: dict[str, Future[dict[str, ShardStats | None]]] = {}
         self._starts: Counter[str] = Counter()
         self._strikes: Counter[str] = Counter()
         self._replaced: set[str] = set()
@@ -83,7 +83,7 @@ class Crew:
             self._remove(name)
 
     def poll(self) -> None:
-        if (misplaced := self._stage.misplaced()) in self._joined:
+        if (misplaced := self._runtime.misplaced()) in self._joined:
             self._remove(str(misplaced))
         self._launch()
         for name, cause in self.watch.poll():
@@ -97,9 +97,11 @@ class Crew:
     def _launch(self) -> None:
         without_room = set()
         for name in self.unplaced:
-            start = self._plan.first_start + self._starts[name]
-            beginning = self._beginning() if name == LEARNER else None
-            if kind_of(name) in without_room or not self._stage.launch(name, start, beginning):
+            start = self._plan.first_incarnation + self._starts[name]
+            initial_state = self._beginning() if name == LEARNER else None
+            if kind_of(name) in without_room or not self._runtime.launch(
+                name, start, initial_state
+            ):
                 without_room.add(kind_of(name))
                 continue
             self._starts[name] += 1
@@ -114,8 +116,11 @@ class Crew:
         if self._strikes[name] >= STRIKES:
             raise RunFailed(f"{name} was lost {STRIKES} times with no progress in between: {cause}")
         if kind_of(name) == SHARD and (status := self.status(name)):
-            levels = [status["level"], (self.status(LEARNER) or {}).get("levels", {}).get(name)]
-            self._replay.forget(name, max(filter(None, levels), default=None))
+            shard_stats = [
+                status["level"],
+                (self.status(LEARNER) or {}).get("levels", {}).get(name),
+            ]
+            self._replay.forget(name, max(filter(None, shard_stats), default=None))
         self._remove(name, was_lost=True)
         self._replaced.add(name)
         self._news.lost(name, cause)
@@ -125,13 +130,13 @@ class Crew:
         self._joined.pop(name, None)
         self._gone_seconds[kind].update((self.watch.remove(name) or {}).get("seconds", {}))
         self._loading.pop(name, None)
-        self._stage.end(name, was_lost)
+        self._runtime.end(name, was_lost)
         if had_joined and kind in (ACTOR, SHARD) and LEARNER in self._joined:
-            self._stage.unlink(LEARNER, name)
-            self.peers.call(LEARNER, "dismiss" if kind == ACTOR else "retire", name)
+            self._runtime.unlink(LEARNER, name)
+            self.peers.call(LEARNER, "remove_actor" if kind == ACTOR else "remove_shard", name)
         if had_joined and kind in (LEARNER, SHARD):
             for actor in self.joined(ACTOR):
-                self._stage.unlink(actor, name)
+                self._runtime.unlink(actor, name)
 
     def _join_shards(self) -> None:
         absent = [name for name in self.absent if kind_of(name) == SHARD]
@@ -139,11 +144,11 @@ class Crew:
         if built and (self._has_opened or built == absent):  # at first, one reading serves all
             self._loading |= dict.fromkeys(built, self._replay.restore(built))
         for name in [name for name, loading in self._loading.items() if loading.done()]:
-            levels = self._loading.pop(name).result()
-            if name not in levels:
+            shard_stats = self._loading.pop(name).result()
+            if name not in shard_stats:
                 self._lose(name, "it died while it took its snapshot back")
                 continue
-            self._replay.keep(name, levels[name])
+            self._replay.keep(name, shard_stats[name])
             self._join(name)
 
     def _join_the_rest(self) -> None:
@@ -160,15 +165,17 @@ class Crew:
         shards, actors = ([name] if kind == k else self.joined(k) for k in (SHARD, ACTOR))
         has_learner = LEARNER in self._joined
         for shard in shards if has_learner and kind in (LEARNER, SHARD) else ():
-            self._stage.link(LEARNER, shard)
-            self.peers.call(LEARNER, "admit", shard, self._replay.newest(shard, self.status(shard)))
+            self._runtime.link(LEARNER, shard)
+            self.peers.call(
+                LEARNER, "add_shard", shard, self._replay.newest(shard, self.status(shard))
+            )
         for actor in actors if kind in (ACTOR, SHARD) else ():
             for shard in shards:
-                self._stage.link(actor, shard)
+                self._runtime.link(actor, shard)
         for actor in actors if has_learner and kind in (LEARNER, ACTOR) else ():
-            self._stage.link(actor, LEARNER)
-            self._stage.link(LEARNER, actor)
-            self.peers.call(LEARNER, "enlist", actor)
+            self._runtime.link(actor, LEARNER)
+            self._runtime.link(LEARNER, actor)
+            self.peers.call(LEARNER, "add_actor", actor)
         self._news.joined(name, name in self._replaced)
 
     def reading(self, wall_seconds: float) -> Reading | None:

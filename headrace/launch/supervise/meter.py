@@ -3,11 +3,11 @@
 import time
 from typing import Any
 
-from headrace.core.messages import Candidate
+from headrace.core.messages import Checkpoint
 from headrace.core.roles import LEARNER
 from headrace.launch.plan import Plan
 from headrace.launch.supervise import rates
-from headrace.launch.supervise.membership import Crew
+from headrace.launch.supervise.membership import Membership
 from headrace.launch.supervise.rates import Reading
 from headrace.monitor.display import Display
 from headrace.monitor.recorder import Recorder
@@ -22,19 +22,24 @@ class Meter:
     def __init__(
         self,
         plan: Plan,
-        crew: Crew,
+        membership: Membership,
         recorder: Recorder,
         display: Display,
-        resumed: Candidate | None,
+        resumed: Checkpoint | None,
     ) -> None:
-        self._plan, self._crew, self._recorder, self._display = plan, crew, recorder, display
+        self._plan, self._membership, self._recorder, self._display = (
+            plan,
+            membership,
+            recorder,
+            display,
+        )
         self._first: Reading | None = None
         self._newest: Reading | None = None
         self._first_update_at: float | None = None
         self._shown_at = 0.0
         self.go_back_to(resumed)
 
-    def go_back_to(self, checkpoint: Candidate | None) -> None:
+    def go_back_to(self, checkpoint: Checkpoint | None) -> None:
         self._counts = {name: getattr(checkpoint, name, 0) for name in _COUNTS}
         self._previous: Reading | None = None
 
@@ -47,19 +52,19 @@ class Meter:
         return {"wall_seconds": seconds, "env_steps": self._counts["env_steps"]}
 
     def begin(self) -> None:
-        self._first = self._previous = self._crew.reading(self.now()["wall_seconds"])
+        self._first = self._previous = self._membership.reading(self.now()["wall_seconds"])
 
     def poll(self) -> None:
-        if (learner := self._crew.status(LEARNER)) is None:
+        if (learner := self._membership.status(LEARNER)) is None:
             return
         self._counts = {name: learner[name] for name in _COUNTS}
         self._first_update_at = self._first_update_at or learner["first_update_at"]
         seconds = self.now()["wall_seconds"]
         if self._previous is None:
-            self._previous = self._crew.reading(seconds)
+            self._previous = self._membership.reading(seconds)
         elif seconds >= max(self._shown_at, self._previous.wall_seconds) + _LINE_SECONDS:
             self._shown_at = seconds
-            self._measure(self._crew.reading(seconds))
+            self._measure(self._membership.reading(seconds))
 
     def end(self, finished: Reading, replay_rows: int) -> None:
         seconds = self.now()["wall_seconds"]
@@ -78,14 +83,14 @@ class Meter:
             self._display.progress(line, *rates.outlook(s, line))
         self._recorder.note(**self.totals())
 
-    def totals(self, saved: Candidate | None = None) -> dict[str, Any]:
+    def totals(self, saved: Checkpoint | None = None) -> dict[str, Any]:
         """For the summary. Rates are this command's, without its start-up.
 
         The counts of a run that was stopped are those that are `saved`.
         """
         seconds = self.now()["wall_seconds"]
         totals = {name: getattr(saved, name) for name in _COUNTS} if saved else dict(self._counts)
-        end = (saved and self._crew.reading(seconds)) or self._newest
+        end = (saved and self._membership.reading(seconds)) or self._newest
         if self._first and end:
             line = rates.between(self._first, end, self._plan.settings.in_process)
             totals |= {name: line[name] for name in (*_RATES, "bottleneck")}

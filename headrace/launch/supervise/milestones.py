@@ -6,9 +6,9 @@ from concurrent.futures import Future
 from typing import Any
 
 from headrace.config.settings import Settings
-from headrace.core.messages import Candidate, Evaluation
+from headrace.core.messages import Checkpoint, Evaluation
 from headrace.core.roles import EVALUATOR, LEARNER, succeeded
-from headrace.launch.supervise.membership import Crew
+from headrace.launch.supervise.membership import Membership
 from headrace.monitor.display import Display
 from headrace.monitor.recorder import Recorder
 from headrace.runs.logs import Line
@@ -22,18 +22,18 @@ class Milestones:
     def __init__(
         self,
         settings: Settings,
-        crew: Crew,
+        membership: Membership,
         recorder: Recorder,
         display: Display,
-        resumed: Candidate | None,
+        resumed: Checkpoint | None,
         now: Callable[[], Line],
     ) -> None:
-        self._settings, self._crew, self._now = settings, crew, now
+        self._settings, self._membership, self._now = settings, membership, now
         self._recorder, self._display = recorder, display
         self.latest = resumed
         self.is_on_target = False
         self._asked: tuple[Future[Any], bool] | None = None  # and whether it is to be scored
-        self._scoring: Candidate | None = None
+        self._scoring: Checkpoint | None = None
         self._is_submitted, self._scoring_since = False, 0.0
         self._taken_at = time.monotonic()
         self._scores: dict[int, float | None] = {}  # the newest, by its gradient steps
@@ -53,12 +53,12 @@ class Milestones:
 
     def poll(self) -> None:
         self._take_score()
-        learner = self._crew.status(LEARNER)
+        learner = self._membership.status(LEARNER)
         if learner and not (self._asked or self.is_on_target):
             to_score = self._scoring is None and learner["env_steps"] >= self._next_evaluation
             is_due = time.monotonic() >= self._taken_at + self._settings.checkpoint_seconds
             if to_score or ((is_due or learner["finished"]) and not self.is_current):
-                self._asked = self._crew.peers.call(LEARNER, "snapshot"), to_score
+                self._asked = self._membership.peers.call(LEARNER, "snapshot"), to_score
         if self._asked and self._asked[0].done():
             (reply, to_score), self._asked = self._asked, None
             if succeeded(reply) and not self.is_on_target:
@@ -77,36 +77,36 @@ class Milestones:
     @property
     def is_current(self) -> bool:
         """Whether the learner has done nothing since the latest checkpoint."""
-        learner, latest = self._crew.status(LEARNER), self.latest
+        learner, latest = self._membership.status(LEARNER), self.latest
         names = ("env_steps", "gradient_steps")
         return bool(learner and latest and all(getattr(latest, n) >= learner[n] for n in names))
 
-    def _take(self, candidate: Candidate) -> None:
+    def _take(self, candidate: Checkpoint) -> None:
         if candidate.gradient_steps > (self.latest.gradient_steps if self.latest else 0):
-            self._crew.credit(LEARNER)
+            self._membership.credit(LEARNER)
         self.latest, self._taken_at = candidate, time.monotonic()
         self._recorder.checkpoint(candidate, self._scores.get(candidate.gradient_steps))
 
-    def _score(self, candidate: Candidate) -> None:
+    def _score(self, candidate: Checkpoint) -> None:
         self._scoring, self._is_submitted = candidate, False
         self._scoring_since = self._now()["wall_seconds"]
 
     def _submit(self) -> None:
-        if not self._crew.status(EVALUATOR):
+        if not self._membership.status(EVALUATOR):
             return
         if self._scoring is None:
-            self._crew.credit(EVALUATOR)
+            self._membership.credit(EVALUATOR)
         elif not self._is_submitted:
             ticket, self._is_submitted = self._scoring.gradient_steps, True
-            self._crew.peers.call(EVALUATOR, "submit", ticket, self._scoring.policy)
+            self._membership.peers.call(EVALUATOR, "submit", ticket, self._scoring.policy)
 
     def _take_score(self) -> None:
-        result = (self._crew.status(EVALUATOR) or {}).get("result")
+        result = (self._membership.status(EVALUATOR) or {}).get("result")
         if self._scoring and result and result[0] == self._scoring.gradient_steps:
             self._record(self._scoring, result[1])
             self._scoring = None
 
-    def _record(self, candidate: Candidate, score: Evaluation) -> None:
+    def _record(self, candidate: Checkpoint, score: Evaluation) -> None:
         mean = float(score.returns.mean())
         self._scores = {candidate.gradient_steps: mean}
         if self._reaches_target(mean):  # it is the final one: a later one might fall short
@@ -147,6 +147,6 @@ class Milestones:
 
     def rescue(self) -> None:
         """Take the newest state, if the learner can still be reached."""
-        if self._crew.status(LEARNER) and not self.is_on_target:
-            self._crew.peers.call(LEARNER, "finish")
-            self._take(self._crew.peers.call(LEARNER, "snapshot").result(_RESCUE_SECONDS))
+        if self._membership.status(LEARNER) and not self.is_on_target:
+            self._membership.peers.call(LEARNER, "finish")
+            self._take(self._membership.peers.call(LEARNER, "snapshot").result(_RESCUE_SECONDS))

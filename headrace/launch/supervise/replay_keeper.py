@@ -5,13 +5,13 @@ from concurrent.futures import Future, wait
 from contextlib import suppress
 from typing import Any
 
-from headrace.core.messages import Level
+from headrace.core.messages import ShardStats
 from headrace.core.roles import Peer, Peers, index_of, succeeded
 from headrace.launch.plan import Plan
 from headrace.monitor.recorder import Recorder
 from headrace.runs import store
 from headrace.runs.replay import SavedReplay
-from headrace.system.background import Errands
+from headrace.system.background import BackgroundThread
 
 _PIECE_BYTES = 8 * 10**6
 _COMMIT_SECONDS = 2.0  # so that a long save that is cut short keeps what it has done
@@ -29,34 +29,34 @@ class ReplayKeeper:
         s, self._peers, self._recorder = plan.settings, peers, recorder
         self._shards, self._is_queue = plan.placement.shards, s.on_policy
         self._interval = None if s.on_policy or s.replay_seconds == "off" else s.replay_seconds
-        self._piece_rows = max(1, _PIECE_BYTES // plan.survey.layout.row_bytes)
-        self._spare_bytes = _SPARE_CHECKPOINTS * plan.survey.state_bytes + 10**6
+        self._piece_rows = max(1, _PIECE_BYTES // plan.env_info.layout.row_bytes)
+        self._spare_bytes = _SPARE_CHECKPOINTS * plan.env_info.state_bytes + 10**6
         self._saved = SavedReplay(
             recorder.path, s.replay_capacity, self._shards, recorder.writer, recorder.confirm
         )
         if self._saved.is_garbled:
             recorder.warn("The saved replay's manifest is damaged, so replay starts empty.")
-        self._errands = Errands("replay")
-        self._kept: dict[str, Level | None] = {}  # the shards at work, as they were restored
-        self._fallen: dict[str, Level] = {}  # the lost ones, as they were last seen
+        self._background = BackgroundThread("replay")
+        self._kept: dict[str, ShardStats | None] = {}  # the shards at work, as they were restored
+        self._fallen: dict[str, ShardStats] = {}  # the lost ones, as they were last seen
         self._saved_up_to: dict[str, int] = {}  # of the rows written to each
         self._saving: Future[None] | None = None
         self._saved_at = time.monotonic()
         self._is_closed = False
         self.saved = self.restored = 0  # pieces
 
-    def keep(self, shard: str, level: Level | None) -> None:
-        self._kept[shard] = level
+    def keep(self, shard: str, stats: ShardStats | None) -> None:
+        self._kept[shard] = stats
 
-    def newest(self, shard: str, status: dict[str, Any] | None) -> Level | None:
+    def newest(self, shard: str, status: dict[str, Any] | None) -> ShardStats | None:
         """A status may have been on its way since before the restore."""
         kept = self._kept[shard]
         return max(kept, status["level"]) if kept and status else kept
 
-    def forget(self, shard: str, level: Level | None) -> None:
+    def forget(self, shard: str, stats: ShardStats | None) -> None:
         del self._kept[shard]
-        if level:
-            self._fallen[shard] = level
+        if stats:
+            self._fallen[shard] = stats
 
     def poll(self) -> None:
         is_idle = self.settle()
@@ -68,7 +68,7 @@ class ReplayKeeper:
         if self._interval and self._recorder.is_released:
             self._saved_at = time.monotonic()
             shards = {name: peer for name in self._kept if (peer := self._peers.get(name))}
-            self._saving = self._errands.submit(self._save, shards)
+            self._saving = self._background.submit(self._save, shards)
 
     def settle(self) -> bool:
         """Report on a save that has ended. False while one is under way."""
@@ -125,35 +125,37 @@ class ReplayKeeper:
             self._saved.commit()
             self._saved_up_to |= read
 
-    def restore(self, names: list[str]) -> Future[dict[str, Level | None]]:
+    def restore(self, names: list[str]) -> Future[dict[str, ShardStats | None]]:
         """The levels of the shards that took their rows."""
         if self._is_queue:
-            nothing: Future[dict[str, Level | None]] = Future()
+            nothing: Future[dict[str, ShardStats | None]] = Future()
             nothing.set_result(dict.fromkeys(names))
             return nothing
-        return self._errands.submit(self._restore, {name: self._peers.get(name) for name in names})
+        return self._background.submit(
+            self._restore, {name: self._peers.get(name) for name in names}
+        )
 
-    def _restore(self, shards: dict[str, Peer]) -> dict[str, Level]:
+    def _restore(self, shards: dict[str, Peer]) -> dict[str, ShardStats]:
         names = {index_of(name): name for name in shards}
-        levels = dict.fromkeys(shards, Level(0, 0, 0))
+        shard_stats = dict.fromkeys(shards, ShardStats(0, 0, 0))
         for index, piece in self._saved.read(list(names), self._damaged):
-            if (name := names[index]) in levels:
-                del levels[name]
+            if (name := names[index]) in shard_stats:
+                del shard_stats[name]
                 with suppress(_ShardGone):
-                    levels[name] = self._ask(name, shards[name], "restore", piece)
+                    shard_stats[name] = self._ask(name, shards[name], "restore", piece)
             self.restored += 1
-            if not levels:
+            if not shard_stats:
                 break
-        for name, level in levels.items():
+        for name, stats in shard_stats.items():
             if last := self._fallen.pop(name, None):
                 unsaved = min(last.rows, max(0, last.written - self._saved_up_to[name]))
-                self._recorder.rows_lost(unsaved, f"{name} is back with {level.rows:,} rows")
-            self._saved_up_to[name] = 0 if self._saved.is_of_other_shards else level.written
-        return levels
+                self._recorder.rows_lost(unsaved, f"{name} is back with {stats.rows:,} rows")
+            self._saved_up_to[name] = 0 if self._saved.is_of_other_shards else stats.written
+        return shard_stats
 
     def _damaged(self, file: store.Place, rows: int) -> None:
         self._recorder.rows_lost(rows, f"{file} is damaged")
 
     def close(self) -> None:
         self._is_closed = True
-        self._errands.close()
+        self._background.close()

@@ -4,7 +4,7 @@ from headrace.config.settings import Settings
 from headrace.core.errors import RunFailed
 from headrace.core.roles import ACTOR, EVALUATOR, LEARNER, SHARD
 from headrace.launch.supervise.health import COMPILE_SECONDS
-from headrace.launch.supervise.membership import Crew
+from headrace.launch.supervise.membership import Membership
 
 
 def limit(settings: Settings, is_training: bool) -> float:
@@ -15,17 +15,17 @@ def failure(seconds: float, cause: str) -> RunFailed:
     return RunFailed(f"nothing has moved for {seconds:g} s (stuck_seconds): {cause}.")
 
 
-def in_training(crew: Crew, is_held: bool) -> str:
+def in_training(membership: Membership, is_held: bool) -> str:
     """`is_held` if a ratio ties the actors to the learner."""
-    learner, actors = crew.status(LEARNER), crew.joined(ACTOR)
-    if learner is None or not actors or not crew.joined(SHARD):
-        absent = [name for name in crew.absent if name != EVALUATOR]
-        unplaced = [name for name in absent if name in crew.unplaced]
+    learner, actors = membership.status(LEARNER), membership.joined(ACTOR)
+    if learner is None or not actors or not membership.joined(SHARD):
+        absent = [name for name in membership.absent if name != EVALUATOR]
+        unplaced = [name for name in absent if name in membership.unplaced]
         names = ", ".join((unplaced or absent)[:4])
         return f"no node has room for {names}" if unplaced else f"{names} could not start"
     if learner["activity"] == "work" and is_held:
         return "the learner is stuck in an update"
-    activities = {crew.watch.statuses[actor]["activity"] for actor in actors}
+    activities = {membership.watch.statuses[actor]["activity"] for actor in actors}
     if learner["activity"] == "replay" or activities == {"replay"}:
         return "replay is stuck: the shards answer the driver, and not the learner or the actors"
     return (

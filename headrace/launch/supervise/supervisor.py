@@ -6,14 +6,14 @@ from contextlib import closing, suppress
 
 from headrace.config.kinds import short
 from headrace.core.errors import RunFailed
-from headrace.core.messages import Candidate
+from headrace.core.messages import Checkpoint
 from headrace.core.roles import ACTOR, EVALUATOR, LEARNER, SHARD, kind_of
 from headrace.launch.plan import Plan
 from headrace.launch.prepare import advice
-from headrace.launch.runtime.base import Stage
+from headrace.launch.runtime.base import Runtime
 from headrace.launch.supervise import stall
 from headrace.launch.supervise.bad_steps import FirstBadStep
-from headrace.launch.supervise.membership import Crew
+from headrace.launch.supervise.membership import Membership
 from headrace.launch.supervise.meter import Meter
 from headrace.launch.supervise.milestones import Milestones
 from headrace.launch.supervise.replay_keeper import ReplayKeeper
@@ -28,32 +28,32 @@ _SAVING_SECONDS = 45.0  # a stopped job is given 60
 class Supervisor:
     """`trusted` says whether the engine has passed its check, and raises if it has failed.
 
-    `beginning` is a checkpoint of this run, or with no totals, the networks of another.
+    `initial_state` is a checkpoint of this run, or with no totals, the networks of another.
     """
 
     def __init__(
         self,
         plan: Plan,
-        stage: Stage,
+        runtime: Runtime,
         recorder: Recorder,
         display: Display,
         signals: Signals,
         trusted: Callable[[], bool],
-        beginning: Candidate | None,
+        initial_state: Checkpoint | None,
     ) -> None:
-        self._plan, self._settings, self._stage = plan, plan.settings, stage
+        self._plan, self._settings, self._runtime = plan, plan.settings, runtime
         self._recorder, self._display, self._signals = recorder, display, signals
         self._trusted = trusted
-        self._replay = ReplayKeeper(plan, stage.peers, recorder)
-        self._crew = crew = Crew(
-            plan, stage, self._replay, lambda: self._milestones.latest or beginning, self
+        self._replay = ReplayKeeper(plan, runtime.peers, recorder)
+        self._membership = membership = Membership(
+            plan, runtime, self._replay, lambda: self._milestones.latest or initial_state, self
         )
-        resumed = beginning if beginning and beginning.totals else None
-        self.meter = Meter(plan, crew, recorder, display, resumed)
+        resumed = initial_state if initial_state and initial_state.totals else None
+        self.meter = Meter(plan, membership, recorder, display, resumed)
         self._milestones: Milestones = Milestones(
-            plan.settings, crew, recorder, display, resumed, self.meter.now
+            plan.settings, membership, recorder, display, resumed, self.meter.now
         )
-        self._bad_step = FirstBadStep(plan.survey.episode_names, crew, recorder)
+        self._bad_step = FirstBadStep(plan.env_info.episode_names, membership, recorder)
         self._scaler = Scaler(plan.settings, plan.placement) if plan.placement.most_actors else None
 
     def run(self) -> None:
@@ -78,46 +78,46 @@ class Supervisor:
                 self._display.phase("roles", None)
 
     def _until(self, done: Callable[[], bool], doing: str) -> None:
-        position, moved_at = None, self._crew.watch.now
+        position, moved_at = None, self._membership.watch.now
         limit = stall.limit(self._settings, is_training=doing == "training")
         while True:
             self._signals.raise_if_noted()
-            self._crew.poll()
+            self._membership.poll()
             self._trusted()
             self._recorder.poll()
             if done():
                 return
             if position != (position := self._position(doing)):
-                moved_at = self._crew.watch.now
+                moved_at = self._membership.watch.now
             may_pause = self._settings.in_process  # in a debugger
-            if self._crew.watch.now > moved_at + limit and not may_pause:
+            if self._membership.watch.now > moved_at + limit and not may_pause:
                 cause = (
-                    stall.in_training(self._crew, bool(self._settings.ratio))
+                    stall.in_training(self._membership, bool(self._settings.ratio))
                     if doing in ("starting", "training")
                     else None
                 )
                 raise stall.failure(limit, cause or f"{doing} is stuck")
-            self._stage.advance(hurried=doing != "training" or self._milestones.may_end_the_run)
+            self._runtime.advance(hurried=doing != "training" or self._milestones.may_end_the_run)
 
     def _position(self, doing: str) -> object:
         if doing == "training":
             env_steps, updates = self.meter.position
             # With no ratio, a learner can go on for ever after its actors have stopped.
             return env_steps, self._settings.ratio and updates, self._replay.restored
-        evaluator = self._crew.status(EVALUATOR) or {}
+        evaluator = self._membership.status(EVALUATOR) or {}
         return self._replay.restored, self._replay.saved, evaluator.get("done")
 
     def _built(self) -> bool:
         self._scale()
-        absent, learner = self._crew.absent, self._crew.status(LEARNER)
+        absent, learner = self._membership.absent, self._membership.status(LEARNER)
         what = "starting the actors"
         if LEARNER in absent:
             what = (
                 "loading replay"
-                if LEARNER in self._crew.watch.statuses
+                if LEARNER in self._membership.watch.statuses
                 else "compiling the learner"
             )
-        if learner is None or not self._crew.joined(ACTOR):
+        if learner is None or not self._membership.joined(ACTOR):
             self._display.phase("roles", what)
             return False
         self._display.phase("roles", "filling replay")
@@ -129,7 +129,7 @@ class Supervisor:
         return True
 
     def _trained(self) -> bool:
-        milestones, learner = self._milestones, self._crew.status(LEARNER)
+        milestones, learner = self._milestones, self._membership.status(LEARNER)
         self.meter.poll()
         milestones.poll()
         self._replay.poll()
@@ -143,20 +143,24 @@ class Supervisor:
             return milestones.is_on_target or milestones.is_current
         seconds = self._settings.seconds
         if milestones.is_on_target or (seconds and self.meter.now()["wall_seconds"] >= seconds):
-            self._crew.peers.call(LEARNER, "finish")
+            self._membership.peers.call(LEARNER, "finish")
         return False
 
     def _scale(self) -> None:
-        crew, scaler = self._crew, self._scaler
+        membership, scaler = self._membership, self._scaler
         if scaler is None:
             return
-        reading = crew.reading(self.meter.now()["wall_seconds"]) if crew.is_at_full_speed else None
+        reading = (
+            membership.reading(self.meter.now()["wall_seconds"])
+            if membership.is_at_full_speed
+            else None
+        )
         decision = scaler.decide(reading)
-        crew.want(self._plan.placement.roles_with(scaler.actors))
-        if not crew.peers.names(ACTOR):
-            self._stage.request(len(crew.unplaced))
+        membership.want(self._plan.placement.roles_with(scaler.actors))
+        if not membership.peers.names(ACTOR):
+            self._runtime.request(len(membership.unplaced))
         elif decision:
-            self._stage.request(decision.is_starved * len(crew.unplaced))
+            self._runtime.request(decision.is_starved * len(membership.unplaced))
             if decision.words:
                 self._display.say(labelled("actors", decision.words))
 
@@ -164,13 +168,15 @@ class Supervisor:
         """From here on, the loss of the learner or of an actor costs nothing."""
         if self._bad_step.is_known:
             self._bad_step.look_once_more()
-        self._stage.request(0)
-        finished = self._crew.reading(0)
+        self._runtime.request(0)
+        finished = self._membership.reading(0)
         assert finished is not None
-        self._crew.want([name for name in self._crew.wanted if kind_of(name) in (SHARD, EVALUATOR)])
-        self._crew.watch.refresh()
-        self._until(lambda: self._crew.watch.is_fresh, "asking the shards")
-        self.meter.end(finished, self._crew.replay_rows)
+        self._membership.want(
+            [name for name in self._membership.wanted if kind_of(name) in (SHARD, EVALUATOR)]
+        )
+        self._membership.watch.refresh()
+        self._until(lambda: self._membership.watch.is_fresh, "asking the shards")
+        self.meter.end(finished, self._membership.replay_rows)
 
     def _rescue(self, error: BaseException) -> None:
         """The learner first. Whoever sent a signal decides how much time there is for the rest."""
@@ -189,7 +195,7 @@ class Supervisor:
             if self._recorder.flush(_SAVING_SECONDS) or self._recorder.flush(
                 deadline - time.monotonic()
             ):
-                self._crew.want(self._crew.joined(SHARD))
+                self._membership.want(self._membership.joined(SHARD))
                 if self._replay_settles_by(deadline):
                     self._replay.save()
                     self._replay_settles_by(deadline)
@@ -208,7 +214,7 @@ class Supervisor:
         self._recorder.restart(name, cause, self.meter.now())
 
     def joined(self, name: str, is_replacement: bool) -> None:
-        node = self._stage.where(name)
+        node = self._runtime.where(name)
         if name == LEARNER and is_replacement:
             steps = short(self.meter.now()["env_steps"])
             where = f" on {node}" if node else ""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from headrace.config.settings import Settings
-from headrace.envs.api import Envs, Outcome, ended
+from headrace.envs.api import Envs, StepResult, ended
 from headrace.envs.loading import open_envs
 from headrace.tools.simulator import prepare
 
@@ -22,7 +22,7 @@ class RandomPlay:
         self._envs, self._shape, self._rng = envs, (count, action_size), np.random.default_rng(0)
         envs.reset(np.arange(count), self._rng)
 
-    def __call__(self) -> Outcome:
+    def __call__(self) -> StepResult:
         outcome = self._envs.step(self._rng.random(self._shape, np.float32) * 2 - 1)
         self.obs = self._envs.observe()
         if (over := np.flatnonzero(ended(outcome))).size:

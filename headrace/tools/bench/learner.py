@@ -17,7 +17,7 @@ import numpy as np
 from headrace.agents import make_agent
 from headrace.config import loader
 from headrace.config.settings import Settings
-from headrace.core.messages import Feed, Level
+from headrace.core.messages import DeviceBatch, ShardStats
 from headrace.core.roles import LocalPeer, Peers
 from headrace.learner.learner import Learner
 from headrace.replay_server.shard import Shard
@@ -32,7 +32,7 @@ _TELLING_SHARE = 0.05  # of a block's time: a shorter transfer is lost in the no
 def preset(device: str) -> Settings:
     """SAC's, with no ratio to hold it back and no end."""
     free = {"samples_per_insert": "off", "replay_capacity": CAPACITY, "steps": 10**13}
-    return loader.settle({"env": "ant", **free}, device)
+    return loader.with_preset({"env": "ant", **free}, device)
 
 
 def _seconds_a_block(finish_one: Callable[[], object], seconds: float) -> float:
@@ -46,15 +46,17 @@ def _seconds_a_block(finish_one: Callable[[], object], seconds: float) -> float:
 class Trial:
     """A real learner on filled shards. Each method gives the seconds that a block takes."""
 
-    def __init__(self, settings: Settings, peers: Peers, levels: dict[str, Level]) -> None:
+    def __init__(
+        self, settings: Settings, peers: Peers, shard_stats: dict[str, ShardStats]
+    ) -> None:
         self._settings, agent = settings, make_agent(settings, synthetic_rows.SPEC)
         parts = settings, agent, synthetic_rows.LAYOUT, peers, jax.local_devices()
-        self.learner = Learner(*parts, epoch=0, started=time.time(), shards=len(levels))
-        for shard, level in levels.items():
-            self.learner.admit(shard, level)
-        self._prefetched = settings.prefetch * len(levels)
+        self.learner = Learner(*parts, incarnation=0, started=time.time(), shards=len(shard_stats))
+        for shard, stats in shard_stats.items():
+            self.learner.add_shard(shard, stats)
+        self._prefetched = settings.prefetch * len(shard_stats)
         rows = synthetic_rows.rows(settings.block_rows)
-        self._feed = Feed(rows.reshape(settings.updates_per_call, settings.batch_size, -1))
+        self._feed = DeviceBatch(rows.reshape(settings.updates_per_call, settings.batch_size, -1))
 
     def _learn_one(self) -> None:
         goal = self.learner.done + 1
@@ -66,12 +68,12 @@ class Trial:
             self._learn_one()
         return _seconds_a_block(self._learn_one, seconds)
 
-    def _one_ahead(self, feed: Callable[[], Feed], seconds: float) -> float:
+    def _one_ahead(self, device_batch: Callable[[], DeviceBatch], seconds: float) -> float:
         updates = self.learner.updates
-        queued = [updates.start(feed(), 0)]
+        queued = [updates.start(device_batch(), 0)]
 
         def finish_one() -> None:
-            queued.append(updates.start(feed(), 0))
+            queued.append(updates.start(device_batch(), 0))
             jax.block_until_ready(queued.pop(0))
 
         finish_one()
@@ -80,13 +82,13 @@ class Trial:
         return taken
 
     def resident(self, seconds: float) -> float:
-        feed = self.learner.updates.put(self._feed)
-        return self._one_ahead(lambda: feed, seconds)
+        device_batch = self.learner.updates.put(self._feed)
+        return self._one_ahead(lambda: device_batch, seconds)
 
     def overlap(self, resident: float, seconds: float) -> float | None:
         """The share of a block's transfer that is hidden behind the updates of the one before."""
 
-        def put() -> Feed:
+        def put() -> DeviceBatch:
             return self.learner.updates.put(self._feed)
 
         transfer = _seconds_a_block(lambda: jax.block_until_ready(put()), seconds / 4)
@@ -112,7 +114,7 @@ class Trial:
         self.learner.step()
 
 
-def local_shard(capacity: int) -> tuple[Peers, dict[str, Level]]:
+def local_shard(capacity: int) -> tuple[Peers, dict[str, ShardStats]]:
     shard = Shard(0, capacity, synthetic_rows.LAYOUT.width, np.random.default_rng(0))
     peers = Peers({"shard-0": LocalPeer(shard)})
     return peers, synthetic_rows.fill(peers, capacity)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from headrace.config.settings import Settings
-from headrace.core.messages import Lease, Level, Receipt
+from headrace.core.messages import ChunkReport, Lease, ShardStats
 from headrace.core.roles import Peers
 from headrace.launch.runtime.ray.lone_shards import lone_shards
 from headrace.learner.ledger import Ledger
@@ -47,26 +47,30 @@ def inserted(settings: Settings, peers: Peers, seconds: float) -> float:
 
     def move() -> int:
         while not writer.full:
-            writer.send(Receipt(Lease(0, next(_leases)), "", 0, 0, 0, 0, 0, {}), chunk)
+            writer.send(ChunkReport(Lease(0, next(_leases)), "", 0, 0, 0, 0, 0, {}), chunk)
         answered.wait(0.1)
         answered.clear()
-        return sum(receipt.rows for receipt in writer.settled())
+        return sum(chunk_report.rows for chunk_report in writer.settled())
 
     return _rate(move, seconds, 2 * len(chunk))
 
 
-def sampled(settings: Settings, peers: Peers, levels: dict[str, Level], seconds: float) -> float:
+def sampled(
+    settings: Settings, peers: Peers, shard_stats: dict[str, ShardStats], seconds: float
+) -> float:
     """Rows a second through the prefetcher, to a consumer that only touches each block."""
-    reader = Reader(peers, settings, np.random.default_rng(0), len(levels))
+    reader = Reader(peers, settings, np.random.default_rng(0), len(shard_stats))
     ledger = Ledger(settings, 0)
-    for shard, level in levels.items():
-        reader.admit(shard, level)
-        ledger.admit(shard, level.rows)
-    prefetcher = Prefetcher(settings, reader, ledger, lambda feed: feed, threaded=True)
+    for shard, stats in shard_stats.items():
+        reader.add_shard(shard, stats)
+        ledger.add_shard(shard, stats.rows)
+    prefetcher = Prefetcher(
+        settings, reader, ledger, lambda device_batch: device_batch, threaded=True
+    )
 
     def move() -> int:
         staged = prefetcher.take(0.1)
-        return 0 if staged is None else staged.feed.rows[..., -1].size
+        return 0 if staged is None else staged.device_batch.rows[..., -1].size
 
     try:
         return _rate(move, seconds, prefetcher.capacity_samples)
@@ -77,9 +81,10 @@ def sampled(settings: Settings, peers: Peers, levels: dict[str, Level], seconds:
 def bench_replay(seconds: float = 1.5) -> dict[str, Any]:
     s = SETTINGS
     with lone_shards(s, synthetic_rows.SPEC, 1) as peers:
-        levels = synthetic_rows.fill(peers, s.replay_capacity)
+        shard_stats = synthetic_rows.fill(peers, s.replay_capacity)
         turns = [
-            (inserted(s, peers, seconds), sampled(s, peers, levels, seconds)) for _ in range(_TURNS)
+            (inserted(s, peers, seconds), sampled(s, peers, shard_stats, seconds))
+            for _ in range(_TURNS)
         ]
     inserts, samples = map(statistics.median, zip(*turns, strict=True))
     return {

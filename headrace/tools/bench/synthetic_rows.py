@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace.core.messages import Level
+from headrace.core.messages import ShardStats
 from headrace.core.roles import SHARD, Peers
 from headrace.core.specs import EnvSpec, transition_layout
 
@@ -18,11 +18,11 @@ def rows(count: int) -> NDArray[np.float32]:
     return made
 
 
-def fill(peers: Peers, capacity: int) -> dict[str, Level]:
+def fill(peers: Peers, capacity: int) -> dict[str, ShardStats]:
     """Fills the shards, which hold `capacity` rows between them."""
-    shards, levels = peers.names(SHARD), {}
+    shards, shard_stats = peers.names(SHARD), {}
     chunk = rows(min(_FILLING_ROWS, capacity // len(shards)))
     for shard in shards:
         for number in range(capacity // len(shards) // len(chunk) + 1):
-            levels[shard] = peers.call(shard, "insert", ("filling", number), chunk).result(60)
-    return levels
+            shard_stats[shard] = peers.call(shard, "insert", ("filling", number), chunk).result(60)
+    return shard_stats

@@ -11,7 +11,7 @@ from PIL import Image
 from headrace.core.errors import BadInput
 from headrace.envs.api import ended
 from headrace.envs.sources import user_code
-from headrace.envs.tasks.gymnasium_task import HostEnvs, HostTask
+from headrace.envs.tasks.gymnasium_task import GymnasiumEnvs, GymnasiumTask
 from headrace.policies.policy import Policy
 from headrace.tools.render import opengl
 
@@ -21,7 +21,7 @@ _USUAL_FRAMES_A_SECOND = 30
 class HostedEpisode:
     """`score` and `length` grow as `pictures` plays it."""
 
-    def __init__(self, task: HostTask) -> None:
+    def __init__(self, task: GymnasiumTask) -> None:
         for name in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER"):
             os.environ.setdefault(name, "dummy")
         self._env = env = task.make()
@@ -49,12 +49,12 @@ class HostedEpisode:
     def pictures(
         self, policy: Policy, rng: np.random.Generator, steps: int, stride: int, width: int
     ) -> Iterator[Any]:
-        envs = HostEnvs(self._task, 1)
+        envs = GymnasiumEnvs(self._task, 1)
         try:
             envs.reset(np.arange(1), rng)
             yield self._picture(width)
             while self.length < steps:
-                outcome = envs.step(policy.design.act(policy.arrays, envs.observe()))
+                outcome = envs.step(policy.spec.act(policy.arrays, envs.observe()))
                 if outcome.bad[0]:
                     break
                 self.score, self.length = self.score + float(outcome.reward[0]), self.length + 1

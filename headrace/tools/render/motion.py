@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from headrace.core import seeds
 from headrace.core.errors import BadInput
-from headrace.envs.api import Outcome, ended
+from headrace.envs.api import StepResult, ended
 from headrace.envs.engines.engine import Engine
 from headrace.envs.engines.lane_envs import LaneEnvs
 from headrace.envs.tasks.jax_task import Episode, Task
@@ -83,7 +83,7 @@ class _OnXla:
         self._step = jax.jit(jax.vmap(task.step))
         self._episodes = jax.jit(jax.vmap(task.reset))(seeds.keys(rng, EPISODES))
 
-    def step(self, actions: NDArray[np.float32]) -> Outcome:
+    def step(self, actions: NDArray[np.float32]) -> StepResult:
         self._episodes, outcome = self._step(self._episodes, actions)
         return jax.device_get(outcome)
 
@@ -105,7 +105,7 @@ def play(
     going, returns, lengths = np.ones(EPISODES, bool), np.zeros(EPISODES), np.zeros(EPISODES, int)
     while going.any() and len(poses) <= steps:
         with np.errstate(all="ignore"):  # an env that has ended runs on, perhaps to NaN
-            actions = policy.design.act(policy.arrays, jax.tree.map(np.asarray, now.obs))
+            actions = policy.spec.act(policy.arrays, jax.tree.map(np.asarray, now.obs))
         outcome, now = envs.step(actions), envs.episodes()
         poses.append(jax.tree.map(np.array, _pose(now)))
         counts = going & ~outcome.bad

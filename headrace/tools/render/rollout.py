@@ -4,7 +4,7 @@ from headrace.config.settings import Settings
 from headrace.core import seeds
 from headrace.core.errors import BadInput
 from headrace.core.specs import EnvSpec
-from headrace.envs.tasks.gymnasium_task import HostTask
+from headrace.envs.tasks.gymnasium_task import GymnasiumTask
 from headrace.policies.policy import Policy
 from headrace.tools.render import opengl, video
 from headrace.tools.render.hosted import HostedEpisode
@@ -14,9 +14,13 @@ _USUAL_PERIOD = 0.04  # for an env with no `dt`
 
 
 def _refuse_misfit(policy: Policy, spec: EnvSpec, env: str) -> None:
-    design = policy.design
-    needs = (design.obs_shape, design.choices or len(design.action_low), bool(design.choices))
-    has = (spec.obs.get(design.obs_key), spec.choices or spec.action_size, bool(spec.choices))
+    policy_spec = policy.spec
+    needs = (
+        policy_spec.obs_shape,
+        policy_spec.choices or len(policy_spec.action_low),
+        bool(policy_spec.choices),
+    )
+    has = (spec.obs.get(policy_spec.obs_key), spec.choices or spec.action_size, bool(spec.choices))
     if needs != has:
         wants, offers = (
             f"{obs} observations and {n} {'choices' if discrete else 'actions'}"
@@ -45,7 +49,7 @@ def render(
     _refuse_misfit(policy, task.spec, settings.env)
     rng, steps = seeds.stream(settings.seed, 0, "render"), steps or task.episode_length
 
-    if isinstance(task, HostTask):
+    if isinstance(task, GymnasiumTask):
         if encode is None:
             raise BadInput("out: Brax's viewer cannot show a Gymnasium env. Write a .mp4 or .gif.")
         episode = HostedEpisode(task)

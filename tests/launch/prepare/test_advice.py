@@ -11,7 +11,7 @@ from headrace.launch.prepare import advice
 
 
 def warnings(device, **given):
-    settings = loader.settle(loader.gather({"env": "ant"} | given), device)
+    settings = loader.with_preset(loader.gather({"env": "ant"} | given), device)
     return list(advice.waste(settings, device, settings.env.startswith("gymnasium:")))
 
 

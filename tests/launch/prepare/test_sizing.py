@@ -5,13 +5,13 @@ import pytest
 from headrace import BadInput
 from headrace.config.settings import Settings
 from headrace.core.specs import EnvSpec, transition_layout
-from headrace.launch.plan import Survey
+from headrace.launch.plan import EnvInfo
 from headrace.launch.prepare import sizing
 from headrace.system import machine
 from headrace.system.machine import Machine
 
 SPEC = EnvSpec({"state": (27,)}, True, 8, "positional", 0.05)
-ANT = Survey(SPEC, transition_layout(SPEC), 2400, 10**6, 1000, 1, {}, False)
+ANT = EnvInfo(SPEC, transition_layout(SPEC), 2400, 10**6, 1000, 1, {}, False)
 GB = 10**9
 
 

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from headrace.core.roles import LocalPeer, Peers
-from headrace.launch.supervise.health import Watch
+from headrace.launch.supervise.health import Health
 
 
 def first_loss(monkeypatch, status, tick=1):
@@ -11,7 +11,7 @@ def first_loss(monkeypatch, status, tick=1):
     now = 0
     monkeypatch.setattr("headrace.system.stopwatch.monotonic", lambda: now)
     role = SimpleNamespace(status=lambda: status(now))
-    watch = Watch(Peers({"learner": LocalPeer(role)}), lambda name: 20, 900)
+    watch = Health(Peers({"learner": LocalPeer(role)}), lambda name: 20, 900)
     watch.add("learner")
     for polls in range(1000):
         now = polls * tick

@@ -23,10 +23,10 @@ from headrace.actors import opening
 from headrace.actors.collectors import Chunk
 from headrace.config.settings import Settings
 from headrace.core.specs import EnvSpec, trajectory_layout, transition_layout
-from headrace.envs.api import Outcome
+from headrace.envs.api import StepResult
 from headrace.envs.engines.engine import Engine
-from headrace.launch.plan import Placement, Plan, Survey
-from headrace.launch.runtime.base import LocalStage
+from headrace.launch.plan import EnvInfo, Placement, Plan
+from headrace.launch.runtime.base import LocalRuntime
 from headrace.launch.supervise import membership, milestones, replay_keeper
 from headrace.launch.supervise.supervisor import Supervisor
 from headrace.learner import learner, prefetch
@@ -61,7 +61,7 @@ class Numbering:
             "state": np.fromiter(self.numbers, np.float32, steps * self.count).reshape(*shape, 1)
         }
         no = np.zeros(shape, bool)
-        outcome = Outcome(np.ones(shape), ~no, no, no, np.zeros((*shape, 0)))
+        outcome = StepResult(np.ones(shape), ~no, no, no, np.zeros((*shape, 0)))
         return Chunk(obs, np.zeros((*shape, 1)), {}, outcome, obs)
 
 
@@ -71,12 +71,12 @@ class NoUpdates:
     def __init__(self, agent, layout, settings, *_):
         self.settings = settings
 
-    def put(self, feed):
-        return feed
+    def put(self, device_batch):
+        return device_batch
 
-    def start(self, feed, progress):
+    def start(self, device_batch, progress):
         made = np.ones(self.settings.block_updates, bool)
-        return self.current()._replace(priorities=feed.weights, made=made)
+        return self.current()._replace(priorities=device_batch.weights, made=made)
 
     def current(self):
         return Result({}, {}, None, None, ({"weight": np.zeros(1)}, np.zeros(2)))
@@ -88,23 +88,23 @@ class NoUpdates:
 class Post:
     """Calls from one role to another arrive in order, and later."""
 
-    def __init__(self, stage, sender, name, start):
-        self.stage, self.key, self.start = stage, (sender, name, start), start
+    def __init__(self, runtime, sender, name, start):
+        self.runtime, self.key, self.start = runtime, (sender, name, start), start
 
     def call(self, method, *args):
-        self.stage.mail[self.key].append((reply := Future(), method, args))
+        self.runtime.mail[self.key].append((reply := Future(), method, args))
         return reply
 
 
-class Hostile(LocalStage):
+class Hostile(LocalRuntime):
     def __init__(self, plan, clock, rng, faults):
         super().__init__(plan)
         self.clock, self.rng, self.faults = clock, rng, faults
         self.mail, self.killed, self.frozen = defaultdict(deque), set(), set()
         self.moved_at, self.position = 0, None
 
-    def launch(self, name, start, beginning):
-        super().launch(name, start, beginning)
+    def launch(self, name, start, initial_state):
+        super().launch(name, start, initial_state)
         self.peers.link(name, Post(self, "driver", name, start))
         return True
 
@@ -162,14 +162,14 @@ def simulate(patch, s, placement, seed, faults, out):
     patch.setattr(membership, "STRIKES", 100)
     patch.setattr("os.fsync", lambda _: None)
     layout = (trajectory_layout if s.on_policy else transition_layout)(SPEC)
-    survey = Survey(SPEC, layout, 0, 0, 10, 1, {}, False, design=POLICY.design)
-    plan = Plan(s, survey, placement, Engine("xla"), 0, time.time(), time.time())
+    env_info = EnvInfo(SPEC, layout, 0, 0, 10, 1, {}, False, policy_spec=POLICY.spec)
+    plan = Plan(s, env_info, placement, Engine("xla"), 0, time.time(), time.time())
     with ExitStack() as stack:
         display, lock = Display(), stack.enter_context(closing(Lock(out)))
         recorder = stack.enter_context(closing(Recorder(out, lock, s, display)))
-        stage = stack.enter_context(closing(Hostile(plan, clock, random.Random(seed), faults)))
+        runtime = stack.enter_context(closing(Hostile(plan, clock, random.Random(seed), faults)))
         recorder.release()
-        Supervisor(plan, stage, recorder, display, Signals(), lambda: True, None).run()
+        Supervisor(plan, runtime, recorder, display, Signals(), lambda: True, None).run()
         return recorder.summary()
 
 

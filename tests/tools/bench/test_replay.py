@@ -33,10 +33,10 @@ def test_only_rows_that_are_stored_count_as_inserted(shards, counted):
 def test_the_prefetcher_keeps_up_with_a_consumer_that_does_no_work_and_stays_bounded(
     shards, counted
 ):
-    levels = synthetic_rows.fill(shards[1], 1000)
-    assert [level.rows for level in levels.values()] == [500, 500]
+    shard_stats = synthetic_rows.fill(shards[1], 1000)
+    assert [stats.rows for stats in shard_stats.values()] == [500, 500]
     before = shards[0][0].done
-    blocks = replay.sampled(SMALL, shards[1], levels, 0) / SMALL.block_rows
+    blocks = replay.sampled(SMALL, shards[1], shard_stats, 0) / SMALL.block_rows
     fetched = 2 * (shards[0][0].done - before)  # a draw is a block for each shard
     assert 0 < blocks <= fetched <= blocks + 2 * SMALL.prefetch
 

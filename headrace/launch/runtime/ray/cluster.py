@@ -17,7 +17,7 @@ from headrace.launch.plan import Placement
 from headrace.launch.runtime.ray import node_facts
 from headrace.launch.runtime.ray.node_facts import Node
 from headrace.launch.runtime.ray.sites import Site, Sites
-from headrace.system.background import Errands
+from headrace.system.background import BackgroundThread
 
 STABLE = "stable"  # a node's custom resource, which says that it will not be taken away
 
@@ -51,7 +51,7 @@ class Cluster:
         for problem in node_facts.differences(self._first.asked, self._ours):
             raise BadInput(f"address: {problem}")
         self.notes = list(node_facts.absences(self._first.asked))
-        self._errands, self._looked_at = Errands("nodes"), time.monotonic()
+        self._background, self._looked_at = BackgroundThread("nodes"), time.monotonic()
         self._looking: Future[_View] | None = None
         self._shunned: set[str] = set()
         self._changed_at: dict[str, float] = {}
@@ -105,7 +105,7 @@ class Cluster:
                 self._take(looking.result())
         if not self._looking and time.monotonic() > self._looked_at + _LOOK_SECONDS:
             usable = {id for id, site in self._sites.sites.items() if site.is_usable}
-            self._looking = self._errands.submit(_look, usable | self._shunned)
+            self._looking = self._background.submit(_look, usable | self._shunned)
 
     def place(self, name: str) -> dict[str, Any] | None:
         """Ray's options for the role, or None if there is no room now."""
@@ -138,10 +138,10 @@ class Cluster:
         have = sum(site.cores for site in self._sites.sites.values() if site.is_usable)
         if (cores := more_cores and have + more_cores) != self._requested:
             self._requested = cores
-            self._errands.submit(lambda: request_resources(num_cpus=cores))
+            self._background.submit(lambda: request_resources(num_cpus=cores))
 
     def close(self) -> None:
         if self._requested:
             with suppress(Exception):  # the cluster may be why the run has ended
                 request_resources(num_cpus=0)
-        self._errands.close()
+        self._background.close()

@@ -22,7 +22,7 @@ SUFFIXES = {
 
 
 @dataclass(frozen=True)
-class Parcel:
+class CodeBundle:
     files: dict[Path, bytes]  # by their full path on the driver
     import_roots: list[Path]
     cwd: Path
@@ -73,7 +73,7 @@ def code_folders(settings: Settings) -> Iterator[tuple[Path, Path]]:
                 yield (folder := Path(str(spec.origin)).resolve().parent), folder
 
 
-def pack(settings: Settings) -> Parcel | None:
+def pack(settings: Settings) -> CodeBundle | None:
     """None if the env is built in or installed. Hidden folders, venvs and runs are left out."""
     places = [
         (folder, root) for folder, root in code_folders(settings) if is_users_file(str(folder))
@@ -93,4 +93,4 @@ def pack(settings: Settings) -> Parcel | None:
                             "to send to the cluster. Give the env a folder of its own."
                         )
                     files[path] = path.read_bytes()
-    return Parcel(files, [root for _, root in places], Path.cwd()) if places else None
+    return CodeBundle(files, [root for _, root in places], Path.cwd()) if places else None

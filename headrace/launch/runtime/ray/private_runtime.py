@@ -3,21 +3,21 @@
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING
 
-from headrace.core.messages import Candidate
+from headrace.core.messages import Checkpoint
 from headrace.launch.plan import Placement, Plan
 from headrace.launch.runtime.ray import private_ray
 
 if TYPE_CHECKING:
-    from headrace.launch.runtime.ray.runtime import RayStage
+    from headrace.launch.runtime.ray.runtime import RayRuntime
 
 
-class PrivateStage:
+class PrivateRuntime:
     """Owns one private Ray at a time, sized for one placement."""
 
     def __init__(self) -> None:
         self._stack = ExitStack()
         self._placement: Placement | None = None
-        self._waiting: RayStage | None = None
+        self._waiting: RayRuntime | None = None
 
     def start(self, placement: Placement) -> None:
         """Start Ray and the processes, unless they are there. Those of another placement end."""
@@ -28,18 +28,18 @@ class PrivateStage:
         self._waiting = self._stack.enter_context(closing(_spawn(placement)))
         self._placement = placement
 
-    def start_on_forecast(self, plan: Plan, beginning: Candidate | None) -> None:
+    def start_on_forecast(self, plan: Plan, initial_state: Checkpoint | None) -> None:
         """`start`, and let the learner compile for a plan that may yet change."""
         self.start(plan.placement)
         assert self._waiting is not None
-        self._waiting.begin_learner(plan, beginning)
+        self._waiting.begin_learner(plan, initial_state)
 
-    def take(self, placement: Placement) -> "RayStage":
+    def take(self, placement: Placement) -> "RayRuntime":
         """Processes that have no role yet, for the caller to close."""
         self.start(placement)
-        stage = self._waiting or _spawn(placement)
+        runtime = self._waiting or _spawn(placement)
         self._waiting = None
-        return stage
+        return runtime
 
     def close(self) -> None:
         self._placement = None
@@ -47,7 +47,7 @@ class PrivateStage:
         self._stack.close()
 
 
-def _spawn(placement: Placement) -> "RayStage":
-    from headrace.launch.runtime.ray.runtime import RayStage
+def _spawn(placement: Placement) -> "RayRuntime":
+    from headrace.launch.runtime.ray.runtime import RayRuntime
 
-    return RayStage(placement, None, placement.actors_last)
+    return RayRuntime(placement, None, placement.actors_last)

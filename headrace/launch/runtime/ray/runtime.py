@@ -8,21 +8,21 @@ from typing import Any
 import ray
 
 from headrace.core.errors import RunFailed
-from headrace.core.messages import Candidate
+from headrace.core.messages import Checkpoint
 from headrace.core.roles import ACTOR, EVALUATOR, LEARNER, Peers, kind_of
 from headrace.envs.sources import menagerie
 from headrace.launch.plan import Placement, Plan
 from headrace.launch.runtime.ray import private_ray
 from headrace.launch.runtime.ray.cluster import Cluster
-from headrace.launch.runtime.ray.code_upload import Parcel
-from headrace.launch.runtime.ray.worker import Host, RayPeer
+from headrace.launch.runtime.ray.code_upload import CodeBundle
+from headrace.launch.runtime.ray.worker import RayPeer, RayWorker
 from headrace.system import processes
 
 _TICK_SECONDS = 0.2
 _HURRIED_TICK_SECONDS = 0.04
 
 
-class RayStage:
+class RayRuntime:
     """The processes of `names` start at once, and get their roles when the plan is complete."""
 
     def __init__(self, placement: Placement, cluster: Cluster | None, names: list[str]) -> None:
@@ -42,36 +42,38 @@ class RayStage:
             variables = processes.for_learner(placement.device, placement.learner_threads)
         if checkout := menagerie.named_checkout():
             variables[menagerie.VARIABLE] = str(checkout)
-        host: Any = type(f"headrace-{name}", (Host,), {})  # Ray shows the class's name in `ps`
+        host: Any = type(f"headrace-{name}", (RayWorker,), {})  # Ray shows the class's name in `ps`
         remote = ray.remote(max_restarts=0, max_task_retries=0, **options)
         self._handles[name] = remote(host).remote(name, variables, sys.path)
         return True
 
-    def begin_learner(self, plan: Plan, beginning: Candidate | None) -> None:
+    def begin_learner(self, plan: Plan, initial_state: Checkpoint | None) -> None:
         """Let the first learner compile ahead of its `launch`. It does not read `plan.engine`.
 
         One that has begun on another plan is replaced.
         """
-        plan = replace(plan, survey=plan.survey._replace(origin=None))  # every edit changes that
+        plan = replace(
+            plan, env_info=plan.env_info._replace(origin=None)
+        )  # every edit changes that
         if plan == self._learner_plan or LEARNER not in self._handles:
             return
         if self._learner_plan:
             self.end(LEARNER)
             self._spawn(LEARNER)
-        self._handles[LEARNER].begin.remote(plan.first_start, plan, None, beginning)
+        self._handles[LEARNER].begin.remote(plan.first_incarnation, plan, None, initial_state)
         self._learner_plan = plan
 
-    def follow(self, plan: Plan, parcel: Parcel | None) -> None:
-        self._plan, self._parcel = ray.put(plan), ray.put(parcel)
+    def follow(self, plan: Plan, bundle: CodeBundle | None) -> None:
+        self._plan, self._bundle = ray.put(plan), ray.put(bundle)
 
-    def launch(self, name: str, start: int, beginning: Candidate | None) -> bool:
+    def launch(self, name: str, start: int, initial_state: Checkpoint | None) -> bool:
         if not (name in self._handles or self._spawn(name)):
             return False
-        parcel = self._parcel if kind_of(name) in (ACTOR, EVALUATOR) else None
+        bundle = self._bundle if kind_of(name) in (ACTOR, EVALUATOR) else None
         if name == LEARNER and self._learner_plan:
             self._learner_plan = None
         else:
-            self._handles[name].begin.remote(start, self._plan, parcel, beginning)
+            self._handles[name].begin.remote(start, self._plan, bundle, initial_state)
         self.peers.link(name, RayPeer(self._handles[name], start))
         return True
 

@@ -15,15 +15,15 @@ from typing import Any
 import ray
 
 from headrace.core.errors import BadInput, RunFailed
-from headrace.core.messages import Candidate
+from headrace.core.messages import Checkpoint
 from headrace.core.roles import LEARNER, Peers, Role
 from headrace.envs.sources import menagerie, warp
 from headrace.launch.plan import Plan
 from headrace.launch.runtime import assembly
-from headrace.launch.runtime.ray.code_upload import Parcel
+from headrace.launch.runtime.ray.code_upload import CodeBundle
 from headrace.launch.supervise.health import Crashed
 from headrace.system import processes
-from headrace.system.gc import collector_paused
+from headrace.system.gc import gc_paused
 from headrace.system.loop import Loop
 from headrace.system.stopwatch import WakingClock
 
@@ -50,7 +50,7 @@ class RayPeers(Peers):
         return ray.put(value) if size > _INLINE_BYTES else value
 
 
-class Host:
+class RayWorker:
     """Ray's thread answers calls while a loop of our own builds the role and then steps it."""
 
     def __init__(self, name: str, variables: dict[str, str], path: list[str]) -> None:
@@ -66,15 +66,15 @@ class Host:
         self._clock = WakingClock(_LONGEST_GAP_SECONDS)
         self._stepping_since: float | None = None
         self._longest_step, self._is_warm = 0.0, False
-        with collector_paused():
+        with gc_paused():
             if name == LEARNER:  # while the kernels are still being compiled
                 importlib.import_module("headrace.agents")
             gc.freeze()  # modules last as long as the process
 
     def begin(
-        self, start: int, plan: Plan, parcel: Parcel | None, beginning: Candidate | None
+        self, start: int, plan: Plan, bundle: CodeBundle | None, initial_state: Checkpoint | None
     ) -> None:
-        self._orders = start, plan, parcel, beginning
+        self._orders = start, plan, bundle, initial_state
         self._loop.start()
 
     def link(self, name: str, start: int, handle: Any) -> None:
@@ -86,18 +86,18 @@ class Host:
         self._loop.wake()
 
     def _build(self) -> Role:
-        start, plan, parcel, beginning = self._orders
+        start, plan, bundle, initial_state = self._orders
         del self._orders  # they pin their messages in Ray's store
-        if parcel is not None:
+        if bundle is not None:
             # In Ray's session folder, so that it goes when Ray's own files do.
             node: Any = ray._private.worker.global_worker.node
             scratch = tempfile.mkdtemp(prefix="headrace-env-", dir=node.get_session_dir_path())
-            plan = replace(plan, settings=parcel.unpack(plan.settings, Path(scratch)))
-        return assembly.build(self._name, start, plan, self._peers, beginning)
+            plan = replace(plan, settings=bundle.unpack(plan.settings, Path(scratch)))
+        return assembly.build(self._name, start, plan, self._peers, initial_state)
 
     def _step(self) -> bool:
         if self._role is None:
-            with collector_paused():
+            with gc_paused():
                 self._role = self._build()
         self._stepping_since = self._clock.now()
         has_worked = self._role.step()

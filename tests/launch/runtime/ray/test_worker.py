@@ -7,7 +7,7 @@ def test_a_slow_actors_usual_step_is_known_before_its_steps_are_held_to_it(monke
     """Two chunks of a minute, whose receipts come during the second and then in a quick step."""
     monkeypatch.setattr(worker.processes, "xla_cache", dict)
     monkeypatch.setattr(worker.gc, "freeze", lambda: None)
-    process, now = worker.Host("actor-0", {}, []), [0]
+    process, now = worker.RayWorker("actor-0", {}, []), [0]
     steps = iter([(300, 0, True), (60, 1, True), (0, 2, False)])
 
     def step():
