@@ -16,7 +16,7 @@ import numpy as np
 from headrace.agents import make_agent
 from headrace.config import loader
 from headrace.core.messages import ChunkReport
-from headrace.core.roles import LocalPeer, Peers
+from headrace.core.peers import LocalPeer, Peers
 from headrace.learner.learner import Learner
 from headrace.replay_server.shard import Shard
 from headrace.tools.bench.synthetic_rows import LAYOUT, SPEC
@@ -27,13 +27,13 @@ SECONDS = 3.0
 class Simulated:
     """Its messages are pickled, as they would be to cross a network."""
 
-    start = 0
+    incarnation = 0
 
     def __init__(self, name: str, leases: deque[Any]) -> None:
         self.name, self._leases = name, leases
         self.version = self.weights = self.chunks = 0
 
-    def call(self, method: str, message: Any) -> Future[Any]:
+    def send(self, method: str, message: Any) -> Future[Any]:
         pickle.dumps(message, 5)
         if method == "grant":
             self._leases.append((self, message, self.version))

@@ -148,7 +148,7 @@ def brax(settings: dict[str, Any], gpu: bool) -> Finish:
             evaluator.submit(len(times), policy)
             while evaluator.step():
                 pass
-            if reached := evaluator.status()["result"][1].returns.mean() >= TARGET:
+            if reached := evaluator.status().evaluation.returns.mean() >= TARGET:
                 break
     steps = (len(times) - 1) * settings["steps_a_round"]
     return Finish(times[-1], start_up(times), steps, bool(reached))

@@ -1,7 +1,6 @@
 """The actor role: for each lease, collect a chunk, fold it and send it to replay."""
 
 from collections import deque
-from typing import Any
 
 import numpy as np
 
@@ -10,8 +9,10 @@ from headrace.actors.collectors import Chunk, Collector
 from headrace.config.settings import Settings
 from headrace.core.errors import RunFailed
 from headrace.core.messages import BadStep, ChunkReport, Lease, Weights
-from headrace.core.roles import LEARNER, Peers
+from headrace.core.peers import Peers
+from headrace.core.roles import LEARNER, ActorRole
 from headrace.core.specs import RowLayout
+from headrace.core.status import ActorStatus
 from headrace.envs.api import StepResult, culprit, ended
 from headrace.replay_server.writer import Writer
 from headrace.system.stopwatch import Stopwatch
@@ -30,7 +31,7 @@ def _metric_sums(outcome: StepResult) -> np.ndarray:
     return sums
 
 
-class Actor:
+class Actor(ActorRole):
     def __init__(
         self,
         name: str,
@@ -79,7 +80,7 @@ class Actor:
     def _step(self) -> bool:
         self._report()
         weights = self._weights
-        if weights is None or self._peers.start(LEARNER) != weights.incarnation:
+        if weights is None or self._peers.incarnation(LEARNER) != weights.incarnation:
             return False  # its learner has been replaced, or it cannot reach the new one yet
         if self._writer.full or not self._leases:
             self._clock.switch("replay" if self._writer.full else "learner")
@@ -96,7 +97,7 @@ class Actor:
 
     def _report(self) -> None:
         for chunk_report in self._writer.settled():
-            self._peers.call(LEARNER, "report", chunk_report)
+            self._peers.learner.report(chunk_report)
             self._reported += 1
 
     def _fulfil(self, lease: Lease, weights: Weights) -> tuple[ChunkReport, np.ndarray]:
@@ -132,5 +133,5 @@ class Actor:
             self._returns[over] = 0
         return returns
 
-    def status(self) -> dict[str, Any]:
-        return {"activity": self._clock.activity, "seconds": self._clock.totals()}
+    def status(self) -> ActorStatus:
+        return ActorStatus(activity=self._clock.activity, seconds=self._clock.totals())

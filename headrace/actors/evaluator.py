@@ -1,7 +1,6 @@
 """The evaluator role: scores the deterministic policy, as it would be saved, on the side."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -9,7 +8,8 @@ from headrace.actors.collectors import Collector
 from headrace.config.settings import Settings
 from headrace.core import seeds
 from headrace.core.messages import Evaluation
-from headrace.core.roles import EVALUATOR
+from headrace.core.roles import EVALUATOR, EvaluatorRole
+from headrace.core.status import EvaluatorStatus
 from headrace.envs.api import ended
 from headrace.policies.exploring import Behaviour, deterministic
 from headrace.policies.policy import Policy, PolicySpec
@@ -17,7 +17,7 @@ from headrace.policies.policy import Policy, PolicySpec
 _PIECE_STEPS = 50
 
 
-class Evaluator:
+class Evaluator(EvaluatorRole):
     """Plays one episode in each of `eval_episodes` envs, from the same starts every time.
 
     Taking the first episodes to end instead would favour short ones.
@@ -59,5 +59,6 @@ class Evaluator:
             self._collectors[policy_spec] = self._open(deterministic(policy_spec))
         return self._collectors[policy_spec]
 
-    def status(self) -> dict[str, Any]:
-        return {"result": self._result}
+    def status(self) -> EvaluatorStatus:
+        ticket, evaluation = self._result or (None, None)
+        return EvaluatorStatus(ticket=ticket, evaluation=evaluation)

@@ -12,7 +12,7 @@ from headrace.agents.parts.distributions import squashed_gaussian
 from headrace.agents.parts.state import Parts, State
 from headrace.config.settings import Settings
 from headrace.core.specs import EnvSpec
-from headrace.policies.exploring import mean_and_log_std
+from headrace.policies.behaviours import mean_and_log_std
 
 
 def _sample(outputs: Array, noise: Array) -> tuple[Array, Array]:

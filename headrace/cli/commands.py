@@ -13,7 +13,8 @@ from headrace.config import loader
 from headrace.config.settings import Settings
 from headrace.core.errors import BadInput
 from headrace.envs import sources
-from headrace.system.processes import cpu_only, for_learner, xla_cache
+from headrace.launch.runtime.xla_cache import xla_cache
+from headrace.system.processes import cpu_only, for_learner
 
 
 def given(options: Namespace) -> dict[str, Any]:

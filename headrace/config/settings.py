@@ -39,7 +39,9 @@ def _setting(group: str, default: Any, kind: Kind, about: str, *algos: str) -> A
 
 
 @dataclass(frozen=True)
-class Settings:
+class TaskSettings:
+    """The env, its episodes and what the networks observe."""
+
     env: str = _setting("task", "", Function("ENV"), "what to train on; `headrace envs` lists them")
     backend: str | None = _setting(
         "task", None, Choice(BACKENDS), "Brax's physics; positional where a built-in env has it"
@@ -65,6 +67,11 @@ class Settings:
         Text("KEY"),
         "the part that the critic sees as well; privileged_state where there is one",
     )
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    """The seed, the limits and the outputs of a run."""
 
     seed: int = _setting("run", 0, Count(0, 2**32 - 1), "seed of every random stream")
     seeds: tuple[int, ...] | None = _setting(
@@ -99,6 +106,11 @@ class Settings:
     )
     wandb: str | None = _setting("run", None, Text("PROJECT"), "log to Weights & Biases")
 
+
+@dataclass(frozen=True)
+class PlacementSettings:
+    """How many of each role there are, and where they run."""
+
     actors: int | Literal["auto"] = _setting(
         "placement", "auto", Count(1, 10_000, "auto"), "actor processes"
     )
@@ -119,6 +131,11 @@ class Settings:
         "placement", False, Switch(), "run every part in turn, without Ray, for debugging"
     )
 
+
+@dataclass(frozen=True)
+class SafetySettings:
+    """How often a run is saved, and when a role is given up."""
+
     checkpoint_seconds: float = _setting(
         "safety", 30.0, Real(0.1, 10**6), "longest time between checkpoints"
     )
@@ -131,6 +148,11 @@ class Settings:
     stuck_seconds: float = _setting(
         "safety", 900.0, Real(1, 10**7), "end a run in which nothing has moved for this long"
     )
+
+
+@dataclass(frozen=True)
+class DataSettings:
+    """The sizes and rates of what flows from the actors to the learner."""
 
     envs_per_actor: int = _setting("data", 256, Count(1, 2**20), "envs that an actor steps at once")
     chunk_steps: int = _setting("data", 16, Count(1, 2**16), "steps of each env in a chunk")
@@ -163,6 +185,51 @@ class Settings:
     )
 
     algo: str = _setting("agent", "sac", Choice(ALGOS), "algorithm")
+
+    @property
+    def on_policy(self) -> bool:
+        return self.algo not in OFF_POLICY
+
+    @property
+    def prioritised(self) -> bool:
+        return self.priority_exponent > 0 and not self.on_policy
+
+    @property
+    def epochs(self) -> int:
+        return int(self.samples_per_insert) if self.on_policy else 1
+
+    @property
+    def chunk_rows(self) -> int:
+        return self.envs_per_actor * self.chunk_steps
+
+    @property
+    def block_rows(self) -> int:
+        """Trajectories come in whole chunks."""
+        rows = self.batch_size * self.updates_per_call
+        return rows + -rows % self.chunk_rows if self.on_policy else rows
+
+    @property
+    def block_updates(self) -> int:
+        return self.epochs * (self.block_rows // self.batch_size)
+
+    @property
+    def block_samples(self) -> int:
+        return self.block_updates * self.batch_size
+
+    @property
+    def replay_rows(self) -> int:
+        """The most that the shards hold between them."""
+        return (1 + self.max_lag) * self.block_rows if self.on_policy else self.replay_capacity
+
+    @property
+    def ratio(self) -> float | None:
+        return None if self.samples_per_insert == "off" else self.samples_per_insert
+
+
+@dataclass(frozen=True)
+class AgentSettings:
+    """The networks and their training."""
+
     policy_layers: tuple[int, ...] = _setting("agent", (128, 128), Widths(), "hidden widths")
     critic_layers: tuple[int, ...] = _setting("agent", (128, 128), Widths(), "hidden widths")
     critic_atoms: int = _setting(
@@ -227,41 +294,9 @@ class Settings:
         "ppo",
     )
 
-    @property
-    def on_policy(self) -> bool:
-        return self.algo not in OFF_POLICY
 
-    @property
-    def prioritised(self) -> bool:
-        return self.priority_exponent > 0 and not self.on_policy
-
-    @property
-    def epochs(self) -> int:
-        return int(self.samples_per_insert) if self.on_policy else 1
-
-    @property
-    def chunk_rows(self) -> int:
-        return self.envs_per_actor * self.chunk_steps
-
-    @property
-    def block_rows(self) -> int:
-        """Trajectories come in whole chunks."""
-        rows = self.batch_size * self.updates_per_call
-        return rows + -rows % self.chunk_rows if self.on_policy else rows
-
-    @property
-    def block_updates(self) -> int:
-        return self.epochs * (self.block_rows // self.batch_size)
-
-    @property
-    def block_samples(self) -> int:
-        return self.block_updates * self.batch_size
-
-    @property
-    def replay_rows(self) -> int:
-        """The most that the shards hold between them."""
-        return (1 + self.max_lag) * self.block_rows if self.on_policy else self.replay_capacity
-
-    @property
-    def ratio(self) -> float | None:
-        return None if self.samples_per_insert == "off" else self.samples_per_insert
+@dataclass(frozen=True)
+class Settings(
+    AgentSettings, DataSettings, SafetySettings, PlacementSettings, RunSettings, TaskSettings
+):
+    """All the groups. A layer asks for the group that it reads, and is given this."""

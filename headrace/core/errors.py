@@ -12,6 +12,10 @@ class RunFailed(RuntimeError):
     """A run that started and could not finish. The command line exits with 1."""
 
 
+class Crashed(RuntimeError):
+    """Internal: a role crashed in a way that a restart may cure."""
+
+
 class UnsupportedOperation(NotImplementedError):
     """Something that the lane compiler cannot compile."""
 

@@ -1,5 +1,6 @@
 """What roles send one another. Those that outlive a call carry the epoch of their learner."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -97,12 +98,28 @@ class Evaluation(NamedTuple):
     lengths: NDArray[np.int64]  # in policy decisions
 
 
+Part = dict[str, NDArray[Any]]  # arrays by name
+
+NETWORKS = "networks"  # the part that another run can start from
+OPTIMISERS = "optimisers"  # the rest of the learner's state
+
+
 class Checkpoint(NamedTuple):
-    """A policy, the point in the run that it comes from, and all that goes on from there."""
+    """A policy, the point in the run that it comes from, and all that a resume needs.
+
+    Each of `parts` is stored as NAME.safetensors, so adding one needs no change to the store.
+    """
 
     policy: Policy
     env_steps: int
     gradient_steps: int
-    networks: dict[str, NDArray[np.float32]] | None = None  # all that another run can start from
-    optimisers: dict[str, NDArray[Any]] | None = None  # the rest of the learner's state
+    parts: Mapping[str, Part] = {}
     totals: dict[str, Any] | None = None  # the ledger's
+
+    @property
+    def networks(self) -> Part:
+        return self.parts.get(NETWORKS, {})
+
+    @property
+    def optimisers(self) -> Part:
+        return self.parts.get(OPTIMISERS, {})

@@ -1,8 +1,28 @@
-"""How the parts of a run look to each other, wherever they run."""
+"""The roles of a run: their names, and the methods that each offers to the others."""
 
-from collections.abc import Mapping
-from concurrent.futures import Future
-from typing import Any, Protocol
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from headrace.core.messages import (
+    BadStep,
+    Block,
+    Checkpoint,
+    ChunkReport,
+    Lease,
+    Piece,
+    ShardStats,
+    Weights,
+)
+from headrace.core.status import (
+    ActorStatus,
+    EvaluatorStatus,
+    LearnerStatus,
+    RoleStatus,
+    ShardStatus,
+)
+from headrace.policies.policy import Policy
 
 LEARNER = "learner"
 EVALUATOR = "evaluator"
@@ -19,68 +39,84 @@ def index_of(name: str) -> int:
     return int(name.partition("-")[2])
 
 
-class Peer(Protocol):
-    start: int  # tells a role from its replacements. A learner's is its epoch
-
-    def call(self, method: str, *args: Any) -> Future[Any]:
-        """Call a method of the role. Never waits, and never retries."""
-
-
-class Peers:
-    """The roles by name. The supervisor may add, replace or remove one at any time."""
-
-    def __init__(self, table: Mapping[str, Peer] | None = None) -> None:
-        self._table = dict(table or {})
-
-    def link(self, name: str, peer: Peer) -> None:
-        self._table[name] = peer
-
-    def unlink(self, name: str) -> None:
-        self._table.pop(name, None)
-
-    def names(self, kind: str = "") -> list[str]:
-        return [name for name in list(self._table) if name.startswith(kind)]
-
-    def get(self, name: str) -> Peer | None:
-        return self._table.get(name)
-
-    def start(self, name: str) -> int | None:
-        return None if (peer := self.get(name)) is None else peer.start
-
-    def call(self, name: str, method: str, *args: Any) -> Future[Any]:
-        if (peer := self.get(name)) is not None:
-            return peer.call(method, *args)
-        future: Future[Any] = Future()
-        future.set_exception(ConnectionError(f"{name} is gone"))
-        return future
-
-    def share(self, value: Any, size: int) -> Any:
-        """What to pass in many calls in place of `value`, which has `size` bytes."""
-        return value
-
-
-def succeeded(future: Future[Any]) -> bool:
-    return future.done() and future.exception() is None
-
-
 class Role(Protocol):
     """One thread calls `step`. The other methods may be called from another, and return soon."""
 
-    done: int  # pieces of work since it was built, which show that it gets on
+    done: int  # pieces of work since it was built
 
     def step(self) -> bool:
         """Do a bounded piece of work. False if there was none to do."""
 
-    def status(self) -> dict[str, Any]: ...
+    def status(self) -> RoleStatus: ...
 
 
-class LocalPeer:
-    """A role in this process. Its futures are done on return, and its errors are raised at once."""
+class LearnerRole(Role, Protocol):
+    def add_actor(self, actor: str, /) -> None:
+        """Give leases to this actor from now on."""
 
-    def __init__(self, role: Any, start: int = 0) -> None:
-        self._role, self.start = role, start
+    def remove_actor(self, actor: str, /) -> None:
+        """Cancel its leases."""
 
-    def call(self, method: str, *args: Any) -> Future[Any]:
-        future: Future[Any] = Future()
-        future.set_result(getattr(self._role, method)(*args))
-        return future
+    def add_shard(self, shard: str, stats: ShardStats | None, /) -> None:
+        """Draw from this shard from now on."""
+
+    def remove_shard(self, shard: str, /) -> None: ...
+
+    def report(self, chunk: ChunkReport, /) -> None:
+        """Count a chunk that was stored or lost, and close its lease."""
+
+    def finish(self) -> None:
+        """Stop after the block that is running."""
+
+    def snapshot(self) -> Checkpoint: ...
+
+    def status(self) -> LearnerStatus: ...
+
+
+class ActorRole(Role, Protocol):
+    def set_weights(self, weights: Weights, /) -> None: ...
+
+    def grant(self, lease: Lease, /) -> None: ...
+
+    def first_bad_step(self) -> BadStep | None: ...
+
+    def status(self) -> ActorStatus: ...
+
+
+class EvaluatorRole(Role, Protocol):
+    def submit(self, ticket: int, policy: Policy, /) -> None:
+        """Drop what is being played, and score this policy. `status` gives the result."""
+
+    def status(self) -> EvaluatorStatus: ...
+
+
+class ShardRole(Role, Protocol):
+    def insert(self, lease: Lease, rows: NDArray[np.float32], /) -> ShardStats | None:
+        """Store the chunk that was collected under `lease`, unless it came before."""
+
+    def status(self) -> ShardStatus: ...
+
+
+class QueueShardRole(ShardRole, Protocol):
+    def take(self, leases: list[Lease], /) -> NDArray[np.float32]:
+        """Remove these chunks, and return them side by side."""
+
+
+class RingShardRole(ShardRole, Protocol):
+    def sample(self, count: int, /) -> Block: ...
+
+    def snapshot(self, since: int, most: int, /) -> tuple[Piece, int]:
+        """Up to `most` rows written after the first `since`, and the next call's `since`."""
+
+    def restore(self, piece: Piece, /) -> ShardStats: ...
+
+
+class PrioritisedShardRole(RingShardRole, Protocol):
+    def set_priorities(
+        self,
+        ids: NDArray[np.int64],
+        generations: NDArray[np.int64],
+        priorities: NDArray[np.float32],
+        for_new_rows: float,
+        /,
+    ) -> ShardStats: ...

@@ -11,7 +11,7 @@ from headrace.config.settings import Settings
 from headrace.core.errors import BadInput, RunFailed
 from headrace.launch import run as single_run
 from headrace.launch.child_run import ChildRun
-from headrace.launch.prepare import resume, sizing
+from headrace.launch.prepare import opening, resume, sizing
 from headrace.launch.prepare.preflight import Inspection
 from headrace.launch.prepare.preparation import Preparation
 from headrace.launch.prepare.resume import StoredRun
@@ -75,7 +75,7 @@ def _room(
     settings = {name: value for name, value in overrides.items() if name in loader.KINDS}
     with Signals() as signals, closing(Display()) as display, ExitStack() as stack:
         if commanded:
-            display.say_soon(announce.first_line(settings | {"seeds": seeds}), commanded)
+            display.say_soon(opening.first_line(settings | {"seeds": seeds}), commanded)
         prepared = Preparation(settings, signals, display, stack, stored_run=stored_run)
         inspection = prepared.inspection()
     at_once = 1

@@ -10,7 +10,7 @@ from headrace.config.settings import Settings
 from headrace.core.errors import BadInput, RunFailed
 from headrace.envs.engines.engine import Engine
 from headrace.launch.plan import EnvInfo, Placement, Plan
-from headrace.launch.prepare import resume
+from headrace.launch.prepare import opening, resume
 from headrace.launch.prepare.preparation import Planner, Preparation
 from headrace.launch.prepare.resume import StoredRun
 from headrace.launch.runtime.base import LocalRuntime, Runtime
@@ -60,7 +60,7 @@ def train(
         stored_run, lock = StoredRun(overrides) if resume.has_begun(overrides) else None, None
         if is_command:
             display.say_soon(
-                announce.first_line(stored_run.overrides if stored_run else overrides), started
+                opening.first_line(stored_run.overrides if stored_run else overrides), started
             )
         if stored_run and not stored_run.is_finished:
             stored_run.refuse_format_1()
@@ -174,7 +174,7 @@ class _Run:
         origin.record(recorder.path, prepared.env_info.origin, counts["env_steps"])
         recorder.flush(_CLOSING_SECONDS, self._signals.raise_if_noted)
         self._display.log(", ".join(map(" ".join, prepared.env_info.origin.versions.items())))
-        for line in announce.opening(prepared, recorder.path):
+        for line in opening.lines(prepared, recorder.path):
             self._display.say(line)
 
     def _run(self) -> None:
@@ -238,7 +238,7 @@ class _Run:
             self._engine = self._prepared.next_engine()
         self._display.say(labelled("engine", str(self._engine)))
         if is_first:
-            for line in announce.warnings(self._prepared):
+            for line in opening.warnings(self._prepared):
                 self._display.warn(line)
         self._display.announce_phases()
         return self._engine
@@ -263,7 +263,7 @@ class _Run:
 
     def _conclude(self, **facts: Any) -> dict[str, Any]:
         recorder = self._recorder
-        self._display.close()
+        self._display.end_panel()
         seconds = _CLOSING_SECONDS if self._signals.number is None else _HURRIED_SECONDS
         recorder.note(engine=self._engine and self._engine.name)
         if not recorder.flush(seconds) and not self._signals.is_urgent:

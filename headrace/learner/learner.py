@@ -13,9 +13,18 @@ from headrace.config.settings import Settings
 from headrace.core import seeds
 from headrace.core.agent import Agent
 from headrace.core.errors import RunFailed
-from headrace.core.messages import Checkpoint, ChunkReport, ShardStats, Weights
-from headrace.core.roles import LEARNER, Peers
+from headrace.core.messages import (
+    NETWORKS,
+    OPTIMISERS,
+    Checkpoint,
+    ChunkReport,
+    ShardStats,
+    Weights,
+)
+from headrace.core.peers import Peers
+from headrace.core.roles import LEARNER, LearnerRole
 from headrace.core.specs import RowLayout
+from headrace.core.status import LearnerStatus, Totals
 from headrace.learner.lag_ledger import LagLedger
 from headrace.learner.ledger import Ledger
 from headrace.learner.prefetch import Prefetcher, Staged
@@ -27,7 +36,7 @@ _WAIT_SECONDS = 0.02
 _HOPELESS_UPDATES = 100
 
 
-class Learner:
+class Learner(LearnerRole):
     """`started` is the moment, by `time.time()`, from which `seconds` counts."""
 
     def __init__(
@@ -152,8 +161,8 @@ class Learner:
             for actor, lease in self._ledger.grant(room, time.monotonic()):
                 if self._sent.get(actor) != version:
                     self._sent[actor] = version
-                    self._peers.call(actor, "set_weights", self._shared_weights())
-                self._peers.call(actor, "grant", lease)
+                    self._peers.actor(actor).set_weights(self._shared_weights())
+                self._peers.actor(actor).grant(lease)
 
     def _shared_weights(self) -> Any:
         if self._shared is None:
@@ -185,7 +194,7 @@ class Learner:
     def report(self, chunk_report: ChunkReport) -> None:
         if chunk_report.lease.incarnation != self._incarnation or self._finished:
             return
-        if self._peers.start(chunk_report.shard) != chunk_report.shard_incarnation:
+        if self._peers.incarnation(chunk_report.shard) != chunk_report.shard_incarnation:
             chunk_report = chunk_report.lost()
         if self._sampler and chunk_report.stats:
             self._sampler.note(
@@ -207,24 +216,25 @@ class Learner:
         names = named_arrays(self._agent.networks(result.carry[0]))
         networks = {name: rest.pop(name) for name in names}
         policy = self._agent.policy(result.params)
-        return Checkpoint(policy, totals["env_steps"], version, networks, rest, totals)
+        parts = {NETWORKS: networks, OPTIMISERS: rest}
+        return Checkpoint(policy, totals["env_steps"], version, parts, totals)
 
     def restore(self, snapshot: Checkpoint) -> None:
         """What it lacks starts afresh."""
-        self.updates.restore((snapshot.networks or {}) | (snapshot.optimisers or {}))
+        self.updates.restore(snapshot.networks | snapshot.optimisers)
         self._ledger.restore(snapshot.totals or {})
         self._publish(self.updates.current())
 
-    def status(self) -> dict[str, Any]:
-        return {
-            "finished": self._finished,  # read first: if it is set, the rest is final
-            **self._ledger.snapshot(),
-            "gradient_steps": self._weights.version,
-            "first_update_at": self._first_update_at,
-            "metrics": self._metrics,
-            "levels": self._sampler.shard_stats if self._sampler else {},
-            "devices": [device.device_kind for device in self.updates.devices],
-            "idle_devices": self._device_count - len(self.updates.devices),
-            "activity": self._clock.activity,
-            "seconds": self._clock.totals(),
-        }
+    def status(self) -> LearnerStatus:
+        return LearnerStatus(
+            finished=self._finished,  # read first: if it is set, the rest is final
+            totals=Totals(**self._ledger.snapshot()),
+            gradient_steps=self._weights.version,
+            first_update_at=self._first_update_at,
+            metrics=self._metrics,
+            shard_stats=self._sampler.shard_stats if self._sampler else {},
+            devices=tuple(device.device_kind for device in self.updates.devices),
+            idle_devices=self._device_count - len(self.updates.devices),
+            activity=self._clock.activity,
+            seconds=self._clock.totals(),
+        )

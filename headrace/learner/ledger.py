@@ -1,27 +1,12 @@
 """The one account of rows stored and samples consumed. It holds the run's samples per insert."""
 
 import threading
-from dataclasses import dataclass, field
 from typing import Any
 
 from headrace.config.settings import Settings
 from headrace.core.messages import ChunkReport, Lease
+from headrace.core.status import Totals
 from headrace.learner.leases import LEASES_PER_ACTOR, Leases
-
-
-@dataclass
-class Totals:
-    env_steps: int = 0
-    rows_stored: int = 0
-    rows_lost: int = 0
-    samples: int = 0
-    skipped_updates: int = 0
-    chunks: int = 0
-    lag_sum: int = 0  # over chunks, in gradient steps
-    episodes: int = 0
-    return_sum: float = 0.0
-    bad_steps: int = 0
-    metric_sums: dict[str, float] = field(default_factory=dict)
 
 
 class Ledger:

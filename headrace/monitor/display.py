@@ -1,6 +1,7 @@
 """What a run shows: a live panel on a terminal, and plain lines anywhere else."""
 
 import contextlib
+import logging
 import sys
 import threading
 import time
@@ -50,10 +51,11 @@ _FIGURES: dict[str, tuple[str, Callable[[Any], str]]] = {
 }
 
 
-class Display:
+class Display(logging.Handler):
     """Until `begin`, it keeps quiet unless the wait is long, so that bad input gets one message."""
 
     def __init__(self) -> None:
+        super().__init__()
         self._console = Console(file=sys.stdout, highlight=False, markup=False, emoji=False)
         self._phases: dict[str, str] = {}
         self._values: dict[str, Any] = {}
@@ -68,6 +70,18 @@ class Display:
         if self._console.is_interactive and self._console.file.isatty():
             self._live = Live(console=self._console, get_renderable=self._panel, transient=True)
             self._live.start()
+        logger = logging.getLogger("headrace")
+        logger.setLevel(logging.DEBUG)
+        logger.propagate = False
+        logger.addHandler(self)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno >= logging.WARNING:
+            self.warn(record.getMessage())
+        elif record.levelno >= logging.INFO:
+            self.say(record.getMessage())
+        else:
+            self.log(record.getMessage())
 
     def begin(self, log: Callable[[str], None]) -> None:
         self._log = log
@@ -172,6 +186,10 @@ class Display:
         return Group(*parts)
 
     def close(self) -> None:
+        logging.getLogger("headrace").removeHandler(self)
+        self.end_panel()
+
+    def end_panel(self) -> None:
         self._stop_timer()
         if self._live:
             self._live.stop()

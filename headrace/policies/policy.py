@@ -70,11 +70,6 @@ class Policy:
     spec: PolicySpec
     arrays: Arrays
 
-    @property
-    def design(self) -> PolicySpec:
-        """`spec`, under the name that released programs use."""
-        return self.spec
-
     def __call__(self, obs: Any) -> NDArray[Any]:
         key, shape = self.spec.obs_key, self.spec.obs_shape
         if isinstance(obs, Mapping):
@@ -95,4 +90,4 @@ class Policy:
         return actions.reshape(*batch, len(self.spec.action_low))
 
     def __repr__(self) -> str:
-        return f"Policy({self.design.obs_shape} -> {len(self.design.action_low)} actions)"
+        return f"Policy({self.spec.obs_shape} -> {len(self.spec.action_low)} actions)"

@@ -6,13 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from headrace.core.messages import Piece, ShardStats
+from headrace.core.roles import PrioritisedShardRole
 from headrace.replay_server.shard import SLOT_BITS, Shard
 from headrace.replay_server.sum_tree import SumTree
 
 PRIORITY_RANGE = (1e-3, 1e6)  # every row can be drawn, and none can drown the others' sums
 
 
-class PrioritisedShard(Shard):
+class PrioritisedShard(Shard, PrioritisedShardRole):
     """A row's mass is its priority to the power of `exponent`."""
 
     def __init__(

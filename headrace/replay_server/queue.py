@@ -1,17 +1,18 @@
 """A shard for trajectories: it holds whole chunks, and gives each out once."""
 
 import threading
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from headrace.core.messages import Lease
+from headrace.core.roles import QueueShardRole
+from headrace.core.status import ShardStatus
 from headrace.replay_server.recent import Recent
 from headrace.system.stopwatch import Stopwatch
 
 
-class QueueShard:
+class QueueShard(QueueShardRole):
     """It never blocks. The ledger's lag cap bounds what it holds, which is never saved."""
 
     def __init__(self) -> None:
@@ -40,5 +41,5 @@ class QueueShard:
     def step(self) -> bool:
         return False  # it only answers calls
 
-    def status(self) -> dict[str, Any]:
-        return {"rows": len(self), "level": None, "seconds": self._clock.totals()}
+    def status(self) -> ShardStatus:
+        return ShardStatus(rows=len(self), stats=None, seconds=self._clock.totals())

@@ -12,8 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from headrace.config.settings import Settings
+from headrace.core.clients import ShardClient, succeeded
 from headrace.core.messages import Block, ChunkReport, DeviceBatch, ShardStats
-from headrace.core.roles import Peers, index_of, succeeded
+from headrace.core.peers import Peers
+from headrace.core.roles import index_of
 from headrace.replay_server.shard import SLOT_BITS
 
 _PATIENCE_SECONDS = 120.0
@@ -24,10 +26,15 @@ Delivery = tuple[DeviceBatch, Block | None]  # in new memory: a view would pin i
 class Draw:
     """One call to each of some shards. If any fails, the others' rows would be a biased sample."""
 
-    def __init__(self, peers: Peers, method: str, arguments: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        peers: Peers,
+        call: Callable[[ShardClient, Any], Future[Any]],
+        arguments: dict[str, Any],
+    ) -> None:
         self._peers, self._deadline = peers, time.monotonic() + _PATIENCE_SECONDS
-        self._starts = {shard: peers.start(shard) for shard in arguments}
-        self.replies = {shard: peers.call(shard, method, own) for shard, own in arguments.items()}
+        self._starts = {shard: peers.incarnation(shard) for shard in arguments}
+        self.replies = {shard: call(peers.shard(shard), own) for shard, own in arguments.items()}
         self.shares: dict[str, float] = {}  # of the samples, by shard
         self.rows = 0  # in all shards
 
@@ -38,7 +45,7 @@ class Draw:
         return not self.replies or any(
             reply.exception() is not None
             if reply.done()
-            else self._peers.start(shard) != self._starts[shard]
+            else self._peers.incarnation(shard) != self._starts[shard]
             or time.monotonic() > self._deadline
             for shard, reply in self.replies.items()
         )
@@ -73,7 +80,7 @@ class Reader:
     def note(self, shard: str, start: int | None, stats: ShardStats) -> None:
         """Levels may come out of order, or from a shard that has since been replaced."""
         with self._lock:
-            if shard in self.shard_stats and self._peers.start(shard) == start:
+            if shard in self.shard_stats and self._peers.incarnation(shard) == start:
                 self.shard_stats = self.shard_stats | {shard: max(stats, self.shard_stats[shard])}
 
     def request(self) -> Draw:
@@ -82,7 +89,11 @@ class Reader:
         shares = {shard: stats.mass / mass for shard, stats in shard_stats.items()}
         wanted = self.blocks_per_draw * self._settings.block_rows
         counts = self._rng.multinomial(wanted, list(shares.values())).tolist() if shares else []
-        draw = Draw(self._peers, "sample", {k: n for k, n in zip(shares, counts, strict=True) if n})
+        draw = Draw(
+            self._peers,
+            ShardClient.sample,
+            {k: n for k, n in zip(shares, counts, strict=True) if n},
+        )
         draw.shares, draw.rows = shares, sum(stats.rows for stats in shard_stats.values())
         return draw
 
@@ -109,9 +120,9 @@ class Reader:
         """Never waits. In every shard, new rows get the highest of these priorities."""
         owners, highest = block.ids >> SLOT_BITS, float(priorities.max())
         for shard in self.shard_stats:
-            own, start = owners == index_of(shard), self._peers.start(shard)
+            own, start = owners == index_of(shard), self._peers.incarnation(shard)
             rows = block.ids[own], block.generations[own], priorities[own]
-            reply = self._peers.call(shard, "set_priorities", *rows, highest)
+            reply = self._peers.shard(shard).set_priorities(*rows, highest)
             reply.add_done_callback(partial(self._note_reply, shard, start))
 
     def _note_reply(self, shard: str, start: int | None, reply: Future[Any]) -> None:
@@ -138,7 +149,7 @@ class QueueReader:
         leases = defaultdict(list)
         for chunk_report in self._next_chunks():
             leases[chunk_report.shard].append(chunk_report.lease)
-        return Draw(self._peers, "take", leases)
+        return Draw(self._peers, ShardClient.take, leases)
 
     def mix(self, draw: Draw) -> list[Delivery]:
         """Each epoch is shuffled here: on a device it would take a sort."""

@@ -2,19 +2,20 @@
 
 import threading
 from collections.abc import Hashable
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from headrace.core.messages import Block, Piece, ShardStats
+from headrace.core.roles import RingShardRole
+from headrace.core.status import ShardStatus
 from headrace.replay_server.recent import Recent
 from headrace.system.stopwatch import Stopwatch
 
 SLOT_BITS = 40
 
 
-class Shard:
+class Shard(RingShardRole):
     def __init__(self, index: int, capacity: int, width: int, rng: np.random.Generator) -> None:
         self._index, self._rng = index, rng
         self._ring = np.empty((capacity, width), np.float32)
@@ -76,9 +77,9 @@ class Shard:
     def step(self) -> bool:
         return False  # it only answers calls
 
-    def status(self) -> dict[str, Any]:
+    def status(self) -> ShardStatus:
         with self._lock:
-            return {"rows": len(self), "level": self._stats(), "seconds": self._clock.totals()}
+            return ShardStatus(rows=len(self), stats=self._stats(), seconds=self._clock.totals())
 
     def snapshot(self, since: int, most: int) -> tuple[Piece, int]:
         """Rows still held that came after the first `since`, and the `since` that follows them."""

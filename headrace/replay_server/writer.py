@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from headrace.core.clients import Peer, ShardClient, succeeded
 from headrace.core.messages import ChunkReport
-from headrace.core.roles import SHARD, Peer, Peers, succeeded
+from headrace.core.peers import Peers
+from headrace.core.roles import SHARD
 
 MAX_IN_FLIGHT = 2
 _ATTEMPTS = 2
@@ -53,12 +55,12 @@ class Writer:
             if (shard := self._peers.get(name)) is not None:
                 parcel.shard = shard
                 parcel.chunk_report = parcel.chunk_report._replace(
-                    shard=name, shard_incarnation=shard.start
+                    shard=name, shard_incarnation=shard.incarnation
                 )
                 self._post(parcel, shard)
 
     def _post(self, parcel: _Parcel, shard: Peer) -> None:
-        parcel.reply = shard.call("insert", parcel.chunk_report.lease, parcel.rows)
+        parcel.reply = ShardClient(shard).insert(parcel.chunk_report.lease, parcel.rows)
         parcel.deadline = time.monotonic() + self._patience
         parcel.attempts += 1
         parcel.reply.add_done_callback(lambda _: self._on_reply())
@@ -78,7 +80,7 @@ class Writer:
             return None
         if succeeded(reply):
             return chunk_report._replace(rows=count, stats=reply.result())
-        if self._peers.start(chunk_report.shard) != chunk_report.shard_incarnation:
+        if self._peers.incarnation(chunk_report.shard) != chunk_report.shard_incarnation:
             return chunk_report._replace(lost_rows=count)
         # A failed call waits too, so that a dead shard loses no more than is already on its way.
         if time.monotonic() < parcel.deadline:

@@ -13,7 +13,7 @@ import safetensors.numpy
 
 from headrace.config.kinds import Count
 from headrace.core.errors import BadInput
-from headrace.core.messages import Checkpoint
+from headrace.core.messages import NETWORKS, Checkpoint
 from headrace.policies.policy import Policy, PolicySpec
 from headrace.runs import folder, store
 from headrace.runs.store import Place
@@ -23,8 +23,7 @@ KEPT = 3  # the newest, besides the best
 _MANIFESTS = ("manifest.json", "manifest-copy.json")  # the copy is from format 3
 _ARRAYS = "policy.safetensors"
 _DESIGN = "policy.json"
-_NETWORKS = "networks.safetensors"  # from format 2
-_OPTIMISERS = "optimisers.safetensors"  # from format 3
+_PART_SUFFIX = ".safetensors"  # format 2 added the networks, and format 3 the optimisers
 
 Entries = dict[str, dict[str, Any]]
 Warn = Callable[[str], None]
@@ -75,11 +74,8 @@ class Checkpoints:
 
     def _write(self, candidate: Checkpoint) -> dict[str, Any]:
         self._confirm()
-        parts = {
-            _ARRAYS: candidate.policy.arrays,
-            _NETWORKS: candidate.networks,
-            _OPTIMISERS: candidate.optimisers,
-        }
+        parts = {name + _PART_SUFFIX: part for name, part in candidate.parts.items()}
+        parts[_ARRAYS] = candidate.policy.arrays
         files = {file: safetensors.numpy.save(arrays) for file, arrays in parts.items() if arrays}
         files[_DESIGN] = json.dumps(asdict(candidate.policy.spec), indent=2).encode() + b"\n"
         for file, data in files.items():
@@ -148,17 +144,18 @@ def _load(run: Place, name: str, entry: dict[str, Any], whole: bool) -> Checkpoi
                 return data
         raise Damaged(f"{path} is damaged")
 
-    def arrays(file: str) -> dict[str, Any] | None:
-        return safetensors.numpy.load(read(file)) if whole and file in entry["sha256"] else None
-
-    if whole and _NETWORKS not in entry["sha256"]:
+    if whole and NETWORKS + _PART_SUFFIX not in entry["sha256"]:
         raise BadInput(f"{run} has format 1, which saved the policy and no critics.")
     policy_spec: dict[str, Any] = {
         k: tuple(v) if isinstance(v, list) else v for k, v in json.loads(read(_DESIGN)).items()
     }
     policy = Policy(PolicySpec(**policy_spec), safetensors.numpy.load(read(_ARRAYS)))
     counts = entry["env_steps"], entry["gradient_steps"]
-    return Checkpoint(policy, *counts, arrays(_NETWORKS), arrays(_OPTIMISERS), entry.get("totals"))
+    parts = {}
+    for file in entry["sha256"]:
+        if whole and file not in (_ARRAYS, _DESIGN):
+            parts[file.removesuffix(_PART_SUFFIX)] = safetensors.numpy.load(read(file))
+    return Checkpoint(policy, *counts, parts, entry.get("totals"))
 
 
 def load(

@@ -1,14 +1,10 @@
 """How our other processes start, and the variables that they need before they load JAX."""
 
-import hashlib
 import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-
-from headrace.lanes.machine import host
-from headrace.system.files import cache_folder
 
 
 def python_calling(function: Callable[[], None]) -> list[str]:
@@ -37,21 +33,6 @@ def for_learner(device: str, threads: int) -> dict[str, str]:
         return cpu_only(threads)
     name = "XLA_PYTHON_CLIENT_PREALLOCATE"
     return {name: os.environ.get(name, "false")}
-
-
-def xla_cache() -> dict[str, str]:
-    """Keeps XLA's compiles too, apart for each kind of CPU, unless the user has a cache already."""
-    if "JAX_COMPILATION_CACHE_DIR" in os.environ:
-        return {}
-    try:
-        folder = cache_folder(f"xla-{hashlib.sha256(repr(host()).encode()).hexdigest()[:12]}")
-    except OSError:
-        return {}
-    return {
-        "JAX_COMPILATION_CACHE_DIR": str(folder),
-        "JAX_COMPILATION_CACHE_MAX_SIZE": str(10**9),
-        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.2",
-    }
 
 
 @contextmanager

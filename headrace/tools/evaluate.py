@@ -25,7 +25,8 @@ def evaluate(settings: Settings, candidate: Checkpoint) -> dict[str, Any]:
     evaluator.submit(0, candidate.policy)
     while evaluator.step():
         pass
-    _, score = evaluator.status()["result"]
+    score = evaluator.status().evaluation
+    assert score is not None
     return {
         "env": settings.env,
         "backend": spec.backend,

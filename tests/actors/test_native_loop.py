@@ -23,7 +23,7 @@ from headrace.envs.engines.lane_envs import LaneEnvs
 from headrace.envs.tasks.jax_task import Task
 from headrace.lanes import machine
 from headrace.lanes.cache import Build
-from headrace.policies import exploring
+from headrace.policies import behaviours
 from headrace.policies.policy import PolicySpec
 from tests import toys
 
@@ -89,7 +89,7 @@ def random_policy(spec, algo, hidden=HIDDEN, seed=0):
     if algo == "ppo":
         arrays["log_std"] = rng.uniform(-1, 0, actions)
     weights = {name: x.astype(np.float32) for name, x in arrays.items()}
-    return exploring.behaviour(Settings(algo=algo), policy_spec), weights
+    return behaviours.behaviour(Settings(algo=algo), policy_spec), weights
 
 
 def native(task, build, count, algo, hidden=HIDDEN):

@@ -15,7 +15,7 @@ from headrace.actors.opening import open_collector
 from headrace.config.settings import Settings
 from headrace.core import seeds
 from headrace.core.messages import Lease, Weights
-from headrace.core.roles import LocalPeer, Peers
+from headrace.core.peers import LocalPeer, Peers
 from headrace.core.specs import transition_layout
 from headrace.envs.engines import selection as engines
 from headrace.envs.engines.engine import Engine
@@ -83,7 +83,7 @@ def test_a_chunk_is_reported_as_soon_as_it_is_stored_even_during_the_next(lanes)
             replies[0].set_result(None)
         return noise, {}
 
-    shard = SimpleNamespace(start=0, call=insert_later)
+    shard = SimpleNamespace(incarnation=0, send=insert_later)
     peers = Peers({"learner": LocalPeer(receipts), "shard-0": shard})
     parts = open_collector(SETTINGS, *lanes, 4, behaviour), transition_layout(lanes[0]), (), peers
     actor = Actor("actor-0", SETTINGS, *parts, np.random.default_rng(0))
@@ -120,7 +120,8 @@ def test_the_evaluator_scores_the_known_best_policy(lanes, engine):
         evaluator.submit(ticket, homing_policy(gain))
         while evaluator.step():
             pass
-        scored, score = evaluator.status()["result"]
+        status = evaluator.status()
+        scored, score = status.ticket, status.evaluation
         assert scored == ticket
         assert score.returns.tolist() == [expected] * 32
         assert score.lengths.tolist() == [10] * 32

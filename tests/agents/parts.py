@@ -9,7 +9,7 @@ import numpy as np
 from headrace.agents.parts.moments import Moments
 from headrace.config.settings import Settings
 from headrace.core.specs import EnvSpec, transition_layout
-from headrace.policies.exploring import behaviour
+from headrace.policies.behaviours import behaviour
 
 SPEC = EnvSpec({"privileged_state": (5,), "state": (3,)}, False, 2, None, None)
 KEY = jax.random.PRNGKey(0)

@@ -20,16 +20,16 @@ from tests.lanes.program_writer import write_program
 
 # Values for the compiler's thresholds at which a small program takes the paths of a large one.
 LOW_THRESHOLDS = {
-    "schedule.PIECE_NODES": 7,
+    "codegen.schedule.PIECE_NODES": 7,
     "rules.control._CHEAP": 0,
-    "rules.products._DENSE_TERMS": 0,
+    "rules.algebra.products._DENSE_TERMS": 0,
     "rules.site.Table.LEAST_SIZE": 6,
-    "rules.gram.LEAST_LOOP_TERMS": 0,
-    "rules.products.LEAST_INNER": 0,
+    "rules.algebra.gram.LEAST_LOOP_TERMS": 0,
+    "rules.algebra.products.LEAST_INNER": 0,
     "rules.sorting._LEAST_INSERTED": 0,
-    "memory.MOST_SELECTS": 1,
-    "rolling.LEAST_SAVING": 5,
-    "rolling.LEAST_WORK_A_WORD": 0,
+    "ir.memory.MOST_SELECTS": 1,
+    "lowering.rolling.LEAST_SAVING": 5,
+    "lowering.rolling.LEAST_WORK_A_WORD": 0,
 }
 
 

@@ -9,7 +9,7 @@ import pytest
 from headrace.agents import make_agent
 from headrace.config.settings import Settings
 from headrace.core.messages import ChunkReport, Lease
-from headrace.core.roles import LocalPeer, Peers
+from headrace.core.peers import LocalPeer, Peers
 from headrace.core.specs import EnvSpec, transition_layout
 from headrace.learner.learner import Learner
 from headrace.replay_server.shard import Shard
@@ -46,11 +46,11 @@ def test_it_holds_the_ratio_and_keeps_fast_and_slow_actors_supplied(in_process):
     peers = Peers({name: LocalPeer(role) for name, role in roles.items()})
     agent, cpu = make_agent(settings, SPEC), jax.devices("cpu")
     learner = Learner(settings, agent, LAYOUT, peers, cpu, incarnation=1, started=time.time())
-    learner.add_shard("shard-0", shard.status()["level"])
+    learner.add_shard("shard-0", shard.status().stats)
     learner.add_actor("actor-0")
     learner.add_actor("actor-1")
     learner.report(ChunkReport(Lease(0, 0), "actor-0", 0, 25, 0, 0.0, 0, {}, "shard-0", 25))
-    assert learner.status()["env_steps"] == 0, "a receipt of an older epoch was counted"
+    assert learner.status().totals.env_steps == 0, "a receipt of an older epoch was counted"
 
     for turn in range(2000):
         learner.step()
@@ -61,10 +61,14 @@ def test_it_holds_the_ratio_and_keeps_fast_and_slow_actors_supplied(in_process):
                 learner.report(
                     ChunkReport(lease, name, version, 25, 0, 0.0, 0, {}, "shard-0", 25, 0, stats)
                 )
-        if (status := learner.status())["finished"]:
+        if (status := learner.status()).finished:
             break
-    assert (status["env_steps"], status["samples"], status["gradient_steps"]) == (1000, 4000, 400)
-    assert status["lag_sum"] > 0
+    assert (status.totals.env_steps, status.totals.samples, status.gradient_steps) == (
+        1000,
+        4000,
+        400,
+    )
+    assert status.totals.lag_sum > 0
     for actor in (fast, slow):
         assert actor.versions == sorted(set(actor.versions))
         assert actor.versions[-1] > 100
@@ -74,4 +78,4 @@ def test_it_holds_the_ratio_and_keeps_fast_and_slow_actors_supplied(in_process):
     assert twin.snapshot().gradient_steps == 400
     np.testing.assert_equal(twin.snapshot()[3:], learner.snapshot()[3:])
     twin.step()
-    assert twin.status()["finished"]
+    assert twin.status().finished

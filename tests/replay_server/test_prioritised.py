@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from headrace.config.settings import Settings
-from headrace.core.roles import LocalPeer, Peers
+from headrace.core.peers import LocalPeer, Peers
 from headrace.replay_server.prioritised import PrioritisedShard
 from headrace.replay_server.reader import Reader
 from headrace.replay_server.sum_tree import SumTree

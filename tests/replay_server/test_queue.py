@@ -3,7 +3,7 @@ import pytest
 
 from headrace.config.settings import Settings
 from headrace.core.messages import ChunkReport, Lease
-from headrace.core.roles import LocalPeer, Peers
+from headrace.core.peers import LocalPeer, Peers
 from headrace.replay_server.queue import QueueShard
 from headrace.replay_server.reader import QueueReader
 

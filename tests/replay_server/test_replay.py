@@ -7,7 +7,7 @@ import pytest
 
 from headrace.config.settings import Settings
 from headrace.core.messages import Block, ChunkReport, Lease
-from headrace.core.roles import LocalPeer, Peers
+from headrace.core.peers import LocalPeer, Peers
 from headrace.replay_server.prioritised import PrioritisedShard
 from headrace.replay_server.reader import Reader
 from headrace.replay_server.shard import SLOT_BITS, Shard
@@ -95,9 +95,9 @@ class Unanswered(list):
     """A shard that stores what it is sent, and whose replies the test delivers."""
 
     def __init__(self, start=0):
-        self.shard, self.start = make_shard(100), start
+        self.shard, self.incarnation = make_shard(100), start
 
-    def call(self, method, *args):
+    def send(self, method, *args):
         self.append((Future(), getattr(self.shard, method)(*args)))
         return self[-1][0]
 

@@ -95,7 +95,7 @@ def test_a_policy_trained_on_dict_observations_takes_only_its_part(tmp_path, exp
 
 def test_the_check_refuses_a_graph_that_acts_otherwise():
     policy = saved.policy((3,), 2, (8,))
-    other = replace(policy, policy_spec=replace(policy.spec, activation="tanh"))
+    other = replace(policy, spec=replace(policy.spec, activation="tanh"))
     with pytest.raises(RunFailed, match="differs from JAX"):
         export.check(export.to_onnx(Checkpoint(other, 0, 0), Settings()), policy)
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from headrace.policies.exploring import normal_log_density
+from headrace.policies.behaviours import normal_log_density
 
 
 def _log_slope(raw: Array) -> Array:

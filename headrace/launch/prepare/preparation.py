@@ -16,13 +16,13 @@ from headrace.config import loader
 from headrace.config.settings import Settings
 from headrace.envs import sources
 from headrace.envs.engines.engine import Engine
+from headrace.launch import deadlines
 from headrace.launch.plan import EnvInfo, Placement, Plan
 from headrace.launch.prepare import last_env_info, preflight, sizing, warm_start
 from headrace.launch.prepare.preflight import Inspection
 from headrace.launch.prepare.resume import StoredRun
 from headrace.launch.runtime.ray import code_upload, private_ray
 from headrace.launch.runtime.ray.private_runtime import PrivateRuntime
-from headrace.launch.supervise import stall
 from headrace.monitor import wandb_log
 from headrace.monitor.display import Display
 from headrace.runs import folder
@@ -91,7 +91,7 @@ class Preparation:
 
         if settings.in_process and device == "gpu":
             stack.enter_context(environment(for_learner(device, self.host.cores)))
-        self._patience = stall.limit(settings, is_training=False)
+        self._patience = deadlines.outside_training(settings)
         self._phase = "starting the env's process"
         self._inspected = settings
         self.preflight = preflight.begin(settings, self._report, shared)
@@ -161,7 +161,7 @@ class Preparation:
             self._signals.raise_if_noted()
             self._polls += 1
             if self._polls * _POLL_SECONDS > self._patience:
-                raise stall.failure(self._patience, f"{self._phase} is stuck")
+                raise deadlines.stalled(self._patience, f"{self._phase} is stuck")
             if time.monotonic() > speak_at:
                 self._display.announce_phases(present="env")
         return finding

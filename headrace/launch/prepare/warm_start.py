@@ -8,7 +8,7 @@ import numpy as np
 from headrace.config import loader
 from headrace.config.settings import Settings
 from headrace.core.errors import BadInput
-from headrace.core.messages import Checkpoint
+from headrace.core.messages import NETWORKS, Checkpoint
 from headrace.runs import checkpoints, folder
 
 _SHAPING = ("algo", "policy_layers", "critic_layers", "critic_atoms", "policy_obs")
@@ -39,7 +39,7 @@ def load(overrides: Mapping[str, Any]) -> tuple[dict[str, Any], Checkpoint | Non
     networks, count = dict(saved.networks or {}), "reward_moments/batches"
     networks[count] = np.array(min(networks[count], _REWARD_MEMORY), np.float32)
     return {**taken, **overrides, "init_from": str(run.absolute())}, Checkpoint(
-        saved.policy, 0, 0, networks
+        saved.policy, 0, 0, {NETWORKS: networks}
     )
 
 

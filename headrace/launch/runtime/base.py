@@ -3,7 +3,8 @@
 from typing import Protocol
 
 from headrace.core.messages import Checkpoint
-from headrace.core.roles import EVALUATOR, LocalPeer, Peers, Role
+from headrace.core.peers import LocalPeer, Peers
+from headrace.core.roles import EVALUATOR, Role
 from headrace.launch.plan import Plan
 from headrace.launch.runtime import assembly
 

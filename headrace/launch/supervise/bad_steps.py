@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
+from headrace.core.clients import succeeded
 from headrace.core.messages import BadStep
-from headrace.core.roles import ACTOR, LEARNER, succeeded
+from headrace.core.roles import ACTOR, LEARNER
 from headrace.launch.supervise.membership import Membership
 from headrace.monitor.recorder import Recorder
 from headrace.runs import folder, store
@@ -25,7 +26,8 @@ class FirstBadStep:
         self._asked_at = 0  # bad steps
 
     def poll(self) -> None:
-        count = (self._membership.status(LEARNER) or {}).get("bad_steps", 0)
+        learner = self._membership.status(LEARNER)
+        count = learner.totals.bad_steps if learner else 0
         if count > self._asked_at and all(reply.done() for reply in self._asked):
             self._take()
             self._asked_at = count
@@ -44,7 +46,7 @@ class FirstBadStep:
 
     def _ask(self) -> None:
         actors = [] if self._is_saved else self._membership.joined(ACTOR)
-        self._asked = [self._membership.peers.call(actor, "first_bad_step") for actor in actors]
+        self._asked = [self._membership.peers.actor(actor).first_bad_step() for actor in actors]
 
     def _take(self) -> None:
         for reply in self._asked:

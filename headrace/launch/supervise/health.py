@@ -5,21 +5,18 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
 
-from headrace.core.errors import RunFailed
-from headrace.core.roles import ACTOR, Peers, kind_of
+from headrace.core.errors import Crashed, RunFailed
+from headrace.core.peers import Peers
+from headrace.core.roles import ACTOR, kind_of
+from headrace.launch.deadlines import COMPILE_SECONDS
 from headrace.system.stopwatch import WakingClock
 
-Status = dict[str, Any]
+Status = Any
 
-COMPILE_SECONDS = 600.0  # the least that loading and compiling are given
 _STARTING_SECONDS = 120.0  # imports keep a new process from answering
 _ACTOR_POLL_SECONDS = 1.0  # there may be many
 _LONGEST_TICK_SECONDS = 2.0
 _HUNG_STEPS = 10  # times its longest so far
-
-
-class Crashed(RuntimeError):
-    """A role raised, and a new one might not."""
 
 
 @dataclass
@@ -69,7 +66,7 @@ class Health:
             cause = self._collect(name, watched)
             pause = _ACTOR_POLL_SECONDS if kind_of(name) == ACTOR and name in self.statuses else 0
             if not (cause or watched.asked) and self.now >= watched.asked_at + pause:
-                watched.asked, watched.asked_at = self._peers.call(name, "status"), self.now
+                watched.asked, watched.asked_at = self._peers.role(name).status(), self.now
                 cause = self._collect(name, watched)
             if cause:
                 yield name, cause
@@ -96,8 +93,8 @@ class Health:
 
     def _hang(self, name: str, status: Status) -> str | None:
         """A process may answer while its work stands still, as in an env that never returns."""
-        seconds, usual = status.get("this_step", 0), status.get("longest_step", 0)
-        if status.get("done", 0) < 2:
+        seconds, usual = status.pace.step_seconds, status.pace.longest_step_seconds
+        if status.pace.done < 2:
             if seconds > self._first_work_seconds:
                 return f"its first work has taken {seconds:.0f} s (stuck_seconds)"
         elif seconds > max(2 * self._patience(name), _HUNG_STEPS * usual):

@@ -71,7 +71,11 @@ class Membership:
     def is_at_full_speed(self) -> bool:
         """Every role that has a place is at work, and past its first compile."""
         launched = (name for name in self.peers.names() if name != EVALUATOR)
-        return all((self.status(name) or {}).get("done", 0) >= 2 for name in launched)
+        return all(self._done(name) >= 2 for name in launched)
+
+    def _done(self, name: str) -> int:
+        status = self.status(name)
+        return status.pace.done if status else 0
 
     def credit(self, name: str) -> None:
         """It has made progress, so its earlier losses are forgiven."""
@@ -89,7 +93,7 @@ class Membership:
         for name, cause in self.watch.poll():
             self._lose(name, cause)
         for name in list(self._strikes):
-            if kind_of(name) in (ACTOR, SHARD) and (self.status(name) or {}).get("done"):
+            if kind_of(name) in (ACTOR, SHARD) and self._done(name):
                 self.credit(name)
         self._join_shards()
         self._join_the_rest()
@@ -117,8 +121,8 @@ class Membership:
             raise RunFailed(f"{name} was lost {STRIKES} times with no progress in between: {cause}")
         if kind_of(name) == SHARD and (status := self.status(name)):
             shard_stats = [
-                status["level"],
-                (self.status(LEARNER) or {}).get("levels", {}).get(name),
+                status.stats,
+                getattr(self.status(LEARNER), "shard_stats", {}).get(name),
             ]
             self._replay.forget(name, max(filter(None, shard_stats), default=None))
         self._remove(name, was_lost=True)
@@ -128,12 +132,13 @@ class Membership:
     def _remove(self, name: str, was_lost: bool = False) -> None:
         kind, had_joined = kind_of(name), name in self._joined
         self._joined.pop(name, None)
-        self._gone_seconds[kind].update((self.watch.remove(name) or {}).get("seconds", {}))
+        self._gone_seconds[kind].update(getattr(self.watch.remove(name), "seconds", {}))
         self._loading.pop(name, None)
         self._runtime.end(name, was_lost)
         if had_joined and kind in (ACTOR, SHARD) and LEARNER in self._joined:
             self._runtime.unlink(LEARNER, name)
-            self.peers.call(LEARNER, "remove_actor" if kind == ACTOR else "remove_shard", name)
+            learner = self.peers.learner
+            (learner.remove_actor if kind == ACTOR else learner.remove_shard)(name)
         if had_joined and kind in (LEARNER, SHARD):
             for actor in self.joined(ACTOR):
                 self._runtime.unlink(actor, name)
@@ -166,16 +171,14 @@ class Membership:
         has_learner = LEARNER in self._joined
         for shard in shards if has_learner and kind in (LEARNER, SHARD) else ():
             self._runtime.link(LEARNER, shard)
-            self.peers.call(
-                LEARNER, "add_shard", shard, self._replay.newest(shard, self.status(shard))
-            )
+            self.peers.learner.add_shard(shard, self._replay.newest(shard, self.status(shard)))
         for actor in actors if kind in (ACTOR, SHARD) else ():
             for shard in shards:
                 self._runtime.link(actor, shard)
         for actor in actors if has_learner and kind in (LEARNER, ACTOR) else ():
             self._runtime.link(actor, LEARNER)
             self._runtime.link(LEARNER, actor)
-            self.peers.call(LEARNER, "add_actor", actor)
+            self.peers.learner.add_actor(actor)
         self._news.joined(name, name in self._replaced)
 
     def reading(self, wall_seconds: float) -> Reading | None:
@@ -184,9 +187,15 @@ class Membership:
             return None
         seconds: dict[str, Any] = {kind: gone.copy() for kind, gone in self._gone_seconds.items()}
         for name, status in self.watch.statuses.items():
-            seconds[kind_of(name)].update(status.get("seconds", {}))
-        return Reading(wall_seconds, learner, seconds, self.replay_rows, len(self.joined(ACTOR)))
+            seconds[kind_of(name)].update(status.seconds)
+        return Reading(
+            wall_seconds,
+            vars(learner) | vars(learner.totals),
+            seconds,
+            self.replay_rows,
+            len(self.joined(ACTOR)),
+        )
 
     @property
     def replay_rows(self) -> int:
-        return sum(self.watch.statuses[name]["rows"] for name in self.joined(SHARD))
+        return sum(self.watch.statuses[name].rows for name in self.joined(SHARD))

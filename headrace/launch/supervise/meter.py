@@ -57,8 +57,11 @@ class Meter:
     def poll(self) -> None:
         if (learner := self._membership.status(LEARNER)) is None:
             return
-        self._counts = {name: learner[name] for name in _COUNTS}
-        self._first_update_at = self._first_update_at or learner["first_update_at"]
+        self._counts = {
+            "env_steps": learner.totals.env_steps,
+            "gradient_steps": learner.gradient_steps,
+        }
+        self._first_update_at = self._first_update_at or learner.first_update_at
         seconds = self.now()["wall_seconds"]
         if self._previous is None:
             self._previous = self._membership.reading(seconds)

@@ -6,8 +6,9 @@ from concurrent.futures import Future
 from typing import Any
 
 from headrace.config.settings import Settings
+from headrace.core.clients import succeeded
 from headrace.core.messages import Checkpoint, Evaluation
-from headrace.core.roles import EVALUATOR, LEARNER, succeeded
+from headrace.core.roles import EVALUATOR, LEARNER
 from headrace.launch.supervise.membership import Membership
 from headrace.monitor.display import Display
 from headrace.monitor.recorder import Recorder
@@ -55,10 +56,10 @@ class Milestones:
         self._take_score()
         learner = self._membership.status(LEARNER)
         if learner and not (self._asked or self.is_on_target):
-            to_score = self._scoring is None and learner["env_steps"] >= self._next_evaluation
+            to_score = self._scoring is None and learner.totals.env_steps >= self._next_evaluation
             is_due = time.monotonic() >= self._taken_at + self._settings.checkpoint_seconds
-            if to_score or ((is_due or learner["finished"]) and not self.is_current):
-                self._asked = self._membership.peers.call(LEARNER, "snapshot"), to_score
+            if to_score or ((is_due or learner.finished) and not self.is_current):
+                self._asked = self._membership.peers.learner.snapshot(), to_score
         if self._asked and self._asked[0].done():
             (reply, to_score), self._asked = self._asked, None
             if succeeded(reply) and not self.is_on_target:
@@ -79,7 +80,11 @@ class Milestones:
         """Whether the learner has done nothing since the latest checkpoint."""
         learner, latest = self._membership.status(LEARNER), self.latest
         names = ("env_steps", "gradient_steps")
-        return bool(learner and latest and all(getattr(latest, n) >= learner[n] for n in names))
+        return bool(
+            learner
+            and latest
+            and all(getattr(latest, n) >= (vars(learner) | vars(learner.totals))[n] for n in names)
+        )
 
     def _take(self, candidate: Checkpoint) -> None:
         if candidate.gradient_steps > (self.latest.gradient_steps if self.latest else 0):
@@ -98,12 +103,12 @@ class Milestones:
             self._membership.credit(EVALUATOR)
         elif not self._is_submitted:
             ticket, self._is_submitted = self._scoring.gradient_steps, True
-            self._membership.peers.call(EVALUATOR, "submit", ticket, self._scoring.policy)
+            self._membership.peers.evaluator.submit(ticket, self._scoring.policy)
 
     def _take_score(self) -> None:
-        result = (self._membership.status(EVALUATOR) or {}).get("result")
-        if self._scoring and result and result[0] == self._scoring.gradient_steps:
-            self._record(self._scoring, result[1])
+        result = self._membership.status(EVALUATOR)
+        if self._scoring and result and result.ticket == self._scoring.gradient_steps:
+            self._record(self._scoring, result.evaluation)
             self._scoring = None
 
     def _record(self, candidate: Checkpoint, score: Evaluation) -> None:
@@ -148,5 +153,5 @@ class Milestones:
     def rescue(self) -> None:
         """Take the newest state, if the learner can still be reached."""
         if self._membership.status(LEARNER) and not self.is_on_target:
-            self._membership.peers.call(LEARNER, "finish")
-            self._take(self._membership.peers.call(LEARNER, "snapshot").result(_RESCUE_SECONDS))
+            self._membership.peers.learner.finish()
+            self._take(self._membership.peers.learner.snapshot().result(_RESCUE_SECONDS))

@@ -5,8 +5,10 @@ from concurrent.futures import Future, wait
 from contextlib import suppress
 from typing import Any
 
+from headrace.core.clients import Peer, succeeded
 from headrace.core.messages import ShardStats
-from headrace.core.roles import Peer, Peers, index_of, succeeded
+from headrace.core.peers import Peers
+from headrace.core.roles import index_of
 from headrace.launch.plan import Plan
 from headrace.monitor.recorder import Recorder
 from headrace.runs import store
@@ -48,10 +50,10 @@ class ReplayKeeper:
     def keep(self, shard: str, stats: ShardStats | None) -> None:
         self._kept[shard] = stats
 
-    def newest(self, shard: str, status: dict[str, Any] | None) -> ShardStats | None:
+    def newest(self, shard: str, status: Any) -> ShardStats | None:
         """A status may have been on its way since before the restore."""
         kept = self._kept[shard]
-        return max(kept, status["level"]) if kept and status else kept
+        return max(kept, status.stats) if kept and status else kept
 
     def forget(self, shard: str, stats: ShardStats | None) -> None:
         del self._kept[shard]
@@ -83,7 +85,7 @@ class ReplayKeeper:
         return self._saving is None
 
     def _ask(self, name: str, shard: Peer, method: str, *args: Any) -> Any:
-        reply = shard.call(method, *args)
+        reply = shard.send(method, *args)
         while not (reply.done() or self._is_closed) and self._peers.get(name) is shard:
             wait([reply], 0.1)
         if self._is_closed or not succeeded(reply):
@@ -99,7 +101,7 @@ class ReplayKeeper:
                 for name, shard in list(shards.items()):
                     try:
                         if name not in ends:  # rows that come during a save wait for the next
-                            ends[name] = self._ask(name, shard, "status")["level"].written
+                            ends[name] = self._ask(name, shard, "status").stats.written
                         piece, end = self._ask(
                             name, shard, "snapshot", read[name], self._piece_rows
                         )

@@ -1,18 +1,7 @@
 """What a run says when nothing has moved for too long."""
 
-from headrace.config.settings import Settings
-from headrace.core.errors import RunFailed
 from headrace.core.roles import ACTOR, EVALUATOR, LEARNER, SHARD
-from headrace.launch.supervise.health import COMPILE_SECONDS
 from headrace.launch.supervise.membership import Membership
-
-
-def limit(settings: Settings, is_training: bool) -> float:
-    return max(settings.stuck_seconds, 0 if is_training else COMPILE_SECONDS)
-
-
-def failure(seconds: float, cause: str) -> RunFailed:
-    return RunFailed(f"nothing has moved for {seconds:g} s (stuck_seconds): {cause}.")
 
 
 def in_training(membership: Membership, is_held: bool) -> str:
@@ -23,10 +12,10 @@ def in_training(membership: Membership, is_held: bool) -> str:
         unplaced = [name for name in absent if name in membership.unplaced]
         names = ", ".join((unplaced or absent)[:4])
         return f"no node has room for {names}" if unplaced else f"{names} could not start"
-    if learner["activity"] == "work" and is_held:
+    if learner.activity == "work" and is_held:
         return "the learner is stuck in an update"
-    activities = {membership.watch.statuses[actor]["activity"] for actor in actors}
-    if learner["activity"] == "replay" or activities == {"replay"}:
+    activities = {membership.watch.statuses[actor].activity for actor in actors}
+    if learner.activity == "replay" or activities == {"replay"}:
         return "replay is stuck: the shards answer the driver, and not the learner or the actors"
     return (
         "the actors are stuck in the env's steps. If a chunk takes minutes, lower envs_per_actor "

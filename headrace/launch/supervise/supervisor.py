@@ -8,6 +8,7 @@ from headrace.config.kinds import short
 from headrace.core.errors import RunFailed
 from headrace.core.messages import Checkpoint
 from headrace.core.roles import ACTOR, EVALUATOR, LEARNER, SHARD, kind_of
+from headrace.launch import deadlines
 from headrace.launch.plan import Plan
 from headrace.launch.prepare import advice
 from headrace.launch.runtime.base import Runtime
@@ -79,7 +80,9 @@ class Supervisor:
 
     def _until(self, done: Callable[[], bool], doing: str) -> None:
         position, moved_at = None, self._membership.watch.now
-        limit = stall.limit(self._settings, is_training=doing == "training")
+        limit = deadlines.outside_training(self._settings)
+        if doing == "training":
+            limit = self._settings.stuck_seconds
         while True:
             self._signals.raise_if_noted()
             self._membership.poll()
@@ -96,7 +99,7 @@ class Supervisor:
                     if doing in ("starting", "training")
                     else None
                 )
-                raise stall.failure(limit, cause or f"{doing} is stuck")
+                raise deadlines.stalled(limit, cause or f"{doing} is stuck")
             self._runtime.advance(hurried=doing != "training" or self._milestones.may_end_the_run)
 
     def _position(self, doing: str) -> object:
@@ -104,8 +107,8 @@ class Supervisor:
             env_steps, updates = self.meter.position
             # With no ratio, a learner can go on for ever after its actors have stopped.
             return env_steps, self._settings.ratio and updates, self._replay.restored
-        evaluator = self._membership.status(EVALUATOR) or {}
-        return self._replay.restored, self._replay.saved, evaluator.get("done")
+        evaluator = self._membership.status(EVALUATOR)
+        return self._replay.restored, self._replay.saved, evaluator and evaluator.pace.done
 
     def _built(self) -> bool:
         self._scale()
@@ -122,7 +125,7 @@ class Supervisor:
             return False
         self._display.phase("roles", "filling replay")
         for line in advice.splitting(
-            self._settings.batch_size, learner["devices"], learner["idle_devices"]
+            self._settings.batch_size, learner.devices, learner.idle_devices
         ):
             self._display.say(line)
         self.meter.begin()
@@ -137,13 +140,13 @@ class Supervisor:
         self._scale()
         if learner is None:
             return False
-        if learner["first_update_at"]:
+        if learner.first_update_at:
             self._display.phase("roles", None)
-        if learner["finished"]:
+        if learner.finished:
             return milestones.is_on_target or milestones.is_current
         seconds = self._settings.seconds
         if milestones.is_on_target or (seconds and self.meter.now()["wall_seconds"] >= seconds):
-            self._membership.peers.call(LEARNER, "finish")
+            self._membership.peers.learner.finish()
         return False
 
     def _scale(self) -> None:

@@ -18,7 +18,7 @@ from headrace.agents import make_agent
 from headrace.config import loader
 from headrace.config.settings import Settings
 from headrace.core.messages import DeviceBatch, ShardStats
-from headrace.core.roles import LocalPeer, Peers
+from headrace.core.peers import LocalPeer, Peers
 from headrace.learner.learner import Learner
 from headrace.replay_server.shard import Shard
 from headrace.tools.bench import synthetic_rows

@@ -11,7 +11,7 @@ import numpy as np
 
 from headrace.config.settings import Settings
 from headrace.core.messages import ChunkReport, Lease, ShardStats
-from headrace.core.roles import Peers
+from headrace.core.peers import Peers
 from headrace.launch.runtime.ray.lone_shards import lone_shards
 from headrace.learner.ledger import Ledger
 from headrace.learner.prefetch import Prefetcher

@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace.core.messages import ShardStats
-from headrace.core.roles import SHARD, Peers
+from headrace.core.messages import Lease, ShardStats
+from headrace.core.peers import Peers
+from headrace.core.roles import SHARD
 from headrace.core.specs import EnvSpec, transition_layout
 
 SPEC = EnvSpec({"state": (27,)}, True, 8, "positional", 0.05)
@@ -24,5 +25,7 @@ def fill(peers: Peers, capacity: int) -> dict[str, ShardStats]:
     chunk = rows(min(_FILLING_ROWS, capacity // len(shards)))
     for shard in shards:
         for number in range(capacity // len(shards) // len(chunk) + 1):
-            shard_stats[shard] = peers.call(shard, "insert", ("filling", number), chunk).result(60)
+            stats = peers.shard(shard).insert(Lease(-1, number), chunk).result(60)
+            assert stats is not None
+            shard_stats[shard] = stats
     return shard_stats

@@ -29,7 +29,7 @@ def test_a_built_in_env_is_loaded_once_and_its_actors_need_no_jax(empty_cache):
     assert findings() == (first, False)
     script = f"""
 import pathlib, sys
-from headrace.core.roles import Peers
+from headrace.core.peers import Peers
 from headrace.config.settings import Settings
 from headrace.launch.prepare import inspection_cache
 from headrace.launch.runtime import assembly

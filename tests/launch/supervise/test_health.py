@@ -2,7 +2,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from headrace.core.roles import LocalPeer, Peers
+from headrace.core.peers import LocalPeer, Peers
+from headrace.core.status import Pace, RoleStatus
 from headrace.launch.supervise.health import Health
 
 
@@ -24,7 +25,7 @@ def first_loss(monkeypatch, status, tick=1):
 )
 def test_work_is_hung_by_what_is_known_of_its_length(monkeypatch, done, longest, seconds):
     def status(now):
-        return {"done": done, "longest_step": longest, "this_step": now}
+        return RoleStatus(pace=Pace(done, now, longest))
 
     assert first_loss(monkeypatch, status)[1] == seconds
 

@@ -89,9 +89,9 @@ class Post:
     """Calls from one role to another arrive in order, and later."""
 
     def __init__(self, runtime, sender, name, start):
-        self.runtime, self.key, self.start = runtime, (sender, name, start), start
+        self.runtime, self.key, self.incarnation = runtime, (sender, name, start), start
 
-    def call(self, method, *args):
+    def send(self, method, *args):
         self.runtime.mail[self.key].append((reply := Future(), method, args))
         return reply
 
@@ -109,10 +109,12 @@ class Hostile(LocalRuntime):
         return True
 
     def link(self, name, other):
-        self.peers.call(name, "link", other, Post(self, name, other, self.peers.start(other)))
+        self.peers.get(name).send(
+            "link", other, Post(self, name, other, self.peers.incarnation(other))
+        )
 
     def unlink(self, name, other):
-        self.peers.call(name, "unlink", other)
+        self.peers.get(name).send("unlink", other)
 
     def end(self, name, was_lost=False):
         if name.startswith("shard") and not self._plan.settings.on_policy:
@@ -123,7 +125,7 @@ class Hostile(LocalRuntime):
         self.frozen.discard(name)
 
     def deliver(self, name, start, reply, method, args):
-        if name in self.killed or self.peers.start(name) != start:
+        if name in self.killed or self.peers.incarnation(name) != start:
             reply.set_exception(ConnectionError())
         else:
             owner = self._tables[name] if method.endswith("link") else self._roles[name]
@@ -165,7 +167,10 @@ def simulate(patch, s, placement, seed, faults, out):
     env_info = EnvInfo(SPEC, layout, 0, 0, 10, 1, {}, False, policy_spec=POLICY.spec)
     plan = Plan(s, env_info, placement, Engine("xla"), 0, time.time(), time.time())
     with ExitStack() as stack:
-        display, lock = Display(), stack.enter_context(closing(Lock(out)))
+        display, lock = (
+            stack.enter_context(closing(Display())),
+            stack.enter_context(closing(Lock(out))),
+        )
         recorder = stack.enter_context(closing(Recorder(out, lock, s, display)))
         runtime = stack.enter_context(closing(Hostile(plan, clock, random.Random(seed), faults)))
         recorder.release()

@@ -51,5 +51,5 @@ def test_the_gpu_preset_learns_from_prefetched_blocks_on_the_gpu():
     status = trial.learner.status()
     trial.close()
     assert {device.platform for device in trial.learner.updates.devices} == {"gpu"}
-    assert status["gradient_steps"] >= 5 * settings.updates_per_call
-    assert status["skipped_updates"] == 0
+    assert status.gradient_steps >= 5 * settings.updates_per_call
+    assert status.totals.skipped_updates == 0

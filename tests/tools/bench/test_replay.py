@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from headrace.core.roles import LocalPeer, Peers
+from headrace.core.peers import LocalPeer, Peers
 from headrace.replay_server.shard import Shard
 from headrace.tools.bench import replay, synthetic_rows
 from tests.running import HEADRACE, started
@@ -27,7 +27,7 @@ def counted(monkeypatch):
 
 def test_only_rows_that_are_stored_count_as_inserted(shards, counted):
     rows = sum(replay.inserted(SMALL, shards[1], 0) for _ in range(2))
-    assert rows == sum(shard.status()["level"].written for shard in shards[0]) == 200 * 64
+    assert rows == sum(shard.status().stats.written for shard in shards[0]) == 200 * 64
 
 
 def test_the_prefetcher_keeps_up_with_a_consumer_that_does_no_work_and_stays_bounded(

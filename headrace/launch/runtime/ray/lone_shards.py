@@ -6,7 +6,8 @@ from contextlib import closing, contextmanager
 
 from headrace.config.settings import Settings
 from headrace.core.errors import RunFailed
-from headrace.core.roles import SHARD, Peers, kind_of
+from headrace.core.peers import Peers
+from headrace.core.roles import SHARD, kind_of
 from headrace.core.specs import EnvSpec, transition_layout
 from headrace.envs.engines.engine import Engine
 from headrace.launch.plan import EnvInfo, Placement, Plan
@@ -43,5 +44,5 @@ def lone_shards(settings: Settings, spec: EnvSpec, count: int) -> Iterator[Peers
 
 def _await(shards: Peers) -> None:
     for name in shards.names():
-        while shards.call(name, "status").result(_PATIENCE_SECONDS) is None:
+        while shards.role(name).status().result(_PATIENCE_SECONDS) is None:
             time.sleep(0.02)

@@ -9,7 +9,8 @@ import ray
 
 from headrace.core.errors import RunFailed
 from headrace.core.messages import Checkpoint
-from headrace.core.roles import ACTOR, EVALUATOR, LEARNER, Peers, kind_of
+from headrace.core.peers import Peers
+from headrace.core.roles import ACTOR, EVALUATOR, LEARNER, kind_of
 from headrace.envs.sources import menagerie
 from headrace.launch.plan import Placement, Plan
 from headrace.launch.runtime.ray import private_ray
@@ -78,7 +79,7 @@ class RayRuntime:
         return True
 
     def link(self, name: str, other: str) -> None:
-        self._handles[name].link.remote(other, self.peers.start(other), self._handles[other])
+        self._handles[name].link.remote(other, self.peers.incarnation(other), self._handles[other])
 
     def unlink(self, name: str, other: str) -> None:
         self._handles[name].unlink.remote(other)

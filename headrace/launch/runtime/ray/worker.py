@@ -14,15 +14,16 @@ from typing import Any
 
 import ray
 
-from headrace.core.errors import BadInput, RunFailed
+from headrace.core.errors import BadInput, Crashed, RunFailed
 from headrace.core.messages import Checkpoint
-from headrace.core.roles import LEARNER, Peers, Role
+from headrace.core.peers import Peers
+from headrace.core.roles import LEARNER, Role
+from headrace.core.status import Pace, RoleStatus
 from headrace.envs.sources import menagerie, warp
 from headrace.launch.plan import Plan
 from headrace.launch.runtime import assembly
 from headrace.launch.runtime.ray.code_upload import CodeBundle
-from headrace.launch.supervise.health import Crashed
-from headrace.system import processes
+from headrace.launch.runtime.xla_cache import xla_cache
 from headrace.system.gc import gc_paused
 from headrace.system.loop import Loop
 from headrace.system.stopwatch import WakingClock
@@ -35,9 +36,9 @@ class RayPeer:
     def __init__(
         self, handle: Any, start: int, on_reply: Callable[..., None] | None = None
     ) -> None:
-        self.handle, self.start, self._on_reply = handle, start, on_reply
+        self.handle, self.incarnation, self._on_reply = handle, start, on_reply
 
-    def call(self, method: str, *args: Any) -> Future[Any]:
+    def send(self, method: str, *args: Any) -> Future[Any]:
         future = self.handle.call.remote(method, *args).future()
         if self._on_reply:
             future.add_done_callback(self._on_reply)
@@ -56,7 +57,7 @@ class RayWorker:
     def __init__(self, name: str, variables: dict[str, str], path: list[str]) -> None:
         if menagerie.named_checkout():  # a node may keep its own elsewhere than the driver's
             variables.pop(menagerie.VARIABLE, None)
-        os.environ.update(variables | processes.xla_cache())
+        os.environ.update(variables | xla_cache())
         warp.hide()
         sys.path += [entry for entry in path if entry not in sys.path]
         self._name, self._peers = name, RayPeers()
@@ -117,7 +118,7 @@ class RayWorker:
         finally:
             self._loop.wake()
 
-    def _status(self) -> dict[str, Any] | None:
+    def _status(self) -> RoleStatus | None:
         try:
             self._loop.raise_if_failed()
             if self._failed_call:
@@ -131,8 +132,6 @@ class RayWorker:
         if self._role is None:
             return None
         since = self._stepping_since
-        return self._role.status() | {
-            "done": self._role.done,
-            "this_step": 0.0 if since is None else self._clock.now() - since,
-            "longest_step": self._longest_step,
-        }
+        step_seconds = 0.0 if since is None else self._clock.now() - since
+        pace = Pace(self._role.done, step_seconds, self._longest_step)
+        return replace(self._role.status(), pace=pace)

@@ -1,0 +1,67 @@
+"""What each role answers when the driver polls it."""
+
+from dataclasses import dataclass, field
+
+from headrace.core.messages import Evaluation, ShardStats
+
+
+@dataclass
+class Totals:
+    """The ledger's running counts. A checkpoint stores them under these names."""
+
+    env_steps: int = 0
+    rows_stored: int = 0
+    rows_lost: int = 0
+    samples: int = 0
+    skipped_updates: int = 0
+    chunks: int = 0
+    lag_sum: int = 0  # over chunks, in gradient steps
+    episodes: int = 0
+    return_sum: float = 0.0
+    bad_steps: int = 0
+    metric_sums: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Pace:
+    """How a role's steps are going, as timed by its worker process. It shows a role that hangs."""
+
+    done: int = 0  # pieces of work since the role was built
+    step_seconds: float = 0.0  # so far, in the step that is running
+    longest_step_seconds: float = 0.0  # leaving out the first, which compiles
+
+
+@dataclass(frozen=True, kw_only=True)
+class RoleStatus:
+    activity: str = ""  # "work", or the part of the pipeline that it waits for
+    seconds: dict[str, float] = field(default_factory=dict)  # in each activity so far
+    pace: Pace = Pace()
+
+
+@dataclass(frozen=True, kw_only=True)
+class ActorStatus(RoleStatus):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShardStatus(RoleStatus):
+    rows: int
+    stats: ShardStats | None  # None for a queue of trajectories
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluatorStatus(RoleStatus):
+    ticket: int | None  # of the last policy that was scored
+    evaluation: Evaluation | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class LearnerStatus(RoleStatus):
+    finished: bool = False  # once it is set, the other fields are final
+    totals: Totals = field(default_factory=Totals)
+    gradient_steps: int = 0
+    first_update_at: float | None = None  # by time.time()
+    metrics: dict[str, float] = field(default_factory=dict)  # the agent's, from the last block
+    shard_stats: dict[str, ShardStats] = field(default_factory=dict)
+    devices: tuple[str, ...] = ()  # the kind of each one in use
+    idle_devices: int = 0
