@@ -1,28 +1,38 @@
-"""Where a role's time goes."""
+"""Clocks for roles: one that books time to activities, and one that leaves out sleep."""
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from time import monotonic
 
+Clock = Callable[[], float]  # gives seconds, as `time.monotonic` does
+
+
+def _monotonic() -> float:  # TRANSITIONAL: for tests that still patch this module's `monotonic`
+    return monotonic()
+
 
 class Stopwatch:
-    """Every moment is booked to one activity."""
+    """Books every moment to one activity. A lock lets any thread switch it or read it."""
 
-    def __init__(self, activity: str) -> None:
+    def __init__(self, activity: str, clock: Clock = _monotonic) -> None:
+        self.activity = activity
+        self._clock = clock
+        self._since = clock()
         self._totals: dict[str, float] = defaultdict(float)
-        self.activity, self._since = activity, monotonic()
         self._lock = threading.Lock()
 
     def switch(self, activity: str) -> None:
         with self._lock:
-            now = monotonic()
+            now = self._clock()
             self._totals[self.activity] += now - self._since
-            self.activity, self._since = activity, now
+            self.activity = activity
+            self._since = now
 
     @contextmanager
     def during(self, activity: str) -> Iterator[None]:
+        """Switch to `activity` for the block, and then back."""
         before = self.activity
         self.switch(activity)
         try:
@@ -31,20 +41,30 @@ class Stopwatch:
             self.switch(before)
 
     def totals(self) -> dict[str, float]:
+        """The seconds spent in each activity so far, the present one included."""
         with self._lock:
-            running = self._totals[self.activity] + monotonic() - self._since
+            running = self._totals[self.activity] + self._clock() - self._since
             return self._totals | {self.activity: running}
 
 
 class WakingClock:
-    """Leaves out time in which this process was stopped or asleep. It must be read often."""
+    """A clock that leaves out time in which this process was stopped or the machine slept.
 
-    def __init__(self, longest_gap: float) -> None:
-        self._longest_gap, self._seconds, self._read_at = longest_gap, 0.0, monotonic()
+    It counts at most `longest_gap` seconds between two readings, so it must be read more often
+    than that. A lock lets any thread read it.
+    """
+
+    def __init__(self, longest_gap: float, clock: Clock = _monotonic) -> None:
+        self._longest_gap = longest_gap
+        self._clock = clock
+        self._seconds = 0.0
+        self._read_at = clock()
         self._lock = threading.Lock()
 
     def now(self) -> float:
+        """The waking seconds since this clock was made."""
         with self._lock:
-            before, self._read_at = self._read_at, monotonic()
-            self._seconds += min(self._read_at - before, self._longest_gap)
+            read_at = self._clock()
+            self._seconds += min(read_at - self._read_at, self._longest_gap)
+            self._read_at = read_at
             return self._seconds
