@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 
+# TRANSITIONAL: this and `when_parent_ends` give way to `child.Child`.
 def python_calling(function: Callable[[], None]) -> list[str]:
     """The command for a new Python that finds modules where this one does, and calls `function`."""
     call = f"from {function.__module__} import {function.__name__} as main; main()"
