@@ -1,26 +1,25 @@
 """Prints the tables of settings.md: `python docs/settings.py`. A test keeps the page in step."""
 
-from dataclasses import fields
 from itertools import groupby
 
 from headrace.cli.flags import shown_default
 from headrace.config.kinds import Choice, Count
-from headrace.config.settings import ALGOS, Settings
+from headrace.config.settings import SETTINGS
 
 
 def tables() -> str:
     lines = []
-    for group, members in groupby(fields(Settings), lambda field: field.metadata["group"]):
+    for group, members in groupby(SETTINGS.items(), lambda item: item[1].group):
         lines += [f"## {group.capitalize()}", "", "| Setting | Default | Only for | |"]
         lines.append("| --- " * 4 + "|")
-        for field in members:
-            kind, about = field.metadata["kind"], field.metadata["about"]
+        for name, setting in members:
+            kind, about = setting.kind, setting.help
             if isinstance(kind, Choice):
                 about += f" ({', '.join(kind.options)})"
             elif isinstance(kind, Count):
                 about += f" (up to {kind.high:,})"
-            algos = ", ".join(field.metadata["algos"]) * (field.metadata["algos"] != ALGOS)
-            lines.append(f"| `{field.name}` | {shown_default(field.name)} | {algos} | {about} |")
+            algos = ", ".join(setting.only_for)
+            lines.append(f"| `{name}` | {shown_default(name)} | {algos} | {about} |")
         lines.append("")
     return "\n".join(lines)
 

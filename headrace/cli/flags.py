@@ -8,10 +8,10 @@ from typing import Any, NoReturn
 
 from headrace.config import loader
 from headrace.config.kinds import Keywords, Switch, short
-from headrace.config.settings import ALGOS, Settings
+from headrace.config.settings import ALGOS, SETTINGS, Settings
 from headrace.core.errors import BadInput
 
-FIELDS = {field.name: field for field in fields(Settings)}
+FIELDS = {field.name: field for field in fields(Settings)}  # TRANSITIONAL
 
 
 class Parser(argparse.ArgumentParser):
@@ -34,7 +34,8 @@ class _Joined(argparse.Action):
 
 def shown_default(name: str) -> str:
     """With the CPU preset of the first algorithm that reads it, for an env that has none."""
-    value = loader.preset(FIELDS[name].metadata["algos"][0]).get(name, FIELDS[name].default)
+    setting = SETTINGS[name]
+    value = loader.preset((setting.only_for or ALGOS)[0]).get(name, setting.default)
     if isinstance(value, tuple):
         return ",".join(map(str, value))
     if isinstance(value, int) and value >= 10_000 and value % 1000 == 0:
@@ -48,8 +49,8 @@ def add_setting(group: Any, name: str, about: str | None = None) -> None:
     kind = loader.KINDS[name]
     if about is None:
         default = shown_default(name)
-        about, algos = (FIELDS[name].metadata[key] for key in ("about", "algos"))
-        about += f" ({', '.join(algos)})" * (algos != ALGOS) + f" [{default}]" * bool(default)
+        about, algos = SETTINGS[name].help, SETTINGS[name].only_for
+        about += f" ({', '.join(algos)})" * bool(algos) + f" [{default}]" * bool(default)
     how: dict[str, Any] = {"metavar": kind.placeholder}
     if isinstance(kind, Switch):
         how = {"action": argparse.BooleanOptionalAction}

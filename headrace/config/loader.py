@@ -1,20 +1,18 @@
 """Settings from a preset, a TOML file and flags or keywords, each beating the one before."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from headrace.config import presets, toml_file
+from headrace.config.declaration import Mark
 from headrace.config.kinds import Kind, Text
-from headrace.config.settings import Settings
+from headrace.config.settings import SETTINGS, Settings, marked
 from headrace.core.errors import BadInput, suggestion
 
-KINDS: dict[str, Kind] = {field.name: field.metadata["kind"] for field in fields(Settings)}
-_READERS = {field.name: field.metadata["algos"] for field in fields(Settings)}
-
-# Where a run was put says nothing of the experiment, and would stop `--config` from repeating it.
-_NOT_STORED = ("out", "address", "resume")
+KINDS: dict[str, Kind] = {name: setting.kind for name, setting in SETTINGS.items()}
+_NOT_STORED = marked(Mark.NOT_STORED)
 
 
 def parse(name: str, value: Any, kind: Kind, origin: str = "") -> Any:
@@ -76,7 +74,9 @@ def preset(
     """A user's own Gymnasium env gets what any other of Gymnasium's would."""
     env = "gymnasium:" if is_gymnasium and not env.startswith("gymnasium:") else env
     return {
-        k: v for k, v in clean(presets.lookup(algo, env, device)).items() if algo in _READERS[k]
+        k: v
+        for k, v in clean(presets.lookup(algo, env, device)).items()
+        if SETTINGS[k].is_read_by(algo)
     }
 
 
@@ -127,7 +127,7 @@ def resolve(given: Mapping[str, Any], file: Any = None) -> Settings:
 
 def unread(overrides: Mapping[str, Any], algo: str) -> list[str]:
     """The choices that mean nothing to this algorithm."""
-    return [name for name in overrides if algo not in _READERS[name]]
+    return [name for name in overrides if not SETTINGS[name].is_read_by(algo)]
 
 
 def _refuse_conflicts(s: Settings) -> None:

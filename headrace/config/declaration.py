@@ -1,0 +1,76 @@
+"""How a setting is declared: its default, its kind of value, its help text and its marks."""
+
+import dataclasses
+from dataclasses import dataclass
+from enum import Flag, StrEnum, auto
+from typing import Any
+
+from headrace.config.kinds import Kind
+
+_METADATA_KEY = "setting"
+
+
+class Group(StrEnum):
+    """The heading that a setting is listed under, in `--help` and in docs/settings.md."""
+
+    TASK = "task"
+    RUN = "run"
+    PLACEMENT = "placement"
+    SAFETY = "safety"
+    DATA = "data"
+    AGENT = "agent"
+
+
+class Mark(Flag):
+    """What a setting implies. `settings.marked` lists the settings that carry a mark."""
+
+    NONE = 0
+    CHANGEABLE = auto()  # a resumed run may be given another value
+    CHANGE_NOTED = auto()  # such a change alters the experiment, so the run's log notes it
+    START_ONLY = auto()  # says where the run is or what it starts from; resuming never compares it
+    LIMIT = auto()  # the run ends when it is reached
+    NAMES_ENV = auto()  # says which env to load
+    USER_CODE = auto()  # may name a user's function, whose code goes to the cluster
+    SHAPES_NETWORKS = auto()  # `init_from` takes it from the other run, and refuses another value
+    INHERITED = auto()  # `init_from` takes it from the other run, unless it is given
+    INSPECTED = auto()  # an env's inspection depends on it, so it is in that cache's key
+    NOT_STORED = auto()  # left out of config.toml, so that `--config` can repeat the run elsewhere
+
+
+@dataclass(frozen=True)
+class Setting:
+    """The description of one setting, from which its flag, key, keyword and docs are made."""
+
+    group: Group
+    default: Any
+    kind: Kind
+    help: str
+    marks: Mark = Mark.NONE
+    only_for: tuple[str, ...] = ()  # the algorithms that read it; empty if all do
+
+    def is_read_by(self, algo: str) -> bool:
+        return not self.only_for or algo in self.only_for
+
+    def as_field(self) -> Any:
+        """A dataclass field that carries this description."""
+        metadata: dict[str, Any] = {_METADATA_KEY: self}
+        metadata |= {"group": self.group, "kind": self.kind, "about": self.help}  # TRANSITIONAL
+        return dataclasses.field(default=self.default, metadata=metadata)
+
+
+def setting(
+    group: Group,
+    default: Any,
+    kind: Kind,
+    help: str,
+    marks: Mark = Mark.NONE,
+    only_for: tuple[str, ...] = (),
+) -> Any:
+    """Declares a setting, as a field of a frozen dataclass."""
+    return Setting(group, default, kind, help, marks, only_for).as_field()
+
+
+def declared_in(settings_class: Any) -> dict[str, Setting]:
+    """The settings of a dataclass by name, in order."""
+    fields = dataclasses.fields(settings_class)
+    return {field.name: field.metadata[_METADATA_KEY] for field in fields}
