@@ -1,51 +1,42 @@
-"""The shapes of what flows between the parts."""
+"""The layout of replay's rows, and the shapes in which they reach the learner."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from itertools import accumulate
 from typing import Any, NamedTuple
 
-Obs = dict[str, Any]  # always a dict inside; an env's plain array goes under STATE
-STATE = "state"
-
-
-@dataclass(frozen=True)
-class EnvSpec:
-    obs: dict[str, tuple[int, ...]]
-    plain_obs: bool  # the env gives an array, not a dict
-    action_size: int
-    backend: str | None
-    control_period: float | None  # seconds between policy decisions
-    metrics: tuple[str, ...] = ()
-    action_bounds: tuple[tuple[float, ...], tuple[float, ...]] | None = None  # if not -1 and 1
-    choices: int | None = None  # for one discrete action, whose bounds are its first and last
-
-
-def choice_to_action(choice: Any, choices: int) -> Any:
-    """Inside, a discrete action is the middle of its choice's equal part of [-1, 1]."""
-    return (2 * choice + 1) / choices - 1
-
-
-def action_to_choice(action: Any, choices: int) -> Any:
-    return ((action + 1) / 2 * choices).astype("int32").clip(0, choices - 1)
+# TRANSITIONAL: all but `EnvSpec` and `Obs` are here for modules that still import them from here.
+from headrace.policies.spaces import (  # noqa: F401
+    STATE,
+    EnvSpec,
+    Obs,
+    action_to_choice,
+    choice_to_action,
+)
 
 
 class Field(NamedTuple):
+    """One named array in a row."""
+
     name: str
     shape: tuple[int, ...] = ()
     dtype: str = "float32"  # any 32-bit type
 
+    @property
+    def words(self) -> int:
+        return math.prod(self.shape)
+
 
 @dataclass(frozen=True)
 class RowLayout:
-    """Named fields packed side by side, so that a row is one run of 32-bit words."""
+    """Packs named fields side by side, so that a row is one run of 32-bit words."""
 
     fields: tuple[Field, ...]
 
     @property
     def width(self) -> int:
-        return sum(math.prod(field.shape) for field in self.fields)
+        """The number of words in a row."""
+        return sum(field.words for field in self.fields)
 
     @property
     def row_bytes(self) -> int:
@@ -54,13 +45,17 @@ class RowLayout:
     @property
     def offsets(self) -> dict[str, int]:
         """The word at which each field starts."""
-        sizes = (math.prod(field.shape) for field in self.fields)
-        starts = accumulate(sizes, initial=0)
-        return {field.name: start for field, start in zip(self.fields, starts, strict=False)}
+        offsets = {}
+        start = 0
+        for field in self.fields:
+            offsets[field.name] = start
+            start += field.words
+        return offsets
 
     def unpack(self, rows: Any) -> dict[str, Any]:
-        """The fields of [..., width] rows, in NumPy (as views) or JAX."""
-        columns, start = {}, 0
+        """Split [..., width] rows into their fields. NumPy gives views; JAX arrays work too."""
+        columns = {}
+        start = 0
         for name, shape, dtype in self.fields:
             end = start + math.prod(shape)
             columns[name] = rows[..., start:end].view(dtype).reshape(rows.shape[:-1] + shape)
@@ -69,7 +64,10 @@ class RowLayout:
 
 
 def transition_layout(spec: EnvSpec, extra_fields: tuple[Field, ...] = ()) -> RowLayout:
-    """`reward + discount * value(next_obs)` is a row's target. `discount` is 0 on termination."""
+    """The layout of an n-step transition.
+
+    A row's target is `reward + discount * value(next_obs)`. `discount` is 0 on termination.
+    """
     return RowLayout(
         (
             *(Field(f"obs/{key}", shape) for key, shape in spec.obs.items()),
@@ -84,11 +82,42 @@ def transition_layout(spec: EnvSpec, extra_fields: tuple[Field, ...] = ()) -> Ro
 
 
 def trajectory_layout(spec: EnvSpec, extra_fields: tuple[Field, ...] = ()) -> RowLayout:
-    """One step a row. A bad step keeps its place, as a row of zeros that is not `valid`."""
+    """The layout of one step of a trajectory.
+
+    `version` names the weights that acted. A bad step keeps its place, as a row of zeros that is
+    not `valid`.
+    """
     return transition_layout(spec, (*extra_fields, Field("version", dtype="int32"), Field("valid")))
 
 
 def observation(columns: Mapping[str, Any], side: str = "obs") -> Obs:
-    """The `obs` or `next_obs` dict of unpacked rows."""
-    start = f"{side}/"
-    return {name.removeprefix(start): x for name, x in columns.items() if name.startswith(start)}
+    """Gather the `obs` or `next_obs` dict from unpacked rows."""
+    prefix = f"{side}/"
+    return {
+        name.removeprefix(prefix): column
+        for name, column in columns.items()
+        if name.startswith(prefix)
+    }
+
+
+@dataclass(frozen=True)
+class RowFormat:
+    """Tells a collector how to write rows that the chunk builder can finish without a copy.
+
+    Step `t` goes in row `lead + t`, and its next observation in row `t`. With a lead of `n - 1`,
+    that is the row whose n-step window ends there.
+    """
+
+    make_layout: Callable[[EnvSpec, tuple[Field, ...]], RowLayout] = transition_layout
+    lead: int = 0
+
+
+@dataclass(frozen=True)
+class BlockSpec:
+    """The shapes of a `DeviceBatch`, which the learner's update is compiled for."""
+
+    block_updates: int  # K
+    batch_size: int  # B
+    row_axes: tuple[int, int]  # [K, B] for transitions, [T, N] for trajectories
+    has_weights: bool = False
+    has_order: bool = False

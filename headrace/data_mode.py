@@ -1,0 +1,101 @@
+"""Transitions or trajectories: the one place that tells off-policy from on-policy data.
+
+Everything that differs between the two comes from a `DataMode`, so no other code branches on it.
+"""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+from headrace.config.settings import DataSettings
+from headrace.core.specs import (
+    Field,
+    RowFormat,
+    RowLayout,
+    trajectory_layout,
+    transition_layout,
+)
+from headrace.policies.spaces import EnvSpec
+
+_SUM_TREE_BYTES = 32  # for each row, at most
+_REPLAY_CHUNKS_PER_ACTOR = 12  # an actor holds three leases, which stay within a quarter of replay
+
+
+class ActorLimit(NamedTuple):
+    """The most actors that the data settings can keep busy."""
+
+    most: int  # 0 if the settings are too small even for one
+    reason: str  # words that the number completes
+
+
+class DataMode(ABC):
+    """Supplies the parts that carry rows from the actors to the learner, and facts about them."""
+
+    row_format: RowFormat
+    saves_replay: bool  # the shards outlive their rows' first use, and have `snapshot`, `restore`
+    description: str  # follows "1M rows" in a run's opening lines; empty for uniform replay
+
+    # For sizing.
+    capacity_setting: str  # the setting that decides how many rows the shards hold
+    index_bytes_per_row: int  # what a shard keeps beside each row
+    shard_must_fit_chunk: bool  # a shard has a fixed capacity, which no chunk may exceed
+    rows_prepared_at_once: int  # that pass through the networks together, before a block's updates
+    takes_turns: bool  # the learner and the actors never work at the same time
+    actor_limit: ActorLimit
+
+    def __init__(self, settings: DataSettings) -> None:
+        self._settings = settings
+
+    def layout(self, spec: EnvSpec, extra_fields: tuple[Field, ...] = ()) -> RowLayout:
+        """The layout of a stored row, with the fields that the algorithm adds."""
+        return self.row_format.make_layout(spec, extra_fields)
+
+    @abstractmethod
+    def blocks_in_flight(self, shards: int) -> int:
+        """The most blocks that are on their way to the learner or in use by it."""
+
+
+def data_mode(settings: DataSettings) -> DataMode:
+    """The mode of the settings' algorithm."""
+    return Trajectories(settings) if settings.on_policy else Transitions(settings)
+
+
+class Transitions(DataMode):
+    """Off-policy data: n-step transitions in ring buffers, each sampled any number of times."""
+
+    saves_replay = True
+    capacity_setting = "replay_capacity"
+    shard_must_fit_chunk = True
+    rows_prepared_at_once = 0
+    takes_turns = False
+
+    def __init__(self, settings: DataSettings) -> None:
+        super().__init__(settings)
+        self.row_format = RowFormat(transition_layout, lead=settings.n_step - 1)
+        self.description = "by priority" if settings.prioritised else ""
+        self.index_bytes_per_row = _SUM_TREE_BYTES if settings.prioritised else 0
+        chunks = settings.replay_capacity // settings.chunk_rows
+        self.actor_limit = ActorLimit(chunks // _REPLAY_CHUNKS_PER_ACTOR, "replay_capacity allows")
+
+    def blocks_in_flight(self, shards: int) -> int:
+        return (self._settings.prefetch + 1) * shards
+
+
+class Trajectories(DataMode):
+    """On-policy data: whole chunks in queues, each used in one block and in the order collected."""
+
+    row_format = RowFormat(trajectory_layout)
+    saves_replay = False
+    description = "in a queue"
+    capacity_setting = "max_lag"
+    index_bytes_per_row = 0
+    shard_must_fit_chunk = False
+
+    def __init__(self, settings: DataSettings) -> None:
+        super().__init__(settings)
+        self.rows_prepared_at_once = settings.block_rows
+        self.takes_turns = settings.max_lag == 0
+        chunks_at_once = max(1, settings.max_lag) * settings.block_rows // settings.chunk_rows
+        self.actor_limit = ActorLimit(chunks_at_once, "PPO's block and max_lag allow")
+
+    def blocks_in_flight(self, shards: int) -> int:
+        return 1 + self._settings.max_lag
