@@ -19,7 +19,7 @@ test-slow: .venv/.dev
 # It installs nothing, so that it runs on a bare GPU machine: JAX, flax, optax, NumPy and pytest.
 gpu: RUN := $(firstword $(wildcard $(BIN)/python) $(PYTHON))
 gpu:
-	$(RUN) -m headrace.tools.bench.learner
+	$(RUN) -m headrace.tools.bench_learner
 	$(RUN) -m pytest --noconftest -m gpu $$(grep -rl --include='*.py' mark.gpu tests)
 
 lint: .venv/.dev

@@ -37,7 +37,7 @@ class Actor(ActorRole):
         name: str,
         settings: Settings,
         collector: Collector,
-        layout: RowLayout,
+        layout: RowLayout | NStepBuilder | TrajectoryBuilder,  # TRANSITIONAL
         metrics: tuple[str, ...],
         peers: Peers,
         rng: np.random.Generator,
@@ -52,7 +52,9 @@ class Actor(ActorRole):
         collector.restart(rng)
         s = settings
         self._folder = (
-            TrajectoryBuilder(layout, s.discount)
+            layout
+            if not isinstance(layout, RowLayout)
+            else TrajectoryBuilder(layout, s.discount)
             if s.on_policy
             else NStepBuilder(layout, s.n_step, s.discount)
         )
@@ -66,7 +68,9 @@ class Actor(ActorRole):
         ):
             self._weights = weights
 
-    def grant(self, lease: Lease) -> None:
+    def grant(self, lease: Lease, weights: Weights | None = None) -> None:
+        if weights is not None:
+            self.set_weights(weights)
         self._leases.append(lease)
 
     def first_bad_step(self) -> BadStep | None:

@@ -1,9 +1,8 @@
 """`headrace bench learner`: SAC on rows of Ant's shape, fed from replay and on a resident block.
 
-`python -m headrace.tools.bench.learner` is the same, and needs only JAX, flax, optax and NumPy.
+`python -m headrace.tools.bench_learner` is the same, and needs only JAX, flax, optax and NumPy.
 """
 
-import argparse
 import json
 import statistics
 import time
@@ -41,6 +40,13 @@ def _seconds_a_block(finish_one: Callable[[], object], seconds: float) -> float:
         finish_one()
         blocks += 1
     return elapsed / blocks
+
+
+def synthetic_learner(settings: Settings, peers: Peers, shards: int = 1) -> Learner:
+    """A real learner for rows of `synthetic_rows`, with no shard or actor added yet."""
+    agent = make_agent(settings, synthetic_rows.SPEC)
+    devices = jax.local_devices()
+    return Learner(settings, agent, synthetic_rows.LAYOUT, peers, devices, 0, time.time(), shards)
 
 
 class Trial:
@@ -155,9 +161,3 @@ def show(as_json: bool) -> None:
     print("  batch    samples/s     resident  device waits  transfer overlap", flush=True)
     for row in rows:
         print(_row(row), flush=True)
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
-    show(parser.parse_args().json)

@@ -4,7 +4,8 @@ import itertools
 import statistics
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -76,6 +77,27 @@ def sampled(
         return _rate(move, seconds, prefetcher.capacity_samples)
     finally:
         prefetcher.loop.stop()
+
+
+class FilledShards:
+    """Shards that are full of synthetic rows, and the rates at which rows go in and out."""
+
+    def __init__(self, peers: Peers, capacity: int) -> None:
+        self.peers = peers
+        self.stats = synthetic_rows.fill(peers, capacity)
+
+    def insert_rate(self, settings: Settings, seconds: float) -> float:
+        return inserted(settings, self.peers, seconds)
+
+    def sample_rate(self, settings: Settings, seconds: float) -> float:
+        return sampled(settings, self.peers, self.stats, seconds)
+
+
+@contextmanager
+def shards_on_ray(settings: Settings, count: int = 1) -> Iterator[FilledShards]:
+    """Start `count` shards on a private Ray, and fill them."""
+    with lone_shards(settings, synthetic_rows.SPEC, count) as peers:
+        yield FilledShards(peers, settings.replay_capacity)
 
 
 def bench_replay(seconds: float = 1.5) -> dict[str, Any]:
