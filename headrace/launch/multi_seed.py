@@ -3,17 +3,18 @@
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
-from headrace.config import loader
 from headrace.config.settings import Settings
 from headrace.core.errors import BadInput, RunFailed
 from headrace.launch import run as single_run
 from headrace.launch.child_run import ChildRun
 from headrace.launch.prepare import opening, resume, sizing
-from headrace.launch.prepare.preflight import Inspection
-from headrace.launch.prepare.preparation import Preparation
+from headrace.launch.prepare.inspector import Inspection
+from headrace.launch.prepare.preparation import prepare
+from headrace.launch.prepare.request import RunRequest, as_request
 from headrace.launch.prepare.resume import StoredRun
 from headrace.monitor import announce
 from headrace.monitor.display import Display, labelled, say
@@ -37,72 +38,74 @@ class _Room(NamedTuple):
 
 
 def train(
-    overrides: Mapping[str, Any], progress: Progress | None = None, commanded: float | None = None
+    request: RunRequest | Mapping[str, Any],  # TRANSITIONAL: a `RunRequest` alone
+    progress: Progress | None = None,
+    commanded: float | None = None,
 ) -> tuple[SeedsFolder, dict[str, Any]]:
     """A seed that fails does not stop the others. Raises `RunFailed` at the end if any did.
 
     A command gives its start as `commanded`, and shows its first line while the env loads.
     """
-    seeds, common = overrides["seeds"], {k: v for k, v in overrides.items() if k != "seeds"}
+    request = as_request(request)  # TRANSITIONAL
+    overrides = request.overrides
+    seeds = overrides["seeds"]
     group = SeedsFolder.open(overrides["out"]) if overrides.get("resume") else None
     if "out" in overrides and not group:
         SeedsFolder.refuse_if_taken(overrides["out"], seeds)
     with ExitStack() as stack:
         if group:
             group = SeedsFolder(group.path, list(dict.fromkeys([*group.seeds, *seeds])))
-            room = _room_on_resume(resume.for_seeds(group, common), progress, commanded)
+            room = _room_on_resume(resume.for_seeds(group, request), progress, commanded)
         else:
+            common = RunRequest({k: v for k, v in overrides.items() if k != "seeds"})
             room = _room(common, seeds, progress, commanded)
             group = SeedsFolder(folder.claim(room.settings, folder.SEEDS), seeds)
         with folder.using(group.path, "out: "):
             stack.enter_context(closing(Lock(group.path)))
-            runs = {n: run for n, run in resume.for_seeds(group, common).items() if n in seeds}
+            runs = {n: run for n, run in resume.for_seeds(group, request).items() if n in seeds}
             group.summarise("running")
         if room is None:
             return group, _train_all(group, runs, 1, None, progress)
-        runs = {n: run | {single_run.INSPECTION: room.inspection} for n, run in runs.items()}
+        runs = {n: replace(run, inspection=room.inspection) for n, run in runs.items()}
         return group, _train_all(group, runs, room.at_once, room.share, progress)
 
 
 def _room(
-    overrides: Mapping[str, Any],
+    request: RunRequest,
     seeds: Sequence[int],
     progress: Progress | None,
     commanded: float | None,
     stored_run: StoredRun | None = None,
 ) -> _Room:
     """Refuses bad settings before any seed begins, and builds and checks the kernels for all."""
-    settings = {name: value for name, value in overrides.items() if name in loader.KINDS}
     with Signals() as signals, closing(Display()) as display, ExitStack() as stack:
         if commanded:
-            display.say_soon(opening.first_line(settings | {"seeds": seeds}), commanded)
-        prepared = Preparation(settings, signals, display, stack, stored_run=stored_run)
-        inspection = prepared.inspection()
+            overrides = stored_run.overrides if stored_run else request.overrides
+            display.say_soon(opening.first_line({**overrides, "seeds": seeds}), commanded)
+        prepared = prepare(request, stored_run, signals, display, stack)
+        inspection = prepared.inspector.wait_for_inspection()
     at_once = 1
-    if not (prepared.joins or progress):  # a callback cannot be called from other processes
+    if not (prepared.cluster or progress):  # a callback cannot be called from other processes
         at_once = sizing.runs_at_once(
-            prepared.settings, prepared.env_info, prepared.host, len(seeds)
+            prepared.settings, prepared.env_info, prepared.machine, len(seeds)
         )
-    return _Room(prepared.settings, at_once, prepared.host.share(at_once), inspection)
+    return _Room(prepared.settings, at_once, prepared.machine.share(at_once), inspection)
 
 
 def _room_on_resume(
-    runs: dict[int, dict[str, Any]], progress: Progress | None, commanded: float | None
+    runs: dict[int, RunRequest], progress: Progress | None, commanded: float | None
 ) -> _Room | None:
     """None unless two or more seeds are left."""
-    stored_runs = {n: StoredRun(run) for n, run in runs.items() if resume.has_begun(run)}
-    left = [n for n in runs if not (n in stored_runs and stored_runs[n].is_finished)]
+    stored_runs = {n: resume.find_stored_run(run) for n, run in runs.items()}
+    left = [n for n, stored in stored_runs.items() if not (stored and stored.is_finished)]
     if len(left) < 2:
         return None
-    stored_run = stored_runs.get(left[0])
-    return _room(
-        stored_run.overrides if stored_run else runs[left[0]], left, progress, commanded, stored_run
-    )
+    return _room(runs[left[0]], left, progress, commanded, stored_runs[left[0]])
 
 
 def _train_all(
     group: SeedsFolder,
-    runs: dict[int, dict[str, Any]],
+    runs: dict[int, RunRequest],
     at_once: int,
     share: Machine | None,
     progress: Progress | None,
@@ -130,7 +133,7 @@ def _with_seed(progress: Progress, seed: int, line: dict[str, Any]) -> None:
 
 
 def _in_turn(
-    runs: dict[int, dict[str, Any]], errors: dict[int, str], progress: Progress | None
+    runs: dict[int, RunRequest], errors: dict[int, str], progress: Progress | None
 ) -> None:
     for seed, overrides in runs.items():
         say("")
@@ -142,7 +145,7 @@ def _in_turn(
 
 
 def _side_by_side(
-    runs: dict[int, dict[str, Any]], errors: dict[int, str], at_once: int, share: Machine
+    runs: dict[int, RunRequest], errors: dict[int, str], at_once: int, share: Machine
 ) -> None:
     waiting, going = list(runs), dict[int, ChildRun]()
     with Signals() as signals:
@@ -151,7 +154,9 @@ def _side_by_side(
                 signals.raise_if_noted()
                 while waiting and len(going) < at_once:
                     seed = waiting.pop(0)
-                    going[seed] = ChildRun(runs[seed], share, f"seed {seed} | ", say)
+                    going[seed] = ChildRun(
+                        cast(Any, runs[seed]), share, f"seed {seed} | ", say
+                    )  # TRANSITIONAL
                 for seed in [seed for seed, child in going.items() if child.has_ended()]:
                     if error := going.pop(seed).finish():
                         errors[seed] = error

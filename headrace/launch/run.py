@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from contextlib import ExitStack, closing, suppress
 from typing import TYPE_CHECKING, Any
 
-from headrace.config import loader
 from headrace.config.settings import Settings
 from headrace.core.errors import BadInput, RunFailed
 from headrace.envs.engines.engine import Engine
 from headrace.launch.plan import EnvInfo, Placement, Plan
 from headrace.launch.prepare import opening, resume
-from headrace.launch.prepare.preparation import Planner, Preparation
+from headrace.launch.prepare.preparation import Planner, PreparedRun, prepare
+from headrace.launch.prepare.request import RunRequest, as_request
 from headrace.launch.prepare.resume import StoredRun
 from headrace.launch.runtime.base import LocalRuntime, Runtime
 from headrace.launch.supervise.supervisor import Supervisor
@@ -28,9 +28,6 @@ from headrace.system.signals import Signals
 if TYPE_CHECKING:
     from headrace.launch.runtime.ray.runtime import RayRuntime
 
-# Not a setting: the `Inspection` that the runs of one command share.
-INSPECTION = "inspection"
-
 _STARTS = 2**32  # of one role by one process
 _UNKNOWN_ENGINE = Engine("unknown")  # in the plan of a learner that does not wait for the kernels
 _CLOSING_SECONDS = 60.0
@@ -43,9 +40,9 @@ class _KernelRefused(Exception):
 
 
 def train(
-    overrides: Mapping[str, Any],
+    request: RunRequest | Mapping[str, Any],  # TRANSITIONAL: a `RunRequest` alone
     started: float,
-    host: Machine | None = None,
+    machine: Machine | None = None,
     progress: Progress | None = None,
     is_command: bool = False,
 ) -> tuple[Place, dict[str, Any]]:
@@ -54,29 +51,23 @@ def train(
     A command shows its first line while the env loads. Other callers are shown nothing before the
     settings are accepted.
     """
-    overrides = dict(overrides)
-    shared = overrides.pop(INSPECTION, None)
+    request = as_request(request)  # TRANSITIONAL
     with Signals() as signals, closing(Display()) as display, ExitStack() as stack:
-        stored_run, lock = StoredRun(overrides) if resume.has_begun(overrides) else None, None
+        stored_run = resume.find_stored_run(request)
+        lock = None
         if is_command:
-            display.say_soon(
-                opening.first_line(stored_run.overrides if stored_run else overrides), started
-            )
+            overrides = stored_run.overrides if stored_run else request.overrides
+            display.say_soon(opening.first_line(overrides), started)
         if stored_run and not stored_run.is_finished:
             stored_run.refuse_format_1()
             lock = stack.enter_context(closing(_lock(stored_run.path, signals, display)))
-            stored_run = StoredRun(overrides)  # its last writer may have gone on in the meantime
+            stored_run = StoredRun(request)  # its last writer may have gone on in the meantime
         if stored_run and stored_run.is_finished:
             for line in announce.finished(stored_run.summary, stored_run.path):
                 display.say(line)
             return stored_run.path, stored_run.summary
-        settings = {
-            k: v
-            for k, v in (stored_run.overrides if stored_run else overrides).items()
-            if k in loader.KINDS
-        }
         planner = _planner(started, stored_run, lock)
-        prepared = Preparation(settings, signals, display, stack, host, stored_run, shared, planner)
+        prepared = prepare(request, stored_run, signals, display, stack, machine, planner)
         path = stored_run.path if stored_run else folder.claim(prepared.settings, folder.MARK)
         lock = lock or stack.enter_context(closing(_lock(path, signals, display)))
         with folder.using(path, "out: "):
@@ -119,7 +110,7 @@ def _lock(path: Place, signals: Signals, display: Display) -> Lock:
 class _Run:
     def __init__(
         self,
-        prepared: Preparation,
+        prepared: PreparedRun,
         recorder: Recorder,
         extras: Extras,
         started: float,
@@ -128,7 +119,7 @@ class _Run:
     ) -> None:
         self._prepared, self._settings, self._recorder = prepared, prepared.settings, recorder
         self._signals, self._display = signals, display
-        self._extras, self._engine = extras, prepared.engine
+        self._extras, self._engine = extras, prepared.inspector.engine
         self._commanded = started
         self._started = started - (prepared.stored_run.wall_seconds if prepared.stored_run else 0)
 
@@ -184,7 +175,7 @@ class _Run:
             cluster.warn = self._display.warn
             gauges = Gauges(self._recorder.path.name, self._recorder.restarts)
             self._recorder.listeners.append(gauges.record)
-        if not (self._settings.in_process or self._prepared.joins):
+        if not (self._settings.in_process or self._prepared.cluster):
             self._display.phase("roles", "starting Ray")
             self._prepared.private_runtime.start(self._prepared.placement)
         try:
@@ -235,7 +226,7 @@ class _Run:
     def _await_engine(self, is_first: bool) -> Engine:
         """Waits for the kernels, and says the last of the opening lines."""
         if self._engine is None:
-            self._engine = self._prepared.next_engine()
+            self._engine = self._prepared.inspector.wait_for_engine()
         self._display.say(labelled("engine", str(self._engine)))
         if is_first:
             for line in opening.warnings(self._prepared):
@@ -247,7 +238,7 @@ class _Run:
         assert self._engine is not None
         if not self._engine.trusted:
             try:
-                verdict: Any = self._prepared.preflight.poll(0)
+                verdict = self._prepared.inspector.poll_verdict()
             except BadInput as error:  # lanes were forced, and the run has begun
                 raise RunFailed(str(error)) from None
             if verdict is None:

@@ -85,6 +85,15 @@ def refuse_if_taken(out: str) -> Place:
     return path
 
 
+def is_known_to_be_writable(out: str | None) -> bool:
+    """Whether a run folder can be made at `out`. False for an object store: only a write tells."""
+    if out and "://" in out:
+        return False
+    path = Path(out or "runs").expanduser().absolute()
+    nearest = next(place for place in (path, *path.parents) if os.path.exists(place))
+    return nearest.is_dir() and os.access(nearest, os.W_OK)
+
+
 def claim(settings: Settings, mark: str) -> Place:
     with using(settings.out or "runs", "out: "):
         path = refuse_if_taken(settings.out) if settings.out else _new_folder(settings)

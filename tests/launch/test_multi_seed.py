@@ -10,6 +10,7 @@ import pytest
 
 import headrace
 from headrace.launch import run
+from headrace.launch.prepare.request import RunRequest
 from headrace.monitor import announce
 from tests.running import TOY, flags, started, summary, train
 from tests.waiting import wait_for
@@ -48,8 +49,10 @@ def test_seeds_run_in_turn_and_end_with_their_mean_and_spread(tmp_path, capsys):
 def test_a_seed_that_fails_does_not_stop_the_others(tmp_path, monkeypatch):
     real = run.train
 
-    def unlucky(chosen, started, progress):
-        return real(chosen | {"critic_obs": "lost"} if chosen["seed"] == 1 else chosen, started)
+    def unlucky(request, started, progress):
+        if request.overrides["seed"] == 1:
+            request = RunRequest({**request.overrides, "critic_obs": "lost"})
+        return real(request, started)
 
     monkeypatch.setattr(run, "train", unlucky)
     with pytest.raises(headrace.RunFailed, match=r"^seed 1: critic_obs"):

@@ -10,7 +10,7 @@ from headrace.config.settings import Settings
 from headrace.core.errors import BadInput
 from headrace.envs import sources
 from headrace.launch.prepare import advice
-from headrace.launch.prepare.preparation import Preparation
+from headrace.launch.prepare.preparation import PreparedRun
 from headrace.monitor.display import labelled
 from headrace.system import machine
 
@@ -30,12 +30,12 @@ def first_line(overrides: Mapping[str, Any]) -> str:
     return labelled("task", ", ".join(parts))
 
 
-def lines(prepared: Preparation, path: Path) -> Iterator[str]:
+def lines(prepared: PreparedRun, path: Path) -> Iterator[str]:
     s, env_info, placement, joins = (
         prepared.settings,
         prepared.env_info,
         prepared.placement,
-        prepared.joins,
+        prepared.cluster,
     )
     limits = [f"{short(s.steps)} steps"] if s.steps else []
     limits += [f"{s.seconds:g} s"] if s.seconds else []
@@ -68,11 +68,11 @@ def lines(prepared: Preparation, path: Path) -> Iterator[str]:
     yield labelled("replay", f"{shards}, {short(s.replay_rows)} rows{order}, {size} of host memory")
 
 
-def warnings(prepared: Preparation) -> Iterator[str]:
+def warnings(prepared: PreparedRun) -> Iterator[str]:
     s, placement = prepared.settings, prepared.placement
     yield from prepared.stored_run.notes if prepared.stored_run else ()
-    if prepared.unread:
-        yield f"{s.algo} does not use {', '.join(prepared.unread)}."
+    if prepared.unused_settings:
+        yield f"{s.algo} does not use {', '.join(prepared.unused_settings)}."
     yield from advice.waste(s, placement.device, prepared.env_info.is_gymnasium)
     if prepared.cluster:
         yield from prepared.cluster.notes

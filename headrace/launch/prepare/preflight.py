@@ -14,31 +14,19 @@ import threading
 import traceback
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 from headrace.config.settings import Settings
 from headrace.core.errors import BadInput, RunFailed
 from headrace.envs.engines.engine import Engine
 from headrace.envs.sources import warp
-from headrace.launch.plan import EnvInfo, Finding
+from headrace.launch.plan import Finding
 from headrace.launch.prepare import inspection_cache
 from headrace.system.processes import cpu_only, python_calling, when_parent_ends
 
 
-class Inspection(NamedTuple):
-    """An env's survey and checked engine, for other runs of the same command to use."""
-
-    settings: Settings  # those that it was made with
-    env_info: EnvInfo
-    engine: Engine
-
-
-def begin(
-    settings: Settings, report: Callable[[str], None], shared: Inspection | None = None
-) -> "Preflight | InlinePreflight":
+def begin(settings: Settings, report: Callable[[str], None]) -> "Preflight | InlinePreflight":
     """It gives the findings of `env_info.findings` one at a time. `report` hears of each phase."""
-    if shared and inspection_cache.shaping(shared.settings) == inspection_cache.shaping(settings):
-        return InlinePreflight(iter([shared.env_info, shared.engine]))
     if settings.in_process:
         from headrace.launch.prepare.env_info import findings
 

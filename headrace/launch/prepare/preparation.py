@@ -1,182 +1,195 @@
-"""All that can refuse a run's settings. It writes no run folder.
+"""Turns a request into a `PreparedRun`, and refuses it if it cannot run. It writes no run folder.
 
-It starts Ray only for an env that has loaded before, and with settings that fit what it was then.
+Ray is started here only for an env that has loaded before, with settings that fitted it then.
 """
 
-import math
-import os
-import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing, suppress
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from headrace.config import loader
 from headrace.config.settings import Settings
+from headrace.core.messages import Checkpoint
 from headrace.envs import sources
-from headrace.envs.engines.engine import Engine
-from headrace.launch import deadlines
 from headrace.launch.plan import EnvInfo, Placement, Plan
-from headrace.launch.prepare import last_env_info, preflight, sizing, warm_start
-from headrace.launch.prepare.preflight import Inspection
+from headrace.launch.prepare import last_env_info, sizing, warm_start
+from headrace.launch.prepare.inspector import Inspector
+from headrace.launch.prepare.request import RunRequest
 from headrace.launch.prepare.resume import StoredRun
 from headrace.launch.runtime.ray import code_upload, private_ray
 from headrace.launch.runtime.ray.private_runtime import PrivateRuntime
 from headrace.monitor import wandb_log
 from headrace.monitor.display import Display
 from headrace.runs import folder
-from headrace.system import machine
+from headrace.system.machine import Machine
+from headrace.system.machine import local as local_machine
 from headrace.system.processes import environment, for_learner
 from headrace.system.signals import Signals
 
 if TYPE_CHECKING:
     from headrace.launch.runtime.ray.cluster import Cluster
 
-_POLL_SECONDS = 0.1
-_QUIET_SECONDS = 5.0  # off a terminal, a build that takes longer prints its phases
-
+# Forecasts the plan that the run will give its first learner. A wrong forecast only costs time.
 Planner = Callable[[Settings, EnvInfo, Placement], Plan]
 
 
-class Preparation:
-    """What it opens stays open on `stack`. The kernels go on compiling in the background.
+@dataclass(frozen=True)
+class PreparedRun:
+    """All that is known of a run before its roles start."""
 
-    A run that has only a share of this machine is given that as `host`.
+    settings: Settings
+    env_info: EnvInfo
+    placement: Placement
+    machine: Machine  # this machine, the run's share of it, or the whole cluster
+    stored_run: StoredRun | None  # the run that this one resumes
+    initial_state: Checkpoint | None  # from `stored_run` or from `init_from`
+    unused_settings: tuple[str, ...]  # given by the user, and not read by the algorithm
+    inspector: Inspector  # it may still be building or checking the kernels
+    private_runtime: PrivateRuntime  # its Ray may be running already
+    cluster: "Cluster | None"  # None on a private Ray or in one process
+    address: str | None  # of the cluster, unless the program had joined it by itself
+    bundle: code_upload.CodeBundle | None  # the user's code, for the nodes of a cluster
+
+    @property
+    def resumed(self) -> Checkpoint | None:
+        """The checkpoint that a resumed run goes on from, if it had saved one."""
+        return self.stored_run.checkpoint if self.stored_run else None
+
+
+def prepare(
+    request: RunRequest,
+    stored_run: StoredRun | None,
+    signals: Signals,
+    display: Display,
+    stack: ExitStack,
+    machine: Machine | None = None,
+    planner: Planner | None = None,
+) -> PreparedRun:
+    """Raises `BadInput` for a run that cannot start. What it opens stays open on `stack`.
+
+    A run that has only a share of this machine is given that as `machine`.
     With a `planner`, Ray and the learner may start while the env loads.
     """
+    # Refuse what can be refused at once.
+    overrides, initial_state = _starting_point(request, stored_run)
+    asked = sources.locate(Settings(**overrides))
+    overrides |= {"env": asked.env, "backend": asked.backend, "randomize": asked.randomize}
+    if asked.out and not stored_run:
+        folder.refuse_if_taken(asked.out)
+    if asked.wandb:
+        wandb_log.require(asked.wandb)
 
-    def __init__(
-        self,
-        overrides: Mapping[str, Any],
-        signals: Signals,
-        display: Display,
-        stack: ExitStack,
-        host: machine.Machine | None = None,
-        stored_run: StoredRun | None = None,
-        shared: Inspection | None = None,
-        planner: Planner | None = None,
-    ) -> None:
-        self._signals, self._display, self.stored_run = signals, display, stored_run
-        if stored_run:
-            stored_run.refuse_missing_env()
-            stored_run.load()
-        self.resumed = self.initial_state = stored_run.checkpoint if stored_run else None
-        overrides = dict(overrides)
-        if not self.resumed:
-            overrides, self.initial_state = warm_start.load(overrides)
-        asked = sources.locate(Settings(**overrides))
-        overrides |= {name: getattr(asked, name) for name in ("env", "backend", "randomize")}
-        if asked.out and not stored_run:
-            folder.refuse_if_taken(asked.out)
-        if asked.wandb:
-            wandb_log.require(asked.wandb)
-        self.address = asked.address or private_ray.job_address()
-        self.joins = not asked.in_process and bool(self.address or private_ray.already_connected())
-        if self.joins:
-            host = stack.enter_context(private_ray.joined(self.address))
-        self.host = host or machine.local(wants_gpu=asked.device != "cpu")
-        sizing.refuse_too_many_actors(asked, self.host)
-        if (
-            stored_run
-            and "precision" not in stored_run.given
-            and not sizing.takes_gpu(asked, self.host)
-        ):
-            overrides["precision"] = "float32"
-        device = sizing.device(Settings(**overrides), self.host)
-        settings = loader.with_preset(overrides, device)
-        self.unread = loader.unread(
-            {k: v for k, v in overrides.items() if v is not None}, asked.algo
-        )
+    # Find the machine and the learner's device, which picks the preset.
+    address = asked.address or private_ray.job_address()
+    joins_cluster = not asked.in_process and bool(address or private_ray.already_connected())
+    if joins_cluster:
+        machine = stack.enter_context(private_ray.joined(address))
+    machine = machine or local_machine(wants_gpu=asked.device != "cpu")
+    sizing.refuse_too_many_actors(asked, machine)
+    if stored_run and "precision" not in request.overrides and not sizing.takes_gpu(asked, machine):
+        overrides["precision"] = "float32"  # a run from a GPU may go on on a CPU
+    device = sizing.device(Settings(**overrides), machine)
+    draft = _Draft(overrides, device, machine, stored_run, initial_state)
+    provisional = loader.with_preset(overrides, device)
 
-        if settings.in_process and device == "gpu":
-            stack.enter_context(environment(for_learner(device, self.host.cores)))
-        self._patience = deadlines.outside_training(settings)
-        self._phase = "starting the env's process"
-        self._inspected = settings
-        self.preflight = preflight.begin(settings, self._report, shared)
-        stack.enter_context(closing(self.preflight))
-        is_loading = isinstance(self.preflight, preflight.Preflight)
-        if is_loading:
-            display.phase("env", self._phase)
-        if not (settings.in_process or self.joins):
-            stack.enter_context(private_ray.imported())  # while the env loads
-        self.private_runtime = stack.enter_context(closing(PrivateRuntime()))
-        if is_loading and planner and not self.joins:
-            self._start_early(overrides, device, planner)
-        self.cluster: Cluster | None = None
-        if self.joins:
-            from headrace.launch.runtime.ray import cluster
+    # Begin to load the env, and meanwhile start what does not have to wait for it.
+    if provisional.in_process and device == "gpu":
+        stack.enter_context(environment(for_learner(device, machine.cores)))
+    inspector = Inspector(provisional, request.inspection, signals, display)
+    stack.enter_context(closing(inspector))
+    if not (provisional.in_process or joins_cluster):
+        stack.enter_context(private_ray.imported())
+    private_runtime = stack.enter_context(closing(PrivateRuntime()))
+    cluster = _watch_cluster(stack) if joins_cluster else None
+    if planner and inspector.has_child_process and not cluster:
+        _start_on_forecast(private_runtime, draft, provisional, planner)
 
-            self.cluster = stack.enter_context(closing(cluster.Cluster()))
-        self.env_info: EnvInfo = self._next_finding()
-        settings = loader.with_preset(overrides, device, self.env_info.is_gymnasium)
-        if stored_run:
-            stored_run.compare(settings, self.env_info)
-        self.placement = self._place(settings, self.env_info)
-        if self.cluster:
-            self.cluster.plan(self.placement, crowd=settings.actors != "auto")
-        self.engine: Engine | None = None if settings.engine == "auto" else self.next_engine()
-        if is_loading:
-            last_env_info.keep(self._inspected, self.env_info)
-        self.bundle = code_upload.pack(settings) if self.joins else None
-        self.settings = _with_episodes_of(self.env_info, settings)
+    # With the env known, complete the settings and size the run.
+    env_info = inspector.wait_for_env_info()
+    settings, placement = draft.complete(env_info, compare_with_stored=True)
+    if cluster:
+        cluster.plan(placement, crowd=settings.actors != "auto")
+    if settings.engine != "auto":
+        inspector.wait_for_engine()  # a forced engine that cannot run the env is bad input
+    if inspector.has_child_process:
+        last_env_info.keep(provisional, env_info)
 
-    def _place(self, settings: Settings, env_info: EnvInfo) -> Placement:
-        if self.initial_state and not self.resumed:
-            warm_start.refuse_misfit(self.initial_state, env_info.network_shapes, settings)
-        return sizing.place(settings, env_info, self.host)
-
-    def _start_early(self, overrides: Mapping[str, Any], device: str, planner: Planner) -> None:
-        """While the env loads, if by its last survey the run will not be refused."""
-        env_info = last_env_info.recall(self._inspected)
-        if env_info is None or not (self.stored_run or _is_writable(self._inspected.out)):
-            return
-        # Whatever fails here is tried again, and reported, once the env has loaded.
-        with suppress(Exception):
-            settings = loader.with_preset(overrides, device, env_info.is_gymnasium)
-            placement = self._place(settings, env_info)
-            plan = planner(_with_episodes_of(env_info, settings), env_info, placement)
-            self.private_runtime.start_on_forecast(plan, self.initial_state)
-
-    def _report(self, phase: str) -> None:
-        self._phase, self._polls = phase, 0
-        self._display.phase("env", phase)
-
-    def next_engine(self) -> Engine:
-        """The engine as it is first chosen; and after an untrusted one, the check's verdict."""
-        return self._next_finding(quiet_seconds=_QUIET_SECONDS)
-
-    def inspection(self) -> Inspection | None:
-        """Waits for checked kernels. None for another engine, whose roles each load the env."""
-        engine = self.engine or self.next_engine()
-        if not engine.trusted:
-            engine = self.next_engine()
-        return Inspection(self._inspected, self.env_info, engine) if engine.build else None
-
-    def _next_finding(self, quiet_seconds: float = math.inf) -> Any:
-        self._polls = 0
-        speak_at = time.monotonic() + quiet_seconds
-        while (finding := self.preflight.poll(_POLL_SECONDS)) is None:
-            self._signals.raise_if_noted()
-            self._polls += 1
-            if self._polls * _POLL_SECONDS > self._patience:
-                raise deadlines.stalled(self._patience, f"{self._phase} is stuck")
-            if time.monotonic() > speak_at:
-                self._display.announce_phases(present="env")
-        return finding
-
-
-def _with_episodes_of(env_info: EnvInfo, settings: Settings) -> Settings:
-    return replace(
-        settings, episode_length=env_info.episode_length, action_repeat=env_info.action_repeat
+    return PreparedRun(
+        settings=settings,
+        env_info=env_info,
+        placement=placement,
+        machine=machine,
+        stored_run=stored_run,
+        initial_state=initial_state,
+        unused_settings=_unused_settings(overrides, settings.algo),
+        inspector=inspector,
+        private_runtime=private_runtime,
+        cluster=cluster,
+        address=address,
+        bundle=code_upload.pack(settings) if cluster else None,
     )
 
 
-def _is_writable(out: str | None) -> bool:
-    """Whether a run folder can be made there. Of an object store, only trying would tell."""
-    if out and "://" in out:
-        return False
-    path = Path(out or "runs").expanduser().absolute()
-    nearest = next(place for place in (path, *path.parents) if os.path.exists(place))
-    return nearest.is_dir() and os.access(nearest, os.W_OK)
+def _starting_point(
+    request: RunRequest, stored_run: StoredRun | None
+) -> tuple[dict[str, Any], Checkpoint | None]:
+    """The overrides and the learner's first state, after a resume or `init_from`."""
+    if stored_run is None:
+        return warm_start.load(request.overrides)
+    stored_run.refuse_missing_env()
+    stored_run.load()
+    if stored_run.checkpoint is None:
+        return warm_start.load(stored_run.overrides)
+    return dict(stored_run.overrides), stored_run.checkpoint
+
+
+@dataclass(frozen=True)
+class _Draft:
+    """What is decided about a run before its env has loaded."""
+
+    overrides: Mapping[str, Any]
+    device: str
+    machine: Machine
+    stored_run: StoredRun | None
+    initial_state: Checkpoint | None
+
+    def complete(self, env_info: EnvInfo, compare_with_stored: bool) -> tuple[Settings, Placement]:
+        """The final settings and the placement for this env. Refuses an env that does not fit."""
+        settings = loader.with_preset(self.overrides, self.device, env_info.is_gymnasium)
+        if self.stored_run and compare_with_stored:
+            self.stored_run.compare(settings, env_info)
+        is_resumed = self.stored_run is not None and self.stored_run.checkpoint is not None
+        if self.initial_state and not is_resumed:
+            warm_start.refuse_misfit(self.initial_state, env_info.network_shapes, settings)
+        placement = sizing.place(settings, env_info, self.machine)
+        settings = replace(
+            settings, episode_length=env_info.episode_length, action_repeat=env_info.action_repeat
+        )
+        return settings, placement
+
+
+def _start_on_forecast(
+    runtime: PrivateRuntime, draft: _Draft, provisional: Settings, planner: Planner
+) -> None:
+    """Starts Ray and the learner, if the run would be accepted with the env as it last was."""
+    env_info = last_env_info.recall(provisional)
+    if env_info is None:
+        return
+    if not (draft.stored_run or folder.is_known_to_be_writable(provisional.out)):
+        return
+    # Whatever fails here is tried again, and reported, once the env has loaded.
+    with suppress(Exception):
+        settings, placement = draft.complete(env_info, compare_with_stored=False)
+        runtime.start_on_forecast(planner(settings, env_info, placement), draft.initial_state)
+
+
+def _watch_cluster(stack: ExitStack) -> "Cluster":
+    from headrace.launch.runtime.ray.cluster import Cluster
+
+    return stack.enter_context(closing(Cluster()))
+
+
+def _unused_settings(overrides: Mapping[str, Any], algo: str) -> tuple[str, ...]:
+    given = {name: value for name, value in overrides.items() if value is not None}
+    return tuple(loader.unread(given, algo))

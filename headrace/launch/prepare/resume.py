@@ -1,6 +1,7 @@
 """`resume`: what a stored run goes on from, and which of its settings may change."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from headrace.config import loader
@@ -10,51 +11,60 @@ from headrace.core.messages import Checkpoint
 from headrace.envs import sources
 from headrace.launch.plan import EnvInfo
 from headrace.launch.prepare import warm_start
+from headrace.launch.prepare.request import RESUME_MARK, RunRequest
 from headrace.runs import checkpoints, folder, origin, store
 from headrace.runs.logs import read_metrics
 from headrace.runs.seeds import SeedsFolder
 
-# Not a setting, but the mark of `resume`, whose `seconds` count from now.
-MORE_SECONDS = "more_seconds"
-
 _LIMITS = ("steps", "seconds", "target_return")
 _ENV = ("env", "env_args", "randomize")
-_NOT_COMPARED = (*CHANGEABLE, "out", "resume", "init_from", "checkpoint", MORE_SECONDS)
+_NOT_COMPARED = (*CHANGEABLE, "out", "resume", "init_from", "checkpoint")
 
 
-def choices(path: Any, given: Mapping[str, Any]) -> dict[str, Any]:
-    """What `resume` asks of `train`, for a run or for a folder of seeds."""
-    out = loader.parse("DIR", str(path) if hasattr(path, "protocol") else path, loader.KINDS["out"])
-    overrides = loader.clean(given) | {"out": out, "resume": True, MORE_SECONDS: True}
+def request_for(path: Any, given: Mapping[str, Any]) -> RunRequest:
+    """The request of `resume`, for a run or for a folder of seeds."""
+    out = loader.parse("DIR", path if store.is_local(path) else str(path), loader.KINDS["out"])
+    overrides = loader.clean(given) | {"out": out, "resume": True}
     loader.refuse_two_stages(overrides)
     if group := SeedsFolder.open(out):
-        return overrides | {"seeds": tuple(group.seeds)}
-    folder.open_run(out)
-    return overrides
+        overrides["seeds"] = tuple(group.seeds)
+    else:
+        folder.open_run(out)
+    return RunRequest(overrides, is_resume_command=True)
 
 
-def for_seeds(group: SeedsFolder, common: Mapping[str, Any]) -> dict[int, dict[str, Any]]:
-    """Each seed's choices. Under `resume`, those that have not begun take the first one's."""
-    runs = {n: {**common, "seed": n, "out": str(group.run(n))} for n in group.seeds}
-    begun = [n for n in group.seeds if store.exists(group.run(n) / folder.CONFIG)]
-    if common.get(MORE_SECONDS) and len(begun) < len(runs):
+def choices(path: Any, given: Mapping[str, Any]) -> dict[str, Any]:  # TRANSITIONAL
+    return {**request_for(path, given).overrides, RESUME_MARK: True}
+
+
+def for_seeds(group: SeedsFolder, request: RunRequest) -> dict[int, RunRequest]:
+    """Each seed's request. Under `resume`, a seed that has not begun copies the first that has."""
+    common = {name: value for name, value in request.overrides.items() if name != "seeds"}
+    overrides = {seed: common | {"seed": seed, "out": str(group.run(seed))} for seed in group.seeds}
+    begun = [seed for seed in group.seeds if store.exists(group.run(seed) / folder.CONFIG)]
+    if request.is_resume_command and len(begun) < len(overrides):
         if not begun:
             raise BadInput(f"no seed of {group.path} has begun. Repeat its command, with --resume.")
-        shared = StoredRun(runs[begun[0]] | {MORE_SECONDS: False}).overrides
-        runs |= {n: shared | run for n, run in runs.items() if n not in begun}
-    return runs
+        shared = StoredRun(RunRequest(overrides[begun[0]])).overrides
+        overrides |= {seed: shared | own for seed, own in overrides.items() if seed not in begun}
+    return {seed: replace(request, overrides=own) for seed, own in overrides.items()}
 
 
-def has_begun(overrides: Mapping[str, Any]) -> bool:
-    """Whether they ask to go on with a run that is there."""
-    return bool(overrides.get("resume")) and folder.holds(overrides["out"], folder.MARK)
+def find_stored_run(request: RunRequest) -> "StoredRun | None":
+    """The run that the request resumes. None if it asks for no resume, or the run has not begun."""
+    overrides = request.overrides
+    if overrides.get("resume") and folder.holds(overrides["out"], folder.MARK):
+        return StoredRun(request)
+    return None
 
 
 class StoredRun:
     """A run as its folder has it, with the changes that are asked for."""
 
-    def __init__(self, given: Mapping[str, Any]) -> None:
-        self.path, self.given = folder.open_run(given["out"]), given
+    def __init__(self, request: RunRequest) -> None:
+        self.given = given = request.overrides
+        self.path = folder.open_run(given["out"])
+        self._seconds_count_from_now = request.is_resume_command
         self.checkpoint: Checkpoint | None = None
         self.notes: list[str] = []
         with folder.using(self.path):
@@ -82,7 +92,7 @@ class StoredRun:
         """A new limit lifts the stored ones that would end the run at once."""
         limits = {name: getattr(stored, name) for name in _LIMITS}
         asked = {name: self.given[name] for name in _LIMITS if name in self.given}
-        if "seconds" in asked and self.given.get(MORE_SECONDS):
+        if "seconds" in asked and self._seconds_count_from_now:
             asked["seconds"] = round(asked["seconds"] + self.wall_seconds, 2)
         if asked.keys() & {"steps", "seconds"}:
             limits |= dict.fromkeys(("seconds", *self._reached(limits)))
