@@ -14,7 +14,7 @@ _TUNING = ("safety", "data", "agent")  # their flags are listed, and not explain
 _ON_RESUME = {"env": "the same env, if it has moved or was a function"}
 
 
-def _build() -> argparse.ArgumentParser:
+def build_parser() -> argparse.ArgumentParser:
     root = Parser(prog="headrace", description="Fast reinforcement learning on Brax.")
     top = root.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
@@ -91,7 +91,7 @@ def _build() -> argparse.ArgumentParser:
 
 
 def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
-    options, unknown = _build().parse_known_args(arguments)
+    options, unknown = build_parser().parse_known_args(arguments)
     if unknown:
         word = unknown[0].partition("=")[0]
         hint = suggestion(word, options.parser._option_string_actions)
