@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean, stdev
 
 from headrace.config.kinds import short
+from headrace.report.bottleneck import BUSY_SHARE
 from headrace.report.reading import Run, is_number, mean, shares
 
-_BUSY = 0.8  # as for `bottleneck` in the metrics
 _NOTABLE = 0.1  # of the range that the return has covered
 _FEWEST_SCORES = 6  # for a trend
 
@@ -137,7 +137,7 @@ def _speed(runs: Sequence[Run]) -> Iterator[str]:
     held_up = time.get("actors_wait_replay", 0)
     if run.settings.in_process:
         yield "The stages took turns in one process. Drop `--in-process` to let them overlap."
-    elif busy >= _BUSY:
+    elif busy >= BUSY_SHARE:
         yield from _slow_learner(run, busy, time["actors_busy"], actors)
     elif for_replay > for_actors or held_up > time["actors_busy"]:
         who, share = max(("The learner", for_replay), ("Actors", held_up), key=lambda x: x[1])
@@ -164,7 +164,7 @@ def _slow_learner(run: Run, busy: float, actors_busy: float, actors: int) -> Ite
         f"The learner set the pace, busy {busy:.0%} of the time, so more actors would not help. "
         f"For more steps a second, try {', or '.join(remedies)}."
     )
-    enough = max(1, math.ceil(actors * actors_busy / _BUSY))
+    enough = max(1, math.ceil(actors * actors_busy / BUSY_SHARE))
     if enough < actors:
         yield f"The {actors} actors were busy {actors_busy:.0%} of the time; {enough} would do."
 
