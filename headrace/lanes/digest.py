@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jax.extend.core import Literal
 
-from headrace.lanes.checking.reference import raw
+from headrace.lanes.reference import raw
 from headrace.lanes.tunables import Tunables
 
 # The flags that act after tracing; the others have already shaped the jaxpr.

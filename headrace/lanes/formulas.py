@@ -13,15 +13,15 @@ from headrace.lanes import machine
 from headrace.lanes.codegen.emit import emit
 from headrace.lanes.codegen.schedule import schedule
 from headrace.lanes.frames import Leaf
-from headrace.lanes.ir import elementary
+from headrace.lanes.ir import exponential
 from headrace.lanes.ir.graph import Graph
 from headrace.lanes.ir.scalar import Scalar
 from headrace.lanes.kernel import Kernel
 
 _NAMESPACE = SimpleNamespace(
-    exp=np.frompyfunc(elementary.exp, 1, 1),
-    log=np.frompyfunc(elementary.log, 1, 1),
-    tanh=np.frompyfunc(elementary.tanh, 1, 1),
+    exp=np.frompyfunc(exponential.exp, 1, 1),
+    log=np.frompyfunc(exponential.log, 1, 1),
+    tanh=np.frompyfunc(exponential.tanh, 1, 1),
 )
 
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from headrace.lanes import cache
 from headrace.lanes.checking import check
-from headrace.lanes.checking.reference import raw, typed
 from headrace.lanes.program import Program
+from headrace.lanes.reference import raw, typed
 
 _CHECKED_ROWS = 4 * check.BATCH
 

@@ -9,7 +9,6 @@ from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 from jax.interpreters.partial_eval import dce_jaxpr
 
 from headrace.lanes import machine
-from headrace.lanes.checking.reference import Reference
 from headrace.lanes.codegen.emit import emit
 from headrace.lanes.codegen.schedule import Schedule, schedule
 from headrace.lanes.digest import digest
@@ -17,7 +16,8 @@ from headrace.lanes.frames import Leaf
 from headrace.lanes.ir.graph import Graph
 from headrace.lanes.kernel import Kernel
 from headrace.lanes.lowering.lower import lower
-from headrace.lanes.rules.site import is_key, stored_shape
+from headrace.lanes.reference import Reference
+from headrace.lanes.rules.context import is_key, stored_shape
 from headrace.lanes.tunables import Tunables
 from headrace.system.gc import gc_paused
 

@@ -14,7 +14,7 @@ from jax.extend.core import ClosedJaxpr, Literal
 
 from headrace.lanes.frames import Words
 from headrace.lanes.rules import elementwise
-from headrace.lanes.rules.site import Table
+from headrace.lanes.rules.context import Table
 
 Places = list[int | None]  # each element's place among the numbers; None for a zero that is folded
 

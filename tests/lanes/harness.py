@@ -4,8 +4,8 @@ import jax
 import numpy as np
 
 from headrace.lanes import machine
-from headrace.lanes.checking.reference import raw
 from headrace.lanes.program import Program
+from headrace.lanes.reference import raw
 
 
 def compiled(fn, *arrays, width=None):

@@ -14,8 +14,8 @@ import numpy as np
 import pytest
 
 from headrace.lanes import machine
-from headrace.lanes.checking.reference import compile_quickly
 from headrace.lanes.program import Program
+from headrace.lanes.reference import compile_quickly
 from tests.lanes.program_writer import write_program
 
 # Values for the compiler's thresholds at which a small program takes the paths of a large one.
@@ -23,7 +23,7 @@ LOW_THRESHOLDS = {
     "codegen.schedule.PIECE_NODES": 7,
     "rules.control._CHEAP": 0,
     "rules.algebra.products._DENSE_TERMS": 0,
-    "rules.site.Table.LEAST_SIZE": 6,
+    "rules.context.Table.LEAST_SIZE": 6,
     "rules.algebra.gram.LEAST_LOOP_TERMS": 0,
     "rules.algebra.products.LEAST_INNER": 0,
     "rules.sorting._LEAST_INSERTED": 0,

@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace.lanes.checking.reference import BATCH, Arrays
 from headrace.lanes.checking.rounding import TOLERANCE, Sides, Span, within
 from headrace.lanes.kernel import Kernel
 from headrace.lanes.program import Program
+from headrace.lanes.reference import BATCH, Arrays
 
 _POOLED_ROWS = 4 * BATCH  # at most, for the test over all rows: XLA must run each one again
 _FAR = 10  # times as far from XLA, for a row to count against one side

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from headrace.lanes import frames
-from headrace.lanes.checking.reference import BATCH, Arrays
 from headrace.lanes.kernel import Kernel
 from headrace.lanes.program import Program
+from headrace.lanes.reference import BATCH, Arrays
 
 TOLERANCE = 2e-4  # of 1 + |reference|
 NUDGES = (2e-7, 1e-6, 1e-5)  # relative sizes, tried in turn on XLA

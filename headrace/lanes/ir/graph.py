@@ -11,7 +11,7 @@ from headrace.core.errors import UnsupportedOperation
 from headrace.lanes.codegen.matmul import Product
 from headrace.lanes.frames import Words
 from headrace.lanes.ir.ops import OPS, signed
-from headrace.lanes.ir.shortcuts import SHORTCUTS
+from headrace.lanes.ir.peephole import SHORTCUTS
 
 MAX_NODES = 1_000_000
 MAX_WORK = 8_000_000  # array elements visited, whether or not they make a node

@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from headrace.lanes.ir.elementary import exp, fit, log, log1p, sinpi, tan
+from headrace.lanes.ir.exponential import exp, fit, log, log1p, sinpi, tan
 from headrace.lanes.ir.scalar import Scalar
 
 _erf_middle = fit(lambda z: math.erf(z**0.5) / z**0.5, 0, 1, 6)

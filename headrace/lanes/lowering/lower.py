@@ -11,12 +11,12 @@ import numpy as np
 from headrace.core.errors import UnsupportedOperation
 from headrace.lanes.ir.graph import MAX_NODES, MAX_WORK, Graph, TooLarge
 from headrace.lanes.ir.scalar import Scalar
-from headrace.lanes.lowering import blame
+from headrace.lanes.lowering import diagnostics
 from headrace.lanes.lowering.inlining import Constant, Equation, Flat, inline
 from headrace.lanes.lowering.rolling import Axis, Roller, Run
 from headrace.lanes.rules import RULES
-from headrace.lanes.rules.elementwise import wrap
-from headrace.lanes.rules.site import (
+from headrace.lanes.rules.arrays import read_slice, stack_slices
+from headrace.lanes.rules.context import (
     NARROW,
     Nodes,
     Site,
@@ -27,7 +27,7 @@ from headrace.lanes.rules.site import (
     kind_of,
     stored_shape,
 )
-from headrace.lanes.rules.slices import read_slice, stack_slices
+from headrace.lanes.rules.elementwise import wrap
 from headrace.lanes.tunables import Tunables
 
 Value = Nodes | Table
@@ -65,7 +65,7 @@ class _Lowering:
         self._tunables = tunables
         self._inlined: dict[int, tuple[Any, Flat]] = {}  # holds each jaxpr, so that its id lasts
         self._open: list[Any] = []  # the calls and loops round the equation in hand, and itself
-        self._costs: list[tuple[blame.Calls, float]] = []
+        self._costs: list[tuple[diagnostics.Calls, float]] = []
         self._spent = 0.0
 
     def call(self, jaxpr: Any, operands: Sequence[Value]) -> list[Nodes]:
@@ -81,9 +81,9 @@ class _Lowering:
             results = self._apply(equation.eqn, [operand() for operand in operands])
         except TooLarge as error:
             self._note_cost()
-            raise _Refused(blame.too_large(self._costs, str(error))) from None
+            raise _Refused(diagnostics.too_large(self._costs, str(error))) from None
         except UnsupportedOperation as error:
-            raise _Refused(blame.unsupported(self._open, str(error))) from None
+            raise _Refused(diagnostics.unsupported(self._open, str(error))) from None
         self._note_cost()
         del self._open[depth:]
         return results

@@ -14,7 +14,7 @@ from headrace.lanes.rules import (
     windows,
 )
 from headrace.lanes.rules.algebra import linalg, products, qr
-from headrace.lanes.rules.site import Rule
+from headrace.lanes.rules.context import Rule
 
 RULES: dict[str, Rule] = {
     **shapes.RULES,

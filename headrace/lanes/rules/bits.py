@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from headrace.lanes.ir.scalar import Scalar
+from headrace.lanes.rules.context import Nodes, Rule, Site
 from headrace.lanes.rules.elementwise import plain, typed, wrap
-from headrace.lanes.rules.site import Nodes, Rule, Site
 
 _FLOAT = np.finfo(np.float32)
 

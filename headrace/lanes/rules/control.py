@@ -8,9 +8,9 @@ import numpy as np
 
 from headrace.lanes.ir.graph import Loop
 from headrace.lanes.ir.scalar import Scalar
+from headrace.lanes.rules.arrays import read_slice, stack_slices
+from headrace.lanes.rules.context import Nodes, Rule, Site, Table, as_nodes, kind_of, stored_shape
 from headrace.lanes.rules.elementwise import select_n
-from headrace.lanes.rules.site import Nodes, Rule, Site, Table, as_nodes, kind_of, stored_shape
-from headrace.lanes.rules.slices import read_slice, stack_slices
 
 MAX_WHILE_TRIPS = 1_000_000
 _CHEAP = 100  # up to this cost, a loop is unrolled and a branch always runs

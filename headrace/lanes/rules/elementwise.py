@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from headrace.core.errors import UnsupportedOperation
-from headrace.lanes.ir import elementary, special
+from headrace.lanes.ir import exponential, special
 from headrace.lanes.ir.scalar import Scalar
-from headrace.lanes.rules.site import NARROW, Nodes, Rule, Site, is_key, kind_of
+from headrace.lanes.rules.context import NARROW, Nodes, Rule, Site, is_key, kind_of
 
 
 def less(dtype: Any, a: Scalar, b: Scalar) -> Scalar:
@@ -120,7 +120,7 @@ def _power(x: Scalar, y: Scalar) -> Scalar:
         return _whole_power(x, int(y.known))
     if x.known is not None and y.known is not None:
         return x.like(np.power(x.known, y.known))
-    return elementary.pow(x, y)
+    return exponential.pow(x, y)
 
 
 def _polynomial(x: Scalar, *coefficients: Scalar) -> Scalar:
@@ -220,7 +220,7 @@ RULES: dict[str, Rule] = {
     "clamp": typed(lambda dtype, low, x, high: minimum(dtype, maximum(dtype, x, low), high)),
     "square": plain(lambda x: x * x),
     "rsqrt": plain(lambda x: 1 / x.op("sqrt")),
-    "exp2": plain(lambda x: elementary.exp(x * math.log(2))),
+    "exp2": plain(lambda x: exponential.exp(x * math.log(2))),
     "pow": plain(_power),
     "integer_pow": lambda site, x: site.each(lambda value: _whole_power(value, site["y"]), x),
     "round": _round,
@@ -245,20 +245,20 @@ RULES: dict[str, Rule] = {
     "bitcast_convert_type": _bitcast,
     **{name: plain(partial(Scalar.op, name=name)) for name in ("sqrt", "floor", "ceil")},
     **{name: plain(getattr(special, name)) for name in _SPECIAL},
-    **{name: plain(getattr(elementary, name)) for name in _ELEMENTARY},
+    **{name: plain(getattr(exponential, name)) for name in _ELEMENTARY},
     # Primitives that JAX 0.10 does not have.
     "fma": plain(lambda a, b, c: a.op("fma", b, c)),
     "fmuladd": plain(lambda a, b, c: a * b + c),
     "polynomial": plain(_polynomial),
     "one_minus_square": plain(lambda x: (1 - x) * (1 + x)),
-    "log2": plain(partial(elementary.log, base=2)),
-    "log2p1": plain(lambda x: elementary.log1p(x) / math.log(2)),
-    "exp2m1": plain(lambda x: elementary.expm1(x * math.log(2))),
-    "sinpi": plain(elementary.sinpi),
-    "cospi": plain(elementary.cospi),
-    "tanpi": plain(lambda x: elementary.sinpi(x) / elementary.cospi(x)),
-    "asinpi": plain(lambda x: elementary.asin(x) / math.pi),
-    "acospi": plain(lambda x: elementary.acos(x) / math.pi),
-    "atanpi": plain(lambda x: elementary.atan(x) / math.pi),
-    "atan2pi": plain(lambda y, x: elementary.atan2(y, x) / math.pi),
+    "log2": plain(partial(exponential.log, base=2)),
+    "log2p1": plain(lambda x: exponential.log1p(x) / math.log(2)),
+    "exp2m1": plain(lambda x: exponential.expm1(x * math.log(2))),
+    "sinpi": plain(exponential.sinpi),
+    "cospi": plain(exponential.cospi),
+    "tanpi": plain(lambda x: exponential.sinpi(x) / exponential.cospi(x)),
+    "asinpi": plain(lambda x: exponential.asin(x) / math.pi),
+    "acospi": plain(lambda x: exponential.acos(x) / math.pi),
+    "atanpi": plain(lambda x: exponential.atan(x) / math.pi),
+    "atan2pi": plain(lambda y, x: exponential.atan2(y, x) / math.pi),
 }

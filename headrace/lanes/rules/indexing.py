@@ -13,8 +13,8 @@ import numpy as np
 
 from headrace.lanes.ir import memory
 from headrace.lanes.ir.scalar import Scalar
+from headrace.lanes.rules.context import Nodes, Rule, Site, Table, constants, is_key, stored_shape
 from headrace.lanes.rules.elementwise import add, maximum, minimum, multiply
-from headrace.lanes.rules.site import Nodes, Rule, Site, Table, constants, is_key, stored_shape
 
 Combine = Callable[[Any, Scalar, Scalar], Scalar]
 

@@ -8,8 +8,8 @@ import numpy as np
 from jax.extend.random import threefry_prng_impl
 
 from headrace.lanes.ir.scalar import Scalar
+from headrace.lanes.rules.context import Nodes, Rule, Site, constants, is_key, stored_shape
 from headrace.lanes.rules.shapes import unchanged
-from headrace.lanes.rules.site import Nodes, Rule, Site, constants, is_key, stored_shape
 
 # Threefry-2x32 with 20 rounds, from Salmon et al., "Parallel random numbers: as easy as 1, 2, 3".
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from headrace.lanes.ir.scalar import Scalar
+from headrace.lanes.rules.context import Nodes, Rule, Site
 from headrace.lanes.rules.elementwise import add, less, maximum, minimum, multiply
-from headrace.lanes.rules.site import Nodes, Rule, Site
 
 Combine = Callable[[Any, Scalar, Scalar], Scalar]
 

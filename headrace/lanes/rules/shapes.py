@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from headrace.lanes.rules.site import Nodes, Rule, Site, constants, is_key, stored_shape
+from headrace.lanes.rules.context import Nodes, Rule, Site, constants, is_key, stored_shape
 
 
 def _broadcast_in_dim(site: Site, x: Nodes) -> Nodes:

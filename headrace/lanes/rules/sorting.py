@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from headrace.lanes.ir.scalar import Scalar
+from headrace.lanes.rules.context import Nodes, Rule, Site, constants
 from headrace.lanes.rules.elementwise import less, typed
-from headrace.lanes.rules.site import Nodes, Rule, Site, constants
 
 _INSERTED_A_TRIP = 4
 _LEAST_INSERTED = 32

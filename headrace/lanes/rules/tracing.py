@@ -7,7 +7,7 @@ from typing import Any
 import jax
 
 from headrace.core.errors import UnsupportedOperation
-from headrace.lanes.rules.site import Nodes, Rule, Site
+from headrace.lanes.rules.context import Nodes, Rule, Site
 
 
 def traced(function: Callable[..., Any]) -> Rule:

@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array, lax
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
-from headrace.lanes.rules.site import Rule, Site
+from headrace.lanes.rules.context import Rule, Site
 from headrace.lanes.rules.tracing import traced
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from headrace.lanes.codegen.matmul import Product
 from headrace.lanes.ir.graph import Graph
-from headrace.lanes.rules.site import Nodes
+from headrace.lanes.rules.context import Nodes
 
 LEAST_LOOP_TERMS = 300
 _WIDENING = 1.3

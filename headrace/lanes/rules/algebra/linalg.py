@@ -9,7 +9,7 @@ import numpy as np
 
 from headrace.lanes.ir.scalar import Scalar
 from headrace.lanes.rules.algebra.elimination import minimum_degree
-from headrace.lanes.rules.site import Nodes, Rule, Site, stored_shape
+from headrace.lanes.rules.context import Nodes, Rule, Site, stored_shape
 
 Matrix = Any  # a NumPy array of Scalar objects
 

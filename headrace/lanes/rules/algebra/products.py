@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from headrace.lanes.codegen.matmul import Product
 from headrace.lanes.ir.scalar import Scalar
 from headrace.lanes.rules.algebra.gram import gram, row_weights
+from headrace.lanes.rules.context import Nodes, Rule, Site
 from headrace.lanes.rules.elementwise import add, convert, multiply
 from headrace.lanes.rules.reductions import grouped
-from headrace.lanes.rules.site import Nodes, Rule, Site
 
 _DENSE_TERMS = 1500
 _LEAST_GRAM_SIZE = 4

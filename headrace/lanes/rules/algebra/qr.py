@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from headrace.core.errors import UnsupportedOperation
-from headrace.lanes.rules.site import Rule, Site
+from headrace.lanes.rules.context import Rule, Site
 from headrace.lanes.rules.tracing import traced
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from headrace.lanes.ir import memory
 from headrace.lanes.ir.graph import Graph
 from headrace.lanes.ir.scalar import Scalar
-from headrace.lanes.rules.site import Nodes, Table
+from headrace.lanes.rules.context import Nodes, Table
 
 
 def read_slice(x: Nodes | Table, counter: Scalar) -> Nodes:

@@ -10,7 +10,7 @@ from jax.extend.core import ClosedJaxpr, Literal, jaxpr_as_fun
 from numpy.typing import NDArray
 
 from headrace.lanes.frames import Leaf
-from headrace.lanes.rules.site import is_key
+from headrace.lanes.rules.context import is_key
 
 BATCH = 67  # rows compared at a time: it leaves a part-filled vector at every width
 _JITTERS = 64  # for each row; a longer draw goes round them again
