@@ -1,4 +1,4 @@
-"""Memory for chunks of rows, used again once nothing refers to it."""
+"""Reuses the memory of chunks of rows, once nothing refers to it."""
 
 import math
 import weakref
@@ -8,7 +8,10 @@ from numpy.typing import NDArray
 
 
 class ArrayPool:
-    """Like `np.empty`, without the page faults: malloc gives large blocks back to the system."""
+    """Like `np.empty`, without the page faults: malloc gives large blocks back to the system.
+
+    One thread calls `empty`. A block returns to the pool on whichever thread drops its last view.
+    """
 
     def __init__(self) -> None:
         self._free: list[NDArray[np.float32]] = []

@@ -1,4 +1,4 @@
-"""Runs a policy in many envs. A collector hides the envs' state and what steps them."""
+"""Collectors run a behaviour in many envs. They hide the envs' state and the engine."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
@@ -8,18 +8,18 @@ from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
 from headrace.core.messages import BadStep
-from headrace.core.specs import EnvSpec, Obs, RowLayout
+from headrace.core.specs import RowLayout
 from headrace.envs.api import Envs, StepResult, ended
-from headrace.policies.exploring import Behaviour, draw_noise
-
-Chore = Callable[[], None]
+from headrace.policies.exploring import Behaviour, as_behaviour, draw_noise, reset_carry
+from headrace.policies.layers import Arrays
+from headrace.policies.spaces import Array, EnvSpec, Obs
 
 
 class Packed(NamedTuple):
-    """Rows that hold a chunk's observations, actions and extras. Their other fields are unset.
+    """Rows that hold a chunk's observations, actions and extra fields. The other fields are unset.
 
-    Step `t` is in row `lead + t`, but for its next observation, which is in row `t`. With a lead of
-    `n - 1`, that is where an n-step window wants it.
+    Step `t` is in row `lead + t`, except for its next observation, which is in row `t`. With a lead
+    of `n - 1`, that is where an n-step transition needs it.
     """
 
     layout: RowLayout
@@ -27,76 +27,99 @@ class Packed(NamedTuple):
 
 
 class Chunk(NamedTuple):
-    """Every array is [T, N, ...]."""
+    """T consecutive steps of N envs. Every array is [T, N, ...]."""
 
     obs: Obs
-    action: Any
-    extra_fields: dict[str, Any]
+    action: Array
+    extra_fields: dict[str, Array]
     outcome: StepResult
     next_obs: Obs  # the true one, before any reset
     packed: Packed | None = None  # if the arrays above are views of rows
 
 
-def each_array(change: Callable[..., Any], *chunks: Any) -> Any:
-    """`jax.tree.map` for chunks, without JAX."""
+def each_array(function: Callable[..., Any], *chunks: Any) -> Any:
+    """`jax.tree.map` for chunks and their parts, without JAX."""
     first = chunks[0]
     if first is None or isinstance(first, Packed):
-        return None  # the changed arrays are no longer views of those rows
+        return None  # the new arrays are not views of those rows
     if isinstance(first, dict):
-        return {key: each_array(change, *(chunk[key] for chunk in chunks)) for key in first}
+        return {key: each_array(function, *(chunk[key] for chunk in chunks)) for key in first}
     if isinstance(first, Chunk | StepResult):
-        return type(first)(*(each_array(change, *parts) for parts in zip(*chunks, strict=True)))
-    return change(*chunks)
+        return type(first)(*(each_array(function, *parts) for parts in zip(*chunks, strict=True)))
+    return function(*chunks)
 
 
-def bad_step(chunk: Chunk, place: Any, episode: list[Any]) -> BadStep:
-    step = each_array(lambda x: np.array(x[place]), chunk)
+def bad_step(chunk: Chunk, index: int | tuple[int, int], episode: list[Array]) -> BadStep:
+    """Copies the step at `index` out of a chunk. `episode` is the env's state before that step."""
+    step = each_array(lambda x: np.array(x[index]), chunk)
     return BadStep(step.obs, episode, step.action, step.outcome.reward, step.next_obs)
 
 
-def rest() -> None:
+def do_nothing() -> None:
     pass
 
 
 class Collector(Protocol):
+    """Steps a fixed number of envs with one behaviour. Episodes go on from chunk to chunk."""
+
     first_bad_step: BadStep | None
 
     def restart(self, rng: np.random.Generator) -> None:
-        """Begin a new episode in every env, and draw from `rng` from now on."""
+        """Begins a new episode in every env, and draws from `rng` from now on."""
 
-    def collect(self, params: Any, steps: int, meanwhile: Chore = rest) -> Chunk:
-        """`meanwhile` is called often."""
+    def collect(
+        self, arrays: Arrays, steps: int, meanwhile: Callable[[], None] = do_nothing
+    ) -> Chunk:
+        """Takes `steps` steps in every env with these weights, and calls `meanwhile` often."""
 
 
 class SteppingCollector:
-    """A Python loop round lanes or host envs. On a small policy, NumPy is faster than XLA."""
+    """A Python loop over lanes or Gymnasium envs. On a small policy, NumPy is faster than XLA."""
 
     def __init__(self, envs: Envs, spec: EnvSpec, count: int, behaviour: Behaviour) -> None:
-        self._envs, self._spec, self._count, self._behave = envs, spec, count, behaviour
-        self._pools = ThreadpoolController()
+        self._envs = envs
+        self._spec = spec
+        self._count = count
+        self._behaviour = as_behaviour(behaviour)
+        self._thread_pools = ThreadpoolController()
         self.first_bad_step: BadStep | None = None
 
     def restart(self, rng: np.random.Generator) -> None:
         self._rng = rng
         self._envs.reset(np.arange(self._count), rng)
+        self._carry = self._behaviour.initial_carry(self._count)
 
-    def collect(self, params: Any, steps: int, meanwhile: Chore = rest) -> Chunk:
-        with self._pools.limit(limits=1, user_api="blas"):  # the other cores are not ours
-            return self._collect(params, steps, meanwhile)
+    def collect(
+        self, arrays: Arrays, steps: int, meanwhile: Callable[[], None] = do_nothing
+    ) -> Chunk:
+        taken = []
+        obs = self._envs.observe()
+        with self._thread_pools.limit(limits=1, user_api="blas"):  # other roles use the other cores
+            for noise in draw_noise(self._spec, self._rng, steps, self._count):
+                meanwhile()
+                step = self._step(arrays, obs, noise)
+                taken.append(step)
+                obs = self._reset_ended(step)
+        return each_array(lambda *parts: np.array(parts), *taken)
 
-    def _collect(self, params: Any, steps: int, meanwhile: Chore) -> Chunk:
-        envs, taken = self._envs, []
-        obs = envs.observe()
-        for noise in draw_noise(self._spec, self._rng, steps, self._count):
-            meanwhile()
-            with np.errstate(all="ignore"):  # what is not finite makes a bad step, and is counted
-                action, extra_fields = self._behave(params, obs, noise)
-            outcome = envs.step(action)
-            taken.append(Chunk(obs, action, extra_fields, outcome, obs := envs.observe()))
-            if (over := ended(outcome).nonzero()[0]).size:
-                if self.first_bad_step is None and outcome.bad.any():
-                    env = int(outcome.bad.argmax())
-                    self.first_bad_step = bad_step(taken[-1], env, envs.before_step(env))
-                envs.reset(over, self._rng)
-                obs = envs.observe()
-        return each_array(lambda *arrays: np.array(arrays), *taken)
+    def _step(self, arrays: Arrays, obs: Obs, noise: Array) -> Chunk:
+        """Takes one step. The chunk that it returns has no time axis."""
+        with np.errstate(all="ignore"):  # what is not finite makes a bad step, and is counted
+            decision = self._behaviour.step(arrays, obs, noise, self._carry)
+        self._carry = decision.carry
+        result = self._envs.step(decision.action)
+        return Chunk(obs, decision.action, decision.extra_fields, result, self._envs.observe())
+
+    def _reset_ended(self, step: Chunk) -> Obs:
+        """Starts new episodes where this step ended one, and returns what to act on next."""
+        episode_ended = ended(step.outcome)
+        ended_envs = episode_ended.nonzero()[0]
+        if not ended_envs.size:
+            return step.next_obs
+        if self.first_bad_step is None and step.outcome.bad.any():
+            env = int(step.outcome.bad.argmax())
+            self.first_bad_step = bad_step(step, env, self._envs.before_step(env))
+        self._envs.reset(ended_envs, self._rng)
+        initial = self._behaviour.initial_carry(self._count)
+        self._carry = reset_carry(self._carry, initial, episode_ended)
+        return self._envs.observe()

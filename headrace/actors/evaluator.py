@@ -1,64 +1,88 @@
-"""The evaluator role: scores the deterministic policy, as it would be saved, on the side."""
+"""The evaluator role: scores the deterministic policy, as it would be saved, while a run trains."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from headrace.actors.collectors import Collector
-from headrace.config.settings import Settings
+from headrace.config.settings import RunSettings
 from headrace.core import seeds
 from headrace.core.messages import Evaluation
 from headrace.core.roles import EVALUATOR, EvaluatorRole
 from headrace.core.status import EvaluatorStatus
-from headrace.envs.api import ended
+from headrace.envs.api import StepResult, ended
 from headrace.policies.exploring import Behaviour, deterministic
 from headrace.policies.policy import Policy, PolicySpec
 
-_PIECE_STEPS = 50
+_CHUNK_STEPS = 50  # env steps in one `step` of the role
+
+
+@dataclass
+class _Job:
+    """One policy to be scored, and its score so far."""
+
+    ticket: int
+    policy: Policy
+    score: Evaluation
+    playing: NDArray[np.bool_]  # the envs whose episode has not ended
+    has_started: bool = False
+
+    def add(self, results: StepResult) -> None:
+        """Counts [T, N] steps, up to the end of each env's episode."""
+        steps = zip(results.reward, results.bad, ended(results), strict=True)
+        for reward, bad, episode_ended in steps:
+            self.score.returns[:] += np.where(self.playing & ~bad, reward, 0)
+            self.score.lengths[:] += self.playing
+            self.playing &= ~episode_ended
 
 
 class Evaluator(EvaluatorRole):
     """Plays one episode in each of `eval_episodes` envs, from the same starts every time.
 
     Taking the first episodes to end instead would favour short ones.
+
+    `submit` and `status` may be called from another thread than `step`. Only `submit` replaces
+    `_job`. The thread of `step` owns the job's contents and the collectors, and replaces `_status`.
     """
 
-    def __init__(self, settings: Settings, collector: Callable[[Behaviour], Collector]) -> None:
-        self._settings, self._open = settings, collector
+    def __init__(
+        self, settings: RunSettings, open_collector: Callable[[Behaviour], Collector]
+    ) -> None:
+        self._seed = settings.seed
+        self._episodes = settings.eval_episodes
+        self._open_collector = open_collector
         self._collectors: dict[PolicySpec, Collector] = {}
-        self._wanted: tuple[int, Policy] | None = None
-        self._playing: int | None = None
+        self._job: _Job | None = None
+        self._status = EvaluatorStatus(ticket=None, evaluation=None)
         self.done = 0
-        self._result: tuple[int, Evaluation] | None = None
 
     def submit(self, ticket: int, policy: Policy) -> None:
-        """Drop what is being played, and score this. `status` gives the result with its ticket."""
-        self._wanted = (ticket, policy)
+        """Drops what is being played, and scores this. `status` gives the score with its ticket."""
+        if self._job is not None and self._job.ticket == ticket:
+            return  # it is being played, or has been scored
+        score = Evaluation(np.zeros(self._episodes), np.zeros(self._episodes, np.int64))
+        self._job = _Job(ticket, policy, score, playing=np.ones(self._episodes, bool))
 
     def step(self) -> bool:
-        if (wanted := self._wanted) is None or (self._result and self._result[0] == wanted[0]):
+        job = self._job
+        if job is None or job.ticket == self._status.ticket:
             return False
-        ticket, policy = wanted
-        collector, count = self._collector(policy.spec), self._settings.eval_episodes
-        if self._playing != ticket:
-            self._playing, self._going = ticket, np.ones(count, bool)
-            self._score = Evaluation(np.zeros(count), np.zeros(count, np.int64))
-            collector.restart(seeds.stream(self._settings.seed, 0, EVALUATOR))
-        outcome = collector.collect(policy.arrays, _PIECE_STEPS).outcome
-        for reward, bad, over in zip(outcome.reward, outcome.bad, ended(outcome), strict=True):
-            self._score.returns[:] += np.where(self._going & ~bad, reward, 0)
-            self._score.lengths[:] += self._going
-            self._going &= ~over
-        if not self._going.any():
-            self._result = (ticket, self._score)
+        collector = self._collector_for(job.policy.spec)
+        if not job.has_started:
+            collector.restart(seeds.stream(self._seed, 0, EVALUATOR))
+            job.has_started = True
+        job.add(collector.collect(job.policy.arrays, _CHUNK_STEPS).outcome)
+        if not job.playing.any():
+            self._status = EvaluatorStatus(ticket=job.ticket, evaluation=job.score)
         self.done += 1
         return True
 
-    def _collector(self, policy_spec: PolicySpec) -> Collector:
+    def _collector_for(self, policy_spec: PolicySpec) -> Collector:
         if policy_spec not in self._collectors:
-            self._collectors[policy_spec] = self._open(deterministic(policy_spec))
+            self._collectors[policy_spec] = self._open_collector(deterministic(policy_spec))
         return self._collectors[policy_spec]
 
     def status(self) -> EvaluatorStatus:
-        ticket, evaluation = self._result or (None, None)
-        return EvaluatorStatus(ticket=ticket, evaluation=evaluation)
+        return self._status

@@ -1,99 +1,145 @@
 """The collector of an actor on lanes."""
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
 from headrace.actors.array_pool import ArrayPool
-from headrace.actors.collectors import Chore, Chunk, Packed, SteppingCollector, bad_step
+from headrace.actors.collectors import (
+    Chunk,
+    Collector,
+    Packed,
+    SteppingCollector,
+    bad_step,
+    do_nothing,
+)
 from headrace.actors.lane_policy import LanePolicy
 from headrace.actors.native_loop import Buffers, NativeLoop
 from headrace.config.settings import Settings
-from headrace.core.specs import observation, trajectory_layout, transition_layout
+from headrace.core.messages import BadStep
+from headrace.core.specs import RowFormat, observation, trajectory_layout, transition_layout
 from headrace.envs.api import StepResult
 from headrace.envs.engines.lane_envs import LaneEnvs
 from headrace.lanes import frames
-from headrace.policies.exploring import Exploration, draw_noise
+from headrace.policies.exploring import Behaviour, Exploration, draw_noise
+from headrace.policies.layers import Arrays
+
+# The slots of `Buffers.results`. The metrics take the rest.
+_REWARD, _TERMINATED, _TRUNCATED, _BAD, _FIRST_METRIC = range(5)
 
 
-class LaneCollector(SteppingCollector):
+def collector_on_lanes(
+    envs: LaneEnvs, behaviour: Behaviour, row_format: RowFormat | None = None
+) -> Collector:
+    """A native loop for an `Exploration` with no carry, and a Python loop for any other behaviour.
+
+    `row_format` says how the chunks will be turned into rows, which saves copying them.
+    """
+    if isinstance(behaviour, Exploration) and not behaviour.initial_carry(envs.count):
+        return LaneCollector(envs, behaviour, row_format or RowFormat())
+    return SteppingCollector(envs, envs.spec, envs.count, behaviour)
+
+
+class LaneCollector:
     """Collects in a native loop, straight into rows of the layout that replay stores.
 
     The loop is compiled for the first weights that it is given, which takes a fraction of a second.
     """
 
-    _envs: LaneEnvs
-    _behave: Exploration
-
-    def __init__(self, envs: LaneEnvs, exploration: Exploration, settings: Settings) -> None:
-        super().__init__(envs, envs.spec, envs.count, exploration)
-        self._make_layout = trajectory_layout if settings.on_policy else transition_layout
-        self._lead = 0 if settings.on_policy else settings.n_step - 1
-        self._memory = ArrayPool()
+    def __init__(
+        self, envs: LaneEnvs, exploration: Exploration, row_format: RowFormat | Settings
+    ) -> None:
+        if isinstance(row_format, Settings):  # TRANSITIONAL
+            if row_format.on_policy:
+                row_format = RowFormat(trajectory_layout)
+            else:
+                row_format = RowFormat(transition_layout, row_format.n_step - 1)
+        self._envs = envs
+        self._exploration = exploration
+        self._row_format = row_format
+        self._row_memory = ArrayPool()
         self.loop: NativeLoop | None = None
+        self.first_bad_step: BadStep | None = None
 
     def restart(self, rng: np.random.Generator) -> None:
-        super().restart(rng)
+        self._rng = rng
+        self._envs.reset(np.arange(self._envs.count), rng)
         if self.loop is not None:
-            self.loop.forget_endings()
+            self.loop.clear_pending_resets()
 
-    def _compile(self, params: Any) -> NativeLoop:
-        self._policy = LanePolicy(self._behave, params, self._spec.action_size, self._envs.target)
-        self._layout = self._make_layout(self._spec, self._policy.extra_fields)
-        return NativeLoop(self._envs, self._policy, self._behave.policy_spec.obs_key, self._layout)
-
-    def _collect(self, params: Any, steps: int, meanwhile: Chore) -> Chunk:
+    def collect(
+        self, arrays: Arrays, steps: int, meanwhile: Callable[[], None] = do_nothing
+    ) -> Chunk:
         if self.loop is None:
-            self.loop = self._compile(params)
-        self._policy.set_weights(params)
-        buffers = self._new_buffers(steps, self.loop.outcome_slots)
-        run, groups = self.loop.bind(buffers), len(buffers.even)
-        turn, turns = 0, groups * steps
+            self.loop = self._compile(arrays)
+        loop = self.loop
+        loop.policy.set_weights(arrays)
+        buffers = self._new_buffers(loop, steps)
+        run = loop.bind(buffers)
+        groups = len(buffers.even)
+        turns = groups * steps
+        turn = 0
         while turn < turns:
             meanwhile()
             self._envs.starts.refill_if_empty(self._rng)
-            reached = run(turn, min(turn + groups, turns), self.first_bad_step is None)
-            if self.first_bad_step is None and reached > turn:
-                self._keep_if_bad(buffers, *divmod(reached - 1, steps))
+            stop_if_bad = self.first_bad_step is None
+            reached = run(turn, min(turn + groups, turns), stop_if_bad)
+            if stop_if_bad and reached > turn:
+                self.first_bad_step = self._bad_step_in(loop, buffers, reached - 1)
             turn = reached
         if steps % 2:
             self._envs.swap_frames()
-        return self._as_chunk(buffers)
+        return self._as_chunk(loop, buffers)
 
-    def _new_buffers(self, steps: int, outcome_slots: int) -> Buffers:
+    def _compile(self, arrays: Arrays) -> NativeLoop:
+        envs = self._envs
+        policy = LanePolicy(self._exploration, arrays, envs.spec.action_size, envs.target)
+        layout = self._row_format.make_layout(envs.spec, policy.extra_fields)
+        return NativeLoop(envs, policy, layout)
+
+    def _new_buffers(self, loop: NativeLoop, steps: int) -> Buffers:
         even, odd = self._envs.frame_pair
-        lanes = len(even) * even.shape[2]
-        noise = draw_noise(self._spec, self._rng, steps, self._count)
-        if lanes > self._count:
-            noise = np.pad(noise, ((0, 0), (0, lanes - self._count), (0, 0)))
-        rows = self._memory.empty(self._lead + steps, lanes, self._layout.width)
-        outcomes = frames.allocate(steps, outcome_slots, lanes)
-        return Buffers(even, odd, noise, rows, outcomes)
+        groups, _, width = even.shape
+        lanes = groups * width
+        count = self._envs.count
+        noise = draw_noise(self._envs.spec, self._rng, steps, count)
+        if lanes > count:
+            noise = np.pad(noise, ((0, 0), (0, lanes - count), (0, 0)))
+        rows = self._row_memory.empty(self._row_format.lead + steps, lanes, loop.layout.width)
+        results = frames.allocate(steps, loop.result_slots, lanes)
+        return Buffers(even, odd, noise, rows, results)
 
-    def _as_chunk(self, buffers: Buffers) -> Chunk:
-        rows = np.ascontiguousarray(buffers.rows[:, : self._count])
-        columns = self._layout.unpack(rows[self._lead :])
-        words = buffers.outcomes[..., : self._count]
+    def _as_chunk(self, loop: NativeLoop, buffers: Buffers) -> Chunk:
+        """Views of the buffers, without the spare lanes."""
+        count = self._envs.count
+        steps = len(buffers.results)
+        rows = np.ascontiguousarray(buffers.rows[:, :count])
+        columns = loop.layout.unpack(rows[self._row_format.lead :])
+        words = buffers.results[..., :count]
         floats = words.view(np.float32)
-        terminated, truncated, bad = (words[:, slot] != 0 for slot in (1, 2, 3))
+        result = StepResult(
+            reward=floats[:, _REWARD],
+            terminated=words[:, _TERMINATED] != 0,
+            truncated=words[:, _TRUNCATED] != 0,
+            bad=words[:, _BAD] != 0,
+            metrics=floats[:, _FIRST_METRIC:].swapaxes(1, 2),
+        )
+        extra_fields = {field.name: columns[field.name] for field in loop.policy.extra_fields}
+        next_obs = observation(loop.layout.unpack(rows[:steps]), "next_obs")
+        packed = Packed(loop.layout, rows)
         return Chunk(
-            obs=observation(columns),
-            action=columns["action"],
-            extra_fields={field.name: columns[field.name] for field in self._policy.extra_fields},
-            outcome=StepResult(
-                floats[:, 0], terminated, truncated, bad, floats[:, 4:].swapaxes(1, 2)
-            ),
-            next_obs=observation(self._layout.unpack(rows[: len(words)]), "next_obs"),
-            packed=Packed(self._layout, rows),
+            observation(columns), columns["action"], extra_fields, result, next_obs, packed
         )
 
-    def _keep_if_bad(self, buffers: Buffers, group: int, step: int) -> None:
-        """Look at the turn just taken, while the episodes from before it are still in a frame."""
+    def _bad_step_in(self, loop: NativeLoop, buffers: Buffers, turn: int) -> BadStep | None:
+        """Looks at the turn just taken, while the episodes from before it are still in a frame."""
+        group, step = divmod(turn, len(buffers.results))
         width = buffers.even.shape[2]
-        bad = buffers.outcomes[step, 3, : self._count][group * width : (group + 1) * width]
-        if np.count_nonzero(bad):
-            lane = int(np.flatnonzero(bad)[0])
-            before = buffers.odd if step % 2 else buffers.even
-            episode = self._envs.episode_arrays(before[group, :, lane])
-            place = step, group * width + lane
-            self.first_bad_step = bad_step(self._as_chunk(buffers), place, episode)
+        first_env = group * width
+        bad = buffers.results[step, _BAD, : self._envs.count][first_env : first_env + width]
+        if not np.count_nonzero(bad):
+            return None
+        lane = int(np.flatnonzero(bad)[0])
+        before = buffers.odd if step % 2 else buffers.even
+        episode = self._envs.episode_arrays(before[group, :, lane])
+        return bad_step(self._as_chunk(loop, buffers), (step, first_env + lane), episode)

@@ -13,16 +13,17 @@ from headrace.actors.lane_policy import LanePolicy
 from headrace.core.specs import RowLayout
 from headrace.envs.engines.lane_envs import LaneEnvs
 from headrace.lanes import frames, machine
-from headrace.lanes.codegen.routine import Routine
+from headrace.lanes.codegen.routine import Pointer, Routine
 from headrace.lanes.frames import Words
 from headrace.policies.exploring import env_ranks
 
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 6, *[ctypes.c_int64] * 4)
 
-# A turn is one step of one group. It begins with the resets that the group's last turn left owing,
-# so the loop can return for more starts, or with a bad step intact, and go on from the same turn.
+# A turn is one step of one group of envs. It begins by resetting the envs whose episodes ended in
+# the group's last turn. So the loop can return for more starts, or with a bad step intact, and
+# later go on from the same turn. `{I}` is a vector with a word for each lane.
 _LOOP = """
-define i64 @kernel(ptr %even, ptr %odd, ptr %noises, ptr %all_earlier, ptr %outcomes, ptr %all_rows,
+define i64 @kernel(ptr %even, ptr %odd, ptr %noises, ptr %all_earlier, ptr %results, ptr %all_rows,
                    i64 %steps, i64 %first, i64 %end, i64 %stop_if_bad) nounwind {{
 entry:
   br label %begin
@@ -35,12 +36,12 @@ begin:
   %afters = select i1 %is_odd, ptr %even, ptr %odd
   %before = getelementptr [{frame_slots} x {I}], ptr %befores, i64 %group
   %after = getelementptr [{frame_slots} x {I}], ptr %afters, i64 %group
-  %owing.at = getelementptr i32, ptr {owing}, i64 %group
-  br label %any_owing
-any_owing:
-  %owing = load i32, ptr %owing.at
-  %none_owing = icmp eq i32 %owing, 0
-  br i1 %none_owing, label %step, label %any_start
+  %pending.at = getelementptr i32, ptr {pending_resets}, i64 %group
+  br label %any_pending
+any_pending:
+  %pending = load i32, ptr %pending.at
+  %none_pending = icmp eq i32 %pending, 0
+  br i1 %none_pending, label %step, label %any_start
 any_start:
   %used = load i64, ptr {used}
   %is_empty = icmp eq i64 %used, {capacity}
@@ -48,7 +49,7 @@ any_start:
 out_of_starts:
   ret i64 %turn
 reset:
-  %lane = call i32 @llvm.cttz.i32(i32 %owing, i1 true)
+  %lane = call i32 @llvm.cttz.i32(i32 %pending, i1 true)
   %env = getelementptr i32, ptr %before, i32 %lane
   %start.group = udiv i64 %used, {width}
   %start.lane = urem i64 %used, {width}
@@ -58,33 +59,33 @@ reset:
   %used.next = add i64 %used, 1
   store i64 %used.next, ptr {used}
   %lane.bit = shl i32 1, %lane
-  %owing.next = xor i32 %owing, %lane.bit
-  store i32 %owing.next, ptr %owing.at
-  br label %any_owing
+  %pending.next = xor i32 %pending, %lane.bit
+  store i32 %pending.next, ptr %pending.at
+  br label %any_pending
 step:
   %ranks = getelementptr {I}, ptr {ranks}, i64 %group
   %noise = getelementptr [{groups} x [{action_slots} x {I}]], ptr %noises, i64 %t, i64 %group
   %rows = getelementptr [{groups} x [{row_words} x {I}]], ptr %all_rows, i64 %t, i64 %group
   %earlier = getelementptr [{groups} x [{row_words} x {I}]], ptr %all_earlier, i64 %t, i64 %group
-  %outcome = getelementptr [{outcome_slots} x [{groups} x {I}]], ptr %outcomes,
-                           i64 %t, i64 0, i64 %group
+  %result = getelementptr [{result_slots} x [{groups} x {I}]], ptr %results,
+                          i64 %t, i64 0, i64 %group
   store {I} zeroinitializer, ptr {stuck}, align 4
   {step}
   %stuck = load {I}, ptr {stuck}, align 4
-  %terminated.at = getelementptr [{groups} x {I}], ptr %outcome, i64 1
-  %truncated.at = getelementptr [{groups} x {I}], ptr %outcome, i64 2
-  %bad.at = getelementptr [{groups} x {I}], ptr %outcome, i64 3
+  %terminated.at = getelementptr [{groups} x {I}], ptr %result, i64 1
+  %truncated.at = getelementptr [{groups} x {I}], ptr %result, i64 2
+  %bad.at = getelementptr [{groups} x {I}], ptr %result, i64 3
   %terminated = load {I}, ptr %terminated.at, align 4
   %truncated = load {I}, ptr %truncated.at, align 4
-  %insane = load {I}, ptr %bad.at, align 4
-  %bad = or {I} %insane, %stuck
+  %unusable = load {I}, ptr %bad.at, align 4
+  %bad = or {I} %unusable, %stuck
   store {I} %bad, ptr %bad.at, align 4
   %done = or {I} %terminated, %truncated
   %ended = or {I} %done, %bad
   %ended.lanes = icmp ne {I} %ended, zeroinitializer
   %ended.bits = bitcast <{width} x i1> %ended.lanes to i{width}
   %ended.word = zext i{width} %ended.bits to i32
-  store i32 %ended.word, ptr %owing.at
+  store i32 %ended.word, ptr %pending.at
   br label %advance
 advance:
   %turn.next = add i64 %turn, 1
@@ -108,7 +109,7 @@ class Buffers(NamedTuple):
     odd: Words
     noise: NDArray[np.float32]  # [T, N, action]
     rows: NDArray[np.float32]  # [lead + T, N, width], as in `Packed`
-    outcomes: Words  # [T, slot, N], in the order of `StepResult`
+    results: Words  # [T, slot, N], in the order of `StepResult`
 
 
 class NativeLoop:
@@ -117,36 +118,20 @@ class NativeLoop:
     Turn `group * T + t` is step `t` of that group. Spare lanes play episodes of their own.
     """
 
-    def __init__(self, envs: LaneEnvs, policy: LanePolicy, obs_key: str, layout: RowLayout) -> None:
+    def __init__(self, envs: LaneEnvs, policy: LanePolicy, layout: RowLayout) -> None:
         groups, frame_slots, width = envs.frame_pair[0].shape
-        episode_slots, action_slots = envs.starts.starts.shape[1], envs.spec.action_size
-        outcome_slots = frames.slot_count(envs.kernel.outputs) - episode_slots
-        obs_slots = sum(math.prod(shape) for shape in envs.spec.obs.values())
-        offsets = layout.offsets
-        self.outcome_slots = outcome_slots
-        self._owing = np.zeros(groups, np.int32)  # a bit for each lane whose episode has ended
-        self._routine = routine = Routine(width)
+        self.policy = policy
+        self.layout = layout
+        self._envs = envs
+        self._episode_slots = envs.starts.starts.shape[1]
+        self.result_slots = frames.slot_count(envs.kernel.outputs) - self._episode_slots
+        self._pending_resets = np.zeros(groups, np.int32)  # a bit for each lane
+        routine = Routine(width)
+        self._routine = routine  # it keeps alive the arrays and kernels that the code refers to
 
-        def record(frame: str, slots: int, field: str, rows: str = "%rows") -> None:
-            routine.to_rows(frame, routine.word(rows, offsets[field]), slots, layout.width)
-
-        routine.copy_lane("%start", "%env", episode_slots)
+        routine.copy_lane("%start", "%env", self._episode_slots)
         reset = routine.take_instructions()
-
-        first_key = next(iter(envs.spec.obs))  # a row and a frame list the keys in the same order
-        seen = routine.slot("%before", offsets[f"obs/{obs_key}"] - offsets[f"obs/{first_key}"])
-        routine.prefetch("%rows", width * layout.width)  # stores alone miss only a few at a time
-        acted = policy.act(routine, seen, "%noise", "%ranks")
-        routine.copy(acted, routine.slot("%before", episode_slots), action_slots)
-        record("%before", obs_slots, f"obs/{first_key}")
-        record(acted, action_slots, "action")
-        if policy.extra_fields:
-            extra_fields = routine.slot(acted, action_slots)
-            record(extra_fields, RowLayout(policy.extra_fields).width, policy.extra_fields[0].name)
-        routine.call(envs.kernel, "%before", "%after")
-        record("%after", obs_slots, f"next_obs/{first_key}", "%earlier")
-        outcome = routine.slot("%after", episode_slots)
-        routine.copy(outcome, "%outcome", outcome_slots, stride=groups * width)
+        self._emit_step(routine)
         step = routine.take_instructions()
 
         ranks = frames.to_lanes(env_ranks(envs.count).view(np.int32), width)
@@ -155,11 +140,11 @@ class NativeLoop:
             width=width,
             groups=groups,
             frame_slots=frame_slots,
-            episode_slots=episode_slots,
-            action_slots=action_slots,
-            outcome_slots=outcome_slots,
+            episode_slots=self._episode_slots,
+            action_slots=envs.spec.action_size,
+            result_slots=self.result_slots,
             row_words=layout.width,
-            owing=routine.address(self._owing),
+            pending_resets=routine.address(self._pending_resets),
             starts=routine.address(envs.starts.starts),
             used=routine.address(envs.starts.used),
             capacity=envs.starts.capacity,
@@ -170,16 +155,50 @@ class NativeLoop:
         )
         self._function = machine.load(machine.assemble(self.ir, envs.target), _SIGNATURE)
 
-    def forget_endings(self) -> None:
+    def _emit_step(self, routine: Routine) -> None:
+        """Writes the body of a turn: act, write the row, step, and write what the step gave."""
+        envs = self._envs
+        offsets = self.layout.offsets
+        groups, _, width = envs.frame_pair[0].shape
+        action_slots = envs.spec.action_size
+        obs_slots = sum(math.prod(shape) for shape in envs.spec.obs.values())
+        first_key = next(iter(envs.spec.obs))  # a row and a frame list the keys in the same order
+
+        def write_fields(frame: Pointer, slots: int, first_field: str, rows: Pointer) -> None:
+            start = routine.word(rows, offsets[first_field])
+            routine.to_rows(frame, start, slots, self.layout.width)
+
+        policy_obs_slot = offsets[f"obs/{self.policy.obs_key}"] - offsets[f"obs/{first_key}"]
+        policy_obs = routine.slot("%before", policy_obs_slot)
+        # The stores alone would overlap only a few cache misses at a time.
+        routine.prefetch("%rows", width * self.layout.width)
+        acted = self.policy.emit(routine, policy_obs, "%noise", "%ranks")
+        routine.copy(acted, routine.slot("%before", self._episode_slots), action_slots)
+
+        write_fields("%before", obs_slots, f"obs/{first_key}", "%rows")
+        write_fields(acted, action_slots, "action", "%rows")
+        if extra_fields := self.policy.extra_fields:
+            extra_slots = RowLayout(extra_fields).width
+            extra_frame = routine.slot(acted, action_slots)
+            write_fields(extra_frame, extra_slots, extra_fields[0].name, "%rows")
+
+        routine.call(envs.kernel, "%before", "%after")
+        write_fields("%after", obs_slots, f"next_obs/{first_key}", "%earlier")
+        result = routine.slot("%after", self._episode_slots)
+        routine.copy(result, "%result", self.result_slots, stride=groups * width)
+
+    def clear_pending_resets(self) -> None:
         """Call this when every env has been reset from outside."""
-        self._owing.fill(0)
+        self._pending_resets.fill(0)
 
     def bind(self, buffers: Buffers) -> Callable[[int, int, bool], int]:
-        """`run(first, end, stop_if_bad)`, which takes those turns and returns the next one.
+        """Gives `run(first, end, stop_if_bad)`, which takes those turns and returns the next one.
 
         It stops early if it needs a start and the pool is empty, or, if asked, after a bad step.
         """
         steps = len(buffers.noise)
-        arrays = *buffers, buffers.rows[len(buffers.rows) - steps :]
-        pointers = [array.ctypes.data_as(ctypes.c_void_p) for array in arrays]  # they keep them
+        rows_after_lead = buffers.rows[len(buffers.rows) - steps :]
+        arrays = (*buffers, rows_after_lead)
+        # Each pointer keeps its array alive.
+        pointers = [array.ctypes.data_as(ctypes.c_void_p) for array in arrays]
         return partial(self._function, *pointers, steps)

@@ -1,61 +1,96 @@
-"""The collector for an env that is not on lanes."""
+"""The collector for a JAX env that is not on lanes."""
 
 import time
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from headrace.actors.collectors import Chore, Chunk, bad_step, rest
+from headrace.actors.collectors import Chunk, bad_step, do_nothing
 from headrace.core import seeds
 from headrace.core.messages import BadStep
 from headrace.envs.api import ended
 from headrace.envs.engines.xla_envs import blank, on_cpu, plain_arrays, renew
-from headrace.envs.tasks.jax_task import Task
-from headrace.policies.exploring import Behaviour, draw_noise
+from headrace.envs.tasks.jax_task import Episode, Task
+from headrace.policies.exploring import Behaviour, as_behaviour, draw_noise, reset_carry
+from headrace.policies.layers import Arrays
+from headrace.policies.policy import Carry
+from headrace.policies.spaces import Array
 
 _POLL_SECONDS = 0.001
 
 
+class _ScanState(NamedTuple):
+    """What passes from step to step. Every array is [N, ...]."""
+
+    episodes: Episode
+    episode_ended: Array  # these envs are reset at the start of the next step
+    carry: Carry
+
+
+class _ScanOutput(NamedTuple):
+    chunk: Chunk
+    bad_episode: list[Array]  # the state, before the step, of the first env whose step was bad
+
+
 class XlaCollector:
-    """`jit(vmap)` in a scan. An ended env is reset at the top of its next step."""
+    """Collects a chunk in one XLA call: a scan over `vmap` of the env's step."""
 
     def __init__(self, task: Task, count: int, behaviour: Behaviour) -> None:
-        def restart_ended(episodes: Any, over: jax.Array, key: jax.Array) -> Any:
-            return renew(task, episodes, over, jax.random.split(key, count))
-
-        def run(params: Any, carry: Any, draws: Any) -> tuple[Any, Any]:
-            def one(carry: Any, drawn: Any) -> tuple[Any, Any]:
-                key, noise = drawn
-                before = jax.lax.cond(
-                    carry[1].any(), restart_ended, lambda old, *_: old, *carry, key
-                )
-                action, extra_fields = behaviour(params, before.obs, noise)
-                after, outcome = jax.vmap(task.step)(before, action)
-                suspect = [x[jnp.argmax(outcome.bad)] for x in plain_arrays(before)]
-                chunk = Chunk(before.obs, action, extra_fields, outcome, after.obs)
-                return (after, ended(outcome)), (chunk, suspect)
-
-            return jax.lax.scan(one, carry, draws)
-
-        self._task, self._count, self._run = task, count, jax.jit(run)
+        self._task = task
+        self._count = count
+        self._behaviour = as_behaviour(behaviour)
+        self._compiled_scan = jax.jit(partial(_scan, task, self._behaviour))
         self.first_bad_step: BadStep | None = None
 
     def restart(self, rng: np.random.Generator) -> None:
         self._rng = rng
-        self._carry = blank(self._task, self._count), on_cpu(np.ones(self._count, bool))
+        self._state = _ScanState(
+            episodes=blank(self._task, self._count),
+            episode_ended=on_cpu(np.ones(self._count, bool)),
+            carry=on_cpu(self._behaviour.initial_carry(self._count)),
+        )
 
-    def collect(self, params: Any, steps: int, meanwhile: Chore = rest) -> Chunk:
+    def collect(
+        self, arrays: Arrays, steps: int, meanwhile: Callable[[], None] = do_nothing
+    ) -> Chunk:
         keys = seeds.keys(self._rng, steps)
-        draws = keys, draw_noise(self._task.spec, self._rng, steps, self._count)
-        self._carry, (chunk, suspects) = self._run(on_cpu(params), self._carry, draws)
-        while not chunk.action.is_ready():
+        noise = draw_noise(self._task.spec, self._rng, steps, self._count)
+        self._state, output = self._compiled_scan(on_cpu(arrays), self._state, keys, noise)
+        while not output.chunk.action.is_ready():
             meanwhile()
             time.sleep(_POLL_SECONDS)
-        chunk = jax.device_get(chunk)
+        chunk = jax.device_get(output.chunk)
         if self.first_bad_step is None and chunk.outcome.bad.any():
             step, env = np.argwhere(chunk.outcome.bad)[0]
-            episode = [np.array(x)[step, ...] for x in suspects]
+            episode = [np.array(x)[step, ...] for x in output.bad_episode]
             self.first_bad_step = bad_step(chunk, (step, env), episode)
         return chunk
+
+
+def _scan(
+    task: Task, behaviour: Behaviour, arrays: Arrays, state: _ScanState, keys: Array, noise: Array
+) -> tuple[_ScanState, _ScanOutput]:
+    """Takes a step for each of the T rows of `keys` and `noise`."""
+    count = len(state.episode_ended)
+
+    def reset_episodes(state: _ScanState, key: Array) -> Episode:
+        return renew(task, state.episodes, state.episode_ended, jax.random.split(key, count))
+
+    def keep_episodes(state: _ScanState, key: Array) -> Episode:
+        return state.episodes
+
+    def step(state: _ScanState, drawn: tuple[Array, Array]) -> tuple[_ScanState, _ScanOutput]:
+        key, step_noise = drawn
+        before = jax.lax.cond(state.episode_ended.any(), reset_episodes, keep_episodes, state, key)
+        carry = reset_carry(state.carry, behaviour.initial_carry(count), state.episode_ended)
+        decision = behaviour.step(arrays, before.obs, step_noise, carry)
+        after, result = jax.vmap(task.step)(before, decision.action)
+        bad_episode = [x[jnp.argmax(result.bad)] for x in plain_arrays(before)]
+        chunk = Chunk(before.obs, decision.action, decision.extra_fields, result, after.obs)
+        return _ScanState(after, ended(result), decision.carry), _ScanOutput(chunk, bad_episode)
+
+    return jax.lax.scan(step, state, (keys, noise))

@@ -1,1 +1,1 @@
-"""Internal: acting without JAX."""
+"""Internal: runs a trained policy without JAX. It imports nothing else of Headrace."""

@@ -1,24 +1,88 @@
-"""How each algorithm acts while it trains, in NumPy or JAX as the observation is.
+"""Behaviours: how a collector gets actions from a policy, with exploration noise or without.
 
-It is apart from the agents so that an actor on lanes loads no JAX.
+A behaviour computes in NumPy or in JAX, as the observation does, so an actor on lanes loads no JAX.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace.core.specs import EnvSpec, Obs
-from headrace.policies.policy import Arrays, PolicySpec
+from headrace.policies.layers import Arrays
+from headrace.policies.policy import Carry, PolicySpec
+from headrace.policies.spaces import Array, EnvSpec, Obs
 
-Acted = tuple[Any, dict[str, Any]]  # actions in [-1, 1], and the extra fields of their rows
-Behaviour = Callable[[Any, Obs, Any], Acted]  # from weights, observations and one step's noise
+Acted = tuple[Array, dict[str, Array]]  # actions in [-1, 1], and the extra fields of their rows
+
+
+class Decision(NamedTuple):
+    """What a behaviour gives for one step of N envs. Every array is [N, ...]."""
+
+    action: Array  # in [-1, 1]
+    extra_fields: dict[str, Array]  # what the algorithm adds to the step's rows
+    carry: Carry  # for the next step
+
+
+class Behaviour(Protocol):
+    """A policy as a collector runs it: a pure step with a carry.
+
+    The collector keeps the carry from step to step and from chunk to chunk. When an env's episode
+    ends, that env's rows of the carry go back to their initial values.
+    """
+
+    def initial_carry(self, count: int) -> Carry:
+        """The carry of `count` envs at the start of an episode. It is empty without memory."""
+
+    def step(self, arrays: Arrays, obs: Obs, noise: Array, carry: Carry) -> Decision:
+        """Chooses actions. `noise` is one step of `draw_noise`."""
+
+
+@dataclass(frozen=True)
+class Exploration:
+    """A behaviour that runs the policy network, and samples actions from its outputs.
+
+    `sample(arrays, outputs, noise, ranks)` treats each env separately; `ranks` is `env_ranks`. For
+    continuous actions it keeps to what `lanes.formulas` can trace.
+    """
+
+    policy_spec: PolicySpec
+    sample: Callable[[Arrays, Array, Array, Array], Acted]
+
+    def initial_carry(self, count: int) -> Carry:
+        return self.policy_spec.initial_carry(count)
+
+    def step(self, arrays: Arrays, obs: Obs, noise: Array, carry: Carry) -> Decision:
+        outputs, carry = self.policy_spec.outputs(arrays, obs, carry)
+        action, extra_fields = self.sample(arrays, outputs, noise, env_ranks(len(noise)))
+        return Decision(action, extra_fields, carry)
+
+    def __call__(self, arrays: Arrays, obs: Obs, noise: Array) -> Acted:  # TRANSITIONAL
+        return self.step(arrays, obs, noise, {})[:2]
+
+
+def deterministic(policy_spec: PolicySpec) -> Exploration:
+    """The saved policy's behaviour, which ignores the noise."""
+
+    def sample(arrays: Arrays, outputs: Array, noise: Array, ranks: Array) -> Acted:
+        return policy_spec.to_actions(outputs), {}
+
+    return Exploration(policy_spec, sample)
+
+
+def reset_carry(carry: Carry, initial: Carry, episode_ended: Array) -> Carry:
+    """Takes the rows of `initial` for the envs where `episode_ended`, an [N] mask, is true."""
+    xp = episode_ended.__array_namespace__()
+    reset = {}
+    for name, rows in carry.items():
+        mask = episode_ended.reshape(-1, *[1] * (rows.ndim - 1))
+        reset[name] = xp.where(mask, initial[name], rows)
+    return reset
 
 
 def draw_noise(spec: EnvSpec, rng: np.random.Generator, *shape: int) -> NDArray[np.float32]:
-    """A Gumbel draw for each choice, or a standard normal one for each continuous action."""
+    """Draws Gumbel noise for each choice, or standard normal noise for each continuous action."""
     if spec.choices:
         return rng.gumbel(size=(*shape, spec.choices)).astype(np.float32)
     return rng.standard_normal((*shape, spec.action_size), np.float32)
@@ -29,25 +93,12 @@ def env_ranks(count: int) -> NDArray[np.float32]:
     return (np.arange(count, dtype=np.float32)[:, None] + 0.5) / count
 
 
-@dataclass(frozen=True)
-class Exploration:
-    """A behaviour that runs the policy network, and samples actions round its outputs.
+def as_behaviour(behaviour: Any) -> Behaviour:  # TRANSITIONAL: for tests that pass a function
+    from types import SimpleNamespace
 
-    `sample(arrays, outputs, noise, ranks)` treats each env apart. For continuous actions it keeps
-    to what `lanes.formulas` can trace.
-    """
-
-    policy_spec: PolicySpec
-    sample: Callable[[Arrays, Any, Any, Any], Acted]
-
-    def __call__(self, arrays: Arrays, obs: Obs, noise: Any) -> Acted:
-        return self.sample(
-            arrays, self.policy_spec.outputs(arrays, obs), noise, env_ranks(len(noise))
-        )
-
-
-def deterministic(policy_spec: PolicySpec) -> Exploration:
-    """The saved policy's behaviour, which ignores the noise."""
-    return Exploration(
-        policy_spec, lambda arrays, outputs, *_: (policy_spec.to_actions(outputs), {})
+    if hasattr(behaviour, "step"):
+        return behaviour
+    return SimpleNamespace(
+        initial_carry=lambda count: {},
+        step=lambda arrays, obs, noise, carry: Decision(*behaviour(arrays, obs, noise), carry),  # type: ignore[call-arg]
     )

@@ -7,56 +7,72 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace.core.specs import Obs, action_to_choice, choice_to_action
+from headrace.policies.layers import Arrays, Layer, decode_layers
+from headrace.policies.spaces import Array, Obs, action_to_choice, choice_to_action
 
-Arrays = dict[str, Any]  # obs_mean, obs_std, and kernel_N and bias_N for each layer
+# What a policy remembers from step to step. Each array has a row for each env.
+Carry = dict[str, Array]
+
+OBS_MEAN = "obs_mean"
+OBS_STD = "obs_std"
 
 
 @dataclass(frozen=True)
 class PolicySpec:
-    """Everything about a policy but its numbers. It is saved as JSON."""
+    """Everything about a policy but its weights. Its fields are those of policy.json.
+
+    Its methods take batches, and compute in NumPy or in JAX, as the observation does.
+    """
 
     obs_key: str
     obs_shape: tuple[int, ...]
     obs_clip: float  # in standard deviations
     hidden_layers: tuple[int, ...]
-    activation: str  # "relu" or "tanh"
+    activation: str  # with `hidden_layers`, the stored form of `layers`
     squash: str  # "tanh", or "argmax" for a discrete action
     action_low: tuple[float, ...]
     action_high: tuple[float, ...]
     control_period: float | None
 
     @property
+    def layers(self) -> tuple[Layer, ...]:
+        """The network, from normalised observations to outputs."""
+        return decode_layers(len(self.hidden_layers), self.activation)
+
+    @property
     def choices(self) -> int | None:
-        is_discrete = self.squash == "argmax"
-        return int(self.action_high[0] - self.action_low[0]) + 1 if is_discrete else None
+        """How many choices a discrete action has. None if the actions are continuous."""
+        if self.squash != "argmax":
+            return None
+        return int(self.action_high[0] - self.action_low[0]) + 1
 
-    def normalise(self, arrays: Arrays, x: Any) -> Any:
-        return ((x - arrays["obs_mean"]) / arrays["obs_std"]).clip(-self.obs_clip, self.obs_clip)
+    def initial_carry(self, count: int) -> Carry:
+        """The carry of `count` envs at the start of an episode. A feed-forward network has none."""
+        return {}
 
-    def activate(self, x: Any) -> Any:
-        return x.__array_namespace__().tanh(x) if self.activation == "tanh" else x.clip(0, np.inf)
+    def step(self, arrays: Arrays, obs: Obs, carry: Carry) -> tuple[Array, Carry]:
+        """The deterministic actions, in [-1, 1], and the next carry."""
+        outputs, carry = self.outputs(arrays, obs, carry)
+        return self.to_actions(outputs), carry
 
-    def outputs(self, arrays: Arrays, obs: Obs) -> Any:
-        """The network's, for a batch, in NumPy or JAX as the observation is."""
-        x = obs[self.obs_key]
-        x = self.normalise(arrays, x.reshape(len(x), arrays["obs_mean"].size))
-        for n in range(len(self.hidden_layers) + 1):
-            if n:
-                x = self.activate(x)
-            x = x @ arrays[f"kernel_{n}"]
-            x += arrays[f"bias_{n}"]
-        return x
+    def outputs(self, arrays: Arrays, obs: Obs, carry: Carry) -> tuple[Array, Carry]:
+        """The network's outputs, and the next carry."""
+        seen = obs[self.obs_key]
+        x = self.normalise(arrays, seen.reshape(len(seen), arrays[OBS_MEAN].size))
+        for layer in self.layers:
+            x = layer.apply(arrays, x)
+        return x, carry
 
-    def act(self, arrays: Arrays, obs: Obs) -> Any:
-        """Deterministic actions in [-1, 1]."""
-        return self.to_actions(self.outputs(arrays, obs))
+    def normalise(self, arrays: Arrays, flat_obs: Array) -> Array:
+        standardised = (flat_obs - arrays[OBS_MEAN]) / arrays[OBS_STD]
+        return standardised.clip(-self.obs_clip, self.obs_clip)
 
-    def to_actions(self, x: Any) -> Any:
-        """The deterministic actions for the network's outputs `x`."""
+    def to_actions(self, outputs: Array) -> Array:
+        """The deterministic actions, in [-1, 1], for the network's outputs."""
         if self.choices:
-            return choice_to_action(x.argmax(1, keepdims=True), self.choices).astype(x.dtype)
-        return x.__array_namespace__().tanh(x)
+            choice = outputs.argmax(1, keepdims=True)
+            return choice_to_action(choice, self.choices).astype(outputs.dtype)
+        return outputs.__array_namespace__().tanh(outputs)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -71,23 +87,35 @@ class Policy:
     arrays: Arrays
 
     def __call__(self, obs: Any) -> NDArray[Any]:
-        key, shape = self.spec.obs_key, self.spec.obs_shape
-        if isinstance(obs, Mapping):
-            if key not in obs:
-                raise ValueError(f"the policy reads obs[{key!r}], and was given {list(obs)}")
-            obs = obs[key]
-        is_traced = any(kind.__name__ == "Tracer" for kind in type(obs).__mro__)
-        x = obs if is_traced else np.asarray(obs, np.float32)
-        batch = x.shape[: x.ndim - len(shape)]
-        if x.shape[len(batch) :] != shape:
-            raise ValueError(f"the policy takes observations of shape {shape}, not {x.shape}")
-        actions = self.spec.act(self.arrays, {key: x.reshape(-1, *shape)})
-        if choices := self.spec.choices:
-            first = int(self.spec.action_low[0])
-            return (first + action_to_choice(actions, choices)).reshape(batch)[()]
-        low, high = np.array([self.spec.action_low, self.spec.action_high], np.float32)
-        actions = (actions * ((high - low) / 2) + (high + low) / 2).clip(low, high)
-        return actions.reshape(*batch, len(self.spec.action_low))
+        spec = self.spec
+        seen = _read_observation(obs, spec.obs_key)
+        batch_shape = seen.shape[: seen.ndim - len(spec.obs_shape)]
+        if seen.shape[len(batch_shape) :] != spec.obs_shape:
+            raise ValueError(
+                f"the policy takes observations of shape {spec.obs_shape}, not {seen.shape}"
+            )
+        rows = seen.reshape(-1, *spec.obs_shape)
+        actions, _ = spec.step(self.arrays, {spec.obs_key: rows}, spec.initial_carry(len(rows)))
+        return _to_env_actions(spec, actions, batch_shape)
 
     def __repr__(self) -> str:
         return f"Policy({self.spec.obs_shape} -> {len(self.spec.action_low)} actions)"
+
+
+def _read_observation(obs: Any, key: str) -> Array:
+    if isinstance(obs, Mapping):
+        if key not in obs:
+            raise ValueError(f"the policy reads obs[{key!r}], and was given {list(obs)}")
+        obs = obs[key]
+    is_traced = any(kind.__name__ == "Tracer" for kind in type(obs).__mro__)  # without JAX
+    return obs if is_traced else np.asarray(obs, np.float32)
+
+
+def _to_env_actions(spec: PolicySpec, actions: Array, batch_shape: tuple[int, ...]) -> Array:
+    """Maps rows of actions in [-1, 1] to the env's own bounds or integers."""
+    if spec.choices:
+        choices = int(spec.action_low[0]) + action_to_choice(actions, spec.choices)
+        return choices.reshape(batch_shape)[()]  # a scalar for a single observation
+    low, high = np.array([spec.action_low, spec.action_high], np.float32)
+    scaled = (actions * ((high - low) / 2) + (high + low) / 2).clip(low, high)
+    return scaled.reshape(*batch_shape, len(low))

@@ -1,111 +1,167 @@
 """`headrace export`: a saved policy in ONNX, from raw observations to the env's actions."""
 
 import json
+from collections.abc import Callable
 from importlib.metadata import version
-from typing import Any
 
 import numpy as np
-from onnx import TensorProto, checker, helper, numpy_helper
+from numpy.typing import ArrayLike, NDArray
+from onnx import GraphProto, NodeProto, TensorProto, checker, helper, numpy_helper
 
 from headrace.config.settings import Settings
 from headrace.core.errors import RunFailed
 from headrace.core.messages import Checkpoint
-from headrace.policies.policy import Policy
+from headrace.policies.layers import DENSE
+from headrace.policies.policy import OBS_MEAN, OBS_STD, Policy, PolicySpec
 
-INPUT, OUTPUT = "obs", "action"
-_OPSET, _IR_VERSION = 13, 7  # old enough for the runtimes that robots carry
+INPUT = "obs"
+OUTPUT = "action"
+
+# Both versions are old enough for the runtimes that robots carry.
+_OPSET = 13
+_IR_VERSION = 7
+
 _CHECKED_ROWS = 1000
 _TOLERANCE = 1e-4  # of an action's bound: far above rounding, and far below a wrong graph
 _MOST_TIES = 2  # rounding may break a tie between two choices either way
 
 
-class _Chain:
-    """Operations that each take the result of the one before, and then constants."""
+class GraphBuilder:
+    """Collects the nodes and constants of an ONNX graph. Values are referred to by name."""
 
     def __init__(self) -> None:
-        self.nodes: list[Any] = []
-        self.constants: list[Any] = []
+        self.nodes: list[NodeProto] = []
+        self.constants: list[TensorProto] = []
 
-    def then(self, operation: str, attributes: Any = None, /, **constants: Any) -> None:
-        source = self.nodes[-1].output[0] if self.nodes else INPUT
-        name = f"{operation.lower()}_{len(self.nodes)}"
-        self.constants += [numpy_helper.from_array(np.asarray(x), n) for n, x in constants.items()]
-        node = helper.make_node(operation, [source, *constants], [name], name, **attributes or {})
+    def constant(self, name: str, value: ArrayLike) -> str:
+        self.constants.append(numpy_helper.from_array(np.asarray(value), name))
+        return name
+
+    def node(self, operator: str, *inputs: str, **attributes: object) -> str:
+        """Adds a node, and returns the name of its output."""
+        name = f"{operator.lower()}_{len(self.nodes)}"
+        node = helper.make_node(operator, inputs, [name], name)
+        node.attribute.extend(helper.make_attribute(*item) for item in attributes.items())
         self.nodes.append(node)
+        return name
 
 
-def _graph(policy: Policy) -> Any:
-    policy_spec, arrays, chain = policy.spec, policy.arrays, _Chain()
-    chain.then("Flatten")
-    chain.then("Sub", obs_mean=arrays["obs_mean"])
-    chain.then("Div", obs_std=arrays["obs_std"])
-    chain.then(
-        "Clip", obs_min=np.float32(-policy_spec.obs_clip), obs_max=np.float32(policy_spec.obs_clip)
-    )
-    for n in range(len(policy_spec.hidden_layers) + 1):
-        if n:
-            chain.then("Tanh" if policy_spec.activation == "tanh" else "Relu")
-        chain.then("Gemm", **{name: arrays[name] for name in (f"kernel_{n}", f"bias_{n}")})
-    if policy_spec.choices:
-        chain.then("ArgMax", {"axis": 1, "keepdims": 0})
-        chain.then("Add", first_choice=np.int64(policy_spec.action_low[0]))
+# An entry for each of `policies.layers.OPERATIONS`, called as `entry(graph, x, *weights)`.
+ONNX_LAYERS: dict[str, Callable[..., str]] = {
+    DENSE: lambda graph, x, kernel, bias: graph.node("Gemm", x, kernel, bias),
+    "relu": lambda graph, x: graph.node("Relu", x),
+    "tanh": lambda graph, x: graph.node("Tanh", x),
+}
+
+
+def _add_normaliser(graph: GraphBuilder, policy: Policy, obs: str) -> str:
+    x = graph.node("Flatten", obs)
+    x = graph.node("Sub", x, graph.constant(OBS_MEAN, policy.arrays[OBS_MEAN]))
+    x = graph.node("Div", x, graph.constant(OBS_STD, policy.arrays[OBS_STD]))
+    least = graph.constant("obs_min", np.float32(-policy.spec.obs_clip))
+    most = graph.constant("obs_max", np.float32(policy.spec.obs_clip))
+    return graph.node("Clip", x, least, most)
+
+
+def _add_network(graph: GraphBuilder, policy: Policy, x: str) -> str:
+    for layer in policy.spec.layers:
+        weights = [graph.constant(name, policy.arrays[name]) for name in layer.weights]
+        x = ONNX_LAYERS[layer.operation](graph, x, *weights)
+    return x
+
+
+def _add_choice(graph: GraphBuilder, spec: PolicySpec, logits: str) -> str:
+    index = graph.node("ArgMax", logits, axis=1, keepdims=0)
+    return graph.node("Add", index, graph.constant("first_choice", np.int64(spec.action_low[0])))
+
+
+def _add_continuous_action(graph: GraphBuilder, spec: PolicySpec, outputs: str) -> str:
+    low, high = np.array([spec.action_low, spec.action_high], np.float32)
+    x = graph.node("Tanh", outputs)
+    x = graph.node("Mul", x, graph.constant("action_scale", (high - low) / 2))
+    x = graph.node("Add", x, graph.constant("action_centre", (high + low) / 2))
+    # Rounding can carry a scaled action past its bound.
+    x = graph.node("Max", x, graph.constant("action_low", low))
+    return graph.node("Min", x, graph.constant("action_high", high))
+
+
+def _policy_graph(policy: Policy) -> GraphProto:
+    spec = policy.spec
+    graph = GraphBuilder()
+    outputs = _add_network(graph, policy, _add_normaliser(graph, policy, INPUT))
+    if spec.choices:
+        _add_choice(graph, spec, outputs)
         action = helper.make_tensor_value_info(OUTPUT, TensorProto.INT64, ["batch"])
     else:
-        low, high = np.array([policy_spec.action_low, policy_spec.action_high], np.float32)
-        chain.then("Tanh")
-        chain.then("Mul", action_scale=(high - low) / 2)
-        chain.then("Add", action_centre=(high + low) / 2)
-        chain.then("Max", action_low=low)  # rounding can carry a scaled action past its bound
-        chain.then("Min", action_high=high)
-        action = helper.make_tensor_value_info(OUTPUT, TensorProto.FLOAT, ["batch", len(low)])
-    chain.nodes[-1].output[0] = OUTPUT
-    obs = helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, ["batch", *policy_spec.obs_shape])
-    return helper.make_graph(chain.nodes, "policy", [obs], [action], chain.constants)
+        _add_continuous_action(graph, spec, outputs)
+        size = len(spec.action_low)
+        action = helper.make_tensor_value_info(OUTPUT, TensorProto.FLOAT, ["batch", size])
+    graph.nodes[-1].output[0] = OUTPUT
+    obs = helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, ["batch", *spec.obs_shape])
+    return helper.make_graph(graph.nodes, "policy", [obs], [action], graph.constants)
 
 
-def to_onnx(candidate: Checkpoint, settings: Settings) -> bytes:
+def to_onnx(checkpoint: Checkpoint, settings: Settings) -> bytes:
+    """The checkpoint's policy as an ONNX file, whose metadata says what it was trained on."""
     model = helper.make_model(
-        _graph(candidate.policy),
+        _policy_graph(checkpoint.policy),
         opset_imports=[helper.make_opsetid("", _OPSET)],
         ir_version=_IR_VERSION,
         producer_name="headrace",
         producer_version=version("headrace"),
     )
-    of_design = ("obs_key", "obs_shape", "action_low", "action_high", "control_period")
-    facts = {
-        **{name: getattr(candidate.policy.spec, name) for name in of_design},
-        **{name: getattr(settings, name) for name in ("env", "backend", "algo")},
+    spec = checkpoint.policy.spec
+    metadata = {
+        "obs_key": spec.obs_key,
+        "obs_shape": spec.obs_shape,
+        "action_low": spec.action_low,
+        "action_high": spec.action_high,
+        "control_period": spec.control_period,
+        "env": settings.env,
+        "backend": settings.backend,
+        "algo": settings.algo,
         "env_args": settings.env_args or {},
-        "env_steps": candidate.env_steps,
+        "env_steps": checkpoint.env_steps,
     }
-    helper.set_model_props(model, {name: json.dumps(x, default=str) for name, x in facts.items()})
+    as_json = {name: json.dumps(value, default=str) for name, value in metadata.items()}
+    helper.set_model_props(model, as_json)
     checker.check_model(model, full_check=True)
     return model.SerializeToString()
 
 
+def _random_observations(policy: Policy) -> NDArray[np.float32]:
+    """Observations spread like those of training. The first lies far beyond the clip."""
+    mean = policy.arrays[OBS_MEAN]
+    deviations = np.random.default_rng(0).normal(size=(_CHECKED_ROWS, mean.size))
+    deviations[0] *= 10 * policy.spec.obs_clip
+    obs = mean + policy.arrays[OBS_STD] * deviations
+    return obs.astype(np.float32).reshape(-1, *policy.spec.obs_shape)
+
+
 def check(model: bytes, policy: Policy) -> str:
-    """A sentence on how near the model is to the policy in JAX. Raises if they disagree."""
+    """Compares the model with the policy in JAX, and says how close they are in a sentence.
+
+    Raises `RunFailed` if they disagree.
+    """
     try:
         import onnxruntime
     except ImportError:
         return "It is unchecked: after `pip install onnxruntime`, an export checks itself."
     import jax
 
-    policy_spec, mean, std = policy.spec, policy.arrays["obs_mean"], policy.arrays["obs_std"]
-    draws = np.random.default_rng(0).normal(size=(_CHECKED_ROWS, mean.size))
-    draws[0] *= 10 * policy_spec.obs_clip
-    obs = (mean + std * draws).astype(np.float32).reshape(-1, *policy_spec.obs_shape)
+    spec = policy.spec
+    obs = _random_observations(policy)
     session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
     gaps = abs(session.run(None, {INPUT: obs})[0] - np.asarray(jax.jit(policy)(obs)))
-    if policy_spec.choices:
+    if spec.choices:
         agrees = np.count_nonzero(gaps) <= _MOST_TIES
-        finding = f"makes JAX's choice on {np.sum(gaps == 0):,} of {_CHECKED_ROWS:,} observations"
+        verdict = f"makes JAX's choice on {np.sum(gaps == 0):,} of {_CHECKED_ROWS:,} observations"
     else:
-        bound = np.abs([policy_spec.action_low, policy_spec.action_high]).max(0)
+        bound = np.abs([spec.action_low, spec.action_high]).max(0)
         agrees = (gaps <= _TOLERANCE * bound).all()
-        finding = f"differs from JAX by up to {gaps.max():.1e} on {_CHECKED_ROWS:,} observations"
+        verdict = f"differs from JAX by up to {gaps.max():.1e} on {_CHECKED_ROWS:,} observations"
     if not agrees:
         raise RunFailed(
-            f"the ONNX model {finding}, so it was not written. Try another --checkpoint."
+            f"the ONNX model {verdict}, so it was not written. Try another --checkpoint."
         )
-    return f"It {finding}."
+    return f"It {verdict}."

@@ -1,1 +1,1 @@
-"""Internal: the policy and critic networks."""
+"""Internal: the networks, in flax, and how a policy network becomes a policy that needs no JAX."""

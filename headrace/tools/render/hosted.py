@@ -53,8 +53,10 @@ class HostedEpisode:
         try:
             envs.reset(np.arange(1), rng)
             yield self._picture(width)
+            carry = policy.spec.initial_carry(1)
             while self.length < steps:
-                outcome = envs.step(policy.spec.act(policy.arrays, envs.observe()))
+                action, carry = policy.spec.step(policy.arrays, envs.observe(), carry)
+                outcome = envs.step(action)
                 if outcome.bad[0]:
                     break
                 self.score, self.length = self.score + float(outcome.reward[0]), self.length + 1

@@ -103,9 +103,11 @@ def play(
     first = now = envs.episodes()
     poses = [jax.tree.map(np.array, _pose(now))]
     going, returns, lengths = np.ones(EPISODES, bool), np.zeros(EPISODES), np.zeros(EPISODES, int)
+    carry = policy.spec.initial_carry(EPISODES)
     while going.any() and len(poses) <= steps:
         with np.errstate(all="ignore"):  # an env that has ended runs on, perhaps to NaN
-            actions = policy.spec.act(policy.arrays, jax.tree.map(np.asarray, now.obs))
+            obs = jax.tree.map(np.asarray, now.obs)
+            actions, carry = policy.spec.step(policy.arrays, obs, carry)
         outcome, now = envs.step(actions), envs.episodes()
         poses.append(jax.tree.map(np.array, _pose(now)))
         counts = going & ~outcome.bad
