@@ -1,55 +1,75 @@
-"""Gets a collector for this process's CPU. JAX is loaded only for an env that needs it."""
+"""Opens the collector that suits an engine. JAX is imported only for an env that needs it."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 
 from headrace.actors.collectors import Collector, SteppingCollector
 from headrace.actors.lane_collector import LaneCollector
 from headrace.config.settings import Settings
-from headrace.core.specs import EnvSpec
+from headrace.core.specs import RowFormat
+from headrace.envs.api import EngineKind, Task
 from headrace.envs.engines.engine import Engine
 from headrace.envs.engines.lane_envs import LaneEnvs
-from headrace.envs.loading import load_task
-from headrace.envs.tasks.gymnasium_task import GymnasiumEnvs, GymnasiumTask
+from headrace.envs.loading import load_task, open_envs
 from headrace.lanes import machine
 from headrace.policies.exploring import Behaviour, Exploration
+from headrace.policies.spaces import EnvSpec
 
 if TYPE_CHECKING:
-    from headrace.envs.tasks.jax_task import Task
+    from headrace.envs.tasks.jax_task import JaxTask
 
 
 def open_collector(
-    settings: Settings, spec: EnvSpec, engine: Engine, count: int, behaviour: Behaviour
-) -> Collector:
-    """Kernels built for this CPU are used as they come, without importing Brax or the env."""
-    if engine.build is not None and engine.build.target == machine.host():
-        return _on_lanes(LaneEnvs(engine.build, spec, count), behaviour, settings)
-    task = load_task(settings)
-    if engine.build is not None:
-        from headrace.envs.engines import selection as engines
-
-        engine = engines.verify(task, engines.choose(task, settings.engine), settings.engine)
-    return collector_for(task, engine, count, behaviour, settings)
-
-
-def collector_for(
-    task: "Task | GymnasiumTask",
+    settings: Settings,
+    spec: EnvSpec,
     engine: Engine,
     count: int,
     behaviour: Behaviour,
-    settings: Settings | None = None,
+    row_format: RowFormat | None = None,
 ) -> Collector:
-    """`settings` say how its chunks will be folded into rows, which saves copying them."""
-    if isinstance(task, GymnasiumTask):
-        return SteppingCollector(GymnasiumEnvs(task, count), task.spec, count, behaviour)
-    if engine.build is not None:
-        return _on_lanes(LaneEnvs(engine.build, task.spec, count), behaviour, settings)
-    from headrace.actors.xla_collector import XlaCollector
+    """A collector of `count` envs, for a role whose engine was selected in another process.
 
-    return XlaCollector(task, count, behaviour)
+    Kernels that were built for this CPU are used as they come, without importing Brax or the env.
+    """
+    row_format = row_format or cast(Any, settings)  # TRANSITIONAL
+    if engine.kind is not EngineKind.LANES:
+        return collector_for(load_task(settings), engine, count, behaviour, row_format)
+    if engine.lane_build.target == machine.host():
+        return _lane_collector(engine, spec, count, behaviour, row_format)
+    from headrace.envs.engines import selection
+
+    task = load_task(settings)
+    unchecked = selection.choose(task, settings.engine)
+    rebuilt = selection.verify(task, unchecked, settings.engine)
+    return collector_for(task, rebuilt, count, behaviour, row_format)
 
 
-def _on_lanes(envs: LaneEnvs, behaviour: Behaviour, settings: Settings | None) -> Collector:
-    """An exploration is compiled into a native loop. Any other behaviour runs in Python."""
+def collector_for(
+    task: Task,
+    engine: Engine,
+    count: int,
+    behaviour: Behaviour,
+    row_format: RowFormat | None = None,
+) -> Collector:
+    """A collector of `count` envs of a loaded task.
+
+    On lanes it writes its chunks in `row_format`, which saves the chunk builder a copy.
+    """
+    match engine.kind:
+        case EngineKind.LANES:
+            return _lane_collector(engine, task.spec, count, behaviour, row_format)
+        case EngineKind.XLA:
+            from headrace.actors.xla_collector import XlaCollector
+
+            return XlaCollector(cast("JaxTask", task), count, behaviour)
+        case _:
+            return SteppingCollector(open_envs(task, engine, count), task.spec, count, behaviour)
+
+
+def _lane_collector(
+    engine: Engine, spec: EnvSpec, count: int, behaviour: Behaviour, row_format: RowFormat | None
+) -> Collector:
+    """An `Exploration` is compiled into a native loop. Any other behaviour runs in Python."""
+    envs = LaneEnvs(engine.lane_build, spec, count)
     if isinstance(behaviour, Exploration):
-        return LaneCollector(envs, behaviour, settings or Settings())
-    return SteppingCollector(envs, envs.spec, envs.count, behaviour)
+        return LaneCollector(envs, behaviour, cast(Any, row_format or Settings()))  # TRANSITIONAL
+    return SteppingCollector(envs, spec, count, behaviour)

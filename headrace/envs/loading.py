@@ -1,50 +1,65 @@
-"""From settings to a task, and from a task and its engine to a batch of envs."""
+"""Loads the task that settings name, and opens a batch of its envs on an engine."""
 
 import sys
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import Any
 
-from headrace.config.settings import Settings
+import numpy as np
+
+from headrace.config.settings import TaskSettings
 from headrace.core.errors import BadInput
 from headrace.envs import sources
-from headrace.envs.api import Envs
+from headrace.envs.api import Envs, Task
 from headrace.envs.engines.engine import Engine
-from headrace.envs.engines.lane_envs import LaneEnvs
+from headrace.envs.engines.gymnasium_envs import GymnasiumEnvs
+from headrace.envs.engines.table import ENGINES
 from headrace.envs.sources import user_code, warp
-from headrace.envs.tasks.gymnasium_task import GymnasiumEnvs, GymnasiumTask
-
-if TYPE_CHECKING:
-    from headrace.envs.tasks.jax_task import Task
+from headrace.envs.tasks.gymnasium_task import GymnasiumTask
 
 
-def load_task(settings: Settings) -> "Task | GymnasiumTask":
+def load_task(settings: TaskSettings) -> Task:
+    """Makes the env and runs or traces it once, so that a broken one is refused as `BadInput`."""
     if sources.is_registered_with_gymnasium(settings.env):  # it needs no JAX
         make = sources.factory(settings)
-        return GymnasiumTask(make(), make, settings)
+        return _gymnasium_task(make(), make, settings)
     import jax
-
-    from headrace.envs.tasks.jax_task import Task
 
     with jax.default_device(jax.devices("cpu")[0]):
         make = sources.factory(settings)
         env = make()
-        if "gymnasium" in sys.modules and isinstance(env, sys.modules["gymnasium"].Env):
-            return GymnasiumTask(env, make, settings)
-        if not all(hasattr(env, part) for part in ("reset", "step", "action_size")):
-            raise BadInput(
-                f"env: {settings.env} gave a {type(env).__name__}. It must give one Brax, "
-                "Playground or Gymnasium env."
-            )
-        warp.refuse(env, settings.env)
-        randomize = user_code.find("randomize", settings.randomize) if settings.randomize else None
-        with sources.adapted(), user_code.blamed("env", settings.env):
-            return Task(env, settings.episode_length, settings.action_repeat, randomize)
+        if _is_gymnasium_env(env):
+            return _gymnasium_task(env, make, settings)
+        return _jax_task(env, settings)
 
 
-def open_envs(task: "Task | GymnasiumTask", engine: Engine, count: int) -> Envs:
-    if isinstance(task, GymnasiumTask):
-        return GymnasiumEnvs(task, count)
-    if engine.build is not None:
-        return LaneEnvs(engine.build, task.spec, count)
-    from headrace.envs.engines.xla_envs import XlaEnvs
+def open_envs(task: Task, engine: Engine, count: int) -> Envs:
+    """A batch of `count` envs, which have yet to be reset."""
+    return ENGINES[engine.kind].open_envs(task, engine, count)
 
-    return XlaEnvs(task, count)
+
+def _is_gymnasium_env(env: object) -> bool:
+    gymnasium = sys.modules.get("gymnasium")  # an env of its kind has imported it
+    return gymnasium is not None and isinstance(env, gymnasium.Env)
+
+
+def _gymnasium_task(env: Any, make: Callable[[], Any], settings: TaskSettings) -> Task:
+    task = GymnasiumTask(env, make, settings)
+    trial = GymnasiumEnvs(task, 1)
+    trial.reset(np.arange(1), np.random.default_rng(0))
+    trial.step(np.zeros((1, task.spec.action_size), np.float32))
+    trial.close()
+    return task
+
+
+def _jax_task(env: Any, settings: TaskSettings) -> Task:
+    from headrace.envs.tasks.jax_task import JaxTask
+
+    if not all(hasattr(env, part) for part in ("reset", "step", "action_size")):
+        raise BadInput(
+            f"env: {settings.env} gave a {type(env).__name__}. It must give one Brax, "
+            "Playground or Gymnasium env."
+        )
+    warp.refuse(env, settings.env)
+    randomize = user_code.find("randomize", settings.randomize) if settings.randomize else None
+    with sources.adapted(), user_code.blamed("env", settings.env):
+        return JaxTask(env, settings.episode_length, settings.action_repeat, randomize)

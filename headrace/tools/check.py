@@ -1,54 +1,46 @@
 """`headrace check`: whether an env will train, and how fast it steps."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from headrace.agents import make_agent
 from headrace.config.settings import Settings
-from headrace.core.specs import STATE
 from headrace.envs.api import culprit
 from headrace.envs.loading import open_envs
-from headrace.envs.tasks.gymnasium_task import GymnasiumTask
+from headrace.policies.spaces import Obs
 from headrace.tools.bench.env import RandomPlay
 from headrace.tools.simulator import prepare, show_phase
 
-_ENVS, _STEPS = 64, 200
+_ENVS = 64
+_STEPS_PER_ENV = 200
+_TOTAL_STEPS = _ENVS * _STEPS_PER_ENV
 
 
-def check(settings: Settings) -> dict[str, Any]:
-    task, engine = prepare(settings, say_why=False)
+@dataclass
+class _Trial:
+    """What random play showed of an env."""
+
+    distinct_starts: int
+    bad_steps: int = 0
+    first_bad_field: str | None = None
+    rewards: set[float] = field(default_factory=set)  # a sample of the values seen
+
+
+def check(settings: Settings, timing_seconds: float = 1.0) -> dict[str, Any]:
+    """Plays the env at random, and returns the object that `headrace check --json` prints."""
+    task, engine = prepare(settings, report_fallback=False)
     spec = task.spec
     make_agent(settings, spec)  # it refuses observation keys that the env lacks
-    if isinstance(task, GymnasiumTask):
-        dtypes = task.dtypes
-    else:
-        parts = {STATE: task.whole.state.obs} if spec.plain_obs else task.whole.state.obs
-        dtypes = {key: part.dtype.name for key, part in parts.items()}
 
     show_phase("playing random steps")
     envs = open_envs(task, engine, _ENVS)
     play = RandomPlay(envs, _ENVS, spec.action_size)
-    first = envs.observe()
-    starts = len(np.unique(np.hstack([x.reshape(_ENVS, -1) for x in first.values()]), axis=0))
-    bad_steps, field, rewards = 0, None, set()
-    for step in range(_STEPS):
-        outcome = play()
-        if outcome.bad.any():
-            bad_steps += int(outcome.bad.sum())
-            field = field or (step == 0 and culprit(first)) or culprit(play.obs, outcome.reward)
-        rewards.update(outcome.reward[~outcome.bad][:4].tolist())
-
-    problems, warnings = list[str](), list[str]()
-    if bad_steps:
-        finding = f"{bad_steps:,} of {_ENVS * _STEPS:,} random steps gave NaN or huge numbers"
-        finding += f", first in {field or 'its physics'}"
-        (problems if bad_steps > _ENVS * _STEPS / 2 else warnings).append(finding)
-    if starts == 1:
-        warnings.append(f"all {_ENVS} resets gave one observation: does reset use its key?")
-    if len(rewards) == 1:
-        warnings.append(f"the reward was always {rewards.pop():g} under random actions")
+    trial = _play(play, envs.observe())
+    problems, warnings = _diagnose(trial)
+    dtypes = task.obs_dtypes
     return {
         "ok": not problems,
         "env": settings.env,
@@ -58,30 +50,74 @@ def check(settings: Settings) -> dict[str, Any]:
         "episode_length": task.episode_length,
         "action_repeat": task.action_repeat,
         "metrics": spec.metrics,
-        "distinct_starts": starts,
-        "bad_steps": bad_steps,
+        "distinct_starts": trial.distinct_starts,
+        "bad_steps": trial.bad_steps,
         "engine": engine.name,
         "engine_reason": engine.reason or None,
-        "steps_per_second": play.steps_per_second(),
+        "steps_per_second": play.steps_per_second(timing_seconds),
         "warnings": warnings,
         "problems": problems,
     }
 
 
+def _play(play: RandomPlay, first_obs: Obs) -> _Trial:
+    starts = np.hstack([part.reshape(_ENVS, -1) for part in first_obs.values()])
+    trial = _Trial(distinct_starts=len(np.unique(starts, axis=0)))
+    for step in range(_STEPS_PER_ENV):
+        result = play()
+        trial.bad_steps += int(result.bad.sum())
+        if result.bad.any() and trial.first_bad_field is None:
+            from_reset = culprit(first_obs) if step == 0 else None
+            trial.first_bad_field = from_reset or culprit(play.obs, result.reward)
+        trial.rewards.update(result.reward[~result.bad][:4].tolist())
+    return trial
+
+
+def _diagnose(trial: _Trial) -> tuple[list[str], list[str]]:
+    """The problems, which stop an env from training, and the warnings, which do not."""
+    problems = []
+    warnings = []
+    if trial.bad_steps:
+        message = (
+            f"{trial.bad_steps:,} of {_TOTAL_STEPS:,} random steps gave NaN or huge numbers, "
+            f"first in {trial.first_bad_field or 'its physics'}"
+        )
+        if trial.bad_steps > _TOTAL_STEPS / 2:
+            problems.append(message)
+        else:
+            warnings.append(message)
+    if trial.distinct_starts == 1:
+        warnings.append(f"all {_ENVS} resets gave one observation: does reset use its key?")
+    if len(trial.rewards) == 1:
+        (reward,) = trial.rewards
+        warnings.append(f"the reward was always {reward:g} under random actions")
+    return problems, warnings
+
+
 def in_words(result: dict[str, Any]) -> Iterator[str]:
-    seen = (f"{key} {p['shape']} {p['dtype']}" for key, p in result["observations"].items())
-    rows = {
-        "env": result["env"] + (f" ({result['backend']} backend)" if result["backend"] else ""),
-        "observes": ", ".join(seen),
-        "actions": result["action_size"],
-        "episodes": "{episode_length:,} steps, action repeat {action_repeat}".format(**result),
-        "metrics": ", ".join(result["metrics"]) or "none",
-        "resets": f"{result['distinct_starts']} different starts in {_ENVS}",
-        "values": f"{result['bad_steps']:,} bad steps in {_ENVS * _STEPS:,}",
-        "engine": ", because ".join(filter(None, (result["engine"], result["engine_reason"]))),
-        "speed": f"{result['steps_per_second']:,.0f} steps/s on one core",
-    }
-    for label, text in (*rows.items(), *(("warning", warning) for warning in result["warnings"])):
+    """The lines that `headrace check` prints for a result of `check`."""
+    env = result["env"]
+    if result["backend"]:
+        env += f" ({result['backend']} backend)"
+    engine = result["engine"]
+    if result["engine_reason"]:
+        engine += f", because {result['engine_reason']}"
+    observations = [
+        f"{key} {part['shape']} {part['dtype']}" for key, part in result["observations"].items()
+    ]
+    rows = [
+        ("env", env),
+        ("observes", ", ".join(observations)),
+        ("actions", result["action_size"]),
+        ("episodes", "{episode_length:,} steps, action repeat {action_repeat}".format(**result)),
+        ("metrics", ", ".join(result["metrics"]) or "none"),
+        ("resets", f"{result['distinct_starts']} different starts in {_ENVS}"),
+        ("values", f"{result['bad_steps']:,} bad steps in {_TOTAL_STEPS:,}"),
+        ("engine", engine),
+        ("speed", f"{result['steps_per_second']:,.0f} steps/s on one core"),
+    ]
+    rows += [("warning", warning) for warning in result["warnings"]]
+    for label, text in rows:
         yield f"{label:<10}{text}"
     if result["ok"]:
         yield "It will train."

@@ -3,78 +3,101 @@
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
+from gymnasium import Space, spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
+from numpy.typing import ArrayLike, NDArray
 
 from headrace.config.settings import Settings
-from headrace.core.specs import STATE, Obs, choice_to_action
 from headrace.envs.api import ended
+from headrace.envs.engines.table import ENGINES
 from headrace.envs.loading import open_envs
-from headrace.envs.tasks.gymnasium_task import GymnasiumEnvs
+from headrace.policies.spaces import STATE, EnvSpec, Obs, choice_to_action
 from headrace.tools.simulator import prepare
+
+UserObs = Obs | NDArray[np.float32]  # a dict only if the env gives one
+Flags = NDArray[np.bool_]
+Info = dict[str, Any]
 
 
 class SimulatorVectorEnv(VectorEnv):
-    """As in Gymnasium, the step after an episode's end resets, and ignores its action."""
+    """Presents a batch of envs on any engine through Gymnasium's vector interface.
+
+    As in Gymnasium, the step after an episode's end resets that env, and ignores its action.
+    """
 
     def __init__(self, settings: Settings) -> None:
         task, engine = prepare(settings)
-        self._spec, self.num_envs = task.spec, settings.envs_per_actor
-        self._envs = open_envs(task, engine, self.num_envs)
-        self._over: np.ndarray | None = None
+        self.num_envs = settings.envs_per_actor
         self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP, "engine": engine.name}
-        boxes: dict[str, Any] = {
-            k: spaces.Box(-np.inf, np.inf, s) for k, s in task.spec.obs.items()
-        }
-        self.single_observation_space = boxes[STATE] if task.spec.plain_obs else spaces.Dict(boxes)
-        self.single_action_space = spaces.Box(-1, 1, (task.spec.action_size,))
-        if task.spec.choices:
-            self.single_action_space = spaces.Discrete(task.spec.choices)
+        self.single_observation_space = _observation_space(task.spec)
+        self.single_action_space = _action_space(task.spec)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
-
-    def _shown(self, obs: Obs) -> Any:
-        return obs[STATE] if self._spec.plain_obs else obs
+        self._spec = task.spec
+        self._envs = open_envs(task, engine, self.num_envs)
+        self._can_step_after_end = ENGINES[engine.kind].can_step_after_end
+        self._ended: Flags | None = None  # at the last step; None until the first reset
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
+    ) -> tuple[UserObs, Info]:
         if options:
             raise ValueError(f"reset takes no options, and was given {list(options)}")
         super().reset(seed=seed)
         self._envs.reset(np.arange(self.num_envs), self.np_random)
-        self._over = np.zeros(self.num_envs, bool)
-        return self._shown(self._envs.observe()), {}
+        self._ended = np.zeros(self.num_envs, bool)
+        return self._user_obs(self._envs.observe()), {}
 
-    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        if self._over is None:
+    def step(self, actions: ArrayLike) -> tuple[UserObs, NDArray[np.float32], Flags, Flags, Info]:
+        if self._ended is None:
             raise RuntimeError("call reset before step")
-        actions = np.asarray(actions, np.float32)
-        if actions.shape != self.action_space.shape:
-            raise ValueError(f"actions have shape {actions.shape}, not {self.action_space.shape}")
-        if self._spec.choices:
-            actions = choice_to_action(actions[:, None], self._spec.choices)
-        restarting = np.flatnonzero(self._over)
-        if restarting.size and isinstance(
-            self._envs, GymnasiumEnvs
-        ):  # it may not step past its end
+        unit_actions = self._unit_actions(actions)
+        # The whole batch is stepped, so the envs that restart are reset after it.
+        restarting = np.flatnonzero(self._ended)
+        if restarting.size and not self._can_step_after_end:
             self._envs.reset(restarting, self.np_random)
-        outcome = self._envs.step(actions.clip(-1, 1))
+        result = self._envs.step(unit_actions)
         if restarting.size:
             self._envs.reset(restarting, self.np_random)
-        obs, live = self._envs.observe(), ~self._over
-        bad, good = live & outcome.bad, live & ~outcome.bad
+
+        live = ~self._ended
+        bad = live & result.bad
+        good = live & ~result.bad
+        obs = self._envs.observe()
         for part in obs.values():
             part[bad] = 0
         info = {"bad_step": bad, "_bad_step": bad} if bad.any() else {}
-        for name, values in zip(self._spec.metrics, outcome.metrics.T, strict=True):
-            info |= {name: values, f"_{name}": good}
-        self._over = live & ended(outcome)
-        terminated = good & outcome.terminated
-        reward = np.where(good, outcome.reward, 0)
-        return self._shown(obs), reward, terminated, self._over & ~terminated, info
+        for name, values in zip(self._spec.metrics, result.metrics.T, strict=True):
+            info |= {name: values, f"_{name}": good}  # Gymnasium's mask of the envs that have it
+        self._ended = live & ended(result)
+        terminated = good & result.terminated
+        truncated = self._ended & ~terminated
+        reward = np.where(good, result.reward, 0)
+        return self._user_obs(obs), reward, terminated, truncated, info
 
     def close_extras(self, **_: Any) -> None:
-        if isinstance(self._envs, GymnasiumEnvs):
-            self._envs.close()
+        self._envs.close()
+
+    def _unit_actions(self, actions: ArrayLike) -> NDArray[np.float32]:
+        """A user's actions as the engines take them: [env, action], in [-1, 1]."""
+        batch = np.asarray(actions, np.float32)
+        if batch.shape != self.action_space.shape:
+            raise ValueError(f"actions have shape {batch.shape}, not {self.action_space.shape}")
+        if self._spec.choices:
+            batch = choice_to_action(batch[:, None], self._spec.choices)
+        return batch.clip(-1, 1)
+
+    def _user_obs(self, obs: Obs) -> UserObs:
+        return obs[STATE] if self._spec.plain_obs else obs
+
+
+def _observation_space(spec: EnvSpec) -> Space:
+    boxes: dict[str, Space] = {key: spaces.Box(-np.inf, np.inf, spec.obs[key]) for key in spec.obs}
+    return boxes[STATE] if spec.plain_obs else spaces.Dict(boxes)
+
+
+def _action_space(spec: EnvSpec) -> Space:
+    if spec.choices:
+        return spaces.Discrete(spec.choices)
+    return spaces.Box(-1, 1, (spec.action_size,))

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from headrace.config.settings import Settings
-from headrace.envs.engines import selection as engines
+from headrace.envs.engines import selection
 from headrace.envs.loading import load_task, open_envs
 from headrace.envs.robots.barkour import build_model
 from headrace.lanes.ir import graph
@@ -16,15 +16,15 @@ pytestmark = pytest.mark.slow
 
 def test_it_stands_on_flat_ground_and_its_reward_is_the_sum_of_its_logged_terms():
     task = load_task(Settings(env="barkour_joystick"))
-    envs = open_envs(task, engines.choose(task, "lanes"), 64)
+    envs = open_envs(task, selection.choose(task, "lanes"), 64)
     envs.reset(np.arange(64), np.random.default_rng(0))
     command = envs.observe()["state"][:, 6:9]
     for _ in range(150):
-        outcome = envs.step(np.zeros((64, 12), np.float32))
-        assert not (outcome.terminated | outcome.bad).any()
-    terms = dict(zip(task.spec.metrics, outcome.metrics.T, strict=True))
+        result = envs.step(np.zeros((64, 12), np.float32))
+        assert not (result.terminated | result.bad).any()
+    terms = dict(zip(task.spec.metrics, result.metrics.T, strict=True))
     error = terms.pop("velocity_error")
-    np.testing.assert_allclose(sum(terms.values()), outcome.reward, atol=1e-5)
+    np.testing.assert_allclose(sum(terms.values()), result.reward, atol=1e-5)
     # Standing still, it misses by the whole command, is upright, and has every foot down.
     np.testing.assert_allclose(error, np.linalg.norm(command[:, :2], axis=1), atol=0.03)
     obs = envs.observe()
@@ -47,7 +47,7 @@ def test_its_gyro_and_accelerometer_ride_on_the_chassis():
 
 def test_its_height_field_runs_on_lanes():
     task = load_task(Settings(env="barkour_joystick", env_args={"terrain": "hfield"}))
-    engine = engines.verify(task, engines.choose(task, "auto"), "auto")
+    engine = selection.verify(task, selection.choose(task, "auto"), "auto")
     assert (engine.name, engine.reason) == ("lanes", "")
 
 
@@ -55,6 +55,6 @@ def test_its_height_field_is_named_when_that_keeps_it_off_lanes(empty_cache, mon
     monkeypatch.setattr(rolling, "LEAST_SAVING", math.inf)
     monkeypatch.setattr(graph, "MAX_NODES", 40_000)
     task = load_task(Settings(env="barkour_joystick", env_args={"terrain": "hfield"}))
-    engine = engines.choose(task, "auto")
+    engine = selection.choose(task, "auto")
     assert engine.name == "xla"
     assert "the height field (hfield_floor)" in engine.reason

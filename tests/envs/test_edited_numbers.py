@@ -9,10 +9,10 @@ import pytest
 from brax.envs.base import State
 
 from headrace.config.settings import Settings
-from headrace.envs.engines import selection as engines
+from headrace.envs.engines import kernel_check, selection
 from headrace.envs.engines.lane_envs import LaneEnvs
 from headrace.envs.loading import load_task
-from headrace.envs.tasks.jax_task import Task
+from headrace.envs.tasks.jax_task import JaxTask
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
 
@@ -36,8 +36,8 @@ class Drift:
 def checked(task):
     """The engine, and the phases that it took to get."""
     phases = []
-    engine = engines.choose(task, "lanes", phases.append)
-    return engines.verify(task, engine, "lanes", phases.append), phases
+    engine = selection.choose(task, "lanes", phases.append)
+    return selection.verify(task, engine, "lanes", phases.append), phases
 
 
 def first_step(task, engine):
@@ -53,10 +53,10 @@ def first_step(task, engine):
     ids=str,
 )
 def test_an_edit_builds_and_checks_nothing_and_gives_the_new_result(edit, repeat):
-    before = Task(Drift(), 10, repeat)
+    before = JaxTask(Drift(), 10, repeat)
     old, _ = checked(before)
     env = Drift(start=0.125, **edit)
-    task = Task(env, 20, repeat)
+    task = JaxTask(env, 20, repeat)
     engine, phases = checked(task)
     assert not phases
     assert engine.trusted
@@ -70,22 +70,22 @@ def test_an_edit_builds_and_checks_nothing_and_gives_the_new_result(edit, repeat
 
 
 def test_an_edit_of_the_code_is_built_and_checked():
-    checked(Task(Drift()))
-    assert checked(Task(Drift(term=jnp.abs)))[1]
+    checked(JaxTask(Drift()))
+    assert checked(JaxTask(Drift(term=jnp.abs)))[1]
 
 
 def test_a_term_is_checked_even_while_its_weight_is_zero():
-    task = Task(Drift(weight=0.0))
-    wrong = engines.choose(Task(Drift(weight=0.0, term=jnp.abs)), "lanes").build
-    assert "reward" in engines.mismatch(task, wrong)
+    task = JaxTask(Drift(weight=0.0))
+    wrong = selection.choose(JaxTask(Drift(weight=0.0, term=jnp.abs)), "lanes").build
+    assert "reward" in kernel_check.mismatch(task, wrong)
 
 
 def test_the_check_catches_a_stale_number():
-    task = Task(Drift(weight=0.51))
-    build = engines.choose(task, "lanes").build
-    stale = engines.choose(Task(Drift(weight=0.5)), "lanes").build
+    task = JaxTask(Drift(weight=0.51))
+    build = selection.choose(task, "lanes").build
+    stale = selection.choose(JaxTask(Drift(weight=0.5)), "lanes").build
     assert stale.key == build.key
-    assert "reward" in engines.mismatch(task, replace(build, kernels=stale.kernels))
+    assert "reward" in kernel_check.mismatch(task, replace(build, kernels=stale.kernels))
 
 
 @pytest.mark.slow
@@ -101,4 +101,4 @@ def test_a_reward_weight_is_data_and_a_mass_is_code():
 
     env = stock.env
     env._mjx_model = env.mjx_model.replace(body_mass=env.mjx_model.body_mass * 1.01)
-    assert Task(env).step.code_digest != stock.step.code_digest
+    assert JaxTask(env).step.code_digest != stock.step.code_digest

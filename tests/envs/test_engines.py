@@ -8,10 +8,10 @@ from headrace import BadInput
 from headrace.config.settings import Settings
 from headrace.core import seeds
 from headrace.envs import sources
-from headrace.envs.engines import selection as engines
+from headrace.envs.engines import kernel_check, selection
 from headrace.envs.engines.lane_envs import LaneEnvs
 from headrace.envs.loading import load_task
-from headrace.envs.tasks.jax_task import Task
+from headrace.envs.tasks.jax_task import JaxTask
 from headrace.lanes import machine
 from tests import toys
 
@@ -37,7 +37,7 @@ COVERED = [
 @pytest.mark.parametrize(("env", "backend"), COVERED)
 def test_envs_compile_and_agree_with_xla(env, backend):
     task = load_task(Settings(env=env, backend=backend))
-    engine = engines.verify(task, engines.choose(task, "auto"), "auto")
+    engine = selection.verify(task, selection.choose(task, "auto"), "auto")
     assert (engine.name, engine.trusted, engine.reason) == ("lanes", True, "")
 
 
@@ -57,25 +57,25 @@ def test_the_table_lists_every_env_of_brax():
 def test_lanes_play_the_same_episode_as_stock_brax():
     settings = Settings(env="inverted_pendulum", backend="spring")
     task, stock = load_task(settings), sources.load(settings)
-    envs = LaneEnvs(engines.choose(task, "lanes").build, task.spec, 11)
+    envs = LaneEnvs(selection.choose(task, "lanes").build, task.spec, 11)
     envs.reset(np.arange(11), np.random.default_rng(3))
     state = jax.jit(jax.vmap(stock.reset))(seeds.keys(np.random.default_rng(3), 11))
     step, action = jax.jit(jax.vmap(stock.step)), np.full((11, 1), 0.5, np.float32)
     for _ in range(12):
-        state, outcome = step(state, action), envs.step(action)
+        state, result = step(state, action), envs.step(action)
         np.testing.assert_allclose(envs.observe()["state"], state.obs, atol=2e-3)
-        assert (outcome.terminated == (state.done == 1)).all()
+        assert (result.terminated == (state.done == 1)).all()
     # Brax calls a fallen pole a time-out in `info`; it is a termination.
-    assert outcome.terminated.all()
-    assert not outcome.truncated.any()
+    assert result.terminated.all()
+    assert not result.truncated.any()
 
 
 def test_an_unsupported_operation_falls_back_and_says_why():
-    task = Task(toys.OffLanes(), 10)
-    assert str(engines.choose(task, "auto")).startswith("xla, because of `")
-    assert "toys.py:" in engines.choose(task, "auto").reason
+    task = JaxTask(toys.OffLanes(), 10)
+    assert str(selection.choose(task, "auto")).startswith("xla, because of `")
+    assert "toys.py:" in selection.choose(task, "auto").reason
     with pytest.raises(BadInput, match="lanes cannot be used"):
-        engines.choose(task, "lanes")
+        selection.choose(task, "lanes")
 
 
 def test_a_kernel_that_does_not_link_falls_back_and_says_why(empty_cache, monkeypatch):
@@ -83,7 +83,7 @@ def test_a_kernel_that_does_not_link_falls_back_and_says_why(empty_cache, monkey
     missing = "declare void @not_in_any_library()\n@use = global ptr @not_in_any_library\n"
     monkeypatch.setattr(machine, "assemble", lambda ir, target: assemble(missing + ir, target))
     for _ in ("newly built", "from the cache"):
-        engine = engines.choose(Task(toys.Homing(), 10), "auto")
+        engine = selection.choose(JaxTask(toys.Homing(), 10), "auto")
         assert engine.name == "xla"
         assert "could not build or link" in engine.reason
 
@@ -94,12 +94,12 @@ def test_a_masked_nan_is_zero_on_lanes_as_on_xla():
             reward = (action[0] > 0) * jax.numpy.sqrt(action[0])
             return super().step(state, action).replace(reward=reward)
 
-    task = Task(Masked(), 10)
-    engine = engines.verify(task, engines.choose(task, "lanes"), "lanes")
+    task = JaxTask(Masked(), 10)
+    engine = selection.verify(task, selection.choose(task, "lanes"), "lanes")
     envs = LaneEnvs(engine.build, task.spec, 2)
     envs.reset(np.arange(2), np.random.default_rng(0))
-    outcome = envs.step(np.float32([[0.25], [-0.25]]).repeat(task.spec.action_size, 1))
-    assert (outcome.reward.tolist(), outcome.bad.any()) == ([0.5, 0], False)
+    result = envs.step(np.float32([[0.25], [-0.25]]).repeat(task.spec.action_size, 1))
+    assert (result.reward.tolist(), result.bad.any()) == ([0.5, 0], False)
 
 
 def test_a_step_that_only_lanes_call_bad_fails_the_check():
@@ -108,8 +108,8 @@ def test_a_step_that_only_lanes_call_bad_fails_the_check():
             state = super().step(state, action)
             return state.replace(reward=state.reward + 0 * jax.numpy.log(action[0] + 0.999))
 
-    spoilt = engines.choose(Task(Spoilt(), 10), "lanes").build
-    assert "nan on lanes" in engines.mismatch(Task(toys.Counting(), 10), spoilt)
+    spoilt = selection.choose(JaxTask(Spoilt(), 10), "lanes").build
+    assert "nan on lanes" in kernel_check.mismatch(JaxTask(toys.Counting(), 10), spoilt)
 
 
 @pytest.mark.slow
@@ -121,16 +121,16 @@ def test_a_humanoid_whose_solver_stops_early_passes_the_check():
     conjugate_gradient = type(env.sys.opt.solver)(1)
     options = {"opt.solver": conjugate_gradient, "opt.iterations": 6, "opt.ls_iterations": 6}
     env.sys = env.sys.tree_replace(options)
-    task = Task(env)
-    assert engines.verify(task, engines.choose(task, "auto"), "auto").reason == ""
+    task = JaxTask(env)
+    assert selection.verify(task, selection.choose(task, "auto"), "auto").reason == ""
 
 
 def test_a_failed_check_falls_back_and_is_remembered(empty_cache):
-    task = Task(toys.WrongOnLanes(), 10)
-    unchecked = engines.choose(task, "auto")
+    task = JaxTask(toys.WrongOnLanes(), 10)
+    unchecked = selection.choose(task, "auto")
     assert (unchecked.name, unchecked.trusted) == ("lanes", False)
-    assert "reward is 1000.0 on lanes" in engines.verify(task, unchecked, "auto").reason
-    assert engines.choose(task, "auto").name == "xla"
+    assert "reward is 1000.0 on lanes" in selection.verify(task, unchecked, "auto").reason
+    assert selection.choose(task, "auto").name == "xla"
 
 
 @pytest.mark.parametrize("kernel", ["reset", "step"])
@@ -144,8 +144,8 @@ def test_the_check_sees_a_fault_that_shows_only_at_a_start_or_an_end(kernel):
             state = super().step(state, action)
             return state.replace(reward=state.reward + state.done)
 
-    task = Task(toys.Counting(last=37), 1000)
-    good, bad = (engines.choose(t, "lanes").build for t in (task, Task(Faulty(last=37), 1000)))
-    assert engines.mismatch(task, good) is None
+    task = JaxTask(toys.Counting(last=37), 1000)
+    good, bad = (selection.choose(t, "lanes").build for t in (task, JaxTask(Faulty(last=37), 1000)))
+    assert kernel_check.mismatch(task, good) is None
     mixed = replace(good, kernels=good.kernels | {kernel: bad.kernels[kernel]})
-    assert engines.mismatch(task, mixed).startswith(f"in {kernel}")
+    assert kernel_check.mismatch(task, mixed).startswith(f"in {kernel}")

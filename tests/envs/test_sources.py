@@ -10,10 +10,10 @@ from headrace import BadInput
 from headrace.config import loader
 from headrace.core import seeds
 from headrace.envs.api import ended
-from headrace.envs.engines import selection as engines
+from headrace.envs.engines import selection
 from headrace.envs.loading import load_task, open_envs
 from headrace.envs.sources.menagerie import fetch_assets
-from headrace.envs.tasks.jax_task import Task
+from headrace.envs.tasks.jax_task import JaxTask
 from tests import gym_toys, toys
 
 
@@ -22,7 +22,7 @@ def load(env, **settings):
 
 
 def started(task, count, engine="auto", role="actor-0"):
-    envs, rng = open_envs(task, engines.choose(task, engine), count), seeds.stream(0, 0, role)
+    envs, rng = open_envs(task, selection.choose(task, engine), count), seeds.stream(0, 0, role)
     envs.reset(np.arange(count), rng)
     return envs, rng
 
@@ -48,12 +48,12 @@ def test_a_random_mass_is_fixed_in_an_episode_and_new_in_the_next_with_one_trace
         for _ in range(4):
             first = envs.observe()["state"]
             for _ in range(3):
-                outcome = envs.step(np.zeros((2, 1), np.float32))
+                result = envs.step(np.zeros((2, 1), np.float32))
                 assert (envs.observe()["state"][:, 1:] == first[:, 1:]).all()
-                assert (outcome.metrics[:, 0] == first[:, 1]).all()
+                assert (result.metrics[:, 0] == first[:, 1]).all()
             assert (first[:, 2] == 10).all()  # the change that it makes for all envs alike
             masses += first[:, 1].tolist()
-            envs.reset(np.flatnonzero(ended(outcome)), rng)
+            envs.reset(np.flatnonzero(ended(result)), rng)
     assert len(set(masses)) == 16
     assert all(1 <= mass < 2 for mass in masses)
     assert (task.env.traces, task.env.sys.mass) == (1, 1)
@@ -74,7 +74,7 @@ def test_randomisation_that_cannot_work_is_refused(env, function, message):
 
 
 def test_state_that_no_step_reads_is_not_kept():
-    episode = Task(toys.OwnInfo()).reset.result
+    episode = JaxTask(toys.OwnInfo()).reset.result
     assert (episode.state.obs, set(episode.state.info)) == (None, {"count", "steps"})
     assert None not in episode.state.info.values()
 
@@ -85,8 +85,8 @@ def test_gymnasium_envs_get_scaled_actions_and_give_their_true_last_observation(
     assert len(set(before[:, 2])) == 3
     actions = np.float32([[-1], [0.5], [1]])
     assert envs.step(actions).reward.tolist() == [-18, 0, -6]
-    outcome = envs.step(actions)
-    assert (outcome.reward.tolist(), outcome.terminated.all()) == ([-6, 0, -2], True)
+    result = envs.step(actions)
+    assert (result.reward.tolist(), result.terminated.all()) == ([-6, 0, -2], True)
     assert envs.observe()["state"][:, :2].tolist() == [[4, 10], [4, 16], [4, 18]]
     envs.reset(np.array([1]), rng)
     assert envs.observe()["state"][:, 0].tolist() == [4, 0, 4]
@@ -96,9 +96,9 @@ def test_gymnasium_envs_get_scaled_actions_and_give_their_true_last_observation(
 @pytest.mark.parametrize(("given", "length"), [(None, 200), (7, 7), (300, 300)])
 def test_a_gymnasium_time_limit_is_the_envs_own_unless_one_is_set(given, length):
     envs, _ = started(load("gymnasium:Pendulum-v1", episode_length=given), 1)
-    outcomes = [envs.step(np.zeros((1, 1), np.float32)) for _ in range(length)]
-    assert [bool(outcome.truncated[0]) for outcome in outcomes] == [False] * (length - 1) + [True]
-    assert not outcomes[-1].terminated[0]
+    results = [envs.step(np.zeros((1, 1), np.float32)) for _ in range(length)]
+    assert [bool(result.truncated[0]) for result in results] == [False] * (length - 1) + [True]
+    assert not results[-1].terminated[0]
 
 
 @pytest.mark.parametrize(
@@ -140,7 +140,7 @@ def test_a_playground_env_keeps_its_configs_limits_and_takes_overrides():
     task = load("playground:PendulumSwingup", env_args="episode_length=50,action_repeat=2")
     assert (task.episode_length, task.action_repeat, task.spec.backend) == (50, 2, "mjx")
     assert task.spec.control_period == pytest.approx(2 * task.env.dt)
-    assert engines.verify(task, engines.choose(task, "auto"), "auto").name == "lanes"
+    assert selection.verify(task, selection.choose(task, "auto"), "auto").name == "lanes"
 
 
 def test_playgrounds_reacher_loads_though_it_misreads_mujocos_version():

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import pytest
 
 from headrace.config.settings import Settings
-from headrace.envs.engines import selection as engines
+from headrace.envs.engines import kernel_check, selection
 from headrace.envs.loading import load_task
-from headrace.envs.tasks.jax_task import Task
+from headrace.envs.tasks.jax_task import JaxTask
 from headrace.lanes import machine
 
 pytestmark = pytest.mark.slow
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.slow
 @pytest.fixture(scope="module", params=["ant", "playground:Go1JoystickFlatTerrain"])
 def robot(request):
     task = load_task(Settings(env=request.param))
-    return task, engines.choose(task, "lanes").build
+    return task, selection.choose(task, "lanes").build
 
 
 def change_foot_contacts(patch, change):
@@ -71,7 +71,7 @@ def wrong_branch(env, patch):
 
 
 def test_the_right_kernel_passes(robot):
-    assert engines.mismatch(*robot) is None
+    assert kernel_check.mismatch(*robot) is None
 
 
 @pytest.mark.parametrize(
@@ -81,8 +81,8 @@ def test_a_wrong_kernel_is_caught(robot, fault, monkeypatch):
     task, build = robot
     with monkeypatch.context() as patch:
         fault(task.env, patch)
-        faulty = Task(task.env).step
+        faulty = JaxTask(task.env).step
     assert faulty.digest != task.step.digest
     kernel = faulty.compile(machine.host(), lambda phase: None)
-    verdict = engines.mismatch(task, replace(build, kernels=build.kernels | {"step": kernel}))
+    verdict = kernel_check.mismatch(task, replace(build, kernels=build.kernels | {"step": kernel}))
     assert verdict.startswith("in step")

@@ -1,1 +1,1 @@
-"""Internal: what steps a batch of envs."""
+"""Internal: the engines that step a batch of envs, and the choice among them."""

@@ -1,22 +1,45 @@
-"""The choice of engine, in a form that the driver can pass on without importing JAX."""
+"""The engine that was selected for a task, in a form that the driver can pass on without JAX."""
 
 from dataclasses import dataclass
 
+from headrace.envs.api import EngineKind
 from headrace.lanes.cache import Build
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class Engine:
-    name: str  # "lanes", "xla" or "host"
+    """A kind of engine, with its kernels or with the reason why it is not lanes."""
+
+    kind: EngineKind
     build: Build | None = None  # for lanes
     reason: str = ""  # for the others
 
+    # TRANSITIONAL: takes a kind's name too
+    def __init__(
+        self, kind: EngineKind | str, build: Build | None = None, reason: str = ""
+    ) -> None:
+        object.__setattr__(self, "kind", EngineKind("xla" if kind == "unknown" else kind))
+        object.__setattr__(self, "build", build)
+        object.__setattr__(self, "reason", reason)
+
+    @property
+    def name(self) -> str:
+        """The word for summaries and messages. Code compares `kind`."""
+        return self.kind.value
+
+    @property
+    def lane_build(self) -> Build:
+        """The kernels of an engine whose kind is `LANES`."""
+        assert self.build is not None, f"the {self.name} engine has no kernels"
+        return self.build
+
     @property
     def trusted(self) -> bool:
-        return self.build is None or self.build.checked
+        """False while new kernels have yet to pass their check against XLA."""
+        return self.kind is not EngineKind.LANES or self.lane_build.checked
 
     def __str__(self) -> str:
-        if self.build is None:
+        if self.kind is not EngineKind.LANES:
             return f"{self.name}, because {self.reason}"
         state = "checked against XLA" if self.trusted else "being checked against XLA"
-        return f"lanes, {self.build.target.width} envs a vector, {state}"
+        return f"{self.name}, {self.lane_build.target.width} envs a vector, {state}"

@@ -1,4 +1,4 @@
-"""Many envs stepped by kernels. Their state stays in lane layout from step to step."""
+"""A batch of envs stepped by lane kernels. Their state stays in lane layout from step to step."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -6,104 +6,130 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace.core.specs import EnvSpec, Obs
 from headrace.envs.api import StepResult
 from headrace.envs.engines.start_pool import StartPool
 from headrace.lanes import frames
 from headrace.lanes.cache import Build
 from headrace.lanes.frames import Words
+from headrace.policies.spaces import EnvSpec, Obs
+
+
+class _ObsView(NamedTuple):
+    key: str
+    view: NDArray[np.float32]
+    shape: tuple[int, ...]  # of the batch, with its spare lanes
 
 
 class _Frames(NamedTuple):
-    """Each holds an episode, then the action or the outcome. Views are [group, lane, slot]."""
+    """One frame for each vector of envs, with views of their parts as [group, lane, slot].
 
-    block: Words  # all of them, in lane layout
+    A frame holds an episode, whose first slots are its observation. The slots after it hold the
+    action before a step, and the `StepResult` after one.
+    """
+
+    block: Words  # the frames themselves, in lane layout
     episode: Words
-    obs: list[tuple[str, NDArray[np.float32], tuple[int, ...]]]  # key, view, shape of a batch
+    obs: list[_ObsView]
     action: NDArray[np.float32]
-    outcome: Words
-    step: Callable[[], Words]  # into the other frames
+    result: Words
+    step: Callable[[], Words]  # into the other frames; flags the lanes whose loop did not end
 
 
 class LaneEnvs:
-    """Two sets of frames take turns. An episode's first slots are its observation.
+    """Implements `Envs` with two sets of frames: a step reads one set and writes the other.
 
-    A kernel leaves the caches cold, so each NumPy call between two steps costs several times what
-    it would alone. All that can be is therefore prepared once.
+    A kernel leaves the CPU's caches cold, so each NumPy call between two steps costs several times
+    what it would alone. Views and indices are therefore made once, here.
     """
 
     def __init__(self, build: Build, spec: EnvSpec, count: int) -> None:
-        self._reset, step = build.kernels["reset"], build.kernels["step"]
         self.spec = spec
         self.count = count
-        self.kernel = step
+        self.kernel = build.kernels["step"]
         self.target = build.target
-        self._width = step.width
-        episode_end = frames.slot_count(self._reset.outputs)
-        action_end, outcome_end = frames.slot_count(step.inputs), frames.slot_count(step.outputs)
-
-        def prepared(own: Words, other: Words) -> _Frames:
-            words, obs, start = own.transpose(0, 2, 1), [], 0
-            floats, lanes = words.view(np.float32), len(own) * self._width
-            for key, leaf in zip(spec.obs, self._reset.outputs, strict=False):
-                obs.append((key, floats[..., start : start + leaf.size], (lanes, *leaf.shape)))
-                start += leaf.size
-            action, outcome = (
-                floats[..., episode_end:action_end],
-                words[..., episode_end:outcome_end],
-            )
-            episode = words[..., :episode_end]
-            return _Frames(own, episode, obs, action, outcome, step.bind(own, other))
+        self._width = self.kernel.width
+        self._episode_leaves = build.kernels["reset"].outputs
 
         groups = -(-count // self._width)
-        pair = [frames.allocate(groups, max(action_end, outcome_end), self._width) for _ in "ab"]
-        self._now, self._next = prepared(*pair), prepared(*reversed(pair))
-        # Spare lanes follow the last env, so that they loop no longer than it.
-        self._envs = np.minimum(np.arange(groups * self._width), count - 1).reshape(groups, -1)
+        slots = max(frames.slot_count(self.kernel.inputs), frames.slot_count(self.kernel.outputs))
+        first = frames.allocate(groups, slots, self._width)
+        second = frames.allocate(groups, slots, self._width)
+        self._current = self._with_views(first, second)
+        self._spare = self._with_views(second, first)
+        # Spare lanes copy the last env, so that they loop no longer than it does.
+        lanes = np.arange(groups * self._width)
+        self._env_of_lane = np.minimum(lanes, count - 1).reshape(groups, -1)
+        self.starts = StartPool(build.kernels["reset"], groups)
 
-        self.starts = StartPool(self._reset, groups)
+    def _with_views(self, block: Words, other_block: Words) -> _Frames:
+        words = block.transpose(0, 2, 1)
+        floats = words.view(np.float32)
+        lane_count = len(block) * self._width
+        obs = []
+        start = 0
+        for key, leaf in zip(self.spec.obs, self._episode_leaves, strict=False):
+            view = floats[..., start : start + leaf.size]
+            obs.append(_ObsView(key, view, (lane_count, *leaf.shape)))
+            start += leaf.size
+        episode_end = frames.slot_count(self._episode_leaves)
+        return _Frames(
+            block=block,
+            episode=words[..., :episode_end],
+            obs=obs,
+            action=floats[..., episode_end : frames.slot_count(self.kernel.inputs)],
+            result=words[..., episode_end : frames.slot_count(self.kernel.outputs)],
+            step=self.kernel.bind(block, other_block),
+        )
 
     @property
     def frame_pair(self) -> tuple[Words, Words]:
-        """For a loop that steps the envs itself: the frames that hold them, and the spare ones."""
-        return self._now.block, self._next.block
+        """The frames that hold the envs and the spare ones, for a loop that steps them itself."""
+        return self._current.block, self._spare.block
 
     def swap_frames(self) -> None:
-        """The envs have been stepped into the spare frames."""
-        self._now, self._next = self._next, self._now
+        """Make the spare frames current, once the envs have been stepped into them."""
+        self._current, self._spare = self._spare, self._current
 
     def observe(self) -> Obs:
-        return {k: view.copy().reshape(shape)[: self.count] for k, view, shape in self._now.obs}
+        views = self._current.obs
+        return {key: view.copy().reshape(shape)[: self.count] for key, view, shape in views}
 
     def episodes(self) -> Words:
-        """Every env's whole episode, [env, slot]."""
-        return self._now.episode.copy().reshape(self._envs.size, -1)[: self.count]
+        """A copy of every env's whole episode, as [env, slot]."""
+        return self._current.episode.copy().reshape(self._env_of_lane.size, -1)[: self.count]
 
-    def before_step(self, env: int) -> list[Any]:
-        return self.episode_arrays(self._next.episode[divmod(env, self._width)])
+    def state_arrays(self) -> list[NDArray[Any]]:
+        return frames.from_words(self._episode_leaves, self.episodes())
 
-    def episode_arrays(self, words: Words) -> list[Any]:
+    def before_step(self, env: int) -> list[NDArray[Any]]:
+        return self.episode_arrays(self._spare.episode[divmod(env, self._width)])
+
+    def episode_arrays(self, words: Words) -> list[NDArray[Any]]:
         """Copies of an episode's arrays, from one lane of a frame."""
-        return frames.from_words(self._reset.outputs, words.copy())
+        return frames.from_words(self._episode_leaves, words.copy())
 
     def reset(self, which: NDArray[np.intp], rng: np.random.Generator) -> None:
         """A reset of every env depends on `rng` alone, and so do all the resets that follow it."""
         if len(which) == self.count:
             self.starts.clear()
-        episode = self._now.episode
+        episode = self._current.episode
         while len(which):
             starts = self.starts.take(len(which), rng)
             episode[np.divmod(which[: len(starts)], self._width)] = starts
             which = which[len(starts) :]
-        if used := self.count % self._width:
-            episode[-1, used:] = episode[-1, used - 1]
+        if used_lanes := self.count % self._width:
+            episode[-1, used_lanes:] = episode[-1, used_lanes - 1]
 
     def step(self, actions: NDArray[np.float32]) -> StepResult:
-        now, count = self._now, self.count
-        now.action[...] = np.asarray(actions).take(self._envs, 0)
-        stuck = now.step()
+        self._current.action[...] = np.asarray(actions).take(self._env_of_lane, 0)
+        stuck = self._current.step()
         self.swap_frames()
-        words = self._now.outcome.copy().reshape(len(stuck), -1)
-        words[:, 3] |= stuck
-        floats, flags = words[:count].view(np.float32), words[:count, 1:4] != 0
+        # The columns are the fields of `StepResult`: the reward, three flags, and the metrics.
+        words = self._current.result.copy().reshape(len(stuck), -1)
+        words[:, 3] |= stuck  # a loop that did not end makes a bad step
+        floats = words[: self.count].view(np.float32)
+        flags = words[: self.count, 1:4] != 0
         return StepResult(floats[:, 0], flags[:, 0], flags[:, 1], flags[:, 2], floats[:, 4:])
+
+    def close(self) -> None:
+        pass

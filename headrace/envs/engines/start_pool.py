@@ -1,4 +1,4 @@
-"""Fresh starts for envs on lanes, made ahead of need."""
+"""Makes the first states of episodes on lanes, ahead of need."""
 
 import numpy as np
 
@@ -9,11 +9,11 @@ from headrace.lanes.kernel import Kernel
 
 
 class StartPool:
-    """Runs the reset kernel on full vectors, and hands out each start once.
+    """Runs the reset kernel on full vectors, and hands out each start (first state) once.
 
     A vector costs the same however few of its lanes are wanted, and most steps end few episodes.
-    `starts` is in lane layout, and `used[0]` counts those that are gone. Both keep their addresses,
-    so that machine code can take starts too.
+    `starts` is in lane layout, and `used[0]` counts those that have been taken. Both keep their
+    addresses, so that machine code can take starts too.
     """
 
     def __init__(self, reset: Kernel, groups: int) -> None:
@@ -29,12 +29,13 @@ class StartPool:
         self.used[0] = self.capacity
 
     def refill_if_empty(self, rng: np.random.Generator) -> None:
-        """Starts that are left from another stream than `rng` do not count."""
+        """Make new starts from `rng`, unless some that it seeded are left."""
         if self.used[0] < self.capacity and rng is self._rng:
             return
         groups, _, width = self._keys.shape
         self._keys[...] = seeds.keys(rng, groups, width).view(np.int32).transpose(0, 2, 1)
-        if self._reset().any():
+        stuck = self._reset()
+        if stuck.any():
             raise RuntimeError("a while loop in the env's reset did not end")
         self._rng = rng
         self.used[0] = 0

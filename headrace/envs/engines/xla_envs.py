@@ -1,7 +1,7 @@
-"""Many envs stepped by `jit(vmap)`."""
+"""A batch of envs stepped by `jit(vmap)`, and the pieces that the XLA collector shares with it."""
 
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -9,56 +9,76 @@ import numpy as np
 from numpy.typing import NDArray
 
 from headrace.core import seeds
-from headrace.core.specs import Obs
-from headrace.envs.api import StepResult
-from headrace.envs.tasks.jax_task import Episode, Task
+from headrace.envs.api import Array, StepResult
+from headrace.envs.tasks.jax_task import Episode, JaxTask
+from headrace.policies.spaces import Obs
+
+Tree = TypeVar("Tree")
 
 
-def on_cpu(tree: Any) -> Any:
-    """Commits a computation to the CPU even where the learner shares the process."""
+def on_cpu(tree: Tree) -> Tree:
+    """Commits arrays to the CPU, so that envs step there even if a learner shares the process."""
     return jax.device_put(tree, jax.devices("cpu")[0])
 
 
-def blank(task: Task, count: int) -> Episode:
-    """Episodes that have yet to be reset."""
+def blank(task: JaxTask, count: int) -> Episode:
+    """A batch of episodes of zeros, which have yet to be reset."""
 
-    def zeros(leaf: Any) -> Any:
-        make = np.zeros if isinstance(leaf.dtype, np.dtype) else jnp.zeros  # typed PRNG keys
+    def zeros(leaf: jax.ShapeDtypeStruct) -> Array:
+        make = jnp.zeros if _is_prng_key(leaf) else np.zeros
         return make((count, *leaf.shape), leaf.dtype)
 
     return on_cpu(jax.tree.map(zeros, task.reset.result))
 
 
 def plain_arrays(episodes: Episode) -> list[jax.Array]:
-    """With PRNG keys as their words, as lanes hold them."""
-    leaves = jax.tree.leaves(episodes)
-    return [x if isinstance(x.dtype, np.dtype) else jax.random.key_data(x) for x in leaves]
+    """The episodes' arrays, with typed PRNG keys as the words that lanes hold."""
+    return [jax.random.key_data(x) if _is_prng_key(x) else x for x in jax.tree.leaves(episodes)]
 
 
-def renew(task: Task, episodes: Episode, over: jax.Array, keys: jax.Array) -> Episode:
-    def one(old: Episode, is_over: jax.Array, key: jax.Array) -> Episode:
-        return jax.tree.map(partial(jnp.where, is_over), task.reset(key), old)
+def _is_prng_key(array: jax.Array | jax.ShapeDtypeStruct) -> bool:
+    return not isinstance(array.dtype, np.dtype)
 
-    return jax.vmap(one)(episodes, over, keys)
+
+def renew(task: JaxTask, episodes: Episode, over: jax.Array, keys: jax.Array) -> Episode:
+    """Resets the episodes that are `over`, each with its own key, and keeps the others."""
+
+    def reset_if_over(episode: Episode, is_over: jax.Array, key: jax.Array) -> Episode:
+        return jax.tree.map(partial(jnp.where, is_over), task.reset(key), episode)
+
+    return jax.vmap(reset_if_over)(episodes, over, keys)
 
 
 class XlaEnvs:
-    def __init__(self, task: Task, count: int) -> None:
-        self._count, self._episodes = count, blank(task, count)
-        self._renew, self._step = jax.jit(partial(renew, task)), jax.jit(jax.vmap(task.step))
+    """Implements `Envs` with one XLA call for each reset and each step."""
+
+    def __init__(self, task: JaxTask, count: int) -> None:
+        self._count = count
+        self._episodes = blank(task, count)
+        self._previous = self._episodes
+        self._reset = jax.jit(partial(renew, task))
+        self._step = jax.jit(jax.vmap(task.step))
 
     def observe(self) -> Obs:
         return jax.tree.map(np.array, self._episodes.obs)
 
     def reset(self, which: NDArray[np.intp], rng: np.random.Generator) -> None:
-        over, keys = np.zeros(self._count, bool), np.zeros((self._count, 2), np.uint32)
-        over[which], keys[which] = True, seeds.keys(rng, len(which))
-        self._episodes = self._renew(self._episodes, over, keys)
+        over = np.zeros(self._count, bool)
+        over[which] = True
+        keys = np.zeros((self._count, 2), np.uint32)
+        keys[which] = seeds.keys(rng, len(which))
+        self._episodes = self._reset(self._episodes, over, keys)
 
     def step(self, actions: NDArray[np.float32]) -> StepResult:
-        self._before = self._episodes
-        self._episodes, outcome = self._step(self._episodes, actions)
-        return jax.device_get(outcome)
+        self._previous = self._episodes
+        self._episodes, result = self._step(self._episodes, actions)
+        return jax.device_get(result)
 
-    def before_step(self, env: int) -> list[Any]:
-        return [np.array(x)[env, ...] for x in plain_arrays(self._before)]
+    def state_arrays(self) -> list[NDArray[Any]]:
+        return [np.array(x) for x in plain_arrays(self._episodes)]
+
+    def before_step(self, env: int) -> list[NDArray[Any]]:
+        return [np.array(x)[env, ...] for x in plain_arrays(self._previous)]
+
+    def close(self) -> None:
+        pass

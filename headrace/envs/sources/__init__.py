@@ -7,13 +7,15 @@ import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from headrace.config.pickled import Pickled
 from headrace.config.presets import spelt_plainly
-from headrace.config.settings import BACKENDS, Settings
+from headrace.config.settings import BACKENDS, TaskSettings
 from headrace.core.errors import BadInput, suggestion
 from headrace.envs.sources import playground, user_code, warp
+
+AnySettings = TypeVar("AnySettings", bound=TaskSettings)
 
 BARKOUR = "barkour_joystick"
 
@@ -62,7 +64,7 @@ def is_registered_with_gymnasium(env: str) -> bool:
     return env.startswith("gymnasium:") and backends(env) is not None
 
 
-def locate(settings: Settings) -> Settings:
+def locate(settings: AnySettings) -> AnySettings:
     """With names as they are stored, and a known env's backend. Imports nothing."""
     env, backend = settings.env, settings.backend
     if settings.randomize:
@@ -84,7 +86,7 @@ def locate(settings: Settings) -> Settings:
     return replace(settings, env=env, backend=backend or next(iter(offered), None))
 
 
-def factory(settings: Settings) -> Callable[[], Any]:
+def factory(settings: TaskSettings) -> Callable[[], Any]:
     """A function that makes a new raw env."""
     settings = locate(settings)
     env, keywords = settings.env, dict(settings.env_args or {})
@@ -122,7 +124,7 @@ def _make(env: str, make: Callable[..., Any], keywords: dict[str, Any]) -> Any:
         return make(**keywords)
 
 
-def load(settings: Settings) -> Any:
+def load(settings: TaskSettings) -> Any:
     return factory(settings)()
 
 

@@ -1,1 +1,1 @@
-"""Internal: episodes over a raw env."""
+"""Internal: tasks, which put Headrace's episodes around a raw env."""

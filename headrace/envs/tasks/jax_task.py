@@ -1,41 +1,57 @@
 """Episodes over a raw Brax or Playground env, as two pure functions of one env.
 
-Their own wrappers lose an episode's last observation, restart from one cached state and keep
-`info` across episodes. Here a step never resets: it says what happened, and the engine resets.
+Those libraries' own wrappers lose an episode's last observation, restart from one cached state and
+keep `info` across episodes. Here a step never resets: it says what happened, and the engine resets.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from importlib.resources import files
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax.traverse_util import flatten_dict
 
-from headrace.core.errors import BadInput
-from headrace.core.specs import STATE, EnvSpec, Obs
-from headrace.envs.api import DEFAULT_EPISODE_LENGTH, SANE, StepResult, ended
+from headrace.envs.api import (
+    DEFAULT_EPISODE_LENGTH,
+    MAX_MAGNITUDE,
+    Array,
+    EngineKind,
+    StepResult,
+    ended,
+)
+from headrace.envs.tasks import env_state
+from headrace.envs.tasks.env_state import EnvState
 from headrace.envs.tasks.randomization import Fields, Randomizer
+from headrace.lanes.frames import slot_count
 from headrace.lanes.program import Program
+from headrace.policies.spaces import EnvSpec, Obs
 
-_MOTION = ("q", "qd", "x", "xd", "qpos", "qvel")
+if TYPE_CHECKING:
+    from mujoco import MjModel
 
 
 class Episode(NamedTuple):
+    """All that one env carries from step to step."""
+
     obs: Obs
-    steps: Any  # ours, so that an env may keep an `info["steps"]` of its own
-    state: Any
-    model: Fields  # the randomised ones
+    steps: Array  # counted here, so that an env may keep an `info["steps"]` of its own
+    state: EnvState
+    model: Fields  # the model's fields that were randomised for this episode
 
 
-class Task:
-    """`reset(key) -> Episode` and `step(episode, action) -> (Episode, Outcome)`, traced once.
+class JaxTask:
+    """Implements `Task` by tracing a JAX env once, into two programs.
 
-    Most of a physics state is worked out afresh by each step. An array of the state that no later
-    step reads is neither computed nor kept, and is None in an episode.
+    They are `reset(key) -> Episode` and `step(episode, action) -> (Episode, StepResult)`.
+
+    Each step works out most of a physics state afresh. An array of the state that no later step
+    reads is neither computed nor kept, and is None in an episode. `whole` has the shapes of an
+    episode with nothing left out.
     """
+
+    engines = (EngineKind.LANES, EngineKind.XLA)
 
     def __init__(
         self,
@@ -44,138 +60,135 @@ class Task:
         action_repeat: int | None = None,
         randomize: Callable[..., Any] | None = None,
     ) -> None:
-        own = getattr(env, "_config", None)  # Playground's
+        playground_config = getattr(env, "_config", None)
+        own_length = getattr(playground_config, "episode_length", DEFAULT_EPISODE_LENGTH)
+        own_repeat = getattr(playground_config, "action_repeat", 1)
         self.env = env
-        self.episode_length = episode_length or getattr(
-            own, "episode_length", DEFAULT_EPISODE_LENGTH
-        )
-        self.action_repeat = action_repeat or getattr(own, "action_repeat", 1)
+        self.episode_length: int = episode_length or own_length
+        self.action_repeat: int = action_repeat or own_repeat
         self._randomizer = Randomizer(env, randomize) if randomize else None
+
         physics = _physics_paths()
-        reset = Program(self._reset, jax.ShapeDtypeStruct((2,), np.uint32), folded=physics)
-        self.whole: Episode = reset.result  # the shapes, with nothing left out
+        key = jax.ShapeDtypeStruct((2,), np.uint32)
+        reset = Program(self._reset, key, folded=physics)
+        self.whole: Episode = reset.result
         self.spec = self._describe()
         action = jax.ShapeDtypeStruct((self.spec.action_size,), np.float32)
         step = Program(self._step, self.whole, action, folded=physics)
-        self.reset, self.step = _without_dead_state(reset, step, always=len(self.spec.obs) + 1)
+        obs_and_steps = len(self.spec.obs) + 1
+        self.reset, self.step = _without_dead_state(reset, step, always_live=obs_and_steps)
 
-    def _describe(self) -> EnvSpec:
-        env, state = self.env, self.whole.state
-        period = getattr(env, "dt", None)
-        backend = "mjx" if hasattr(env, "mjx_model") else getattr(env, "backend", None)
-        return EnvSpec(
-            obs={key: value.shape for key, value in self.whole.obs.items()},
-            plain_obs=not isinstance(state.obs, Mapping),
-            action_size=int(env.action_size),
-            backend=backend,
-            control_period=None if period is None else round(float(period) * self.action_repeat, 7),
-            metrics=tuple(_metrics(state)),
-        )
+    @property
+    def obs_dtypes(self) -> dict[str, str]:
+        return {key: x.dtype.name for key, x in env_state.raw_obs(self.whole.state).items()}
+
+    @property
+    def episode_names(self) -> tuple[str, ...]:
+        leaves = jax.tree.leaves_with_path(self.reset.result)
+        return tuple(jax.tree_util.keystr(path, simple=True, separator="/") for path, _ in leaves)
+
+    @property
+    def episode_bytes(self) -> int:
+        return 4 * slot_count(self.step.inputs)
+
+    @property
+    def digest(self) -> str:
+        return self.reset.digest + self.step.digest
+
+    @property
+    def mj_model(self) -> "MjModel | None":
+        """The env's model in C MuJoCo, if it keeps one."""
+        brax_system = getattr(self.env, "sys", None)
+        return getattr(self.env, "mj_model", None) or getattr(brax_system, "mj_model", None)
+
+    def episode_from(self, arrays: Sequence[Array]) -> Episode:
+        """Rebuilds episodes from the arrays that `Envs.state_arrays` gives."""
+        return jax.tree.unflatten(jax.tree.structure(self.reset.result), arrays)
 
     def using(self, model: Fields) -> AbstractContextManager[None]:
-        """While it is open, the env has these randomised fields."""
+        """A context in which the env's model has these randomised fields."""
         return self._randomizer.using(model) if self._randomizer else nullcontext()
+
+    def _describe(self) -> EnvSpec:
+        env = self.env
+        dt = getattr(env, "dt", None)
+        return EnvSpec(
+            obs={key: value.shape for key, value in self.whole.obs.items()},
+            plain_obs=not isinstance(self.whole.state.obs, Mapping),
+            action_size=int(env.action_size),
+            backend="mjx" if hasattr(env, "mjx_model") else getattr(env, "backend", None),
+            control_period=None if dt is None else round(float(dt) * self.action_repeat, 7),
+            metrics=tuple(env_state.metrics(self.whole.state)),
+        )
 
     def _reset(self, key: jax.Array) -> Episode:
         model = {}
         if self._randomizer:
             key, model_key = jax.random.split(key)
-            model = self._randomizer.draw(model_key)
+            model = self._randomizer.sample(model_key)
         with self.using(model):
             state = self.env.reset(key)
-        if not all(hasattr(state, part) for part in ("obs", "reward", "done")):
-            raise BadInput(f"env: reset gave a {type(state).__name__}, not a State.")
-        for name in ("reward", "done"):
-            if jnp.size(getattr(state, name)) != 1:
-                shape = jnp.shape(getattr(state, name))
-                raise BadInput(f"env: {name} has shape {shape}. Give one env, with no batch axis.")
-        state, model = jax.tree.map(_strongly_typed, (state, model))
-        return Episode(_observe(state), jnp.zeros((), jnp.int32), state, model)
+        env_state.validate(state)
+        state, model = jax.tree.map(env_state.strongly_typed, (state, model))
+        return Episode(env_state.observe(state), jnp.zeros((), jnp.int32), state, model)
 
     def _step(self, episode: Episode, action: jax.Array) -> tuple[Episode, StepResult]:
         """One policy decision. The returned observation is the true next one, at an end too."""
         if self.action_repeat == 1:
-            return self._substep(episode, action)
+            return self._env_step(episode, action)
 
-        def repeat(_: Any, old: tuple[Episode, StepResult]) -> tuple[Episode, StepResult]:
-            episode, outcome = self._substep(old[0], action)
-            new = episode, outcome._replace(reward=old[1].reward + outcome.reward)
-            return jax.tree.map(lambda a, b: jnp.where(ended(old[1]), a, b), old, new)
+        def repeat(_: jax.Array, carry: tuple[Episode, StepResult]) -> tuple[Episode, StepResult]:
+            before, so_far = carry
+            after, result = self._env_step(before, action)
+            summed = result._replace(reward=so_far.reward + result.reward)
 
-        no = jnp.bool(False)
-        nothing = StepResult(jnp.float32(0), no, no, no, jnp.zeros(len(self.spec.metrics)))
-        return jax.lax.fori_loop(0, self.action_repeat, repeat, (episode, nothing))
+            def keep_if_ended(old: jax.Array, new: jax.Array) -> jax.Array:
+                return jnp.where(ended(so_far), old, new)
 
-    def _substep(self, episode: Episode, action: jax.Array) -> tuple[Episode, StepResult]:
+            return jax.tree.map(keep_if_ended, carry, (after, summed))
+
+        false = jnp.bool(False)
+        empty = StepResult(jnp.float32(0), false, false, false, jnp.zeros(len(self.spec.metrics)))
+        return jax.lax.fori_loop(0, self.action_repeat, repeat, (episode, empty))
+
+    def _env_step(self, episode: Episode, action: jax.Array) -> tuple[Episode, StepResult]:
         with self.using(episode.model):
             # Envs change their dicts in place, so they get a copy of the tree.
             state = self.env.step(jax.tree.map(lambda x: x, episode.state), action)
-        state = _shaped_like(episode.state, state)
-        obs, steps = _observe(state), episode.steps + 1
+        state = env_state.cast_like(episode.state, state)
+        obs = env_state.observe(state)
+        steps = episode.steps + 1
         reward = state.reward.astype(jnp.float32).reshape(())
         # Lanes fold 0 * NaN to 0, so a NaN in the physics need not reach the observation.
-        checked = (reward, *obs.values(), *episode.obs.values(), *_motion(state))
-        bad = ~jnp.stack([(abs(x) < SANE).all() for x in checked]).all()
+        checked = (reward, *obs.values(), *episode.obs.values(), *env_state.motion(state))
+        bad = ~jnp.stack([(abs(x) < MAX_MAGNITUDE).all() for x in checked]).all()
         terminated = (state.done != 0).reshape(())
         truncated = (steps >= self.episode_length) & ~terminated
-        metrics = jnp.array([x.reshape(()) for x in _metrics(state).values()], jnp.float32)
-        outcome = StepResult(reward, terminated, truncated, bad, metrics)
-        return Episode(obs, steps, state, episode.model), outcome
+        metrics = jnp.array([x.reshape(()) for x in env_state.metrics(state).values()], jnp.float32)
+        result = StepResult(reward, terminated, truncated, bad, metrics)
+        return Episode(obs, steps, state, episode.model), result
+
+
+Task = JaxTask  # TRANSITIONAL
 
 
 def _physics_paths() -> tuple[str, ...]:
     """The code whose constants are folded into kernels. An env's other numbers are tunable."""
-    brax, mjx = (files(package) for package in ("brax", "mujoco.mjx"))
-    return str(mjx), *(str(part) for part in brax.iterdir() if part.name != "envs")
+    brax_parts = [str(part) for part in files("brax").iterdir() if part.name != "envs"]
+    return str(files("mujoco.mjx")), *brax_parts
 
 
-def _without_dead_state(reset: Program, step: Program, always: int) -> tuple[Program, Program]:
-    """Keeps an episode's first `always` arrays, and what they or an outcome ever depend on."""
-    live = [n < always for n in range(len(reset.outputs))]
-    outcome = [True] * len(StepResult._fields)
+def _without_dead_state(reset: Program, step: Program, always_live: int) -> tuple[Program, Program]:
+    """Both programs without the arrays of an episode that no result ever depends on.
+
+    The first `always_live` arrays are kept, and so is all that they depend on.
+    """
+    live = [n < always_live for n in range(len(reset.outputs))]
+    whole_result = [True] * len(StepResult._fields)
     while True:
-        smaller, used = step.keeping([*live, True], live + outcome)
-        if used[:-1] == live:
-            return reset.keeping([True], live)[0], smaller
-        live = used[:-1]
-
-
-def _observe(state: Any) -> Obs:
-    parts = state.obs if isinstance(state.obs, Mapping) else {STATE: state.obs}
-    return {key: jnp.asarray(parts[key], jnp.float32) for key in sorted(parts)}
-
-
-def _metrics(state: Any) -> dict[str, Any]:
-    flat = flatten_dict(dict(getattr(state, "metrics", None) or {}), sep="/")
-    return {name: flat[name] for name in sorted(flat) if flat[name].size == 1}
-
-
-def _motion(state: Any) -> list[jax.Array]:
-    """The positions and velocities, from which the rest of the physics follows."""
-    physics = getattr(state, "pipeline_state", getattr(state, "data", None))
-    named = [getattr(physics, name) for name in _MOTION if hasattr(physics, name)]
-    return [x for x in jax.tree.leaves(named) if jnp.issubdtype(x.dtype, jnp.floating)]
-
-
-def _strongly_typed(value: Any) -> jax.Array:
-    array = jnp.asarray(value)
-    return array.astype(array.dtype) if getattr(array, "weak_type", False) else array
-
-
-def _shaped_like(before: Any, after: Any) -> Any:
-    """`after` in the types of `before`: envs return plain numbers where they began with arrays."""
-    old, new = (
-        {jax.tree_util.keystr(path): jnp.shape(x) for path, x in jax.tree.leaves_with_path(state)}
-        for state in (before, after)
-    )
-    if old != new:
-        name = min(name for name, _ in old.items() ^ new.items())
-        raise BadInput(
-            f"env: state{name} is {old.get(name, 'missing')} after reset and "
-            f"{new.get(name, 'missing')} after step. Give it one shape in both."
-        )
-
-    def cast(a: jax.Array, b: Any) -> jax.Array:
-        return b if getattr(b, "dtype", None) == a.dtype else jnp.asarray(b, a.dtype)
-
-    return jax.tree.map(lambda a, b: _strongly_typed(cast(a, b)), before, after)
+        smaller_step, used_inputs = step.keeping([*live, True], live + whole_result)
+        used_state = used_inputs[:-1]  # the last input is the action
+        if used_state == live:
+            smaller_reset, _ = reset.keeping([True], live)
+            return smaller_reset, smaller_step
+        live = used_state

@@ -1,8 +1,6 @@
 """`headrace bench env`: env steps a second on one core, with random actions and real resets."""
 
 import statistics
-import time
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,34 +8,44 @@ import numpy as np
 from headrace.config.settings import Settings
 from headrace.envs.api import Envs, StepResult, ended
 from headrace.envs.loading import open_envs
+from headrace.policies.spaces import Obs
+from headrace.tools.bench.timing import calls_per_second
 from headrace.tools.simulator import prepare
 
 _REPEATS = 3
 
 
 class RandomPlay:
-    """Each call takes one step in every env."""
+    """Plays random actions in a batch of envs. Each call takes one step in every env."""
+
+    obs: Obs  # what the last step led to, before any reset
 
     def __init__(self, envs: Envs, count: int, action_size: int) -> None:
-        self._envs, self._shape, self._rng = envs, (count, action_size), np.random.default_rng(0)
+        self._envs = envs
+        self._count = count
+        self._action_shape = (count, action_size)
+        self._rng = np.random.default_rng(0)
         envs.reset(np.arange(count), self._rng)
 
     def __call__(self) -> StepResult:
-        outcome = self._envs.step(self._rng.random(self._shape, np.float32) * 2 - 1)
+        result = self._envs.step(self._rng.random(self._action_shape, np.float32) * 2 - 1)
         self.obs = self._envs.observe()
-        if (over := np.flatnonzero(ended(outcome))).size:
+        over = np.flatnonzero(ended(result))
+        if over.size:
             self._envs.reset(over, self._rng)
-        return outcome
+        return result
 
     def steps_per_second(self, seconds: float = 1.0) -> float:
+        """The median of a few timings, each of which takes `seconds`."""
         self()  # XLA compiles here
-        return self._shape[0] * statistics.median(
-            calls_per_second(self, seconds) for _ in range(_REPEATS)
-        )
+        rates = [calls_per_second(self, seconds) for _ in range(_REPEATS)]
+        return self._count * statistics.median(rates)
 
 
 def bench_env(settings: Settings) -> dict[str, Any]:
-    (task, engine), count = prepare(settings), settings.envs_per_actor
+    """The object that `headrace bench env --json` prints."""
+    task, engine = prepare(settings)
+    count = settings.envs_per_actor
     play = RandomPlay(open_envs(task, engine, count), count, task.spec.action_size)
     return {
         "env": settings.env,
@@ -46,11 +54,3 @@ def bench_env(settings: Settings) -> dict[str, Any]:
         "envs": count,
         "steps_per_second": play.steps_per_second(),
     }
-
-
-def calls_per_second(work: Callable[[], object], seconds: float = 1.0) -> float:
-    calls, start = 0, time.perf_counter()
-    while (elapsed := time.perf_counter() - start) < seconds:
-        work()
-        calls += 1
-    return calls / elapsed
