@@ -21,7 +21,7 @@ from pipeline import training
 
 from headrace.config.settings import Settings
 from headrace.envs import sources
-from headrace.tools.bench.env import calls_per_second
+from headrace.tools.bench.timing import calls_per_second
 
 BATCH, DISCOUNT, TAU, NOISE = 256, 0.99, 0.005, 0.1
 

@@ -17,8 +17,8 @@ from headrace.agents import make_agent
 from headrace.config.settings import Settings
 from headrace.launch.runtime.ray.lone_shards import lone_shards
 from headrace.tools.bench import synthetic_rows
-from headrace.tools.bench.env import calls_per_second
 from headrace.tools.bench.learner import Trial, local_shard, preset
+from headrace.tools.bench.timing import calls_per_second
 
 TURNS = 5
 

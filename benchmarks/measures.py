@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from headrace.envs.engines.lane_envs import LaneEnvs
 from headrace.system.machine import cores
 from headrace.system.processes import cpu_only
-from headrace.tools.bench.env import calls_per_second
+from headrace.tools.bench.timing import calls_per_second
 
 _floor: Any = None  # the lock of whoever is being timed
 

@@ -27,8 +27,8 @@ from headrace.core import seeds
 from headrace.envs import sources
 from headrace.lanes import frames
 from headrace.runs.logs import read_metrics
-from headrace.tools.bench.env import calls_per_second
 from headrace.tools.bench.learner import Trial, local_shard, preset
+from headrace.tools.bench.timing import calls_per_second
 from headrace.tools.simulator import prepare
 
 ON_TWO_CORES = "--device=cpu", "--actors=1"

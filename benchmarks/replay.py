@@ -18,7 +18,7 @@ from headrace.launch.runtime.ray.lone_shards import lone_shards
 from headrace.replay_server.prioritised import PrioritisedShard
 from headrace.replay_server.shard import Shard
 from headrace.tools.bench import replay, synthetic_rows
-from headrace.tools.bench.env import calls_per_second
+from headrace.tools.bench.timing import calls_per_second
 
 SIZES = {"width": synthetic_rows.LAYOUT.width, "capacity": 10**6, "chunk": 4096, "batch": 8192}
 TURNS = 5

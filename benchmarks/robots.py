@@ -27,7 +27,8 @@ from headrace.core.errors import BadInput
 from headrace.envs import sources
 from headrace.envs.loading import load_task, open_envs
 from headrace.envs.sources import warp
-from headrace.tools.bench.env import RandomPlay, calls_per_second
+from headrace.tools.bench.env import RandomPlay
+from headrace.tools.bench.timing import calls_per_second
 
 ENVS = 128
 # EnvPool gains nothing from more. It keeps a model for each env, and some have very large meshes.

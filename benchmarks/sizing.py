@@ -24,7 +24,7 @@ from headrace.envs.engines import selection
 from headrace.envs.loading import load_task
 from headrace.policies import behaviours
 from headrace.replay_server.shard import Shard
-from headrace.tools.bench.env import calls_per_second
+from headrace.tools.bench.timing import calls_per_second
 
 LEARNER_SAMPLES = 10**6  # a second
 RATIOS = (4, 16, 64)

@@ -17,6 +17,7 @@ from headrace.core.errors import BadInput, RunFailed, UnsupportedOperation
 if TYPE_CHECKING:
     from gymnasium.vector import VectorEnv
 
+    from headrace.launch.prepare.request import RunRequest
     from headrace.policies.policy import Policy
 
 __all__ = [
@@ -31,11 +32,15 @@ __all__ = [
     "train",
 ]
 
+_Callback = Callable[[dict[str, Any]], object]
+
 
 class Result(NamedTuple):
+    """What `train` and `resume` return."""
+
     summary: dict[str, Any]  # summary.json
     metrics: list[dict[str, Any]]  # the lines of metrics.jsonl
-    policy: Policy  # the final one, as `load_policy` gives it
+    policy: Policy  # the final policy, as `load_policy` gives it
 
 
 def train(
@@ -45,17 +50,21 @@ def train(
     progress: Callable[[dict[str, Any]], object] | None = None,
     **settings: Any,
 ) -> Result:
-    """Train, as `headrace train` does, with its settings as keywords.
+    """Train a policy, as `headrace train` does, with its settings as keywords.
 
     `env` and `randomize` may be functions, from a script or a notebook. `progress` is called with
     each line of metrics; if it raises, the run is saved and stops.
+
     With `seeds`, the summary is seeds.json, each line of metrics has its `seed`, and the policy is
-    the best seed's. Raises `BadInput` before anything is written, or `RunFailed`.
+    the best seed's. Raises `BadInput` before anything is written, or `RunFailed` later.
     """
     started = time.time()
-    from headrace.config.loader import gather
+    from headrace.config import loader
 
-    return _train(gather({"env": env, **settings}, config), started, progress)
+    overrides = loader.gather({"env": env, **settings}, config)
+    from headrace.launch.prepare.request import RunRequest
+
+    return _launch(RunRequest(overrides), started, progress)
 
 
 def resume(
@@ -64,41 +73,56 @@ def resume(
     progress: Callable[[dict[str, Any]], object] | None = None,
     **settings: Any,
 ) -> Result:
-    """Go on from a run's last checkpoint, as `headrace resume` does, with its flags as keywords.
+    """Continue a run from its last checkpoint, as `headrace resume` does, with flags as keywords.
 
     A run that has finished is returned as it is, unless it is given more `steps` or `seconds`.
     """
     started = time.time()
-    from headrace.launch.prepare.resume import choices
+    from headrace.launch.prepare.resume import request_for
 
-    return _train(choices(dir, settings), started, progress)
+    return _launch(request_for(dir, settings), started, progress)
 
 
-def _train(overrides: dict[str, Any], started: float, progress: Any) -> Result:
+def _launch(request: RunRequest, started: float, progress: _Callback | None) -> Result:
     if not (progress is None or callable(progress)):
         raise BadInput(f"progress: {progress!r} is not allowed. Give a function of one dict.")
-    from headrace.launch import multi_seed, run
-    from headrace.runs.logs import read_metrics
     from headrace.system.signals import Interrupted
 
     try:
-        if "seeds" in overrides:
-            group, summary = multi_seed.train(overrides, progress)
-            lines = [{"seed": n} | line for n in group.seeds for line in read_metrics(group.run(n))]
-            done = (seed for seed in summary["runs"] if seed["status"] == "done")
-            best = max(done, key=lambda seed: seed["eval_return"])
-            return Result(summary, lines, load_policy(group.run(best["seed"])))
-        path, summary = run.train(overrides, started, progress=progress)
-    except Interrupted as interrupt:  # the run is saved: now the program's own handler decides
+        if request.has_seeds:
+            return _train_seeds(request, progress)
+        return _train_one(request, started, progress)
+    except Interrupted as interrupt:  # the run is saved, so the program's own handler may act
         signal.raise_signal(interrupt.number)
         raise
+
+
+def _train_one(request: RunRequest, started: float, progress: _Callback | None) -> Result:
+    from headrace.launch import run
+    from headrace.runs.logs import read_metrics
+
+    path, summary = run.train(request, started, progress=progress)
     return Result(summary, read_metrics(path), load_policy(path))
 
 
-def load_policy(dir: str | os.PathLike[str], checkpoint: str | int = "final") -> Policy:
-    """A callable from raw observations, single or batched, to deterministic actions.
+def _train_seeds(request: RunRequest, progress: _Callback | None) -> Result:
+    from headrace.launch import multi_seed
+    from headrace.runs.logs import read_metrics
 
-    `checkpoint` is "final", "best" or a saved step. It imports neither JAX nor the env.
+    group, summary = multi_seed.train(request, progress)
+    metrics = []
+    for seed in group.seeds:
+        metrics += [{"seed": seed} | line for line in read_metrics(group.run(seed))]
+    finished = [run for run in summary["runs"] if run["status"] == "done"]
+    best = max(finished, key=lambda run: run["eval_return"])
+    return Result(summary, metrics, load_policy(group.run(best["seed"])))
+
+
+def load_policy(dir: str | os.PathLike[str], checkpoint: str | int = "final") -> Policy:
+    """Load a saved policy: a callable from raw observations to deterministic actions.
+
+    It takes one observation or a batch. `checkpoint` is "final", "best" or a saved step. Loading
+    imports neither JAX nor the env.
     """
     from headrace.runs import checkpoints, folder
 
@@ -116,23 +140,33 @@ def make_vec_env(
     action_repeat: int | None = None,
     engine: str = "auto",
 ) -> VectorEnv:
-    """The simulator alone, in this process, as a Gymnasium `VectorEnv` with actions in [-1, 1].
+    """Make a Gymnasium `VectorEnv` of the simulator alone, for use with another trainer.
 
-    The arguments are the settings of the same names. It needs the `gymnasium` extra.
+    It steps in this process, and takes actions in [-1, 1]. The arguments are the settings of the
+    same names. It needs the `gymnasium` extra.
     """
-    given = dict(locals())
     from headrace.config import loader
+    from headrace.config.settings import SETTINGS
     from headrace.envs import sources
 
     sources.require("gymnasium", "make_vec_env")
     from headrace.tools.vector_env import SimulatorVectorEnv
 
-    count = loader.parse("num_envs", given.pop("num_envs"), loader.KINDS["envs_per_actor"])
-    return SimulatorVectorEnv(sources.locate(loader.resolve(given | {"envs_per_actor": count})))
+    given = {
+        "env": env,
+        "envs_per_actor": loader.parse("num_envs", num_envs, SETTINGS["envs_per_actor"].kind),
+        "backend": backend,
+        "env_args": env_args,
+        "randomize": randomize,
+        "episode_length": episode_length,
+        "action_repeat": action_repeat,
+        "engine": engine,
+    }
+    return SimulatorVectorEnv(sources.locate(loader.resolve(given)))
 
 
 def lane_map(fn: Callable[..., Any]) -> Callable[..., Any]:
-    """Stands in for `jax.jit(jax.vmap(fn))` on the CPU, with one row in each SIMD lane.
+    """Vectorise `fn` on the CPU, like `jax.jit(jax.vmap(fn))`, with one row in each SIMD lane.
 
     Every array of every argument has the same leading axis, of any length. The first call with new
     shapes compiles, or reads the disk cache, and raises `UnsupportedOperation` for what lanes

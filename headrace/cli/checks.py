@@ -1,27 +1,61 @@
-"""The `doctor` command."""
+"""`check`, `envs` and `doctor`: the commands that say what can be trained, and where."""
 
 import json
 import sys
 from argparse import Namespace
 from contextlib import redirect_stdout
-from typing import Any
 
+from headrace.cli import shared
 from headrace.cli.flags import add_command, add_setting
+from headrace.config import loader
+from headrace.config.declaration import Group
+from headrace.config.settings import SETTINGS
 from headrace.core.errors import BadInput
+from headrace.envs import sources
 
 
-def add_commands(top: Any) -> None:
-    about = "say what this machine or a cluster has, and how to mend what is wrong"
-    parser = add_command(top, "doctor", doctor, about, "[options]")
-    add_setting(parser, "address", "also ask the nodes of this Ray cluster, from one of them")
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
+def add_commands(commands: shared.Commands) -> None:
+    about = "check whether an env will train, and on which engine"
+    parser = add_command(commands, "check", check, about, "--env ENV [options]")
+    shared.add_config_flag(parser)
+    task_settings = [name for name in SETTINGS if SETTINGS[name].group == Group.TASK]
+    for name in (*task_settings, "algo", "engine"):
+        add_setting(parser, name)
+    shared.add_json_flag(parser)
+
+    add_command(commands, "envs", envs, "list the built-in envs", "")
+
+    about = "check the setup of this machine or a cluster, and suggest fixes"
+    parser = add_command(commands, "doctor", doctor, about, "[options]")
+    add_setting(parser, "address", "also check this Ray cluster; run it on one of the nodes")
+    shared.add_json_flag(parser)
 
 
-def doctor(options: Namespace, started: float) -> None:
+def check(options: Namespace) -> None:
+    settings = sources.locate(loader.resolve(shared.given_settings(options), options.config))
+    with shared.loading_env(options):
+        from headrace.tools import check
+
+        result = check.check(settings)
+    print(json.dumps(result) if options.json else "\n".join(check.in_words(result)))
+    if result["problems"]:
+        raise BadInput(f"env: it will not train: {'; '.join(result['problems'])}.")
+
+
+def envs(options: Namespace) -> None:
+    from headrace.tools import catalogue
+
+    with shared.simulating():
+        lines = list(catalogue.lines())
+    print("\n".join(lines))
+
+
+def doctor(options: Namespace) -> None:
     from headrace.tools.doctor import examine, in_words
 
     with redirect_stdout(sys.stderr):  # Ray prints the cluster's notices
         result = examine(options.address)
     print(json.dumps(result) if options.json else "\n".join(in_words(result)))
     if count := len(result["problems"]):
-        raise BadInput(f"doctor found {count} problem{'s' * (count > 1)}.")
+        noun = "problem" if count == 1 else "problems"
+        raise BadInput(f"doctor found {count} {noun}.")

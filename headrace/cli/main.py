@@ -1,4 +1,4 @@
-"""The `headrace` command."""
+"""The entry point: runs the command that the arguments name, and gives the exit status."""
 
 import signal
 import sys
@@ -8,24 +8,34 @@ from collections.abc import Sequence
 from headrace.core.errors import BadInput, RunFailed
 from headrace.envs.sources import warp
 
+_RUN_FAILED = 1
+_BAD_INPUT = 2
+_SIGNAL_BASE = 128  # plus the number of the signal
+
 
 def main(arguments: Sequence[str] | None = None, is_command: bool = False) -> int:
-    """The exit status. With `is_command`, someone is watching: a line shows while an env loads."""
+    """Run one command, and return its exit status.
+
+    `is_command` says that this process is the `headrace` program, and not a caller's. A command
+    then prints a line while a slow env loads.
+    """
     started = time.time()
     try:
         from headrace.cli.parser import parse
 
         options = parse(arguments)
+        options.started = started
         options.is_command = is_command
-        options.command(options, started)
+        options.command(options)
     except (BadInput, RunFailed) as error:
         print(f"headrace: {error}", file=sys.stderr)
-        return 2 if isinstance(error, BadInput) else 1
+        return _BAD_INPUT if isinstance(error, BadInput) else _RUN_FAILED
     except KeyboardInterrupt as interrupt:
-        return 128 + getattr(interrupt, "number", signal.SIGINT)
+        return _SIGNAL_BASE + getattr(interrupt, "number", signal.SIGINT)
     return 0
 
 
 def run() -> None:
+    """The `headrace` program."""
     warp.hide()
     sys.exit(main(is_command=True))

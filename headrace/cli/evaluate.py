@@ -1,0 +1,44 @@
+"""The `eval` command."""
+
+import json
+from argparse import Namespace
+
+from headrace.cli import shared
+from headrace.cli.flags import add_command, add_setting
+from headrace.config import loader
+from headrace.config.settings import SETTINGS
+
+
+def add_commands(commands: shared.Commands) -> None:
+    parser = add_command(commands, "eval", evaluate, "evaluate a saved policy", "DIR [options]")
+    shared.add_policy_flags(parser)
+    parser.add_argument(
+        "--episodes", metavar="N", help="episodes to play [the run's eval_episodes]"
+    )
+    shared.add_playback_settings(parser, "seed", "env", "backend", "env_args", "randomize")
+    add_setting(parser, "engine")
+    shared.add_json_flag(parser)
+
+
+def evaluate(options: Namespace) -> None:
+    from headrace.runs import checkpoints, folder
+
+    overrides = loader.clean(shared.given_settings(options))
+    if options.episodes is not None:
+        kind = SETTINGS["eval_episodes"].kind
+        overrides["eval_episodes"] = loader.parse("episodes", options.episodes, kind)
+    run = folder.open_run(options.dir)
+    checkpoint = checkpoints.load(run, options.checkpoint)
+    settings = shared.playback_settings(folder.stored_settings(run), overrides)
+    with shared.loading_env(options):
+        from headrace.tools.evaluate import evaluate
+
+        result = evaluate(settings, checkpoint)
+    if options.json:
+        print(json.dumps(result))
+        return
+    env = shared.describe_env(result["env"], result["backend"], result["engine"])
+    print(
+        f"{env}: return {result['eval_return']:,.1f} +/- {result['eval_return_std']:,.1f} "
+        f"over {result['episodes']} episodes of {result['eval_episode_length']:,.0f} steps"
+    )
