@@ -7,7 +7,7 @@ from headrace.core.specs import EnvSpec
 from headrace.envs.tasks.gymnasium_task import GymnasiumTask
 from headrace.policies.policy import Policy
 from headrace.tools.render import opengl, video
-from headrace.tools.render.hosted import HostedEpisode
+from headrace.tools.render.gymnasium_episode import HostedEpisode
 
 _ENCODERS = {".mp4": video.mp4, ".gif": video.gif}
 _USUAL_PERIOD = 0.04  # for an env with no `dt`
