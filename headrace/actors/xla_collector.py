@@ -14,7 +14,7 @@ from headrace.core import seeds
 from headrace.core.messages import BadStep
 from headrace.envs.api import ended
 from headrace.envs.engines.xla_envs import blank, on_cpu, plain_arrays, renew
-from headrace.envs.tasks.jax_task import Episode, Task
+from headrace.envs.tasks.jax_task import Episode, JaxTask
 from headrace.policies.exploring import Behaviour, as_behaviour, draw_noise, reset_carry
 from headrace.policies.layers import Arrays
 from headrace.policies.policy import Carry
@@ -39,7 +39,7 @@ class _ScanOutput(NamedTuple):
 class XlaCollector:
     """Collects a chunk in one XLA call: a scan over `vmap` of the env's step."""
 
-    def __init__(self, task: Task, count: int, behaviour: Behaviour) -> None:
+    def __init__(self, task: JaxTask, count: int, behaviour: Behaviour) -> None:
         self._task = task
         self._count = count
         self._behaviour = as_behaviour(behaviour)
@@ -72,7 +72,12 @@ class XlaCollector:
 
 
 def _scan(
-    task: Task, behaviour: Behaviour, arrays: Arrays, state: _ScanState, keys: Array, noise: Array
+    task: JaxTask,
+    behaviour: Behaviour,
+    arrays: Arrays,
+    state: _ScanState,
+    keys: Array,
+    noise: Array,
 ) -> tuple[_ScanState, _ScanOutput]:
     """Takes a step for each of the T rows of `keys` and `noise`."""
     count = len(state.episode_ended)

@@ -1,3 +1,5 @@
+"""`headrace render`, on envs whose pictures are known."""
+
 import base64
 import json
 import os
@@ -43,12 +45,20 @@ def with_opengl(render):
         pytest.skip("it needs EGL or OSMesa")
 
 
-def system(file):
+@pytest.fixture
+def without_opengl(render):
+    os.environ.update(MUJOCO_GL="", PYOPENGL_PLATFORM="none")  # so that neither can load
+    opengl.can_start.cache_clear()
+    yield
+    opengl.can_start.cache_clear()
+
+
+def viewer_system(file):
     packed = re.search(r'var system = "(.*)"', file.read_text())[1]
     return json.loads(zlib.decompress(base64.b64decode(packed)))
 
 
-def gif(file):
+def gif_frames(file):
     with Image.open(file) as image:
         frames = ImageSequence.Iterator(image)
         return [(np.array(frame.convert("RGB"), int), frame.info["duration"]) for frame in frames]
@@ -57,9 +67,10 @@ def gif(file):
 def test_the_viewer_gets_the_runs_repeat_length_and_randomisation(render):
     settings = {"action_repeat": 2, "episode_length": 6, "randomize": scenes.named("bigger")}
     file, said = render("a.html", **settings)
-    shown = system(file)
+    shown = viewer_system(file)
     assert [state["pos"] for state in shown["states"]["x"]] == [[[x, 0, 0.5]] for x in (0, 2, 4, 6)]
-    assert (shown["opt"]["timestep"], list(shown["geoms"])) == (0.02, ["world", "a_b__i__1"])
+    assert shown["opt"]["timestep"] == 0.02
+    assert list(shown["geoms"]) == ["world", "a_b__i__1"]
     radius = shown["geoms"]["a_b__i__1"][0]["size"][0]
     assert 0.3 < radius < 0.4
     assert f"3 steps, 0.1 s, return {6 * radius:.1f}" in said
@@ -68,10 +79,12 @@ def test_the_viewer_gets_the_runs_repeat_length_and_randomisation(render):
 def test_the_camera_follows_past_the_floors_edge_in_real_time(render, with_opengl):
     file, _ = render("a.mp4", "--steps", "40", "--width", "64")
     with imageio.get_reader(file) as video:
-        rate, pictures = video.get_meta_data()["fps"], [np.array(x, int) for x in video]
+        rate = video.get_meta_data()["fps"]
+        pictures = [np.array(x, int) for x in video]
     assert (rate, len(pictures), pictures[0].shape) == (25, 11, (48, 64, 3))  # every fourth step
     for picture in pictures:
-        (red, _, blue), (floor_red, _, floor_blue) = picture[24, 32], picture[46, 2]
+        red, _, blue = picture[24, 32]
+        floor_red, _, floor_blue = picture[46, 2]
         assert red > blue + 60
         assert floor_blue > floor_red + 60
 
@@ -79,7 +92,7 @@ def test_the_camera_follows_past_the_floors_edge_in_real_time(render, with_openg
 def test_a_gymnasium_env_draws_itself_and_a_gif_keeps_its_time(render):
     policy = saved.policy((1,), 3, **DISCRETE)
     file, _ = render("a.gif", policy=policy, env=scenes.named("Lamp"), episode_length=5)
-    pictures, delays = zip(*gif(file), strict=True)
+    pictures, delays = zip(*gif_frames(file), strict=True)
     assert [picture[0, 0, 0] for picture in pictures] == [0, 10, 20, 30, 40, 50]
     assert (pictures[0].shape, delays) == ((240, 480, 3), (70, 60, 70, 70, 60, 70))
 
@@ -91,9 +104,8 @@ def test_a_coarser_mesh_has_far_fewer_faces_and_about_the_same_area():
     scenery.coarsen_meshes(model, 0.25)
     a, b, c = model.mesh_vert[model.mesh_face[: model.mesh_facenum[0]].T]
     assert len(a) < before / 5
-    assert np.linalg.norm(np.cross(b - a, c - a), axis=1).sum() / 2 == pytest.approx(
-        4 * np.pi, 0.05
-    )
+    area = np.linalg.norm(np.cross(b - a, c - a), axis=1).sum() / 2
+    assert area == pytest.approx(4 * np.pi, 0.05)
 
 
 @pytest.mark.parametrize(
@@ -116,9 +128,7 @@ def test_a_missing_encoder_is_named_with_its_install_command(render, monkeypatch
     assert "pip install '.[video]'" in render("a.mp4", status=2)[1]
 
 
-def test_missing_opengl_is_named_with_its_install_command(render, monkeypatch):
-    monkeypatch.setattr(opengl, "_works", opengl._works.__wrapped__)
-    os.environ.update(MUJOCO_GL="", PYOPENGL_PLATFORM="none")  # so that neither can load
+def test_missing_opengl_is_named_with_its_install_command(render, without_opengl):
     said = render("a.gif", env="ant", status=2)[1]
     assert "apt-get install libegl1" in said
     assert "apt-get install libosmesa6" in said
@@ -128,7 +138,8 @@ def test_missing_opengl_is_named_with_its_install_command(render, monkeypatch):
 @pytest.mark.parametrize("backend", ["positional", "spring", "generalized", "mjx"])
 def test_training_kernels_hold_the_pose_on_every_backend(backend):
     task = load_task(Settings(env="inverted_pendulum", backend=backend))
-    model, policy = motion.model_of(task, ""), saved.policy((4,), 1, scale=0)
+    model = motion.model_of(task, "")
+    policy = saved.policy((4,), 1, scale=0)
     policy.arrays["bias_0"][:] = 0.1
     played = motion.play(
         task, model, selection.choose(task, "lanes"), policy, np.random.default_rng(0), 99
@@ -142,7 +153,8 @@ def test_training_kernels_hold_the_pose_on_every_backend(backend):
 @pytest.mark.slow
 def test_xla_plays_the_same_episode_as_lanes():
     task = load_task(Settings(env=scenes.named("Ball"), randomize=scenes.named("bigger")))
-    model, policy = motion.model_of(task, ""), saved.policy((1,), 1)
+    model = motion.model_of(task, "")
+    policy = saved.policy((1,), 1)
     on_lanes, on_xla = (
         motion.play(task, model, selection.choose(task, name), policy, np.random.default_rng(0), 3)
         for name in ("lanes", "xla")

@@ -1,1 +1,1 @@
-"""Internal: `headrace render`. A policy plays, and its motion is drawn or put in Brax's viewer."""
+"""Internal: `headrace render`. It records a policy's episode as a video or for Brax's viewer."""

@@ -1,71 +1,110 @@
-"""From a policy and its settings to the bytes of a rollout."""
+"""Records an episode of a policy, as the bytes of a video or of a page for Brax's viewer."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple, cast
+
+import numpy as np
 
 from headrace.config.settings import Settings
 from headrace.core import seeds
 from headrace.core.errors import BadInput
-from headrace.core.specs import EnvSpec
+from headrace.envs.api import EngineKind
+from headrace.envs.engines.engine import Engine
 from headrace.envs.tasks.gymnasium_task import GymnasiumTask
-from headrace.policies.policy import Policy
+from headrace.policies.policy import Policy, PolicySpec
+from headrace.policies.spaces import EnvSpec
 from headrace.tools.render import opengl, video
-from headrace.tools.render.gymnasium_episode import HostedEpisode
+from headrace.tools.render.gymnasium_episode import GymnasiumEpisode
 
-_ENCODERS = {".mp4": video.mp4, ".gif": video.gif}
-_USUAL_PERIOD = 0.04  # for an env with no `dt`
+if TYPE_CHECKING:
+    from headrace.envs.tasks.jax_task import JaxTask
 
-
-def _refuse_misfit(policy: Policy, spec: EnvSpec, env: str) -> None:
-    policy_spec = policy.spec
-    needs = (
-        policy_spec.obs_shape,
-        policy_spec.choices or len(policy_spec.action_low),
-        bool(policy_spec.choices),
-    )
-    has = (spec.obs.get(policy_spec.obs_key), spec.choices or spec.action_size, bool(spec.choices))
-    if needs != has:
-        wants, offers = (
-            f"{obs} observations and {n} {'choices' if discrete else 'actions'}"
-            for obs, n, discrete in (needs, has)
-        )
-        raise BadInput(f"env: the policy is for {wants}, and {env} has {offers}.")
+_ENCODERS: dict[str, video.Encoder] = {".mp4": video.mp4, ".gif": video.gif}
+_DEFAULT_PERIOD = 0.04  # seconds a step, for an env with no `dt`
 
 
-def _remark(what: str, length: int, period: float, score: float) -> str:
-    return f"It shows {what}: {length:,} steps, {length * period:,.1f} s, return {score:,.1f}."
+class Recording(NamedTuple):
+    data: bytes  # of the file
+    description: str  # a sentence on what it shows
+
+
+@dataclass(frozen=True)
+class _Request:
+    policy: Policy
+    rng: np.random.Generator
+    steps: int  # at most
+    width: int  # in pixels
+    encode: video.Encoder | None  # None for Brax's viewer
+
+
+@dataclass(frozen=True)
+class _Spaces:
+    """What a policy and an env must agree on."""
+
+    obs_shape: tuple[int, ...] | None
+    actions: int
+    choices: int | None
+
+    def __str__(self) -> str:
+        if self.choices:
+            return f"{self.obs_shape} observations and {self.choices} choices"
+        return f"{self.obs_shape} observations and {self.actions} actions"
 
 
 def render(
     settings: Settings, policy: Policy, suffix: str, steps: int | None, width: int
-) -> tuple[bytes, str]:
-    """The file, and a sentence on what it shows."""
+) -> Recording:
+    """Plays the policy in the settings' env. `suffix` is ".mp4", ".gif" or ".html"."""
     encode = _ENCODERS.get(suffix)
-    if suffix == ".mp4":
+    if encode is video.mp4:
         video.require_mp4()
-    # An env with no backend may be Gymnasium's, and draw without OpenGL.
-    if encode and not opengl.choose() and settings.backend:
+    if encode is not None and settings.backend:
         opengl.require()
+    elif encode is not None:
+        opengl.choose()  # an env with no backend may be Gymnasium's, and draw without OpenGL
     from headrace.tools.simulator import prepare  # JAX takes seconds, so refusals come first
 
     task, engine = prepare(settings)
-    _refuse_misfit(policy, task.spec, settings.env)
-    rng, steps = seeds.stream(settings.seed, 0, "render"), steps or task.episode_length
+    _require_matching_env(policy.spec, task.spec, settings.env)
+    rng = seeds.stream(settings.seed, 0, "render")
+    request = _Request(policy, rng, steps or task.episode_length, width, encode)
+    if engine.kind is EngineKind.GYMNASIUM:
+        return _record_gymnasium(cast(GymnasiumTask, task), request)
+    return _record_motion(cast("JaxTask", task), engine, settings.env, request)
 
-    if isinstance(task, GymnasiumTask):
-        if encode is None:
-            raise BadInput("out: Brax's viewer cannot show a Gymnasium env. Write a .mp4 or .gif.")
-        episode = HostedEpisode(task)
-        stride = video.stride(episode.period)
-        data = encode(episode.pictures(policy, rng, steps, stride, width), stride * episode.period)
-        return data, _remark("one episode", episode.length, episode.period, episode.score)
 
-    from headrace.tools.render import drawing, motion, viewer  # MuJoCo, now that OpenGL is chosen
+def _require_matching_env(policy: PolicySpec, env: EnvSpec, env_name: str) -> None:
+    needed = _Spaces(policy.obs_shape, len(policy.action_low), policy.choices)
+    offered = _Spaces(env.obs.get(policy.obs_key), env.action_size, env.choices)
+    if needed != offered:
+        raise BadInput(f"env: the policy is for {needed}, and {env_name} has {offered}.")
 
-    played = motion.play(task, motion.model_of(task, settings.env), engine, policy, rng, steps)
-    period = task.spec.control_period or _USUAL_PERIOD
-    if encode is None:
+
+def _record_gymnasium(task: GymnasiumTask, request: _Request) -> Recording:
+    if request.encode is None:
+        raise BadInput("out: Brax's viewer cannot show a Gymnasium env. Write a .mp4 or .gif.")
+    episode = GymnasiumEpisode(task)
+    stride = video.stride(episode.period)
+    pictures = episode.pictures(request.policy, request.rng, request.steps, stride, request.width)
+    data = request.encode(pictures, stride * episode.period)
+    return Recording(data, _describe("one episode", episode.length, episode.period, episode.score))
+
+
+def _record_motion(task: "JaxTask", engine: Engine, env_name: str, request: _Request) -> Recording:
+    from headrace.tools.render import drawing, motion, viewer  # MuJoCo, now that OpenGL is set
+
+    model = motion.model_of(task, env_name)
+    played = motion.play(task, model, engine, request.policy, request.rng, request.steps)
+    period = task.spec.control_period or _DEFAULT_PERIOD
+    if request.encode is None:
         data = viewer.page(played, period).encode()
     else:
         stride = video.stride(period)
-        pictures = drawing.pictures(played, period, stride, width, opengl.require())
-        data = encode(pictures, stride * period)
-    what = f"the median of {motion.EPISODES} episodes"
-    return data, _remark(what, len(played.poses) - 1, period, played.score)
+        pictures = drawing.pictures(played, period, stride, request.width, opengl.require())
+        data = request.encode(pictures, stride * period)
+    subject = f"the median of {motion.EPISODES} episodes"
+    return Recording(data, _describe(subject, len(played.poses) - 1, period, played.score))
+
+
+def _describe(subject: str, length: int, period: float, score: float) -> str:
+    return f"It shows {subject}: {length:,} steps, {length * period:,.1f} s, return {score:,.1f}."
