@@ -1,4 +1,7 @@
-"""Internal: one HTML page about some runs. It imports no JAX, Ray or env, and needs no network."""
+"""Builds one HTML page about some runs, which is internal to the package.
+
+It imports no JAX, Ray or env, and the page needs no network.
+"""
 
 from headrace.report.layout import page
 

@@ -1,17 +1,22 @@
-"""The report's charts, as the traces that plotly.js takes."""
+"""The report's charts, in the form that page.js hands to plotly.js."""
 
 import html
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from enum import StrEnum
+from typing import Any, NamedTuple, TypedDict
 
-from headrace.report.curves import Values, curve
-from headrace.report.reading import Group, is_number
+from headrace.report.curves import Axis, Values, curve
+from headrace.report.groups import Group
+
+Trace = dict[str, Any]  # as plotly.js defines it
 
 _COLOURS = ("0072b2", "d55e00", "009e73", "cc79a7", "e69f00", "56b4e9", "5d3a9b", "555555")
-_AXES = {"env_steps": "env steps", "wall_seconds": "seconds"}
-_MOST_MARKERS = 40
-_MOST_RESTART_MARKS = 100
+_BAND_OPACITY = "30"  # as the last two hexadecimal digits of a colour
+_AXIS_TITLES = {Axis.STEPS: "env steps", Axis.TIME: "seconds"}
+_MAX_MARKERS = 40  # a curve with more points is a plain line
+_MAX_RESTART_MARKS = 100  # for each run
 
+# The title of each metric's chart.
 _LEARNING = {
     "train_return": "Return while exploring",
     "eval_episode_length": "Episode length",
@@ -24,89 +29,123 @@ _LEARNING = {
     "kl": "KL from the collecting policy",
     "clipped_share": "Share of rows clipped",
 }
-_FLOW = {
-    "env_steps_per_second": "Env steps a second",
-    "samples_per_second": "Samples a second",
-    "samples_per_insert": "Samples an insert",
+_THROUGHPUT = {
+    "env_steps_per_second": "Env steps per second",
+    "samples_per_second": "Samples per second",
+    "samples_per_insert": "Samples per insert",
     "policy_lag": "Policy lag, in updates",
     "replay_rows": "Rows in replay",
     "actors": "Actors",
 }
-_TIME = {"learner_busy": "Learner busy", "actors_busy": "Actors busy", "replay_busy": "Replay busy"}
+_BUSY = {"learner_busy": "Learner busy", "actors_busy": "Actors busy", "replay_busy": "Replay busy"}
+
+
+class Scale(StrEnum):
+    """The range of a chart's y axis."""
+
+    ANY = "any"
+    COUNT = "count"  # from zero
+    SHARE = "share"  # from 0% to 100%
+
+
+class RestartMark(TypedDict):
+    at: float  # wall seconds
+    colour: str
+
+
+class Figure(TypedDict):
+    """The JSON that page.js reads for one chart."""
+
+    traces: list[Trace]
+    axis: str  # the title of the x axis
+    scale: Scale
+    restarts: list[RestartMark]
 
 
 class Chart(NamedTuple):
     title: str
-    figure: dict[str, Any]
+    figure: Figure
 
 
-def colour(n: int) -> str:
-    return f"#{_COLOURS[n % len(_COLOURS)]}"
+def colour(group: Group) -> str:
+    return f"#{_COLOURS[group.index % len(_COLOURS)]}"
 
 
-def _listed(values: Values, digits: int = 5) -> list[float]:
-    return [float(f"{x:.{digits}g}") for x in values.tolist()]
+def returns(groups: Sequence[Group]) -> list[Chart]:
+    against_steps = _charts(groups, {"eval_return": "Against steps"}, Axis.STEPS)
+    against_time = _charts(groups, {"eval_return": "Against time"}, Axis.TIME)
+    return against_steps + against_time
 
 
-def _traces(group: Group, n: int, key: str, axis: str) -> Iterator[dict[str, Any]]:
-    if (found := curve(group.runs, key, axis)) is None:
+def learning(groups: Sequence[Group]) -> list[Chart]:
+    return _charts(groups, _LEARNING, Axis.STEPS)
+
+
+def env_metrics(groups: Sequence[Group]) -> list[Chart]:
+    lines = (line for group in groups for run in group.runs for line in run.periodic)
+    keys = {key for line in lines for key in line if key.startswith("env/")}
+    return _charts(groups, {key: key.removeprefix("env/") for key in sorted(keys)}, Axis.STEPS)
+
+
+def throughput(groups: Sequence[Group]) -> list[Chart]:
+    return _charts(groups, _THROUGHPUT, Axis.TIME, Scale.COUNT)
+
+
+def busy(groups: Sequence[Group]) -> list[Chart]:
+    return _charts(groups, _BUSY, Axis.TIME, Scale.SHARE)
+
+
+def _charts(
+    groups: Sequence[Group], titles: dict[str, str], axis: Axis, scale: Scale = Scale.ANY
+) -> list[Chart]:
+    """A chart for each metric in `titles` that some run logged."""
+    restarts = list(_restart_marks(groups)) if axis is Axis.TIME else []
+    charts = []
+    for key, title in titles.items():
+        traces = [trace for group in groups for trace in _traces(group, key, axis)]
+        if traces:
+            figure = Figure(traces=traces, axis=_AXIS_TITLES[axis], scale=scale, restarts=restarts)
+            charts.append(Chart(title, figure))
+    return charts
+
+
+def _restart_marks(groups: Sequence[Group]) -> Iterator[RestartMark]:
+    for group in groups:
+        for run in group.runs:
+            for line in run.restarts[-_MAX_RESTART_MARKS:]:
+                yield RestartMark(at=line["wall_seconds"], colour=colour(group))
+
+
+def _traces(group: Group, key: str, axis: Axis) -> Iterator[Trace]:
+    """The band from a group's lowest seed to its highest, if it has several, and then its mean."""
+    points = curve(group.runs, key, axis)
+    if points is None:
         return
-    x = _listed(found.x, 9)
+    x = _rounded(points.x, digits=9)
     if len(group.runs) > 1:
         yield {
             "x": x + x[::-1],
-            "y": _listed(found.high) + _listed(found.low[::-1]),
+            "y": _rounded(points.high) + _rounded(points.low[::-1]),
             "mode": "none",
             "fill": "toself",
-            "fillcolor": f"{colour(n)}30",
+            "fillcolor": colour(group) + _BAND_OPACITY,
             "hoverinfo": "skip",
         }
+    repeats_a_colour = group.index >= len(_COLOURS)
     yield {
         "x": x,
-        "y": _listed(found.mean),
+        "y": _rounded(points.mean),
         "name": html.escape(group.name, quote=False),  # plotly reads tags in a name
-        "mode": "lines+markers" if len(x) <= _MOST_MARKERS else "lines",
-        "line": {"color": colour(n), "width": 1.8, "dash": "dash" if n >= len(_COLOURS) else None},
+        "mode": "lines+markers" if len(x) <= _MAX_MARKERS else "lines",
+        "line": {
+            "color": colour(group),
+            "width": 1.8,
+            "dash": "dash" if repeats_a_colour else None,
+        },
         "marker": {"size": 4},
     }
 
 
-def _charts(groups: Sequence[Group], titles: dict[str, str], axis: str) -> Iterator[Chart]:
-    restarts = [
-        {"at": line[axis], "colour": colour(n)}
-        for n, group in enumerate(groups)
-        for run in group.runs
-        for line in run.restarts[-_MOST_RESTART_MARKS:]
-        if axis == "wall_seconds"
-    ]
-    for key, title in titles.items():
-        traces = [t for n, group in enumerate(groups) for t in _traces(group, n, key, axis)]
-        if traces:
-            scale = "share" if key in _TIME else "count" if key in _FLOW else "any"
-            figure = {"traces": traces, "axis": _AXES[axis], "scale": scale, "restarts": restarts}
-            yield Chart(title, figure)
-
-
-def returns(groups: Sequence[Group]) -> list[Chart]:
-    return [
-        *_charts(groups, {"eval_return": "Against steps"}, "env_steps"),
-        *_charts(groups, {"eval_return": "Against time"}, "wall_seconds"),
-    ]
-
-
-def learning(groups: Sequence[Group]) -> list[Chart]:
-    return list(_charts(groups, _LEARNING, "env_steps"))
-
-
-def env_metrics(groups: Sequence[Group]) -> list[Chart]:
-    lines = (line for group in groups for run in group.runs for line in run.progress)
-    keys = {k for line in lines for k, x in line.items() if k.startswith("env/") and is_number(x)}
-    return list(_charts(groups, {k: k.removeprefix("env/") for k in sorted(keys)}, "env_steps"))
-
-
-def flow(groups: Sequence[Group]) -> list[Chart]:
-    return list(_charts(groups, _FLOW, "wall_seconds"))
-
-
-def busy(groups: Sequence[Group]) -> list[Chart]:
-    return list(_charts(groups, _TIME, "wall_seconds"))
+def _rounded(values: Values, digits: int = 5) -> list[float]:
+    """To a few significant digits, which keeps the page small."""
+    return [float(f"{value:.{digits}g}") for value in values.tolist()]

@@ -1,29 +1,34 @@
-"""HTML in which a plain string is always text."""
+"""Builds HTML safely: a plain string is always escaped, and only `Markup` is not."""
 
 import html
 import json
 from collections.abc import Iterable
-from typing import Any
 
 
 class Markup(str):
-    """Already HTML."""
+    """Text that is already HTML."""
 
 
 def tag(name: str, *children: object, **attributes: str) -> Markup:
-    """Write `class_` for `class`."""
-    inside = "".join(c if isinstance(c, Markup) else html.escape(str(c)) for c in children)
-    pairs = "".join(f' {key.rstrip("_")}="{html.escape(x)}"' for key, x in attributes.items())
+    """An element. Write `class_` for the attribute `class`."""
+    inside = "".join(map(_escaped, children))
+    pairs = "".join(
+        f' {key.rstrip("_")}="{html.escape(value)}"' for key, value in attributes.items()
+    )
     return Markup(f"<{name}{pairs}>{inside}</{name}>")
 
 
-def table(heads: Iterable[object], rows: Iterable[Iterable[object]]) -> Markup:
-    head = tag("tr", *(tag("th", cell) for cell in heads))
+def _escaped(child: object) -> str:
+    return child if isinstance(child, Markup) else html.escape(str(child))
+
+
+def table(headings: Iterable[object], rows: Iterable[Iterable[object]]) -> Markup:
+    head = tag("tr", *(tag("th", cell) for cell in headings))
     body = (tag("tr", *(tag("td", cell) for cell in row)) for row in rows)
     return tag("div", tag("table", head, *body), class_="scrolls")
 
 
-def data(value: Any, **attributes: str) -> Markup:
-    """JSON for a script to read. With no `<` in it, nothing can close its element."""
+def json_script(value: object) -> Markup:
+    """JSON for the page's script to read. Each `<` is escaped, so nothing can close the element."""
     text = json.dumps(value, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
-    return tag("script", Markup(text), type="application/json", **attributes)
+    return tag("script", Markup(text), type="application/json")

@@ -1,34 +1,39 @@
-"""What a report knows of a run, however that run ended, and which runs are seeds of each other."""
+"""Reads a run folder for the report, whether the run is live, finished, failed or killed."""
 
 import json
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
-from typing import Any, NamedTuple, TypeGuard
+from typing import Any, TypeGuard
 
 from headrace.config.settings import Settings
 from headrace.core.errors import BadInput
 from headrace.runs import folder, store
+from headrace.runs.store import Place
 
-Line = dict[str, Any]
+Line = dict[str, Any]  # of metrics.jsonl, whose keys depend on the algorithm, env and release
 
-_MOST_LINES = 2000  # parsing every line of a long run would take seconds
-_SHARE_WORDS = ("_busy", "_wait_")
+RESUMED = "run"  # the `restart` of a line that records a resume, where others name a role
+
+_MAX_PERIODIC_LINES = 2000  # parsing every line of a long run would take seconds
+_TIME_SHARE_WORDS = ("_busy", "_wait_")
 
 
-def is_number(value: Any) -> TypeGuard[float]:
+def is_number(value: object) -> TypeGuard[float]:
     return isinstance(value, int | float) and math.isfinite(value)
 
 
 @dataclass(frozen=True)
 class Run:
+    """What the report knows of one run."""
+
     name: str
     settings: Settings
-    summary: dict[str, Any]
-    progress: list[Line]  # evenly thinned, with the first and the last
+    summary: dict[str, Any]  # summary.json, which may be missing or from an older release
+    periodic: list[Line]  # the lines of rates and losses, evenly thinned, with the first and last
     evaluations: list[Line]
     restarts: list[Line]
 
@@ -36,16 +41,38 @@ class Run:
     def status(self) -> str:
         return self.summary.get("status", "running")
 
-    def total(self, key: str) -> float:
-        """`env_steps` or `wall_seconds`. The summary of a live or killed run is out of date."""
-        last = [lines[-1] for lines in (self.progress, self.evaluations, self.restarts) if lines]
-        if self.status != "running" and is_number(self.summary.get(key)):
+    @property
+    def is_done(self) -> bool:
+        return self.status == "done"
+
+    @property
+    def is_running(self) -> bool:
+        """Whether it is live or was killed. Either way, its summary is out of date."""
+        return self.status == "running"
+
+    @property
+    def has_failed(self) -> bool:
+        return self.status == "failed"
+
+    @property
+    def env_steps(self) -> float:
+        return self._total("env_steps")
+
+    @property
+    def wall_seconds(self) -> float:
+        return self._total("wall_seconds")
+
+    def _total(self, key: str) -> float:
+        if not self.is_running and is_number(self.summary.get(key)):
             return self.summary[key]
-        return max(last, key=lambda line: line["wall_seconds"])[key] if last else 0
+        last_lines = [*self.periodic[-1:], *self.evaluations[-1:], *self.restarts[-1:]]
+        if not last_lines:
+            return 0
+        return max(last_lines, key=lambda line: line["wall_seconds"])[key]
 
     @cached_property
-    def scores(self) -> list[Line]:
-        """The evaluations, less those of policies that a resume went back on."""
+    def kept_evaluations(self) -> list[Line]:
+        """The evaluations, without those of policies that a resume rolled back."""
         kept: list[Line] = []
         for line in self.evaluations:
             while kept and kept[-1]["eval_env_steps"] >= line["eval_env_steps"]:
@@ -54,56 +81,81 @@ class Run:
         return kept
 
     @property
+    def returns(self) -> list[float]:
+        return [line["eval_return"] for line in self.kept_evaluations]
+
+    @property
     def last_return(self) -> float | None:
-        return self.scores[-1]["eval_return"] if self.scores else None
+        return self.returns[-1] if self.returns else None
 
     @property
     def best_return(self) -> float | None:
-        if self.status != "running" and is_number(saved := self.summary.get("best_eval_return")):
+        saved = self.summary.get("best_eval_return")
+        if not self.is_running and is_number(saved):
             return saved
-        return max((line["eval_return"] for line in self.scores), default=None)
+        return max(self.returns, default=None)
 
     def count(self, key: str) -> int:
+        """A count in the summary, or 0 if it has none."""
         return int(self.summary[key]) if is_number(self.summary.get(key)) else 0
 
     @property
-    def restarted(self) -> Counter[str]:
-        """By kind of role; "run" counts resumes."""
-        seen = Counter(str(line["restart"]).partition("-")[0] for line in self.restarts)
-        totals: dict[str, int] = self.summary.get("restarts") or {}
-        return seen | Counter(totals | {"run": self.count("resumes")})
-
-
-class Group(NamedTuple):
-    """Runs that differ only in their seed."""
-
-    name: str
-    runs: list[Run]
+    def restart_counts(self) -> Counter[str]:
+        """The restarts of each kind of role, and the resumes under `RESUMED`."""
+        logged = Counter(str(line["restart"]).partition("-")[0] for line in self.restarts)
+        summarised = Counter[str](self.summary.get("restarts") or {})
+        summarised[RESUMED] = self.count("resumes")
+        return logged | summarised  # the higher count, since either may be incomplete
 
 
 def mean(runs: Iterable[Run], key: str) -> float | None:
-    values = [x for run in runs for line in run.progress if is_number(x := line.get(key))]
+    """The mean of a metric over the periodic lines of all the runs."""
+    values = [line[key] for run in runs for line in run.periodic if is_number(line.get(key))]
     return fmean(values) if values else None
 
 
-def shares(runs: Sequence[Run]) -> dict[str, float]:
-    """The mean share of time that each stage spent working or waiting, where the runs logged it."""
-    keys = {key for run in runs for line in run.progress for key in line if "/" not in key}
-    found = {key: mean(runs, key) for key in keys if any(word in key for word in _SHARE_WORDS)}
-    return {key: share for key, share in found.items() if share is not None}
+def time_shares(runs: Sequence[Run]) -> dict[str, float]:
+    """The mean of each logged share of time, such as `learner_busy` or `actors_wait_replay`."""
+    shares = {}
+    for key in {key for run in runs for line in run.periodic for key in line}:
+        is_share = "/" not in key and any(word in key for word in _TIME_SHARE_WORDS)
+        if is_share and (share := mean(runs, key)) is not None:
+            shares[key] = share
+    return shares
 
 
-def _read(path: Any) -> bytes:
+def read_run(path: Place, name: str) -> Run:
+    periodic, evaluations, restarts = [], [], []
+    for text in _read(path / folder.METRICS).splitlines():
+        if b'"eval_return":' in text:
+            evaluations.append(text)
+        elif b'"restart":' in text:
+            restarts.append(text)
+        else:
+            periodic.append(text)
+    stride = len(periodic) // _MAX_PERIODIC_LINES + 1
+    thinned = periodic[:-2:stride] + periodic[-2:]  # the last two, as the very last may be cut
+    return Run(
+        name=name,
+        settings=folder.stored_settings(path),
+        summary=next(_json_objects([_read(path / folder.SUMMARY)]), {}),
+        periodic=_parse_lines(thinned),
+        evaluations=_parse_lines(evaluations, "eval_return", "eval_env_steps"),
+        restarts=[line for line in _parse_lines(restarts) if "restart" in line],
+    )
+
+
+def _read(path: Place) -> bytes:
     try:
         return store.read(path)
-    except FileNotFoundError:  # a run that has only just begun
+    except FileNotFoundError:  # the run has only just begun
         return b""
     except OSError as error:
         raise BadInput(f"{path} cannot be read: {store.reason(error)}.") from None
 
 
-def _objects(texts: Iterable[bytes]) -> Iterator[Line]:
-    """A kill may have cut any line short."""
+def _json_objects(texts: Iterable[bytes]) -> Iterator[Line]:
+    """The texts that parse as objects. A kill may have cut any of them short."""
     for text in texts:
         try:
             value = json.loads(text.decode())
@@ -113,63 +165,7 @@ def _objects(texts: Iterable[bytes]) -> Iterator[Line]:
             yield value
 
 
-def _lines(texts: Iterable[bytes], *needed: str) -> list[Line]:
-    needed += ("wall_seconds", "env_steps")
-    return [line for line in _objects(texts) if all(is_number(line.get(key)) for key in needed)]
-
-
-def _run(path: Any, name: str) -> Run:
-    progress, evaluations, restarts = [], [], []
-    for text in _read(path / folder.METRICS).splitlines():
-        if b'"eval_return":' in text:
-            evaluations.append(text)
-        elif b'"restart":' in text:
-            restarts.append(text)
-        else:
-            progress.append(text)
-    stride = len(progress) // _MOST_LINES + 1
-    return Run(
-        name,
-        folder.stored_settings(path),
-        next(_objects([_read(path / folder.SUMMARY)]), {}),
-        _lines(progress[:-2:stride] + progress[-2:]),
-        _lines(evaluations, "eval_return", "eval_env_steps"),
-        [line for line in _lines(restarts) if "restart" in line],
-    )
-
-
-def _seeds_in(place: Any) -> list[Any]:
-    """The runs of a `--seeds` folder that have begun."""
-    try:
-        if not store.exists(place / folder.SEEDS):
-            return []
-    except OSError:  # `open_run` will say why
-        return []
-    runs = [path for path in place.glob("seed-*") if (path / folder.CONFIG).exists()]
-    if not runs:
-        raise BadInput(f"{place} holds no run yet: its first seed has not begun.")
-    return sorted(runs, key=lambda path: (len(path.name), path.name))
-
-
-def groups(folders: Sequence[Any]) -> list[Group]:
-    places = list({str(place): place for place in map(store.locate, folders)}.values())
-    taken, seen = Counter(place.name for place in places), set()
-    found: list[tuple[Settings, dict[str, None], list[Run]]] = []
-    for place in places:
-        label = place.name if place.name and taken[place.name] == 1 else str(place)
-        named = {f"{label}/{path.name}": path for path in _seeds_in(place)} or {label: place}
-        for name, path in named.items():
-            if str(path) in seen:
-                continue
-            seen.add(str(path))
-            run = _run(folder.open_run(path), name)
-            recipe = replace(run.settings, seed=0, seeds=None)
-            if not (alike := [entry for entry in found if entry[0] == recipe]):
-                found += (alike := [(recipe, {}, [])])
-            alike[0][1][label] = None
-            alike[0][2].append(run)
-    return [Group(_joined(list(labels)), runs) for _, labels, runs in found]
-
-
-def _joined(labels: list[str]) -> str:
-    return ", ".join(labels) if len(labels) <= 2 else f"{labels[0]} and {len(labels) - 1} more"
+def _parse_lines(texts: Iterable[bytes], *required: str) -> list[Line]:
+    """The lines that have a time, a step count, and a number for each required key."""
+    keys = ("wall_seconds", "env_steps", *required)
+    return [line for line in _json_objects(texts) if all(is_number(line.get(key)) for key in keys)]

@@ -1,18 +1,40 @@
-"""What a person should know of some runs, and do next, in sentences."""
+"""The report's verdict: sentences that say how a run went, and what to try next."""
 
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from enum import Enum, auto
 from statistics import fmean, stdev
 
 from headrace.config.kinds import short
-from headrace.report.bottleneck import BUSY_SHARE
-from headrace.report.reading import Run, is_number, mean, shares
+from headrace.report import speed
+from headrace.report.formats import counted, duration, number
+from headrace.report.reading import RESUMED, Run, is_number
 
-_NOTABLE = 0.1  # of the range that the return has covered
-_FEWEST_SCORES = 6  # for a trend
+_NOTABLE_SHARE = 0.1  # of the range that the return has covered; a smaller change is no trend
+_MIN_EVALUATIONS = 6  # for a trend
 
-_LOSSES = {
+
+class Trend(Enum):
+    """How a run's evaluation return developed."""
+
+    NEVER_ROSE = auto()
+    FELL = auto()
+    RISING = auto()
+    PLATEAU = auto()
+
+
+_TREND_SENTENCES = {
+    Trend.NEVER_ROSE: "The return never rose above its start{detail}. Check the reward with "
+    "`headrace check`, or try another `--algo`.",
+    Trend.FELL: "The return ended well below its best{detail}. Use `--checkpoint best`, or train "
+    "with a lower `--learning-rate`.",
+    Trend.RISING: "The return was still rising{detail}, so more `--steps` should raise it.",
+    Trend.PLATEAU: "The return had levelled off{detail}.",
+}
+
+# For each count in the summary that should be zero.
+_PROBLEM_SENTENCES = {
     "rows_lost": "Rows lost before or in replay: {:,}.",
     "bad_steps": "Steps that gave NaN or a huge value, and were dropped: {:,}. "
     "`headrace check` names the field.",
@@ -22,181 +44,104 @@ _LOSSES = {
 
 
 def verdict(runs: Sequence[Run]) -> list[str]:
-    """For one run, or for seeds of each other. Backticks mark flags and commands."""
-    outcome = _outcome(runs[0]) if len(runs) == 1 else _outcomes(runs)
-    return [*outcome, *_learning(runs), *_speed(runs), *_trouble(runs)]
-
-
-def figure(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
-
-
-def duration(seconds: float) -> str:
-    if seconds < 120:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    """The sentences for one run, or for the seeds of a group. Backticks mark flags and commands."""
+    result = _result_of_run(runs[0]) if len(runs) == 1 else _result_of_seeds(runs)
+    return [*result, *_learning(runs), *speed.advice(runs), *_problems(runs)]
 
 
 def _ending(run: Run) -> str:
-    span = f"{short(run.total('env_steps'))} steps in {duration(run.total('wall_seconds'))}"
-    if run.status == "done":
+    """How the run ended, as the rest of a sentence whose subject is the run."""
+    span = f"{short(run.env_steps)} steps in {duration(run.wall_seconds)}"
+    if run.is_done:
         return f"finished {span}"
-    if run.status == "running":
+    if run.is_running:
         return f"is still going, or was killed, after {span}"
-    if run.status == "failed":
+    if run.has_failed:
         error = str(run.summary.get("error") or "see train.log").strip()
         return f"failed after {span}: {error.rstrip('.')}"
     return f"was {run.status} after {span}"
 
 
-def _outcome(run: Run) -> Iterator[str]:
-    ending, last = _ending(run), run.last_return
-    if last is None:
-        yield f"The run {ending}."
+def _result_of_run(run: Run) -> Iterator[str]:
+    last_return = run.last_return
+    if last_return is None:
+        yield f"The run {_ending(run)}."
         yield "No policy has been evaluated."
-    elif run.status == "done":
-        yield f"The run {ending}, with a return of {figure(last)}."
+    elif run.is_done:
+        yield f"The run {_ending(run)}, with a return of {number(last_return)}."
+        target = run.settings.target_return
+        if target is not None and last_return < target:
+            yield f"It did not reach the target of {number(target)}."
     else:
-        yield f"The run {ending}."
-        yield f"Its last evaluation gave a return of {figure(last)}."
-    target = run.settings.target_return
-    if run.status == "done" and target is not None and last is not None and last < target:
-        yield f"It did not reach the target of {figure(target)}."
+        yield f"The run {_ending(run)}."
+        yield f"Its last evaluation gave a return of {number(last_return)}."
 
 
-def _outcomes(runs: Sequence[Run]) -> Iterator[str]:
-    done = [run for run in runs if run.status == "done"]
+def _result_of_seeds(runs: Sequence[Run]) -> Iterator[str]:
+    done = [run for run in runs if run.is_done]
     returns = [run.last_return for run in done if run.last_return is not None]
     sentence = f"{len(done)} of {len(runs)} seeds finished"
     if len(returns) > 1:
         sentence += (
-            f", with a return of {figure(fmean(returns))} ± {figure(stdev(returns))} "
-            f"(from {figure(min(returns))} to {figure(max(returns))})"
+            f", with a return of {number(fmean(returns))} ± {number(stdev(returns))} "
+            f"(from {number(min(returns))} to {number(max(returns))})"
         )
     elif returns:
-        sentence += f", with a return of {figure(returns[0])}"
+        sentence += f", with a return of {number(returns[0])}"
     yield f"{sentence}."
     for run in runs:
-        if run.status != "done":
+        if not run.is_done:
             yield f"Seed {run.settings.seed} {_ending(run)}."
 
 
-def _trend(run: Run) -> str | None:
-    returns = [line["eval_return"] for line in run.scores]
-    if len(returns) < _FEWEST_SCORES:
+def _trend(run: Run) -> Trend | None:
+    """None if the run has too few evaluations to tell."""
+    returns = run.returns
+    if len(returns) < _MIN_EVALUATIONS:
         return None
-    spreads = [x for line in run.scores if is_number(x := line.get("eval_return_std"))]
-    noise = 2 * fmean(spreads or [0]) / math.sqrt(run.settings.eval_episodes)
-    notable = max(noise, _NOTABLE * (max(returns) - min(returns)))
+    noise = _evaluation_noise(run)
+    notable_change = max(noise, _NOTABLE_SHARE * (max(returns) - min(returns)))
+    if max(returns) - returns[0] <= notable_change:
+        return Trend.NEVER_ROSE
+    if max(returns) - returns[-1] > notable_change + noise:
+        return Trend.FELL
     quarter = max(2, len(returns) // 4)
-    late, before = fmean(returns[-quarter:]), fmean(returns[-2 * quarter : -quarter])
-    if max(returns) - returns[0] <= notable:
-        return "stuck"
-    if max(returns) - returns[-1] > notable + noise:
-        return "fell"
-    return "rising" if late - before > notable else "level"
+    last_quarter = fmean(returns[-quarter:])
+    third_quarter = fmean(returns[-2 * quarter : -quarter])
+    return Trend.RISING if last_quarter - third_quarter > notable_change else Trend.PLATEAU
+
+
+def _evaluation_noise(run: Run) -> float:
+    """Two standard errors of an evaluation's mean return."""
+    logged = (line.get("eval_return_std") for line in run.kept_evaluations)
+    deviations = [value for value in logged if is_number(value)]
+    return 2 * fmean(deviations or [0]) / math.sqrt(run.settings.eval_episodes)
 
 
 def _learning(runs: Sequence[Run]) -> Iterator[str]:
-    sentences = {
-        "stuck": "The return never rose above its start{}. Check the reward with `headrace check`, "
-        "or try another `--algo`.",
-        "fell": "The return ended well below its best{}. Use `--checkpoint best`, or train with a "
-        "lower `--learning-rate`.",
-        "rising": "The return was still rising{}, so more `--steps` should raise it.",
-        "level": "The return had levelled off{}.",
-    }
-    if runs[0].settings.learning_rate_schedule != "constant":
-        sentences["level"] += (
-            " The step size falls as a run goes on, so a longer one may do better."
-        )
-    trends = Counter(map(_trend, runs))
-    for trend, sentence in sentences.items():
-        if count := trends[trend]:
-            detail = f" in {count} of {len(runs)} seeds" * (len(runs) > 1)
-            if trend == "fell" and len(runs) == 1:
-                detail = f" of {figure(runs[0].best_return or 0)}"
-            yield sentence.format(detail)
+    counts = Counter(map(_trend, runs))
+    for trend, template in _TREND_SENTENCES.items():
+        if not counts[trend]:
+            continue
+        if len(runs) > 1:
+            detail = f" in {counts[trend]} of {len(runs)} seeds"
+        elif trend is Trend.FELL:
+            detail = f" of {number(runs[0].best_return or 0)}"
+        else:
+            detail = ""
+        sentence = template.format(detail=detail)
+        if trend is Trend.PLATEAU and runs[0].settings.learning_rate_schedule != "constant":
+            sentence += " The learning rate decays as a run goes on, so a longer one may do better."
+        yield sentence
 
 
-def _speed(runs: Sequence[Run]) -> Iterator[str]:
-    run, time = runs[0], shares(runs)
-    if "learner_busy" not in time or "actors_busy" not in time:
-        return
-    busy = time["learner_busy"]
-    actors = round(mean(runs, "actors") or run.count("actors") or 1)
-    # Older runs logged what held the learner back, and not for how long.
-    blamed = Counter(line.get("bottleneck") for each in runs for line in each.progress)
-    to_replay = blamed["replay"] > blamed["actors"]
-    for_replay = time.get("learner_wait_replay", (1 - busy) * to_replay)
-    for_actors = time.get("learner_wait_actors", (1 - busy) * (not to_replay))
-    held_up = time.get("actors_wait_replay", 0)
-    if run.settings.in_process:
-        yield "The stages took turns in one process. Drop `--in-process` to let them overlap."
-    elif busy >= BUSY_SHARE:
-        yield from _slow_learner(run, busy, time["actors_busy"], actors)
-    elif for_replay > for_actors or held_up > time["actors_busy"]:
-        who, share = max(("The learner", for_replay), ("Actors", held_up), key=lambda x: x[1])
-        remedy = f"`--shards {(run.count('shards') or 1) + 1}`"
-        if time.get("replay_busy", 1) < 0.5 and who == "The learner":
-            remedy = f"`--prefetch {min(64, 2 * run.settings.prefetch)}`, as replay was mostly idle"
-        yield f"{who} waited for replay {share:.0%} of the time; try {remedy}."
-    else:
-        yield from _slow_actors(run, busy, for_actors, time["actors_busy"], actors)
-    first = run.summary.get("first_update_seconds")
-    if is_number(first) and first > max(30, run.total("wall_seconds") / 2):
-        yield (
-            f"Start-up took {duration(first)}, over half of the run. Compiled code is cached, so "
-            "the next run of this env should start sooner."
-        )
-
-
-def _slow_learner(run: Run, busy: float, actors_busy: float, actors: int) -> Iterator[str]:
-    remedies = ["a GPU"] * (run.summary.get("device") == "cpu")
-    if (ratio := run.settings.ratio) and (ratio > 1 or not run.settings.on_policy):
-        remedies.append(f"a `--samples-per-insert` below {ratio:g}")
-    remedies.append("smaller `--critic-layers`")
-    yield (
-        f"The learner set the pace, busy {busy:.0%} of the time, so more actors would not help. "
-        f"For more steps a second, try {', or '.join(remedies)}."
-    )
-    enough = max(1, math.ceil(actors * actors_busy / BUSY_SHARE))
-    if enough < actors:
-        yield f"The {actors} actors were busy {actors_busy:.0%} of the time; {enough} would do."
-
-
-def _slow_actors(
-    run: Run, busy: float, waited: float, actors_busy: float, actors: int
-) -> Iterator[str]:
-    s, opening = run.settings, f"The learner waited for data {waited:.0%} of the time"
-    if s.on_policy and s.max_lag == 0:
-        yield (
-            f"{opening}: with `--max-lag 0`, it and the actors take turns. More actors would "
-            "shorten their turn, and `--max-lag 1` would let the two overlap."
-        )
-    elif actors_busy < 0.5:
-        yield (
-            f"{opening}, yet actors were busy only {actors_busy:.0%} of theirs, so the time went "
-            "on messages. Try a larger `--chunk-steps` or `--envs-per-actor`."
-        )
-    else:
-        needed = max(actors + 1, round(actors * (busy + waited) / max(busy, 0.01)))
-        yield f"{opening}; about {needed} actors would feed it. It had {actors}."
-    if run.summary.get("engine") == "xla":
-        yield "The envs ran on XLA, which is far slower than lanes. `headrace check` says why."
-
-
-def _trouble(runs: Sequence[Run]) -> Iterator[str]:
-    restarted = sum((run.restarted for run in runs), Counter[str]())
-    if resumes := restarted.pop("run", 0):
-        yield f"Training was resumed {_counted(resumes, 'time')}."
-    if restarted:
-        parts = ", ".join(_counted(n, f"{kind} restart") for kind, n in restarted.items())
-        yield f"It took {parts}; see Restarts for why."
-    for key, sentence in _LOSSES.items():
+def _problems(runs: Sequence[Run]) -> Iterator[str]:
+    restarts = sum((run.restart_counts for run in runs), Counter[str]())
+    if resumes := restarts.pop(RESUMED, 0):
+        yield f"Training was resumed {counted(resumes, 'time')}."
+    if restarts:
+        listed = ", ".join(counted(count, f"{kind} restart") for kind, count in restarts.items())
+        yield f"It took {listed}; see Restarts for why."
+    for key, sentence in _PROBLEM_SENTENCES.items():
         if count := sum(run.count(key) for run in runs):
             yield sentence.format(count)

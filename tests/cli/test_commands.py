@@ -1,3 +1,5 @@
+"""The command line: how it refuses bad input, and what it prints."""
+
 import json
 import os
 import pty
@@ -143,7 +145,8 @@ def test_bench_env_prints_one_json_object(engine):
 def test_a_terminal_gets_the_live_display(tmp_path):
     reader, terminal = pty.openpty()
     options = {"stdout": terminal, "env": {"TERM": "xterm", "COLUMNS": "80"}}
-    out, shown = tmp_path / "[red]run", b""
+    out = tmp_path / "[red]run"  # rich would read this as markup
+    shown = b""
     with training(out, options=options, steps=5000, in_process=True) as job:
         os.close(terminal)
         with suppress(OSError), open(reader, "rb", buffering=0) as screen:
@@ -151,14 +154,7 @@ def test_a_terminal_gets_the_live_display(tmp_path):
                 shown += data
         assert job.wait() == 0
     text = re.sub(r"\x1b\[[0-9;?]*\w", "", shown.decode())
-    labels = [
-        "tracing the env",
-        "left",
-        "return",
-        "env steps/s",
-        "samples/s",
-        "ratio",
-        "policy lag",
-    ]
-    assert [label for label in [*labels, "bottleneck"] if label not in text] == []
+    labels = ["tracing the env", "left", "return", "env steps/s", "samples/s", "ratio"]
+    labels += ["policy lag", "bottleneck"]
+    assert [label for label in labels if label not in text] == []
     assert "[red]run" in text.replace("\r\n", "")
