@@ -18,7 +18,7 @@ from headrace.launch.supervise.supervisor import Supervisor
 from headrace.monitor import announce
 from headrace.monitor.display import Display, labelled
 from headrace.monitor.extras import Extras, Progress, write_report
-from headrace.monitor.recorder import Recorder
+from headrace.launch.supervise.checkpoint_writer import Recorder
 from headrace.runs import folder, origin
 from headrace.runs.lock import Lock
 from headrace.runs.store import Place

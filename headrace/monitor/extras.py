@@ -9,7 +9,7 @@ from headrace.config import loader
 from headrace.config.settings import Settings
 from headrace.core.errors import BadInput
 from headrace.monitor.display import Display
-from headrace.monitor.recorder import Recorder
+from headrace.launch.supervise.checkpoint_writer import Recorder
 from headrace.monitor.rollouts import Rollouts
 from headrace.monitor.wandb_log import WandbLog
 from headrace.runs import folder, store

@@ -10,7 +10,7 @@ from headrace.core.clients import succeeded
 from headrace.core.messages import BadStep
 from headrace.core.roles import ACTOR, LEARNER
 from headrace.launch.supervise.membership import Membership
-from headrace.monitor.recorder import Recorder
+from headrace.launch.supervise.checkpoint_writer import Recorder
 from headrace.runs import folder, store
 
 _LAST_WAIT_SECONDS = 2.0

@@ -12,7 +12,7 @@ from headrace.launch.plan import Plan
 from headrace.launch.runtime.base import Runtime
 from headrace.launch.supervise.health import Health, Status
 from headrace.launch.supervise.rates import Reading
-from headrace.launch.supervise.replay_keeper import ReplayKeeper
+from headrace.launch.supervise.replay_snapshots import ReplayKeeper
 
 STRIKES = 4  # losses of one role in a row, with no progress between them, that end the run
 

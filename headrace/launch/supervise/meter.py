@@ -10,7 +10,7 @@ from headrace.launch.supervise import rates
 from headrace.launch.supervise.membership import Membership
 from headrace.launch.supervise.rates import Reading
 from headrace.monitor.display import Display
-from headrace.monitor.recorder import Recorder
+from headrace.launch.supervise.checkpoint_writer import Recorder
 from headrace.runs.logs import Line
 
 _LINE_SECONDS = 2.0

@@ -16,11 +16,11 @@ from headrace.launch.supervise import stall
 from headrace.launch.supervise.bad_steps import FirstBadStep
 from headrace.launch.supervise.membership import Membership
 from headrace.launch.supervise.meter import Meter
-from headrace.launch.supervise.milestones import Milestones
-from headrace.launch.supervise.replay_keeper import ReplayKeeper
+from headrace.launch.supervise.checkpointing import Milestones
+from headrace.launch.supervise.replay_snapshots import ReplayKeeper
 from headrace.launch.supervise.scaling import Scaler
 from headrace.monitor.display import Display, labelled
-from headrace.monitor.recorder import Recorder
+from headrace.launch.supervise.checkpoint_writer import Recorder
 from headrace.system.signals import Signals
 
 _SAVING_SECONDS = 45.0  # a stopped job is given 60

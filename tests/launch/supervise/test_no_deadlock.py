@@ -32,7 +32,7 @@ from headrace.launch.supervise.supervisor import Supervisor
 from headrace.learner import learner, prefetch
 from headrace.learner.updates import Result
 from headrace.monitor.display import Display
-from headrace.monitor.recorder import Recorder
+from headrace.launch.supervise.checkpoint_writer import Recorder
 from headrace.replay_server import writer
 from headrace.runs.lock import Lock
 from headrace.system.signals import Signals

@@ -11,7 +11,7 @@ from headrace.core.messages import Checkpoint, Evaluation
 from headrace.core.roles import EVALUATOR, LEARNER
 from headrace.launch.supervise.membership import Membership
 from headrace.monitor.display import Display
-from headrace.monitor.recorder import Recorder
+from headrace.launch.supervise.checkpoint_writer import Recorder
 from headrace.runs.logs import Line
 
 _RESCUE_SECONDS = 5.0

@@ -10,7 +10,7 @@ from headrace.core.messages import ShardStats
 from headrace.core.peers import Peers
 from headrace.core.roles import index_of
 from headrace.launch.plan import Plan
-from headrace.monitor.recorder import Recorder
+from headrace.launch.supervise.checkpoint_writer import Recorder
 from headrace.runs import store
 from headrace.runs.replay import SavedReplay
 from headrace.system.background import BackgroundThread
