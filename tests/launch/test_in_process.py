@@ -1,6 +1,5 @@
 import itertools
 import time
-from collections import Counter
 from functools import partial
 
 import numpy as np
@@ -8,8 +7,7 @@ import pytest
 from safetensors.numpy import load_file
 
 import headrace
-from headrace.actors.collectors import SteppingCollector
-from headrace.launch.supervise.rates import bottleneck
+from headrace.actors.lane_collector import LaneCollector
 from headrace.learner.updates import Updates
 from headrace.replay_server.shard import Shard
 from headrace.runs import checkpoints
@@ -122,7 +120,7 @@ def test_an_update_that_is_not_finite_is_skipped_and_many_end_the_run(
 @pytest.mark.parametrize(
     ("stage", "owner", "method"),
     [
-        ("actors", SteppingCollector, "collect"),
+        ("actors", LaneCollector, "collect"),
         ("replay", Shard, "__len__"),
         ("learner", Updates, "start"),
     ],
@@ -138,16 +136,3 @@ def test_the_stage_that_is_slowed_is_named(tmp_path, monkeypatch, stage, owner, 
     monkeypatch.setattr(owner, method, slowed)
     monkeypatch.setattr("headrace.system.stopwatch.monotonic", lambda: now() + 3600 * hours[0])
     assert train(tmp_path).summary["bottleneck"] == stage
-
-
-@pytest.mark.parametrize(
-    ("learner", "actors", "stage"),
-    [
-        ({"work": 9, "actors": 1}, {"work": 2, "learner": 8}, "learner"),
-        ({"work": 3, "actors": 6, "replay": 1}, {"work": 10}, "actors"),
-        ({"work": 3, "actors": 1, "replay": 6}, {"work": 2, "learner": 8}, "replay"),
-        ({"work": 3, "actors": 7}, {"work": 2, "replay": 8}, "replay"),
-    ],
-)
-def test_the_bottleneck_of_overlapping_stages_is_the_one_waited_for(learner, actors, stage):
-    assert bottleneck(Counter(learner), Counter(actors), Counter(), in_turn=False) == stage

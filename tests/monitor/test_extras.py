@@ -5,7 +5,9 @@ import sys
 import pytest
 
 import headrace
+from headrace.launch.outputs import Waits
 from headrace.runs import checkpoints
+from tests.launch.hooks import train_with
 from tests.running import TOY, started, summary, train
 
 
@@ -35,18 +37,19 @@ def test_a_callback_that_raises_stops_and_saves_and_a_users_own_page_stays(tmp_p
 def test_rollouts_reach_the_folder_and_a_resume_goes_on_in_the_same_wandb_run(
     tmp_path, monkeypatch
 ):
-    # The rollout has the lowest priority, so other tests may hold it up for long.
-    monkeypatch.setattr("headrace.monitor.extras._LAST_ROLLOUT_SECONDS", 1800)
     monkeypatch.setenv("WANDB_MODE", "offline")
     monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
     for name in ("CONFIG", "CACHE", "DATA"):
         monkeypatch.setenv(f"WANDB_{name}_DIR", str(tmp_path / "client"))
     out = tmp_path / "run"
-    first = train(out, env="inverted_pendulum", steps=1024, render_every=1000, wandb="trial")
+    # The renderer has the lowest priority, so other tests may hold it up for long.
+    waits = Waits(for_last_video=1800)
+    settings = {"env": "inverted_pendulum", "steps": 1024, "render_every": 1000, "wandb": "trial"}
+    first = train_with(out, waits=waits, **settings)
     assert [path.stem for path in (out / "rollouts").iterdir()] == ["1024"]
     second = headrace.resume(out, steps=1280)
-    assert first.summary["wandb_id"] == second.summary["wandb_id"]
-    folders = sorted(out.glob(f"wandb/offline-run-*-{first.summary['wandb_id']}"))
+    assert first["wandb_id"] == second.summary["wandb_id"]
+    folders = sorted(out.glob(f"wandb/offline-run-*-{first['wandb_id']}"))
     assert len(folders) == 2
     assert len(list(folders[0].glob("files/media/*/rollout*"))) == 1
 

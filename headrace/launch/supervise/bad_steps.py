@@ -1,65 +1,71 @@
-"""Saves what led to a run's first step with NaN or huge numbers, for the env's author."""
+"""Fetches what led to a run's first step with NaN or huge numbers, for the env's author."""
 
+from collections.abc import Iterator
 from concurrent.futures import Future, wait
-from typing import Any
 
 import numpy as np
 import safetensors.numpy
 
 from headrace.core.clients import succeeded
+from headrace.core.events import FileProduced
 from headrace.core.messages import BadStep
-from headrace.core.roles import ACTOR, LEARNER
+from headrace.core.roles import ACTOR
 from headrace.launch.supervise.membership import Membership
-from headrace.launch.supervise.checkpoint_writer import Recorder
 from headrace.runs import folder, store
+from headrace.runs.store import Place
 
 _LAST_WAIT_SECONDS = 2.0
 
 
 class FirstBadStep:
-    """`names` are those of an episode's arrays."""
+    """Asks the actors whenever the count of bad steps rises, until one of them has the step.
 
-    def __init__(self, names: tuple[str, ...], membership: Membership, recorder: Recorder) -> None:
-        self._names, self._membership, self._recorder = names, membership, recorder
-        self._is_saved = store.exists(recorder.path / folder.BAD_STEP)
-        self._asked: list[Future[Any]] = []
-        self._asked_at = 0  # bad steps
+    `array_names` name the arrays of an episode's state.
+    """
 
-    def poll(self) -> None:
-        learner = self._membership.status(LEARNER)
-        count = learner.totals.bad_steps if learner else 0
-        if count > self._asked_at and all(reply.done() for reply in self._asked):
-            self._take()
-            self._asked_at = count
-            self._ask()
-        self._take()
+    def __init__(self, run: Place, array_names: tuple[str, ...], membership: Membership) -> None:
+        self._array_names = array_names
+        self._membership = membership
+        self._is_saved = store.exists(run / folder.BAD_STEP)
+        self._replies: list[Future[BadStep | None]] = []
+        self._count_when_asked = 0
 
     @property
-    def is_known(self) -> bool:
-        return self._asked_at > 0
+    def has_happened(self) -> bool:
+        return self._count_when_asked > 0
 
-    def look_once_more(self) -> None:
-        """An actor that has given up has reported no count."""
+    def poll(self) -> Iterator[FileProduced]:
+        learner = self._membership.learner
+        count = learner.totals.bad_steps if learner else 0
+        if count > self._count_when_asked and all(reply.done() for reply in self._replies):
+            yield from self._collect()
+            self._count_when_asked = count
+            self._ask()
+        yield from self._collect()
+
+    def ask_and_wait(self) -> Iterator[FileProduced]:
+        """One last try. An actor that gave up on its env has a bad step, and reported no count."""
         self._ask()
-        wait(self._asked, _LAST_WAIT_SECONDS)
-        self._take()
+        wait(self._replies, _LAST_WAIT_SECONDS)
+        yield from self._collect()
 
     def _ask(self) -> None:
         actors = [] if self._is_saved else self._membership.joined(ACTOR)
-        self._asked = [self._membership.peers.actor(actor).first_bad_step() for actor in actors]
+        self._replies = [self._membership.peers.actor(name).first_bad_step() for name in actors]
 
-    def _take(self) -> None:
-        for reply in self._asked:
-            if not self._is_saved and succeeded(reply) and (step := reply.result()):
+    def _collect(self) -> Iterator[FileProduced]:
+        for reply in filter(succeeded, self._replies):
+            step = reply.result()
+            if step and not self._is_saved:
                 self._is_saved = True
-                self._recorder.file(folder.BAD_STEP, safetensors.numpy.save(self._arrays(step)))
+                yield FileProduced(folder.BAD_STEP, safetensors.numpy.save(self._arrays(step)))
 
     def _arrays(self, step: BadStep) -> dict[str, np.ndarray]:
         arrays = {
-            **dict(zip(self._names, step.episode, strict=False)),
-            **{f"obs/{key}": x for key, x in step.obs.items()},
+            **dict(zip(self._array_names, step.episode, strict=False)),
+            **{f"obs/{key}": value for key, value in step.obs.items()},
             "action": step.action,
             "reward": step.reward,
-            **{f"next_obs/{key}": x for key, x in step.next_obs.items()},
+            **{f"next_obs/{key}": value for key, value in step.next_obs.items()},
         }
-        return {name: np.array(x, order="C") for name, x in arrays.items()}
+        return {name: np.array(value, order="C") for name, value in arrays.items()}

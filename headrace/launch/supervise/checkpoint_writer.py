@@ -1,43 +1,62 @@
-"""Puts what happens in a run into its folder and onto the display."""
+"""Writes checkpoints, summary.json and other files to the run folder, off the driver's thread."""
 
 import shlex
 import tempfile
 import time
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import suppress
+from copy import deepcopy
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
 
 from headrace.config.settings import Settings
 from headrace.core.errors import RunFailed
+from headrace.core.events import (
+    CheckpointsSaved,
+    CheckpointTaken,
+    EngineAccepted,
+    Event,
+    FileProduced,
+    KernelsRefused,
+    RoleLost,
+    Saved,
+    SaveFailed,
+    SaveOverdue,
+    SaveSucceeded,
+    WriteFailed,
+)
 from headrace.core.messages import Checkpoint
-from headrace.core.roles import KINDS, kind_of
-from headrace.monitor.display import Display
-from headrace.runs import checkpoints, folder, logs, store
+from headrace.monitor.summary import Summary
+from headrace.runs import checkpoints, folder, store
 from headrace.runs.checkpoints import Checkpoints
 from headrace.runs.lock import Lock
-from headrace.runs.logs import Line, Logs
 from headrace.runs.store import Place
 from headrace.system.background import BackgroundThread
 from headrace.system.stopwatch import WakingClock
 
-_RETRY_SECONDS = 5.0
-_SLOW_SECONDS = 120.0
-_CHECKPOINT = "A checkpoint"
-_COUNTS = ("resumes", "evaluations_lost", "failed_saves", "rows_lost_from_replay")
+RETRY_SECONDS = 5.0
+
+_OVERDUE_SECONDS = 120.0
+_LONGEST_TICK_SECONDS = 5.0  # a longer gap means that the driver itself was stopped
+_NO_ANSWER = "the store does not answer"
 
 
-class _Save(NamedTuple):
-    candidate: Checkpoint
-    eval_return: float | None
-    is_last: bool
+@dataclass
+class _Batch:
+    """What one write stores. The background thread removes each item as it is done."""
+
+    checkpoints: list[CheckpointTaken] = field(default_factory=list)
+    files: dict[str, bytes] = field(default_factory=dict)
 
 
-class Recorder:
-    """Holds results back until `release`, since their kernel may yet fail its check.
+class CheckpointWriter:
+    """A sink that queues checkpoints and files, and writes them in batches with the summary.
 
-    `earlier` is the summary of a run that is being resumed.
+    Only the summary is written before the engine is accepted. A batch that fails is tried again.
+    The driver's thread calls every public method. While a write runs, the background thread owns
+    `_running` and `_store`, and appends to `_events`. It calls `upload_logs` first.
     """
 
     def __init__(
@@ -45,203 +64,180 @@ class Recorder:
         path: Place,
         lock: Lock,
         settings: Settings,
-        display: Display,
-        earlier: dict[str, Any] | None = None,
+        summary: Summary,
+        upload_logs: Callable[[], None],
+        retry_seconds: float = RETRY_SECONDS,
     ) -> None:
-        self.path, self._lock, self._settings, self._display = path, lock, settings, display
-        self.confirm, self.warn = lock.confirm, display.warn
-        self.writer = lock.number + (earlier is not None)  # a run of format 2 took no lock
-        self._clock, self._writing_since = WakingClock(_RETRY_SECONDS), 0.0
-        self._failing: dict[str, float] = {}  # what cannot be written, and since when
-        self._logs = Logs(path, self.writer, self._log_failed)
-        self.checkpoints = Checkpoints(path, lock.confirm)
-        self.listeners: list[Callable[[Line], object]] = []
-        self.is_released = False
-        self._lines: list[Line] = []
-        self._unsaved: list[_Save] = []
-        self._files: dict[str, bytes] = {}
+        self.path = path
+        self._lock = lock
+        self._settings = settings
+        self._summary = summary
+        self._upload_logs = upload_logs
+        self._retry_seconds = retry_seconds
+        self._store = Checkpoints(path, lock.confirm)
         self._background = BackgroundThread("checkpoints")
-        self._writing: tuple[Future[None], list[_Save], dict[str, bytes]] | None = None
+        self._clock = WakingClock(_LONGEST_TICK_SECONDS)
+        self._events: deque[Event] = deque()
+        self._queued = _Batch()
+        self._running = _Batch()
+        self._write: Future[None] | None = None
+        self._write_began_at = 0.0
         self._retry_at = 0.0
+        self._failing_since: float | None = None
+        self._problem = _NO_ANSWER
+        self._is_engine_accepted = False
         self._is_summary_due = False
-        self._last_cause, self._problem = "", "the store does not answer"
-        earlier = earlier or {}
-        self._summary = {name: value for name, value in earlier.items() if name != "error"}
-        self.restarts = dict.fromkeys(KINDS, 0) | earlier.get("restarts", {})
-        self.counts = {name: earlier.get(name, 0) for name in _COUNTS}
-        display.begin(self._logs.say)
+
+    def handle(self, event: Event) -> None:
+        match event:
+            case CheckpointTaken():
+                self._queued.checkpoints = _worth_saving([*self._queued.checkpoints, event])
+            case FileProduced(name, data):
+                self._queued.files[name] = data
+            case RoleLost():
+                self._is_summary_due = True
+            case EngineAccepted():
+                self._is_engine_accepted = True
+            case KernelsRefused():
+                self._queued = _Batch()
+
+    def resume_from(self, checkpoint: Checkpoint | None) -> None:
+        """Forget the stored checkpoints after this one, which are damaged."""
+        self._store.go_back_to(checkpoint)
+        if saved := self.saved:
+            self._events.append(saved)
 
     @property
-    def local(self) -> Path:
-        """A folder on this machine, for a library that needs one."""
-        return self._logs.local
+    def saved(self) -> CheckpointsSaved | None:
+        """What the folder holds. None before the first checkpoint."""
+        final = self._store.final
+        if final is None:
+            return None
+        rows_lost = (final.get("totals") or {}).get("rows_lost", 0)
+        best_return = self._store.best_return
+        return CheckpointsSaved(final["env_steps"], final["eval_return"], rows_lost, best_return)
 
-    def release(self) -> None:
-        self.is_released = True
-        self._flush_lines()
+    def events(self) -> Iterator[Event]:
+        """What has happened since the last call."""
+        while self._events:
+            yield self._events.popleft()
 
-    def discard(self) -> None:
-        self._lines, self._unsaved, self._files = [], [], {}
-
-    def line(self, line: Line) -> None:
-        self._lines.append({name: value for name, value in line.items() if value is not None})
-        self._flush_lines()
-
-    def _flush_lines(self) -> None:
-        self._lock.raise_if_lost()
-        while self.is_released and self._lines:
-            self._logs.record(line := self._lines.pop(0))
-            for listener in self.listeners:
-                listener(dict(line))
-
-    def rewind(self, to: Checkpoint | None) -> None:
-        point = (to.env_steps, to.gradient_steps) if to else (0, 0)
-        self._lines = logs.rewound(self._lines, *point)
-        self._logs.rewind(*point)
-
-    def restart(self, name: str, cause: str, at: Line) -> None:
-        """`at` holds the run's wall seconds and env steps now."""
-        self.restarts[kind_of(name)] += 1
-        lines = cause.splitlines()
-        brief = lines[-1] if lines[0].startswith("Traceback") else lines[0]
-        self._display.say(f"{name} was lost: {brief if brief == self._last_cause else cause}")
-        self.line(at | {"restart": name, "cause": brief})
-        self._last_cause = brief
-        self._is_summary_due = True
-
-    def rows_lost(self, rows: int, why: str) -> None:
-        self.counts["rows_lost_from_replay"] += rows
-        self._display.say(f"{why}; {rows:,} rows were lost.")
-
-    def checkpoint(self, candidate: Checkpoint, score: float | None, is_last: bool = False) -> None:
-        """Of those that wait, only the ones that the folder would keep are held."""
-        saves = [*self._unsaved, _Save(candidate, score, is_last)]
-        scored = [save for save in saves if save.eval_return is not None]
-        best = max(reversed(scored), key=lambda save: save.eval_return or 0, default=None)
-        newest = 2 * checkpoints.KEPT  # each comes twice, without its score and with it
-        self._unsaved = [s for n, s in enumerate(saves) if s is best or n >= len(saves) - newest]
-
-    def file(self, name: str, data: bytes) -> None:
-        self._files[name] = data
-
-    def note(self, **facts: Any) -> None:
-        """For summary.json, which is rewritten with each checkpoint."""
-        self._summary |= facts
-
-    def summary(self) -> dict[str, Any]:
-        final, summary = self.checkpoints.final, dict(self._summary)
-        unacknowledged = ((final or {}).get("totals") or {}).get("rows_lost", 0)
-        return summary | {
-            "eval_return": final and final["eval_return"],
-            "best_eval_return": self.checkpoints.best_return,
-            "restarts": dict(self.restarts),
-            **self.counts,
-            "rows_lost": unacknowledged + self.counts["rows_lost_from_replay"],
-        }
-
-    def poll(self) -> None:
+    def poll(self) -> Iterator[Event]:
+        """Keep the writes going. Raises `RunFailed` once they have failed for `stuck_seconds`."""
         self._lock.raise_if_lost()
         self._advance()
-        if self._writing and self._clock.now() > self._writing_since + _SLOW_SECONDS:
-            self._problem = "the store does not answer"
-            self._warn_once(_CHECKPOINT, f"{_CHECKPOINT} is not yet saved: {self._problem}")
-        seconds = self._clock.now() - self._failing.get(_CHECKPOINT, float("inf"))
+        now = self._clock.now()
+        if self._write and now > self._write_began_at + _OVERDUE_SECONDS:
+            self._note_problem(_NO_ANSWER)
+            self._events.append(SaveOverdue(Saved.CHECKPOINT, _NO_ANSWER))
+        yield from self.events()
+        seconds = 0.0 if self._failing_since is None else now - self._failing_since
         if seconds > self._settings.stuck_seconds:
             raise RunFailed(f"no checkpoint could be saved for {seconds:.0f} s: {self._problem}.")
 
-    def _advance(self) -> None:
-        if self._writing and self._writing[0].done():
-            (writing, saves, files), self._writing = self._writing, None
-            self._display.note({"best_eval_return": self.checkpoints.best_return})
-            try:
-                writing.result()
-            except OSError as error:
-                self._unsaved, self._files = saves + self._unsaved, files | self._files
-                self._retry_at = time.monotonic() + _RETRY_SECONDS
-                self.save_failed(_CHECKPOINT, error)
-            else:
-                self.save_worked(_CHECKPOINT)
-        has_work = self._is_summary_due or (self.is_released and (self._unsaved or self._files))
-        if has_work and not self._writing and time.monotonic() >= self._retry_at:
-            saves, files = list[_Save](), dict[str, bytes]()
-            if self.is_released:
-                saves, self._unsaved, files, self._files = self._unsaved, [], self._files, {}
-            self._is_summary_due, self._writing_since = False, self._clock.now()
-            self._writing = self._background.submit(self._write, saves, files), saves, files
+    def flush(self, seconds: float, while_waiting: Callable[[], None] = lambda: None) -> bool:
+        """Try once more to write all that is queued, and wait. False if a checkpoint is unsaved."""
+        deadline = time.monotonic() + seconds
+        self._is_summary_due = True
+        self._retry_at = 0.0
+        self._advance()
+        while self._write and time.monotonic() < deadline:
+            while_waiting()
+            wait([self._write], 0.05)
+            self._advance()
+        return not (self._is_engine_accepted and self._unsaved)
 
-    def _write(self, saves: list[_Save], files: dict[str, bytes]) -> None:
-        """Takes each save off the list once it is made."""
-        self._lock.confirm()
-        self._logs.upload()
+    def run_after_writes(self, work: Callable[[], None], seconds: float) -> None:
+        """Run another write to the folder on the background thread, and wait this long for it."""
+        self._lock.raise_if_lost()
+        with suppress(TimeoutError):
+            self._background.submit(work).result(seconds)
+
+    def save_elsewhere(self) -> str:
+        """Put the unsaved checkpoints in a temporary folder. Returns a message for the user."""
+        problem = f"the last checkpoint could not be saved in {self.path}: {self._problem}."
+        with suppress(OSError):
+            spare = Path(tempfile.mkdtemp(prefix="headrace-rescued-"))
+            try:
+                folder.store_settings(spare, self._settings)
+                for taken in self._unsaved:
+                    Checkpoints(spare).save(taken.checkpoint, taken.eval_return, taken.is_last)
+                return f"{problem} It is in {shlex.quote(str(spare))}, which is a run folder too."
+            except OSError:
+                store.remove(spare)
+        return problem
+
+    def close(self) -> None:
+        self._background.close()
+
+    @property
+    def _unsaved(self) -> list[CheckpointTaken]:
+        return [*self._running.checkpoints, *self._queued.checkpoints]
+
+    def _advance(self) -> None:
+        if self._write and self._write.done():
+            self._end_write(self._write)
+        has_results = self._is_engine_accepted and (self._queued.checkpoints or self._queued.files)
+        is_free = self._write is None and time.monotonic() >= self._retry_at
+        if is_free and (has_results or self._is_summary_due):
+            self._begin_write()
+
+    def _begin_write(self) -> None:
+        if self._is_engine_accepted:
+            self._running = self._queued
+            self._queued = _Batch()
+        self._is_summary_due = False
+        self._write_began_at = self._clock.now()
+        summary = deepcopy(self._summary)
+        self._write = self._background.submit(self._write_batch, self._running, summary)
+
+    def _end_write(self, write: Future[None]) -> None:
+        self._write = None
+        self._queued = _Batch(self._unsaved, self._running.files | self._queued.files)
+        self._running = _Batch()
+        if saved := self.saved:
+            self._events.append(saved)
         try:
-            while saves:
-                self.checkpoints.save(*saves[0])
-                del saves[0]
+            write.result()
+        except OSError as error:
+            self._retry_at = time.monotonic() + self._retry_seconds
+            self._note_problem(store.reason(error))
+            self._events.append(SaveFailed(Saved.CHECKPOINT, self._problem))
+        else:
+            self._failing_since = None
+            self._events.append(SaveSucceeded(Saved.CHECKPOINT))
+
+    def _note_problem(self, problem: str) -> None:
+        self._problem = problem
+        if self._failing_since is None:
+            self._failing_since = self._clock.now()
+
+    def _write_batch(self, batch: _Batch, summary: Summary) -> None:
+        self._lock.confirm()
+        self._upload_logs()
+        try:
+            while batch.checkpoints:
+                taken = batch.checkpoints[0]
+                self._store.save(taken.checkpoint, taken.eval_return, taken.is_last)
+                del batch.checkpoints[0]
         finally:
-            self._write_file(folder.SUMMARY, folder.encoded(self.summary()))
-        for name in list(files):
-            self._write_file(name, files.pop(name))
+            if saved := self.saved:
+                summary.handle(saved)
+            self._write_file(folder.SUMMARY, folder.encoded(summary.as_json()))
+        for name in list(batch.files):
+            self._write_file(name, batch.files.pop(name))
 
     def _write_file(self, name: str, data: bytes) -> None:
         try:
             self._lock.confirm()
             store.write(self.path / name, data)
         except OSError as error:
-            self._log_failed(name, error)
+            self._events.append(WriteFailed(name, store.reason(error)))
 
-    def flush(self, seconds: float, waiting: Callable[[], None] = lambda: None) -> bool:
-        """One more try at all that waits. False if a checkpoint is still unsaved."""
-        deadline, self._is_summary_due, self._retry_at = time.monotonic() + seconds, True, 0.0
-        self._advance()
-        while self._writing and time.monotonic() < deadline:
-            waiting()
-            wait([self._writing[0]], 0.05)
-            self._advance()
-        return not (self.is_released and self._pending)
 
-    def after_saves(self, errand: Callable[..., None], *args: Any, seconds: float) -> None:
-        """Another write to the folder, which is waited for this long."""
-        self._lock.raise_if_lost()
-        with suppress(TimeoutError):
-            self._background.submit(errand, *args).result(seconds)
-
-    @property
-    def _pending(self) -> list[_Save]:
-        return [*(self._writing[1] if self._writing else ()), *self._unsaved]
-
-    def save_elsewhere(self) -> str:
-        """The last resort, when the run's own store has failed. Says what became of the run."""
-        problem = f"the last checkpoint could not be saved in {self.path}: {self._problem}."
-        with suppress(OSError):
-            spare = Path(tempfile.mkdtemp(prefix="headrace-rescued-"))
-            try:
-                folder.store_settings(spare, self._settings)
-                for save in self._pending:
-                    Checkpoints(spare).save(*save)
-                return f"{problem} It is in {shlex.quote(str(spare))}, which is a run folder too."
-            except OSError:
-                store.remove(spare)
-        return problem
-
-    def save_failed(self, what: str, error: OSError) -> None:
-        self.counts["failed_saves"] += 1
-        self._problem = store.reason(error)
-        self._warn_once(
-            what, f"{what} could not be saved: {self._problem}. The last good one stays"
-        )
-
-    def save_worked(self, what: str) -> None:
-        if self._failing.pop(what, None) is not None:
-            self._display.say(f"{what} has been saved again.")
-
-    def _log_failed(self, name: str, error: OSError) -> None:
-        self._warn_once(name, f"{name} could not be written: {store.reason(error)}")
-
-    def _warn_once(self, what: str, message: str) -> None:
-        if what not in self._failing:
-            self._failing[what] = self._clock.now()  # first, since saying writes to a log too
-            self._display.warn(f"{message}, and training goes on.")
-
-    def close(self) -> None:
-        self._background.close()
-        self._logs.close()
+def _worth_saving(queue: list[CheckpointTaken]) -> list[CheckpointTaken]:
+    """Those that the folder would keep: the best and the newest. It bounds the queue's memory."""
+    scored = [taken for taken in queue if taken.eval_return is not None]
+    best = max(reversed(scored), key=lambda taken: taken.eval_return or 0, default=None)
+    first_kept = len(queue) - 2 * checkpoints.KEPT  # each comes without its score, then with it
+    return [taken for index, taken in enumerate(queue) if taken is best or index >= first_kept]

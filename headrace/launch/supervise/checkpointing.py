@@ -1,157 +1,206 @@
-"""Takes the learner's state when a checkpoint or an evaluation is due, and has it scored."""
+"""Takes a checkpoint from the learner when a save or an evaluation is due, and has it scored."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
 from concurrent.futures import Future
-from typing import Any
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from headrace.config.settings import Settings
 from headrace.core.clients import succeeded
+from headrace.core.events import CheckpointTaken, EvaluationLost, Event, Metrics, Moment
 from headrace.core.messages import Checkpoint, Evaluation
 from headrace.core.roles import EVALUATOR, LEARNER
 from headrace.launch.supervise.membership import Membership
-from headrace.monitor.display import Display
-from headrace.launch.supervise.checkpoint_writer import Recorder
-from headrace.runs.logs import Line
+from headrace.system.stopwatch import Clock
 
-_RESCUE_SECONDS = 5.0
+_LAST_SNAPSHOT_SECONDS = 5.0
 
 
-class Milestones:
-    """Nothing here waits for a role, but `rescue`. `now` gives the start of a line of metrics."""
+class _Request(NamedTuple):
+    """A snapshot that the learner has been asked for."""
+
+    reply: Future[Checkpoint]
+    is_for_evaluation: bool
+
+
+@dataclass
+class _Scoring:
+    """The evaluation in hand. Its ticket is the checkpoint's count of gradient steps."""
+
+    checkpoint: Checkpoint
+    taken_at_seconds: float
+    is_submitted: bool = False
+
+
+class Checkpointing:
+    """Holds the latest checkpoint in memory, so a new learner can start even with a full disk.
+
+    Only `take_last` waits for a role. `resumed_return` is the stored score of `resumed`.
+    """
 
     def __init__(
         self,
         settings: Settings,
         membership: Membership,
-        recorder: Recorder,
-        display: Display,
         resumed: Checkpoint | None,
-        now: Callable[[], Line],
+        resumed_return: float | None,
+        clock: Clock = time.monotonic,
     ) -> None:
-        self._settings, self._membership, self._now = settings, membership, now
-        self._recorder, self._display = recorder, display
+        self._settings = settings
+        self._membership = membership
+        self._clock = clock
         self.latest = resumed
         self.is_on_target = False
-        self._asked: tuple[Future[Any], bool] | None = None  # and whether it is to be scored
-        self._scoring: Checkpoint | None = None
-        self._is_submitted, self._scoring_since = False, 0.0
-        self._taken_at = time.monotonic()
-        self._scores: dict[int, float | None] = {}  # the newest, by its gradient steps
-        self._next_evaluation = 0
-        if resumed and (final := recorder.checkpoints.final):
-            self._scores[resumed.gradient_steps] = final["eval_return"]
-            self._plan_evaluation(resumed.env_steps)
-            self.is_on_target = self._reaches_target(final["eval_return"])
+        self._taken_at = clock()
+        self._request: _Request | None = None
+        self._scoring: _Scoring | None = None
+        self._newest_score: dict[int, float | None] = {}  # one entry, by its gradient steps
+        self._next_evaluation = 0  # in env steps
+        if resumed:
+            self._newest_score = {resumed.gradient_steps: resumed_return}
+            self._schedule_evaluation(resumed.env_steps)
+            self.is_on_target = self._reaches_target(resumed_return)
 
-    def _plan_evaluation(self, env_steps: int) -> None:
+    @property
+    def may_end_the_run(self) -> bool:
+        """Whether a score has reached the target, or one that may reach it is on its way."""
+        if self._settings.target_return is None:
+            return False
+        is_requested = self._request is not None and self._request.is_for_evaluation
+        return self.is_on_target or is_requested or self._scoring is not None
+
+    @property
+    def is_current(self) -> bool:
+        """Whether the learner has done nothing since the latest checkpoint."""
+        learner = self._membership.learner
+        if learner is None or self.latest is None:
+            return False
+        return (
+            self.latest.env_steps >= learner.totals.env_steps
+            and self.latest.gradient_steps >= learner.gradient_steps
+        )
+
+    @property
+    def is_latest_scored(self) -> bool:
+        return self.latest is not None and self._score_of(self.latest) is not None
+
+    def poll(self, now: Moment) -> Iterator[Event]:
+        """One round while the run trains."""
+        yield from self._collect_score(now)
+        self._request_snapshot()
+        yield from self._collect_snapshot(now)
+        self._submit()
+
+    def score_latest(self, now: Moment) -> Iterator[Event]:
+        """One round after training. It drops any other evaluation, and retries a lost one."""
+        assert self.latest is not None
+        yield from self._collect_score(now)
+        if self.is_latest_scored:
+            return
+        scoring = self._scoring
+        if scoring is None or scoring.checkpoint.gradient_steps != self.latest.gradient_steps:
+            self._scoring = _Scoring(self.latest, now.wall_seconds)
+        self._submit()
+
+    def take_last(self) -> Iterator[Event]:
+        """Stop the learner and take its state, if it can still be reached."""
+        if self._membership.learner and not self.is_on_target:
+            learner = self._membership.peers.learner
+            learner.finish()
+            yield self._keep(learner.snapshot().result(_LAST_SNAPSHOT_SECONDS))
+
+    def forget_role(self, name: str) -> Iterator[Event]:
+        """Drop what a lost role was asked for."""
+        if name == LEARNER:
+            self._request = None
+        elif name == EVALUATOR and self._scoring and self._scoring.is_submitted:
+            self._scoring = None
+            yield EvaluationLost()
+
+    def _request_snapshot(self) -> None:
+        learner = self._membership.learner
+        if learner is None or self._request or self.is_on_target:
+            return
+        is_evaluation_due = learner.totals.env_steps >= self._next_evaluation
+        is_for_evaluation = is_evaluation_due and self._scoring is None
+        is_save_due = self._clock() >= self._taken_at + self._settings.checkpoint_seconds
+        is_for_saving = (is_save_due or learner.finished) and not self.is_current
+        if is_for_evaluation or is_for_saving:
+            self._request = _Request(self._membership.peers.learner.snapshot(), is_for_evaluation)
+
+    def _collect_snapshot(self, now: Moment) -> Iterator[Event]:
+        request = self._request
+        if request is None or not request.reply.done():
+            return
+        self._request = None
+        if self.is_on_target or not succeeded(request.reply):
+            return
+        checkpoint = request.reply.result()
+        if request.is_for_evaluation:
+            self._schedule_evaluation(checkpoint.env_steps)
+            self._scoring = _Scoring(checkpoint, now.wall_seconds)
+        yield self._keep(checkpoint)
+
+    def _keep(self, checkpoint: Checkpoint) -> CheckpointTaken:
+        steps_before = self.latest.gradient_steps if self.latest else 0
+        if checkpoint.gradient_steps > steps_before:
+            self._membership.forgive(LEARNER)
+        self.latest = checkpoint
+        self._taken_at = self._clock()
+        return CheckpointTaken(checkpoint, self._score_of(checkpoint))
+
+    def _score_of(self, checkpoint: Checkpoint) -> float | None:
+        return self._newest_score.get(checkpoint.gradient_steps)
+
+    def _schedule_evaluation(self, env_steps: int) -> None:
         every = self._settings.eval_every
         self._next_evaluation = (env_steps // every + 1) * every
+
+    def _submit(self) -> None:
+        if self._membership.evaluator is None:
+            return
+        if self._scoring is None:
+            self._membership.forgive(EVALUATOR)
+        elif not self._scoring.is_submitted:
+            self._scoring.is_submitted = True
+            checkpoint = self._scoring.checkpoint
+            self._membership.peers.evaluator.submit(checkpoint.gradient_steps, checkpoint.policy)
+
+    def _collect_score(self, now: Moment) -> Iterator[Event]:
+        scoring = self._scoring
+        evaluator = self._membership.evaluator
+        if scoring is None or evaluator is None or evaluator.evaluation is None:
+            return
+        checkpoint = scoring.checkpoint
+        if evaluator.ticket != checkpoint.gradient_steps:
+            return
+        self._scoring = None
+        score = float(evaluator.evaluation.returns.mean())
+        self._newest_score = {checkpoint.gradient_steps: score}
+        if self._reaches_target(score):  # this one is final, since a later one might fall short
+            self.is_on_target = True
+            self.latest = checkpoint
+        yield CheckpointTaken(checkpoint, score, is_last=self.is_on_target)
+        if self.latest and self.is_latest_scored:  # the same weights, maybe at more env steps
+            yield CheckpointTaken(self.latest, score)
+        yield _evaluation_metrics(scoring, evaluator.evaluation, now)
 
     def _reaches_target(self, score: float | None) -> bool:
         target = self._settings.target_return
         return target is not None and score is not None and score >= target
 
-    def poll(self) -> None:
-        self._take_score()
-        learner = self._membership.status(LEARNER)
-        if learner and not (self._asked or self.is_on_target):
-            to_score = self._scoring is None and learner.totals.env_steps >= self._next_evaluation
-            is_due = time.monotonic() >= self._taken_at + self._settings.checkpoint_seconds
-            if to_score or ((is_due or learner.finished) and not self.is_current):
-                self._asked = self._membership.peers.learner.snapshot(), to_score
-        if self._asked and self._asked[0].done():
-            (reply, to_score), self._asked = self._asked, None
-            if succeeded(reply) and not self.is_on_target:
-                self._take(candidate := reply.result())
-                if to_score:
-                    self._plan_evaluation(candidate.env_steps)
-                    self._score(candidate)
-        self._submit()
 
-    @property
-    def may_end_the_run(self) -> bool:
-        """Whether a score is awaited that may reach the target, or one has."""
-        is_awaited = self._scoring is not None or bool(self._asked and self._asked[1])
-        return self.is_on_target or (is_awaited and self._settings.target_return is not None)
-
-    @property
-    def is_current(self) -> bool:
-        """Whether the learner has done nothing since the latest checkpoint."""
-        learner, latest = self._membership.status(LEARNER), self.latest
-        names = ("env_steps", "gradient_steps")
-        return bool(
-            learner
-            and latest
-            and all(getattr(latest, n) >= (vars(learner) | vars(learner.totals))[n] for n in names)
-        )
-
-    def _take(self, candidate: Checkpoint) -> None:
-        if candidate.gradient_steps > (self.latest.gradient_steps if self.latest else 0):
-            self._membership.credit(LEARNER)
-        self.latest, self._taken_at = candidate, time.monotonic()
-        self._recorder.checkpoint(candidate, self._scores.get(candidate.gradient_steps))
-
-    def _score(self, candidate: Checkpoint) -> None:
-        self._scoring, self._is_submitted = candidate, False
-        self._scoring_since = self._now()["wall_seconds"]
-
-    def _submit(self) -> None:
-        if not self._membership.status(EVALUATOR):
-            return
-        if self._scoring is None:
-            self._membership.credit(EVALUATOR)
-        elif not self._is_submitted:
-            ticket, self._is_submitted = self._scoring.gradient_steps, True
-            self._membership.peers.evaluator.submit(ticket, self._scoring.policy)
-
-    def _take_score(self) -> None:
-        result = self._membership.status(EVALUATOR)
-        if self._scoring and result and result.ticket == self._scoring.gradient_steps:
-            self._record(self._scoring, result.evaluation)
-            self._scoring = None
-
-    def _record(self, candidate: Checkpoint, score: Evaluation) -> None:
-        mean = float(score.returns.mean())
-        self._scores = {candidate.gradient_steps: mean}
-        if self._reaches_target(mean):  # it is the final one: a later one might fall short
-            self.is_on_target, self.latest = True, candidate
-        self._recorder.checkpoint(candidate, mean, is_last=self.is_on_target)
-        if self.latest and self.latest.gradient_steps == candidate.gradient_steps:
-            self._recorder.checkpoint(self.latest, mean)
-        figures = {
-            "eval_env_steps": candidate.env_steps,
-            "eval_wall_seconds": self._scoring_since,
-            "eval_return": mean,
-            "eval_return_std": float(score.returns.std()),
-            "eval_episode_length": float(score.lengths.mean()),
+def _evaluation_metrics(scoring: _Scoring, evaluation: Evaluation, now: Moment) -> Metrics:
+    env_steps = scoring.checkpoint.env_steps
+    return Metrics(
+        {
+            "wall_seconds": now.wall_seconds,
+            "env_steps": max(now.env_steps, env_steps),
+            "eval_env_steps": env_steps,
+            "eval_wall_seconds": scoring.taken_at_seconds,
+            "eval_return": float(evaluation.returns.mean()),
+            "eval_return_std": float(evaluation.returns.std()),
+            "eval_episode_length": float(evaluation.lengths.mean()),
         }
-        now = self._now()
-        now["env_steps"] = max(now["env_steps"], candidate.env_steps)
-        self._display.note(figures)
-        self._recorder.line(now | figures)
-
-    def lost(self, name: str) -> None:
-        if name == LEARNER:
-            self._asked = None
-        elif name == EVALUATOR and self._scoring and self._is_submitted:
-            self._scoring = None
-            self._recorder.counts["evaluations_lost"] += 1
-
-    def is_final_scored(self) -> bool:
-        """Once training is over. It asks until it has the score."""
-        assert self.latest is not None
-        self._take_score()
-        steps = self.latest.gradient_steps
-        if self._scores.get(steps) is not None:
-            return True
-        if self._scoring is None or self._scoring.gradient_steps != steps:
-            self._score(self.latest)
-        self._submit()
-        return False
-
-    def rescue(self) -> None:
-        """Take the newest state, if the learner can still be reached."""
-        if self._membership.status(LEARNER) and not self.is_on_target:
-            self._membership.peers.learner.finish()
-            self._take(self._membership.peers.learner.snapshot().result(_RESCUE_SECONDS))
+    )

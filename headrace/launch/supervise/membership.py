@@ -1,201 +1,252 @@
-"""Keeps the wanted roles running and joined to each other, and replaces those that are lost."""
+"""Keeps the wanted roles running and linked to each other, and replaces those that are lost."""
 
+import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterator
 from concurrent.futures import Future
-from typing import Any, Protocol
+from typing import NamedTuple, TypeVar
 
 from headrace.core.errors import RunFailed
-from headrace.core.messages import Checkpoint, ShardStats
+from headrace.core.messages import Checkpoint
 from headrace.core.roles import ACTOR, EVALUATOR, KINDS, LEARNER, SHARD, kind_of
+from headrace.core.status import EvaluatorStatus, LearnerStatus, RoleStatus, ShardStatus
 from headrace.launch.plan import Plan
 from headrace.launch.runtime.base import Runtime
-from headrace.launch.supervise.health import Health, Status
+from headrace.launch.supervise.health import WARM_STEPS, Failure, Health
 from headrace.launch.supervise.rates import Reading
-from headrace.launch.supervise.replay_snapshots import ReplayKeeper
+from headrace.launch.supervise.replay_snapshots import ReplaySnapshots, Restored
+from headrace.system.stopwatch import Clock
 
-STRIKES = 4  # losses of one role in a row, with no progress between them, that end the run
+MAX_FAILURES = 4  # of one role in a row, with no progress between them; then the run ends
+
+_Status = TypeVar("_Status", bound=RoleStatus)
 
 
-class News(Protocol):
-    def lost(self, name: str, cause: str) -> None: ...
-
-    def joined(self, name: str, is_replacement: bool) -> None: ...
+class Arrival(NamedTuple):
+    name: str
+    is_replacement: bool
 
 
 class Membership:
-    """A role is launched, then built, then joined: only then do the others know of it.
+    """The set of roles in a run.
 
-    `initial_state` gives the checkpoint that a new learner goes on from.
+    A role is launched (it has a process), then built (it gives a status), then joined (it and the
+    others can call each other). A lost role is ended, and the next poll launches its replacement
+    under a new incarnation.
     """
 
     def __init__(
         self,
         plan: Plan,
         runtime: Runtime,
-        replay: ReplayKeeper,
-        initial_state: Callable[[], Checkpoint | None],
-        news: News,
+        replay: ReplaySnapshots,
+        clock: Clock = time.monotonic,
+        max_failures: int = MAX_FAILURES,
     ) -> None:
-        self._plan, self._runtime, self._replay = plan, runtime, replay
-        self._beginning, self._news = initial_state, news
-        self.peers, self.watch = (
-            runtime.peers,
-            Health(runtime.peers, self._patience, plan.settings.stuck_seconds),
-        )
+        self._plan = plan
+        self._runtime = runtime
+        self._replay = replay
+        self._max_failures = max_failures
+        self.peers = runtime.peers
+        self.health = Health(self.peers, self._silence_limit, plan.settings.stuck_seconds, clock)
         self.wanted = plan.placement.roles
-        self._joined: dict[str, None] = {}
-        self._has_opened = False
-        self._loading: dict[str, Future[dict[str, ShardStats | None]]] = {}
-        self._starts: Counter[str] = Counter()
-        self._strikes: Counter[str] = Counter()
-        self._replaced: set[str] = set()
-        self._gone_seconds: dict[str, Counter[str]] = {kind: Counter() for kind in KINDS}
-
-    def status(self, name: str) -> Status | None:
-        """None unless it has joined."""
-        return self.watch.statuses[name] if name in self._joined else None
+        self._joined: dict[str, None] = {}  # an ordered set
+        self._have_shards_loaded = False  # all at once, at the start
+        self._loading: dict[str, Future[Restored]] = {}  # shards that are taking back their rows
+        self._launches: Counter[str] = Counter()
+        self._failures: Counter[str] = Counter()
+        self._ever_lost: set[str] = set()
+        self._ended_seconds: dict[str, Counter[str]] = {kind: Counter() for kind in KINDS}
 
     def joined(self, kind: str = "") -> list[str]:
         return [name for name in self._joined if name.startswith(kind)]
 
     @property
     def absent(self) -> list[str]:
+        """The wanted roles that have not joined."""
         return [name for name in self.wanted if name not in self._joined]
 
     @property
     def unplaced(self) -> list[str]:
+        """The wanted roles that have no process."""
         return [name for name in self.wanted if self.peers.get(name) is None]
+
+    def _status(self, name: str, status_type: type[_Status]) -> _Status | None:
+        """None unless the role has joined."""
+        if name not in self._joined:
+            return None
+        status = self.health.statuses[name]
+        assert isinstance(status, status_type)
+        return status
+
+    @property
+    def learner(self) -> LearnerStatus | None:
+        return self._status(LEARNER, LearnerStatus)
+
+    @property
+    def evaluator(self) -> EvaluatorStatus | None:
+        return self._status(EVALUATOR, EvaluatorStatus)
+
+    def work_done(self, name: str) -> int:
+        status = self._status(name, RoleStatus)
+        return status.pace.done if status else 0
 
     @property
     def is_at_full_speed(self) -> bool:
-        """Every role that has a place is at work, and past its first compile."""
-        launched = (name for name in self.peers.names() if name != EVALUATOR)
-        return all(self._done(name) >= 2 for name in launched)
+        """Whether every role that has a process is at work, and past its first compile."""
+        launched = [name for name in self.peers.names() if name != EVALUATOR]
+        return all(self.work_done(name) >= WARM_STEPS for name in launched)
 
-    def _done(self, name: str) -> int:
-        status = self.status(name)
-        return status.pace.done if status else 0
+    @property
+    def replay_rows(self) -> int:
+        shards = [self._status(name, ShardStatus) for name in self.joined(SHARD)]
+        return sum(shard.rows for shard in shards if shard)
 
-    def credit(self, name: str) -> None:
-        """It has made progress, so its earlier losses are forgiven."""
-        self._strikes.pop(name, None)
+    def reading(self, wall_seconds: float) -> Reading | None:
+        """The roles' running totals. None while there is no learner."""
+        if self.learner is None:
+            return None
+        seconds = {kind: ended.copy() for kind, ended in self._ended_seconds.items()}
+        for name, status in self.health.statuses.items():
+            seconds[kind_of(name)].update(status.seconds)
+        actors = len(self.joined(ACTOR))
+        return Reading(wall_seconds, self.learner, seconds, self.replay_rows, actors)
+
+    def forgive(self, name: str) -> None:
+        """Forget a role's earlier failures, since it has made progress."""
+        self._failures.pop(name, None)
 
     def want(self, names: list[str]) -> None:
+        """Keep these roles running from now on, and end the others."""
         self.wanted = names
         for name in set(self.peers.names()) - set(names):
             self._remove(name)
 
-    def poll(self) -> None:
-        if (misplaced := self._runtime.misplaced()) in self._joined:
-            self._remove(str(misplaced))
-        self._launch()
-        for name, cause in self.watch.poll():
-            self._lose(name, cause)
-        for name in list(self._strikes):
-            if kind_of(name) in (ACTOR, SHARD) and self._done(name):
-                self.credit(name)
-        self._join_shards()
-        self._join_the_rest()
+    def poll(self, learner_state: Checkpoint | None) -> Iterator[Failure | Arrival]:
+        """Launch, check and join the roles. A new learner starts from `learner_state`."""
+        misplaced = self._runtime.misplaced()
+        if misplaced is not None and misplaced in self._joined:
+            self._remove(misplaced)
+        self._launch(learner_state)
+        for failure in self.health.poll():
+            yield self._lose(failure)
+        for name in list(self._failures):
+            if kind_of(name) in (ACTOR, SHARD) and self.work_done(name):
+                self.forgive(name)
+        self._load_shards()
+        yield from self._join_loaded_shards()
+        yield from self._join_other_roles()
 
-    def _launch(self) -> None:
-        without_room = set()
+    def _launch(self, learner_state: Checkpoint | None) -> None:
+        kinds_without_room = set()
         for name in self.unplaced:
-            start = self._plan.first_incarnation + self._starts[name]
-            initial_state = self._beginning() if name == LEARNER else None
-            if kind_of(name) in without_room or not self._runtime.launch(
-                name, start, initial_state
-            ):
-                without_room.add(kind_of(name))
+            if kind_of(name) in kinds_without_room:
                 continue
-            self._starts[name] += 1
-            self.watch.add(name)
+            incarnation = self._plan.first_incarnation + self._launches[name]
+            initial_state = learner_state if name == LEARNER else None
+            if self._runtime.launch(name, incarnation, initial_state):
+                self._launches[name] += 1
+                self.health.add(name)
+            else:
+                kinds_without_room.add(kind_of(name))
 
-    def _patience(self, name: str) -> float:
-        """Work that holds Python's lock for long looks like silence, so each try gets longer."""
-        return self._plan.settings.silent_seconds * 2 ** self._strikes[name]
+    def _silence_limit(self, name: str) -> float:
+        """Work that holds the GIL for long looks like silence, so a failure doubles the limit."""
+        return self._plan.settings.silent_seconds * 2 ** self._failures[name]
 
-    def _lose(self, name: str, cause: str) -> None:
-        self._strikes[name] += 1
-        if self._strikes[name] >= STRIKES:
-            raise RunFailed(f"{name} was lost {STRIKES} times with no progress in between: {cause}")
-        if kind_of(name) == SHARD and (status := self.status(name)):
-            shard_stats = [
-                status.stats,
-                getattr(self.status(LEARNER), "shard_stats", {}).get(name),
-            ]
-            self._replay.forget(name, max(filter(None, shard_stats), default=None))
+    def _lose(self, failure: Failure) -> Failure:
+        name, cause = failure
+        self._failures[name] += 1
+        if self._failures[name] >= self._max_failures:
+            raise RunFailed(
+                f"{name} was lost {self._max_failures} times with no progress in between: {cause}"
+            )
+        if kind_of(name) == SHARD and (shard := self._status(name, ShardStatus)):
+            seen_by_learner = self.learner.shard_stats.get(name) if self.learner else None
+            known = [stats for stats in (shard.stats, seen_by_learner) if stats]
+            self._replay.remove_shard(name, max(known, default=None))
         self._remove(name, was_lost=True)
-        self._replaced.add(name)
-        self._news.lost(name, cause)
+        self._ever_lost.add(name)
+        return failure
 
     def _remove(self, name: str, was_lost: bool = False) -> None:
-        kind, had_joined = kind_of(name), name in self._joined
-        self._joined.pop(name, None)
-        self._gone_seconds[kind].update(getattr(self.watch.remove(name), "seconds", {}))
+        if last_status := self.health.remove(name):
+            self._ended_seconds[kind_of(name)].update(last_status.seconds)
         self._loading.pop(name, None)
         self._runtime.end(name, was_lost)
-        if had_joined and kind in (ACTOR, SHARD) and LEARNER in self._joined:
+        if name in self._joined:
+            del self._joined[name]
+            self._unlink(name)
+
+    def _unlink(self, name: str) -> None:
+        kind = kind_of(name)
+        if kind == ACTOR and LEARNER in self._joined:
             self._runtime.unlink(LEARNER, name)
-            learner = self.peers.learner
-            (learner.remove_actor if kind == ACTOR else learner.remove_shard)(name)
-        if had_joined and kind in (LEARNER, SHARD):
+            self.peers.learner.remove_actor(name)
+        if kind == SHARD and LEARNER in self._joined:
+            self._runtime.unlink(LEARNER, name)
+            self.peers.learner.remove_shard(name)
+        if kind in (LEARNER, SHARD):
             for actor in self.joined(ACTOR):
                 self._runtime.unlink(actor, name)
 
-    def _join_shards(self) -> None:
+    def _load_shards(self) -> None:
+        """Give new shards their saved rows. At the start, one pass over the files serves all."""
         absent = [name for name in self.absent if kind_of(name) == SHARD]
-        built = [name for name in absent if name in self.watch.statuses.keys() - self._loading]
-        if built and (self._has_opened or built == absent):  # at first, one reading serves all
-            self._loading |= dict.fromkeys(built, self._replay.restore(built))
-        for name in [name for name, loading in self._loading.items() if loading.done()]:
-            shard_stats = self._loading.pop(name).result()
-            if name not in shard_stats:
-                self._lose(name, "it died while it took its snapshot back")
+        built = [name for name in absent if name in self.health.statuses]
+        empty = [name for name in built if name not in self._loading]
+        if empty and (self._have_shards_loaded or empty == absent):
+            self._loading |= dict.fromkeys(empty, self._replay.restore(empty))
+
+    def _join_loaded_shards(self) -> Iterator[Failure | Arrival]:
+        for name, loading in list(self._loading.items()):
+            if not loading.done():
                 continue
-            self._replay.keep(name, shard_stats[name])
-            self._join(name)
+            del self._loading[name]
+            restored = loading.result()
+            if name in restored:
+                self._replay.add_shard(name, restored[name])
+                yield self._join(name)
+            else:
+                yield self._lose(Failure(name, "it died while it took its snapshot back"))
 
-    def _join_the_rest(self) -> None:
+    def _join_other_roles(self) -> Iterator[Arrival]:
         absent = self.absent
-        self._has_opened |= not any(kind_of(name) == SHARD for name in absent)
+        if all(kind_of(name) != SHARD for name in absent):
+            self._have_shards_loaded = True
+        if not self._have_shards_loaded:
+            return
         for name in absent:
-            if self._has_opened and kind_of(name) != SHARD and name in self.watch.statuses:
-                self._join(name)
+            if kind_of(name) != SHARD and name in self.health.statuses:
+                yield self._join(name)
 
-    def _join(self, name: str) -> None:
-        """The learner hears of a shard before any actor can send to it."""
-        kind = kind_of(name)
+    def _join(self, name: str) -> Arrival:
+        """Link a role to the others. The learner hears of a shard before any actor sends to it."""
         self._joined[name] = None
-        shards, actors = ([name] if kind == k else self.joined(k) for k in (SHARD, ACTOR))
-        has_learner = LEARNER in self._joined
-        for shard in shards if has_learner and kind in (LEARNER, SHARD) else ():
-            self._runtime.link(LEARNER, shard)
-            self.peers.learner.add_shard(shard, self._replay.newest(shard, self.status(shard)))
-        for actor in actors if kind in (ACTOR, SHARD) else ():
-            for shard in shards:
-                self._runtime.link(actor, shard)
-        for actor in actors if has_learner and kind in (LEARNER, ACTOR) else ():
-            self._runtime.link(actor, LEARNER)
-            self._runtime.link(LEARNER, actor)
-            self.peers.learner.add_actor(actor)
-        self._news.joined(name, name in self._replaced)
+        kind = kind_of(name)
+        if kind == LEARNER:
+            for shard in self.joined(SHARD):
+                self._give_learner_shard(shard)
+            for actor in self.joined(ACTOR):
+                self._give_learner_actor(actor)
+        elif kind == SHARD:
+            self._give_learner_shard(name)
+            for actor in self.joined(ACTOR):
+                self._runtime.link(actor, name)
+        elif kind == ACTOR:
+            for shard in self.joined(SHARD):
+                self._runtime.link(name, shard)
+            self._give_learner_actor(name)
+        return Arrival(name, is_replacement=name in self._ever_lost)
 
-    def reading(self, wall_seconds: float) -> Reading | None:
-        """None while there is no learner."""
-        if (learner := self.status(LEARNER)) is None:
-            return None
-        seconds: dict[str, Any] = {kind: gone.copy() for kind, gone in self._gone_seconds.items()}
-        for name, status in self.watch.statuses.items():
-            seconds[kind_of(name)].update(status.seconds)
-        return Reading(
-            wall_seconds,
-            vars(learner) | vars(learner.totals),
-            seconds,
-            self.replay_rows,
-            len(self.joined(ACTOR)),
-        )
+    def _give_learner_shard(self, name: str) -> None:
+        status = self._status(name, ShardStatus)
+        if LEARNER in self._joined and status:
+            self._runtime.link(LEARNER, name)
+            self.peers.learner.add_shard(name, self._replay.newest_stats(name, status))
 
-    @property
-    def replay_rows(self) -> int:
-        return sum(self.watch.statuses[name].rows for name in self.joined(SHARD))
+    def _give_learner_actor(self, name: str) -> None:
+        if LEARNER in self._joined:
+            self._runtime.link(name, LEARNER)
+            self._runtime.link(LEARNER, name)
+            self.peers.learner.add_actor(name)

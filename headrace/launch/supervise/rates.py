@@ -1,90 +1,104 @@
-"""From the roles' running totals to rates, and to the stage that holds the others back."""
+"""Turns two readings of the roles' running totals into rates, and names the bottleneck."""
 
 from collections import Counter
-from typing import Any, NamedTuple
+from dataclasses import dataclass
 
-from headrace.config.settings import Settings
+from headrace.config.settings import RunSettings
+from headrace.core.events import MetricsLine, Progressed
 from headrace.core.roles import ACTOR, LEARNER, SHARD
+from headrace.core.status import LearnerStatus
+from headrace.report.bottleneck import BUSY_SHARE
+
+Seconds = Counter[str]  # by activity: "work", or the part of the pipeline that was waited for
 
 
-class Reading(NamedTuple):
+@dataclass(frozen=True)
+class Reading:
+    """The roles' running totals at one time."""
+
     wall_seconds: float
-    learner: dict[str, Any]  # its status
-    seconds: dict[str, Counter[str]]  # by kind of role and activity, with those since replaced
+    learner: LearnerStatus
+    seconds: dict[str, Seconds]  # by kind of role, including roles that have ended
     replay_rows: int
     actors: int
 
 
-def spent(before: Reading, after: Reading, kind: str) -> Counter[str]:
+def seconds_spent(before: Reading, after: Reading, kind: str) -> Seconds:
+    """How the roles of one kind spent the time between two readings, once they had started."""
     seconds = after.seconds[kind] - before.seconds[kind]
-    del seconds["starting"], seconds["finished"]
+    del seconds["starting"]
+    del seconds["finished"]
     return seconds
 
 
-def _quotient(above: float, below: float) -> float | None:
-    return above / below if below else None
+def _divide(numerator: float, denominator: float) -> float | None:
+    return numerator / denominator if denominator else None
 
 
-def between(before: Reading, after: Reading, in_turn: bool) -> dict[str, Any]:
+def _share(seconds: Seconds, activity: str) -> float | None:
+    return _divide(seconds[activity], seconds.total())
+
+
+def metrics_between(before: Reading, after: Reading, in_process: bool) -> MetricsLine:
     """A line of metrics: the totals at `after`, and the rates since `before`."""
-    now, then = after.learner, before.learner
+    now = after.learner.totals
+    then = before.learner.totals
     elapsed = after.wall_seconds - before.wall_seconds
-
-    def gain(name: str) -> float:
-        return now[name] - then[name]
-
-    good_steps = gain("env_steps") - gain("bad_steps")
-    learner, actors, shards = (spent(before, after, kind) for kind in (LEARNER, ACTOR, SHARD))
-    return {
+    env_steps = now.env_steps - then.env_steps
+    learner = seconds_spent(before, after, LEARNER)
+    actors = seconds_spent(before, after, ACTOR)
+    shards = seconds_spent(before, after, SHARD)
+    line = {
         "wall_seconds": round(after.wall_seconds, 2),
-        "env_steps": now["env_steps"],
-        "gradient_steps": now["gradient_steps"],
-        "train_return": _quotient(gain("return_sum"), gain("episodes")),
-        "env_steps_per_second": _quotient(gain("env_steps"), elapsed),
-        "samples_per_second": _quotient(gain("samples"), elapsed),
-        "samples_per_insert": _quotient(now["samples"], now["rows_stored"]),
-        "policy_lag": _quotient(gain("lag_sum"), gain("chunks")),
+        "env_steps": now.env_steps,
+        "gradient_steps": after.learner.gradient_steps,
+        "train_return": _divide(now.return_sum - then.return_sum, now.episodes - then.episodes),
+        "env_steps_per_second": _divide(env_steps, elapsed),
+        "samples_per_second": _divide(now.samples - then.samples, elapsed),
+        "samples_per_insert": _divide(now.samples, now.rows_stored),
+        "policy_lag": _divide(now.lag_sum - then.lag_sum, now.chunks - then.chunks),
         "replay_rows": after.replay_rows,
         "actors": after.actors,
-        "learner_busy": _quotient(learner["work"], learner.total()),
-        "learner_wait_actors": _quotient(learner["actors"], learner.total()),
-        "learner_wait_replay": _quotient(learner["replay"], learner.total()),
-        "actors_busy": _quotient(actors["work"], actors.total()),
-        "actors_wait_learner": _quotient(actors["learner"], actors.total()),
-        "actors_wait_replay": _quotient(actors["replay"], actors.total()),
-        "replay_busy": _quotient(shards["work"], shards.total()),
-        "bottleneck": bottleneck(learner, actors, shards, in_turn),
-        **now["metrics"],
-        **{
-            f"env/{name}": _quotient(total - then["metric_sums"].get(name, 0), good_steps)
-            for name, total in now["metric_sums"].items()
-        },
+        "learner_busy": _share(learner, "work"),
+        "learner_wait_actors": _share(learner, "actors"),
+        "learner_wait_replay": _share(learner, "replay"),
+        "actors_busy": _share(actors, "work"),
+        "actors_wait_learner": _share(actors, "learner"),
+        "actors_wait_replay": _share(actors, "replay"),
+        "replay_busy": _share(shards, "work"),
+        "bottleneck": bottleneck(learner, actors, shards, in_process),
+        **after.learner.metrics,
     }
+    good_steps = env_steps - (now.bad_steps - then.bad_steps)
+    for name, total in now.metric_sums.items():
+        line[f"env/{name}"] = _divide(total - then.metric_sums.get(name, 0), good_steps)
+    return line
 
 
-def bottleneck(
-    learner: Counter[str], actors: Counter[str], shards: Counter[str], in_turn: bool
-) -> str | None:
-    """Each counter holds seconds of "work", or of waiting for the stage named."""
+def bottleneck(learner: Seconds, actors: Seconds, shards: Seconds, in_process: bool) -> str | None:
+    """The part of the pipeline that holds the others back."""
     if not learner.total():
         return None
-    if in_turn:  # nothing waits, so the one that works longest
+    if in_process:  # the roles take turns and none waits, so it is the one that works longest
         work = {"learner": learner["work"], "actors": actors["work"], "replay": shards["work"]}
         return max(work, key=work.__getitem__)
-    if learner["work"] >= 0.8 * learner.total():
+    if learner["work"] >= BUSY_SHARE * learner.total():
         return "learner"
-    actors_held_up = actors["replay"] > actors["work"]
-    return "replay" if learner["replay"] > learner["actors"] or actors_held_up else "actors"
+    if learner["replay"] > learner["actors"] or actors["replay"] > actors["work"]:
+        return "replay"
+    return "actors"
 
 
-def outlook(settings: Settings, line: dict[str, Any]) -> tuple[float, float | None]:
-    """The share of the run that is done, and the seconds left, by the nearer limit."""
-    done, left = [], []
+def forecast(settings: RunSettings, line: MetricsLine) -> Progressed:
+    """How far the run is, and how long it has left, by whichever limit is nearer."""
+    shares = []
+    seconds_left = []
     if settings.steps:
-        done.append(line["env_steps"] / settings.steps)
-        if line["env_steps_per_second"]:
-            left.append((settings.steps - line["env_steps"]) / line["env_steps_per_second"])
+        shares.append(line["env_steps"] / settings.steps)
+        if speed := line["env_steps_per_second"]:
+            seconds_left.append((settings.steps - line["env_steps"]) / speed)
     if settings.seconds:
-        done.append(line["wall_seconds"] / settings.seconds)
-        left.append(settings.seconds - line["wall_seconds"])
-    return min(1.0, max(done)), max(0.0, min(left)) if left else None
+        shares.append(line["wall_seconds"] / settings.seconds)
+        seconds_left.append(settings.seconds - line["wall_seconds"])
+    soonest = max(0.0, min(seconds_left)) if seconds_left else None
+    return Progressed(line, min(1.0, max(shares)), soonest)

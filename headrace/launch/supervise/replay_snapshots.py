@@ -1,163 +1,220 @@
-"""Saves what is new in the shards, piece by piece through the driver, and gives it back."""
+"""Saves the shards' new rows, piece by piece through the driver, and restores them."""
 
 import time
+from collections import deque
+from collections.abc import Iterator
 from concurrent.futures import Future, wait
-from contextlib import suppress
-from typing import Any
+from typing import TypeVar
 
-from headrace.core.clients import Peer, succeeded
+from headrace.core.clients import ShardClient, succeeded
+from headrace.core.events import (
+    Event,
+    ReplayFileDamaged,
+    ReplayManifestDamaged,
+    Saved,
+    SaveFailed,
+    SaveSucceeded,
+    ShardRestored,
+)
 from headrace.core.messages import ShardStats
 from headrace.core.peers import Peers
 from headrace.core.roles import index_of
+from headrace.core.status import ShardStatus
+from headrace.data_mode import data_mode
 from headrace.launch.plan import Plan
-from headrace.launch.supervise.checkpoint_writer import Recorder
 from headrace.runs import store
 from headrace.runs.replay import SavedReplay
 from headrace.system.background import BackgroundThread
+from headrace.system.stopwatch import Clock
+
+Restored = dict[str, ShardStats | None]  # the shards that took their rows. A queue has no stats
 
 _PIECE_BYTES = 8 * 10**6
 _COMMIT_SECONDS = 2.0  # so that a long save that is cut short keeps what it has done
-_SPARE_CHECKPOINTS = 3
+_SPARE_CHECKPOINTS = 3  # replay leaves room on the disk for this many
+
+_Reply = TypeVar("_Reply")
 
 
 class _ShardGone(Exception):
     pass
 
 
-class ReplayKeeper:
-    """Saves and restores take turns on one thread, so a restore sees a whole snapshot."""
+class ReplaySnapshots:
+    """The driver's thread calls the public methods, and a background thread does the work.
 
-    def __init__(self, plan: Plan, peers: Peers, recorder: Recorder) -> None:
-        s, self._peers, self._recorder = plan.settings, peers, recorder
-        self._shards, self._is_queue = plan.placement.shards, s.on_policy
-        self._interval = None if s.on_policy or s.replay_seconds == "off" else s.replay_seconds
+    That thread owns `saved` and `_saved_up_to`, and appends to `_events`. It runs saves and
+    restores in turn, so a restore sees a whole snapshot.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        peers: Peers,
+        saved: SavedReplay,
+        clock: Clock = time.monotonic,
+    ) -> None:
+        settings = plan.settings
+        self._peers = peers
+        self._saved = saved
+        self._clock = clock
+        self._shard_count = plan.placement.shards
+        self._can_be_saved = data_mode(settings).saves_replay
+        self._interval: float | None = None
+        if self._can_be_saved and settings.replay_seconds != "off":
+            self._interval = settings.replay_seconds
         self._piece_rows = max(1, _PIECE_BYTES // plan.env_info.layout.row_bytes)
         self._spare_bytes = _SPARE_CHECKPOINTS * plan.env_info.state_bytes + 10**6
-        self._saved = SavedReplay(
-            recorder.path, s.replay_capacity, self._shards, recorder.writer, recorder.confirm
-        )
-        if self._saved.is_garbled:
-            recorder.warn("The saved replay's manifest is damaged, so replay starts empty.")
         self._background = BackgroundThread("replay")
-        self._kept: dict[str, ShardStats | None] = {}  # the shards at work, as they were restored
-        self._fallen: dict[str, ShardStats] = {}  # the lost ones, as they were last seen
-        self._saved_up_to: dict[str, int] = {}  # of the rows written to each
+        self._events: deque[Event] = deque()
+        self._shards: dict[str, ShardStats | None] = {}  # those at work, as they were restored
+        self._lost_shards: dict[str, ShardStats] = {}  # as they were last seen
+        self._saved_up_to: dict[str, int] = {}  # of the rows written to each shard
         self._saving: Future[None] | None = None
-        self._saved_at = time.monotonic()
+        self._saved_at = clock()
+        self._is_save_requested = False
         self._is_closed = False
-        self.saved = self.restored = 0  # pieces
+        self.pieces_saved = 0
+        self.pieces_restored = 0
+        if saved.is_garbled:
+            self._events.append(ReplayManifestDamaged())
 
-    def keep(self, shard: str, stats: ShardStats | None) -> None:
-        self._kept[shard] = stats
+    def add_shard(self, name: str, stats: ShardStats | None) -> None:
+        self._shards[name] = stats
 
-    def newest(self, shard: str, status: Any) -> ShardStats | None:
-        """A status may have been on its way since before the restore."""
-        kept = self._kept[shard]
-        return max(kept, status.stats) if kept and status else kept
+    def remove_shard(self, name: str, last_stats: ShardStats | None) -> None:
+        del self._shards[name]
+        if last_stats:
+            self._lost_shards[name] = last_stats
 
-    def forget(self, shard: str, stats: ShardStats | None) -> None:
-        del self._kept[shard]
-        if stats:
-            self._fallen[shard] = stats
+    def newest_stats(self, name: str, status: ShardStatus) -> ShardStats | None:
+        """A shard's stats. Its status may date from before its restore."""
+        restored = self._shards[name]
+        if restored and status.stats:
+            return max(restored, status.stats)
+        return restored
 
-    def poll(self) -> None:
-        is_idle = self.settle()
-        if is_idle and self._interval and time.monotonic() >= self._saved_at + self._interval:
-            self.save()
+    @property
+    def is_idle(self) -> bool:
+        return self._saving is None and not self._is_save_requested
 
-    def save(self) -> None:
-        """Begin one, once `settle` allows. Rows from a kernel not yet checked are not saved."""
-        if self._interval and self._recorder.is_released:
-            self._saved_at = time.monotonic()
-            shards = {name: peer for name in self._kept if (peer := self._peers.get(name))}
+    def request_save(self) -> None:
+        """Have `poll` begin a save as soon as the one in hand has ended."""
+        self._is_save_requested = self._interval is not None
+
+    def request_save_if_due(self) -> None:
+        if self._interval and self.is_idle and self._clock() >= self._saved_at + self._interval:
+            self.request_save()
+
+    def poll(self) -> Iterator[Event]:
+        """Report what the background thread has done, and begin a save that was requested."""
+        while self._events:
+            yield self._events.popleft()
+        if self._saving and self._saving.done():
+            saving = self._saving
+            self._saving = None
+            yield _result_of(saving)
+        if self._is_save_requested and self._saving is None:
+            self._is_save_requested = False
+            self._saved_at = self._clock()
+            shards = {name: self._peers.shard(name) for name in self._shards}
             self._saving = self._background.submit(self._save, shards)
 
-    def settle(self) -> bool:
-        """Report on a save that has ended. False while one is under way."""
-        if self._saving and self._saving.done():
-            saving, self._saving = self._saving, None
-            try:
-                saving.result()
-            except OSError as error:
-                self._recorder.save_failed("Replay", error)
-            else:
-                self._recorder.save_worked("Replay")
-        return self._saving is None
+    def restore(self, names: list[str]) -> Future[Restored]:
+        """Begin to give these new shards their saved rows."""
+        if not self._can_be_saved:
+            nothing: Future[Restored] = Future()
+            nothing.set_result(dict.fromkeys(names))
+            return nothing
+        shards = {name: self._peers.shard(name) for name in names}
+        return self._background.submit(self._restore, shards)
 
-    def _ask(self, name: str, shard: Peer, method: str, *args: Any) -> Any:
-        reply = shard.send(method, *args)
-        while not (reply.done() or self._is_closed) and self._peers.get(name) is shard:
+    def close(self) -> None:
+        self._is_closed = True
+        self._background.close()
+
+    def _await(self, name: str, shard: ShardClient, reply: Future[_Reply]) -> _Reply:
+        """Wait for a reply, for as long as this incarnation of the shard is in the run."""
+        while not (reply.done() or self._is_closed) and self._peers.get(name) is shard.peer:
             wait([reply], 0.1)
         if self._is_closed or not succeeded(reply):
             raise _ShardGone
         return reply.result()
 
-    def _save(self, shards: dict[str, Peer]) -> None:
+    def _save(self, shards: dict[str, ShardClient]) -> None:
+        """Take one piece from each shard in turn. Newer rows wait for the next save."""
         must_be_whole = self._saved.is_of_other_shards
-        read, ends, committed_at = dict(self._saved_up_to), dict[str, int](), time.monotonic()
+        positions = dict(self._saved_up_to)
+        ends: dict[str, int] = {}
         finished = 0
+        committed_at = self._clock()
         try:
             while shards:
                 for name, shard in list(shards.items()):
                     try:
-                        if name not in ends:  # rows that come during a save wait for the next
-                            ends[name] = self._ask(name, shard, "status").stats.written
-                        piece, end = self._ask(
-                            name, shard, "snapshot", read[name], self._piece_rows
-                        )
+                        if name not in ends:
+                            ends[name] = self._rows_written(name, shard)
+                        positions[name] = self._save_piece(name, shard, positions[name])
                     except _ShardGone:
                         del shards[name]
                         continue
-                    if len(piece.rows):
-                        self._saved.add(index_of(name), piece, self._spare_bytes)
-                    read[name], self.saved = end, self.saved + 1
-                    if end >= ends[name]:
+                    if positions[name] >= ends[name]:
                         del shards[name]
                         finished += 1
-                if not must_be_whole and time.monotonic() > committed_at + _COMMIT_SECONDS:
-                    self._commit(read)
-                    committed_at = time.monotonic()
-            if finished == self._shards or not must_be_whole:
-                self._commit(read)
+                if not must_be_whole and self._clock() > committed_at + _COMMIT_SECONDS:
+                    self._commit(positions)
+                    committed_at = self._clock()
+            if finished == self._shard_count or not must_be_whole:
+                self._commit(positions)
         finally:
             self._saved.abandon()
 
-    def _commit(self, read: dict[str, int]) -> None:
+    def _rows_written(self, name: str, shard: ShardClient) -> int:
+        status = self._await(name, shard, shard.status())
+        assert isinstance(status, ShardStatus)
+        assert status.stats is not None
+        return status.stats.written
+
+    def _save_piece(self, name: str, shard: ShardClient, position: int) -> int:
+        """Save the rows that follow `position`, and return the next position."""
+        piece, next_position = self._await(name, shard, shard.snapshot(position, self._piece_rows))
+        if len(piece.rows):
+            self._saved.add(index_of(name), piece, self._spare_bytes)
+        self.pieces_saved += 1
+        return next_position
+
+    def _commit(self, positions: dict[str, int]) -> None:
         if not self._is_closed:
             self._saved.commit()
-            self._saved_up_to |= read
+            self._saved_up_to |= positions
 
-    def restore(self, names: list[str]) -> Future[dict[str, ShardStats | None]]:
-        """The levels of the shards that took their rows."""
-        if self._is_queue:
-            nothing: Future[dict[str, ShardStats | None]] = Future()
-            nothing.set_result(dict.fromkeys(names))
-            return nothing
-        return self._background.submit(
-            self._restore, {name: self._peers.get(name) for name in names}
-        )
-
-    def _restore(self, shards: dict[str, Peer]) -> dict[str, ShardStats]:
+    def _restore(self, shards: dict[str, ShardClient]) -> dict[str, ShardStats]:
         names = {index_of(name): name for name in shards}
-        shard_stats = dict.fromkeys(shards, ShardStats(0, 0, 0))
-        for index, piece in self._saved.read(list(names), self._damaged):
-            if (name := names[index]) in shard_stats:
-                del shard_stats[name]
-                with suppress(_ShardGone):
-                    shard_stats[name] = self._ask(name, shards[name], "restore", piece)
-            self.restored += 1
-            if not shard_stats:
+        alive = dict.fromkeys(shards, ShardStats(0, 0, 0))
+        for index, piece in self._saved.read(list(names), self._report_damage):
+            name = names[index]
+            if name in alive:
+                try:
+                    alive[name] = self._await(name, shards[name], shards[name].restore(piece))
+                except _ShardGone:
+                    del alive[name]
+            self.pieces_restored += 1
+            if not alive:
                 break
-        for name, stats in shard_stats.items():
-            if last := self._fallen.pop(name, None):
-                unsaved = min(last.rows, max(0, last.written - self._saved_up_to[name]))
-                self._recorder.rows_lost(unsaved, f"{name} is back with {stats.rows:,} rows")
+        for name, stats in alive.items():
+            if last := self._lost_shards.pop(name, None):
+                unsaved = max(0, last.written - self._saved_up_to[name])
+                self._events.append(ShardRestored(name, stats.rows, min(last.rows, unsaved)))
             self._saved_up_to[name] = 0 if self._saved.is_of_other_shards else stats.written
-        return shard_stats
+        return alive
 
-    def _damaged(self, file: store.Place, rows: int) -> None:
-        self._recorder.rows_lost(rows, f"{file} is damaged")
+    def _report_damage(self, file: store.Place, rows: int) -> None:
+        self._events.append(ReplayFileDamaged(str(file), rows))
 
-    def close(self) -> None:
-        self._is_closed = True
-        self._background.close()
+
+def _result_of(saving: Future[None]) -> Event:
+    try:
+        saving.result()
+    except OSError as error:
+        return SaveFailed(Saved.REPLAY, store.reason(error))
+    return SaveSucceeded(Saved.REPLAY)

@@ -1,229 +1,275 @@
-"""Sees a run through to a saved result, or to a message and a checkpoint."""
+"""The driver's loop."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
+from enum import Enum
 
-from headrace.config.kinds import short
 from headrace.core.errors import RunFailed
+from headrace.core.events import (
+    ActorsScaled,
+    Awaited,
+    Event,
+    RoleJoined,
+    RoleLost,
+    RolledBack,
+    Sink,
+    Stopping,
+    TrainingBegan,
+    Waiting,
+)
 from headrace.core.messages import Checkpoint
 from headrace.core.roles import ACTOR, EVALUATOR, LEARNER, SHARD, kind_of
 from headrace.launch import deadlines
 from headrace.launch.plan import Plan
-from headrace.launch.prepare import advice
 from headrace.launch.runtime.base import Runtime
 from headrace.launch.supervise import stall
 from headrace.launch.supervise.bad_steps import FirstBadStep
-from headrace.launch.supervise.membership import Membership
+from headrace.launch.supervise.checkpoint_writer import CheckpointWriter
+from headrace.launch.supervise.checkpointing import Checkpointing
+from headrace.launch.supervise.kernel_check import KernelCheck
+from headrace.launch.supervise.membership import MAX_FAILURES, Arrival, Membership
 from headrace.launch.supervise.meter import Meter
-from headrace.launch.supervise.checkpointing import Milestones
-from headrace.launch.supervise.replay_snapshots import ReplayKeeper
+from headrace.launch.supervise.replay_snapshots import ReplaySnapshots
 from headrace.launch.supervise.scaling import Scaler
-from headrace.monitor.display import Display, labelled
-from headrace.launch.supervise.checkpoint_writer import Recorder
+from headrace.runs.replay import SavedReplay
 from headrace.system.signals import Signals
+from headrace.system.stopwatch import Clock
 
-_SAVING_SECONDS = 45.0  # a stopped job is given 60
+_EMERGENCY_SECONDS = 45.0  # a scheduler gives a stopped job 60
+
+
+class Phase(Enum):
+    """The phases of a run, in order. A value names the phase in the message of a stall."""
+
+    STARTING = "starting"
+    TRAINING = "training"
+    COUNTING_ROWS = "asking the shards"
+    EVALUATING = "the final evaluation"
+    CHECKING_KERNELS = "the kernel's check"
+    SAVING = "saving replay"
+    DONE = "done"
 
 
 class Supervisor:
-    """`trusted` says whether the engine has passed its check, and raises if it has failed.
+    """Runs the driver's loop: polls the roles, replaces lost ones, and decides when the run ends.
 
-    `initial_state` is a checkpoint of this run, or with no totals, the networks of another.
+    It prints nothing. All that happens goes to `sink` as events, and `writer` must be among those
+    that `sink` serves. `initial_state` is a checkpoint of this run, or, if it has no totals, the
+    networks of another.
     """
 
     def __init__(
         self,
         plan: Plan,
         runtime: Runtime,
-        recorder: Recorder,
-        display: Display,
-        signals: Signals,
-        trusted: Callable[[], bool],
         initial_state: Checkpoint | None,
+        kernel_check: KernelCheck,
+        writer: CheckpointWriter,
+        saved_replay: SavedReplay,
+        sink: Sink,
+        signals: Signals,
+        clock: Clock = time.monotonic,
+        max_failures: int = MAX_FAILURES,
     ) -> None:
-        self._plan, self._settings, self._runtime = plan, plan.settings, runtime
-        self._recorder, self._display, self._signals = recorder, display, signals
-        self._trusted = trusted
-        self._replay = ReplayKeeper(plan, runtime.peers, recorder)
-        self._membership = membership = Membership(
-            plan, runtime, self._replay, lambda: self._milestones.latest or initial_state, self
-        )
+        self._plan = plan
+        self._settings = plan.settings
+        self._runtime = runtime
+        self._initial_state = initial_state
+        self._kernel_check = kernel_check
+        self._writer = writer
+        self._sink = sink
+        self._signals = signals
         resumed = initial_state if initial_state and initial_state.totals else None
-        self.meter = Meter(plan, membership, recorder, display, resumed)
-        self._milestones: Milestones = Milestones(
-            plan.settings, membership, recorder, display, resumed, self.meter.now
+        resumed_return = writer.saved.eval_return if writer.saved else None
+        self._replay = ReplaySnapshots(plan, runtime.peers, saved_replay, clock)
+        self._roles = Membership(plan, runtime, self._replay, clock, max_failures)
+        self._meter = Meter(plan, self._roles, resumed)
+        self._checkpoints = Checkpointing(
+            plan.settings, self._roles, resumed, resumed_return, clock
         )
-        self._bad_step = FirstBadStep(plan.env_info.episode_names, membership, recorder)
+        self._bad_step = FirstBadStep(writer.path, plan.env_info.episode_names, self._roles)
         self._scaler = Scaler(plan.settings, plan.placement) if plan.placement.most_actors else None
+        self._stall_timer = stall.StallTimer()
+        self._phase = Phase.STARTING
 
     def run(self) -> None:
+        """Tick until the run is done. On an error or a signal, save what can be saved and raise."""
         with closing(self._replay):
             try:
-                self._until(self._built, "starting")
-                self._until(self._trained, "training")
-                self._wind_down()
-                self._display.phase("roles", "evaluating the final policy")
-                self._until(self._milestones.is_final_scored, "the final evaluation")
-                self._until(self._trusted, "the kernel's check")
-                self._display.phase("roles", "saving")
-                self._recorder.flush(self._settings.stuck_seconds, self._signals.raise_if_noted)
-                self._until(self._replay.settle, "saving replay")
-                self._replay.save()
-                self._until(self._replay.settle, "saving replay")
+                while self._phase is not Phase.DONE:
+                    self._tick()
             except (Exception, KeyboardInterrupt) as error:
-                if self._recorder.is_released and not self._signals.is_urgent:
-                    self._rescue(error)
+                if self._kernel_check.has_passed and not self._signals.is_urgent:
+                    self._save_before_stopping(error)
                 raise
             finally:
-                self._display.phase("roles", None)
+                self._sink(Waiting(None))
 
-    def _until(self, done: Callable[[], bool], doing: str) -> None:
-        position, moved_at = None, self._membership.watch.now
-        limit = deadlines.outside_training(self._settings)
-        if doing == "training":
-            limit = self._settings.stuck_seconds
-        while True:
-            self._signals.raise_if_noted()
-            self._membership.poll()
-            self._trusted()
-            self._recorder.poll()
-            if done():
-                return
-            if position != (position := self._position(doing)):
-                moved_at = self._membership.watch.now
-            may_pause = self._settings.in_process  # in a debugger
-            if self._membership.watch.now > moved_at + limit and not may_pause:
-                cause = (
-                    stall.in_training(self._membership, bool(self._settings.ratio))
-                    if doing in ("starting", "training")
-                    else None
-                )
-                raise deadlines.stalled(limit, cause or f"{doing} is stuck")
-            self._runtime.advance(hurried=doing != "training" or self._milestones.may_end_the_run)
+    def _tick(self) -> None:
+        self._signals.raise_if_noted()
 
-    def _position(self, doing: str) -> object:
-        if doing == "training":
-            env_steps, updates = self.meter.position
-            # With no ratio, a learner can go on for ever after its actors have stopped.
-            return env_steps, self._settings.ratio and updates, self._replay.restored
-        evaluator = self._membership.status(EVALUATOR)
-        return self._replay.restored, self._replay.saved, evaluator and evaluator.pace.done
+        # In every phase: keep the roles running, and the work in the background moving.
+        self._emit(self._poll_roles())
+        self._emit(self._kernel_check.poll())
+        self._emit(self._writer.poll())
+        self._emit(self._replay.poll())
 
-    def _built(self) -> bool:
-        self._scale()
-        absent, learner = self._membership.absent, self._membership.status(LEARNER)
-        what = "starting the actors"
-        if LEARNER in absent:
-            what = (
-                "loading replay"
-                if LEARNER in self._membership.watch.statuses
-                else "compiling the learner"
-            )
-        if learner is None or not self._membership.joined(ACTOR):
-            self._display.phase("roles", what)
+        # The work of this phase.
+        if self._phase is Phase.STARTING:
+            self._emit(self._scale_actors())
+            self._sink(Waiting(self._start_up_wait()))
+        elif self._phase is Phase.TRAINING:
+            self._emit(self._meter.poll())
+            self._emit(self._checkpoints.poll(self._meter.now()))
+            self._emit(self._bad_step.poll())
+            self._emit(self._scale_actors())
+            if self._kernel_check.has_passed:  # rows from unchecked kernels are never saved
+                self._replay.request_save_if_due()
+            if self._roles.learner and self._roles.learner.first_update_at:
+                self._sink(Waiting(None))
+            if self._has_reached_a_limit():
+                self._roles.peers.learner.finish()
+        elif self._phase is Phase.EVALUATING:
+            self._emit(self._checkpoints.score_latest(self._meter.now()))
+
+        # Go on to the next phase, or let the roles work.
+        if next_phase := self._next_phase():
+            self._enter(next_phase)
+        else:
+            self._raise_if_stalled()
+            is_awaited = self._phase is not Phase.TRAINING or self._checkpoints.may_end_the_run
+            self._runtime.advance(hurried=is_awaited)
+
+    def _emit(self, events: Iterable[Event]) -> None:
+        for event in events:
+            self._sink(event)
+
+    def _next_phase(self) -> Phase | None:
+        """None until this phase is over."""
+        learner = self._roles.learner
+        match self._phase:
+            case Phase.STARTING if learner and self._roles.joined(ACTOR):
+                return Phase.TRAINING
+            case Phase.TRAINING if learner and learner.finished:
+                if self._checkpoints.is_on_target or self._checkpoints.is_current:
+                    return Phase.COUNTING_ROWS
+            case Phase.COUNTING_ROWS if self._roles.health.is_fresh:
+                return Phase.EVALUATING
+            case Phase.EVALUATING if self._checkpoints.is_latest_scored:
+                return Phase.CHECKING_KERNELS
+            case Phase.CHECKING_KERNELS if self._kernel_check.has_passed:
+                return Phase.SAVING
+            case Phase.SAVING if self._replay.is_idle:
+                return Phase.DONE
+        return None
+
+    def _enter(self, phase: Phase) -> None:
+        self._phase = phase
+        if phase is Phase.TRAINING:
+            learner = self._roles.learner
+            assert learner is not None
+            batch_size = self._settings.batch_size
+            self._sink(TrainingBegan(batch_size, learner.devices, learner.idle_devices))
+            self._meter.begin()
+        elif phase is Phase.COUNTING_ROWS:
+            if self._bad_step.has_happened:
+                self._emit(self._bad_step.ask_and_wait())
+            self._runtime.request(0)
+            self._meter.end()
+            wanted = self._roles.wanted
+            self._roles.want([name for name in wanted if kind_of(name) in (SHARD, EVALUATOR)])
+            self._roles.health.refresh()
+        elif phase is Phase.EVALUATING:
+            self._emit(self._meter.last_line())
+            self._sink(Waiting(Awaited.FINAL_EVALUATION))
+        elif phase is Phase.SAVING:
+            self._sink(Waiting(Awaited.SAVE))
+            self._writer.flush(self._settings.stuck_seconds, self._signals.raise_if_noted)
+            self._replay.request_save()
+
+    def _poll_roles(self) -> Iterator[Event]:
+        """Replace lost roles. A lost learner takes the run back to the latest checkpoint."""
+        for change in self._roles.poll(self._checkpoints.latest or self._initial_state):
+            name = change.name
+            if isinstance(change, Arrival):
+                node = self._runtime.where(name)
+                yield RoleJoined(name, node, change.is_replacement, self._meter.now())
+                continue
+            yield from self._checkpoints.forget_role(name)
+            if name == LEARNER:
+                self._meter.roll_back(self._checkpoints.latest)
+                yield RolledBack.to(self._checkpoints.latest)
+            yield RoleLost(name, change.cause, self._meter.now())
+
+    def _start_up_wait(self) -> Awaited:
+        if LEARNER not in self._roles.health.statuses:
+            return Awaited.LEARNER_COMPILE
+        if self._roles.learner is None:
+            return Awaited.REPLAY_LOAD
+        return Awaited.WARM_UP if self._roles.joined(ACTOR) else Awaited.ACTORS
+
+    def _has_reached_a_limit(self) -> bool:
+        """Whether the target return or the time is reached. The learner counts the steps itself."""
+        if self._roles.learner is None or self._roles.learner.finished:
             return False
-        self._display.phase("roles", "filling replay")
-        for line in advice.splitting(
-            self._settings.batch_size, learner.devices, learner.idle_devices
-        ):
-            self._display.say(line)
-        self.meter.begin()
-        return True
-
-    def _trained(self) -> bool:
-        milestones, learner = self._milestones, self._membership.status(LEARNER)
-        self.meter.poll()
-        milestones.poll()
-        self._replay.poll()
-        self._bad_step.poll()
-        self._scale()
-        if learner is None:
-            return False
-        if learner.first_update_at:
-            self._display.phase("roles", None)
-        if learner.finished:
-            return milestones.is_on_target or milestones.is_current
         seconds = self._settings.seconds
-        if milestones.is_on_target or (seconds and self.meter.now()["wall_seconds"] >= seconds):
-            self._membership.peers.learner.finish()
-        return False
+        is_out_of_time = seconds is not None and self._meter.wall_seconds >= seconds
+        return is_out_of_time or self._checkpoints.is_on_target
 
-    def _scale(self) -> None:
-        membership, scaler = self._membership, self._scaler
-        if scaler is None:
+    def _scale_actors(self) -> Iterator[Event]:
+        """With `--actors auto`, revise the number of actors, and ask a cluster for their cores."""
+        if self._scaler is None:
             return
-        reading = (
-            membership.reading(self.meter.now()["wall_seconds"])
-            if membership.is_at_full_speed
-            else None
-        )
-        decision = scaler.decide(reading)
-        membership.want(self._plan.placement.roles_with(scaler.actors))
-        if not membership.peers.names(ACTOR):
-            self._runtime.request(len(membership.unplaced))
+        reading = self._meter.read() if self._roles.is_at_full_speed else None
+        decision = self._scaler.decide(reading)
+        if self._scaler.actors != sum(kind_of(name) == ACTOR for name in self._roles.wanted):
+            self._roles.want(self._plan.placement.roles_with(self._scaler.actors))
+        if not self._roles.peers.names(ACTOR):
+            self._runtime.request(len(self._roles.unplaced))
         elif decision:
-            self._runtime.request(decision.is_starved * len(membership.unplaced))
-            if decision.words:
-                self._display.say(labelled("actors", decision.words))
+            self._runtime.request(len(self._roles.unplaced) if decision.is_starved else 0)
+            if decision.explanation:
+                yield ActorsScaled(decision.explanation)
 
-    def _wind_down(self) -> None:
-        """From here on, the loss of the learner or of an actor costs nothing."""
-        if self._bad_step.is_known:
-            self._bad_step.look_once_more()
-        self._runtime.request(0)
-        finished = self._membership.reading(0)
-        assert finished is not None
-        self._membership.want(
-            [name for name in self._membership.wanted if kind_of(name) in (SHARD, EVALUATOR)]
-        )
-        self._membership.watch.refresh()
-        self._until(lambda: self._membership.watch.is_fresh, "asking the shards")
-        self.meter.end(finished, self._membership.replay_rows)
+    def _raise_if_stalled(self) -> None:
+        if self._settings.in_process:  # it may be paused in a debugger
+            return
+        has_ratio = self._settings.ratio is not None
+        if self._phase is Phase.TRAINING:
+            limit = self._settings.stuck_seconds
+            # With no ratio, a learner can go on for ever after its actors have stopped.
+            work = self._meter.env_steps, self._meter.gradient_steps if has_ratio else 0
+        else:
+            limit = deadlines.outside_training(self._settings)
+            work = self._replay.pieces_saved, self._roles.work_done(EVALUATOR)
+        position = self._phase, work, self._replay.pieces_restored
+        if self._stall_timer.seconds_at(position, self._roles.health.now) <= limit:
+            return
+        if self._phase in (Phase.STARTING, Phase.TRAINING):
+            raise deadlines.stalled(limit, stall.diagnose(self._roles, has_ratio))
+        raise deadlines.stalled(limit, f"{self._phase.value} is stuck")
 
-    def _rescue(self, error: BaseException) -> None:
-        """The learner first. Whoever sent a signal decides how much time there is for the rest."""
-        is_signal = isinstance(error, KeyboardInterrupt)
-        if is_signal:
-            self._display.say("Stopping: saving the learner, then replay. Ctrl-C exits at once.")
-        self._display.phase("roles", "saving")
+    def _save_before_stopping(self, error: BaseException) -> None:
+        """Save the learner first and then replay, since the process may be killed at any time."""
+        self._sink(Stopping(error))
+        self._sink(Waiting(Awaited.SAVE))
         with suppress(Exception):
-            self._milestones.rescue()
+            self._emit(self._checkpoints.take_last())
         with suppress(Exception):
-            self._bad_step.look_once_more()
-        with suppress(RunFailed):  # a run that another process has taken over is theirs to save
-            self._recorder.note(status="interrupted" if is_signal else "failed", error=str(error))
-            self._recorder.note(**self.meter.totals(self._milestones.latest))
-            deadline = time.monotonic() + _SAVING_SECONDS
-            if self._recorder.flush(_SAVING_SECONDS) or self._recorder.flush(
-                deadline - time.monotonic()
-            ):
-                self._membership.want(self._membership.joined(SHARD))
-                if self._replay_settles_by(deadline):
-                    self._replay.save()
-                    self._replay_settles_by(deadline)
+            self._emit(self._bad_step.ask_and_wait())
+        with suppress(RunFailed):  # another process has taken the run over, and will save it
+            self._sink(self._meter.totals_at_stop(self._checkpoints.latest))
+            deadline = time.monotonic() + _EMERGENCY_SECONDS
+            is_saved = self._writer.flush(_EMERGENCY_SECONDS)
+            if not is_saved:  # that may have been a write from before the stop
+                is_saved = self._writer.flush(deadline - time.monotonic())
+            if is_saved:
+                self._save_replay_by(deadline)
 
-    def _replay_settles_by(self, deadline: float) -> bool:
-        while not (has_settled := self._replay.settle()) and time.monotonic() < deadline:
+    def _save_replay_by(self, deadline: float) -> None:
+        self._roles.want(self._roles.joined(SHARD))
+        self._replay.request_save()
+        while not self._replay.is_idle and time.monotonic() < deadline:
+            self._emit(self._replay.poll())
             time.sleep(0.05)
-        return has_settled
-
-    def lost(self, name: str, cause: str) -> None:
-        self._milestones.lost(name)
-        if name == LEARNER:
-            latest = self._milestones.latest
-            self.meter.go_back_to(latest)
-            self._recorder.rewind(latest)
-        self._recorder.restart(name, cause, self.meter.now())
-
-    def joined(self, name: str, is_replacement: bool) -> None:
-        node = self._runtime.where(name)
-        if name == LEARNER and is_replacement:
-            steps = short(self.meter.now()["env_steps"])
-            where = f" on {node}" if node else ""
-            self._display.say(f"{name} is at work again{where}, from {steps} steps")
-        elif is_replacement or node:
-            where = f" on {node}" if node else " again"
-            (self._display.say if is_replacement else self._display.log)(
-                f"{name} is at work{where}"
-            )

@@ -14,7 +14,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import headrace
@@ -27,14 +27,16 @@ from headrace.envs.api import StepResult
 from headrace.envs.engines.engine import Engine
 from headrace.launch.plan import EnvInfo, Placement, Plan
 from headrace.launch.runtime.base import LocalRuntime
-from headrace.launch.supervise import membership, milestones, replay_keeper
+from headrace.launch.supervise.checkpoint_writer import CheckpointWriter
+from headrace.launch.supervise.kernel_check import KernelCheck
 from headrace.launch.supervise.supervisor import Supervisor
 from headrace.learner import learner, prefetch
 from headrace.learner.updates import Result
-from headrace.monitor.display import Display
-from headrace.launch.supervise.checkpoint_writer import Recorder
-from headrace.replay_server import writer
+from headrace.monitor.run_log import RunLog
+from headrace.monitor.summary import Summary
+from headrace.replay_server import writer as chunk_writer
 from headrace.runs.lock import Lock
+from headrace.runs.replay import SavedReplay
 from headrace.system.signals import Signals
 from tests.running import assert_no_step_is_doubled
 from tests.saved import FIXTURES
@@ -126,7 +128,7 @@ class Hostile(LocalRuntime):
 
     def deliver(self, name, start, reply, method, args):
         if name in self.killed or self.peers.incarnation(name) != start:
-            reply.set_exception(ConnectionError())
+            reply.set_exception(ConnectionError("its process died"))
         else:
             owner = self._tables[name] if method.endswith("link") else self._roles[name]
             reply.set_result(getattr(owner, method)(*args))
@@ -153,7 +155,7 @@ class Hostile(LocalRuntime):
 def simulate(patch, s, placement, seed, faults, out):
     clock, numbers = SimpleNamespace(now=0.0, time=time.time), iter(range(10**9))
     clock.monotonic = lambda: clock.now
-    for module in (milestones, replay_keeper, prefetch, writer):
+    for module in (prefetch, chunk_writer):
         patch.setattr(module, "time", clock)
     patch.setattr("headrace.system.stopwatch.monotonic", clock.monotonic)
     reads = "trajectories" if s.on_policy else "transitions"
@@ -161,24 +163,30 @@ def simulate(patch, s, placement, seed, faults, out):
     patch.setattr(agents, "make_agent", lambda *_: agent)
     patch.setattr(learner, "Updates", NoUpdates)
     patch.setattr(opening, "open_collector", lambda *given: Numbering(numbers, given[3]))
-    patch.setattr(membership, "STRIKES", 100)
     patch.setattr("os.fsync", lambda _: None)
     layout = (trajectory_layout if s.on_policy else transition_layout)(SPEC)
     env_info = EnvInfo(SPEC, layout, 0, 0, 10, 1, {}, False, policy_spec=POLICY.spec)
     plan = Plan(s, env_info, placement, Engine("xla"), 0, time.time(), time.time())
     with ExitStack() as stack:
-        display, lock = (
-            stack.enter_context(closing(Display())),
-            stack.enter_context(closing(Lock(out))),
-        )
-        recorder = stack.enter_context(closing(Recorder(out, lock, s, display)))
+        lock = stack.enter_context(closing(Lock(out)))
+        log = stack.enter_context(closing(RunLog(out, lock, 0)))
+        summary = Summary()
+        writer = CheckpointWriter(out, lock, s, summary, log.files.upload)
+        stack.callback(writer.close)
         runtime = stack.enter_context(closing(Hostile(plan, clock, random.Random(seed), faults)))
-        recorder.release()
-        Supervisor(plan, runtime, recorder, display, Signals(), lambda: True, None).run()
-        return recorder.summary()
+        saved_replay = SavedReplay(out, s.replay_capacity, placement.shards, 0, lock.confirm)
+        check = KernelCheck(plan.engine, poll_verdict=None)
+
+        def emit(event):
+            for sink in (summary, writer, log):
+                sink.handle(event)
+
+        parts = check, writer, saved_replay, emit, Signals()
+        Supervisor(plan, runtime, None, *parts, clock=clock.monotonic, max_failures=100).run()
+        return summary.as_json()
 
 
-@settings(max_examples=40)
+@settings(max_examples=40, phases=[Phase.generate])  # shrinking would take many minutes
 @given(
     algo=st.sampled_from(["sac", "sac", "ppo"]),
     envs=st.integers(10, 60),

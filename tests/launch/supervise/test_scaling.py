@@ -1,6 +1,7 @@
 from collections import Counter
 
 from headrace.config.settings import Settings
+from headrace.core.status import LearnerStatus, Totals
 from headrace.launch.plan import Placement
 from headrace.launch.supervise.rates import Reading
 from headrace.launch.supervise.scaling import Scaler
@@ -11,26 +12,29 @@ class Model:
 
     def __init__(self, most=50):
         placement = Placement(1, 1, "gpu", 1, 0, most, f"the cores allow {most}", True)
-        self.scaler, self.time, self.steps = Scaler(Settings(), placement), 0, 0
+        self.scaler = Scaler(Settings(), placement)
+        self.time = 0
+        self.steps = 0
         self.seconds = {"learner": Counter(), "actor": Counter()}
         self.run(1, seconds=0)
 
     def run(self, speed, seconds=5):
         actors = self.scaler.actors
         steps = seconds * min(100_000, actors * speed)
-        self.time, self.steps = self.time + seconds, self.steps + steps
+        self.time += seconds
+        self.steps += steps
         self.seconds["learner"].update(work=steps / 1e5, actors=seconds - steps / 1e5)
         self.seconds["actor"].update(work=steps / speed, learner=actors * seconds - steps / speed)
-        totals = {"env_steps": self.steps, "samples": 4 * self.steps}
+        learner = LearnerStatus(totals=Totals(env_steps=self.steps, samples=4 * self.steps))
         seconds = {kind: spent.copy() for kind, spent in self.seconds.items()}
-        return self.scaler.decide(Reading(self.time, totals, seconds, 0, actors))
+        return self.scaler.decide(Reading(self.time, learner, seconds, 0, actors))
 
 
 def test_it_starts_what_feeds_the_learner_says_why_once_and_then_asks_for_no_more():
     model = Model()
     first = model.run(16_000)
     assert first.is_starved
-    assert first.words == (
+    assert first.explanation == (
         "8 wanted: the learner takes 400k samples/s / 4 = 100k steps/s and an actor makes 16k, "
         "so with a fifth to spare it can use 8"
     )
@@ -39,7 +43,7 @@ def test_it_starts_what_feeds_the_learner_says_why_once_and_then_asks_for_no_mor
 
 def test_it_stops_at_the_limit_and_names_it():
     model = Model(most=3)
-    assert model.run(16_000).words.endswith("it can use 8, and the cores allow 3")
+    assert model.run(16_000).explanation.endswith("it can use 8, and the cores allow 3")
     assert model.scaler.actors == 3
 
 

@@ -13,11 +13,14 @@ from moto.server import ThreadedMotoServer
 
 import headrace
 from headrace.cli.main import main
-from headrace.learner.learner import Learner
-from headrace.monitor import recorder
+from headrace.launch.outputs import Waits
 from headrace.runs import checkpoints, store
 from headrace.runs.lock import Lock
+from headrace.runs.logs import read_metrics
+from tests.launch.hooks import before_each_step, train_with
 from tests.running import assert_no_step_is_doubled, saved_rows, summary, train
+
+QUICK_RETRY = Waits(before_retry=0.05)
 
 
 @pytest.fixture
@@ -80,14 +83,8 @@ def disk(tmp_path, monkeypatch):
     if not shutil.which("mount") or subprocess.run(mount, capture_output=True).returncode:
         pytest.skip("needs root, to mount a small disk")
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    monkeypatch.setattr(recorder, "_RETRY_SECONDS", 0.05)
     yield place
     subprocess.run(["umount", "--lazy", place], check=True)
-
-
-def on_each_step(monkeypatch, act):
-    step = Learner.step
-    monkeypatch.setattr(Learner, "step", lambda learner: (act(learner), step(learner))[1])
 
 
 def fill_after_a_checkpoint(disk):
@@ -99,41 +96,45 @@ def fill_after_a_checkpoint(disk):
 
 
 @pytest.mark.slow
-def test_a_full_disk_keeps_the_last_checkpoint_and_the_result_goes_elsewhere(disk, monkeypatch):
+def test_a_full_disk_keeps_the_last_checkpoint_and_the_result_goes_elsewhere(disk):
     filled = []
-    on_each_step(monkeypatch, lambda _: any(filled) or filled.append(fill_after_a_checkpoint(disk)))
+
+    def fill_once():
+        if not any(filled):
+            filled.append(fill_after_a_checkpoint(disk))
+
     with pytest.raises(headrace.RunFailed, match="No space left on device") as failure:
-        train(disk / "run", steps=20_000)
+        train_with(disk / "run", before_each_step(fill_once), QUICK_RETRY, steps=20_000)
     assert checkpoints.load(disk / "run", whole=True).env_steps < 20_000
     spare = re.search(r"It is in (\S+),", str(failure.value))[1]
     assert headrace.resume(spare).summary["env_steps"] == 79 * 256
 
 
 @pytest.mark.slow
-def test_training_outlasts_a_disk_that_is_full_for_a_while(disk, monkeypatch, capsys):
+def test_training_outlasts_a_disk_that_is_full_for_a_while(disk, capsys):
     filled, said = [], []
 
-    def fill_until_it_is_noticed(learner):
+    def fill_until_it_is_noticed():
         said.append(capsys.readouterr().out)
         if not any(filled):
             filled.append(fill_after_a_checkpoint(disk))
         elif "A checkpoint could not be saved: No space left on device" in said[-1]:
             (disk / "filler").unlink()
 
-    on_each_step(monkeypatch, fill_until_it_is_noticed)
-    result = train(disk / "run", steps=30_000)
+    runtime = before_each_step(fill_until_it_is_noticed)
+    result = train_with(disk / "run", runtime, QUICK_RETRY, steps=30_000)
     assert "A checkpoint has been saved again" in "".join(said)
-    assert result.summary["failed_saves"] >= 1
-    assert checkpoints.load(disk / "run").env_steps == result.summary["env_steps"] == 118 * 256
+    assert result["failed_saves"] >= 1
+    assert checkpoints.load(disk / "run").env_steps == result["env_steps"] == 118 * 256
 
 
-def test_a_log_that_fails_is_named_once_and_costs_nothing_else(tmp_path, monkeypatch, capsys):
-    def break_logs(learner):
+def test_a_log_that_fails_is_named_once_and_costs_nothing_else(tmp_path, capsys):
+    def break_logs():
         for path in (tmp_path / "train.log", *tmp_path.glob("tensorboard/*")):
             if path.is_file():
                 path.unlink()
                 path.mkdir()
 
-    on_each_step(monkeypatch, break_logs)
-    assert train(tmp_path, steps=3000).metrics[-1]["eval_env_steps"] == 3072
+    train_with(tmp_path, before_each_step(break_logs), steps=3000)
+    assert read_metrics(tmp_path)[-1]["eval_env_steps"] == 3072
     assert capsys.readouterr().out.count("could not be written: Is a directory") == 2

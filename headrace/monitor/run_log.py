@@ -1,0 +1,78 @@
+"""The sink that writes metrics.jsonl and TensorBoard's events, and passes each line on."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import asdict
+
+from headrace.core.events import (
+    EngineAccepted,
+    Event,
+    KernelsRefused,
+    Metrics,
+    MetricsLine,
+    Resumed,
+    RoleLost,
+    RolledBack,
+)
+from headrace.runs import logs, store
+from headrace.runs.lock import Lock
+from headrace.runs.logs import Logs
+from headrace.runs.store import Place
+
+logger = logging.getLogger(__name__)
+
+Listener = Callable[[MetricsLine], object]
+
+
+class RunLog:
+    """Holds lines back until the engine is accepted, since its kernels may yet fail their check.
+
+    Each of `listeners` gets a copy of every line that is written: W&B, a program's callback and
+    the like. Only the driver's thread calls `handle`, and any thread may use `files`.
+    """
+
+    def __init__(self, path: Place, lock: Lock, process_number: int) -> None:
+        self._lock = lock
+        self._held: list[MetricsLine] = []
+        self._is_engine_accepted = False
+        self._failed_files: set[str] = set()
+        self.files = Logs(path, process_number, self._warn_once)
+        self.listeners: list[Listener] = []
+
+    def handle(self, event: Event) -> None:
+        match event:
+            case Metrics(line):
+                self._add(line)
+            case RoleLost():
+                self._add(asdict(event.at) | {"restart": event.name, "cause": event.brief_cause})
+            case Resumed():
+                self._add(asdict(event.at) | {"restart": "run", "cause": event.cause})
+            case RolledBack(env_steps, gradient_steps):
+                self._held = logs.rewound(self._held, env_steps, gradient_steps)
+                self.files.rewind(env_steps, gradient_steps)
+            case EngineAccepted():
+                self._is_engine_accepted = True
+                self._write_held()
+            case KernelsRefused():
+                self._held = []
+
+    def close(self) -> None:
+        self.files.close()
+
+    def _add(self, line: MetricsLine) -> None:
+        self._held.append({name: value for name, value in line.items() if value is not None})
+        self._write_held()
+
+    def _write_held(self) -> None:
+        self._lock.raise_if_lost()
+        while self._is_engine_accepted and self._held:
+            line = self._held.pop(0)
+            self.files.record(line)
+            for listener in self.listeners:
+                listener(dict(line))
+
+    def _warn_once(self, name: str, error: OSError) -> None:
+        if name not in self._failed_files:
+            self._failed_files.add(name)  # first, since the warning goes to train.log too
+            reason = store.reason(error)
+            logger.warning(f"{name} could not be written: {reason}, and training goes on.")

@@ -1,0 +1,31 @@
+from contextlib import closing
+
+import pytest
+
+from headrace.core.events import EngineAccepted, KernelsRefused, Metrics
+from headrace.monitor.run_log import RunLog
+from headrace.runs.lock import Lock
+from headrace.runs.logs import read_metrics
+
+ACCEPTED = EngineAccepted("lanes", was_checked_now=True)
+
+
+@pytest.fixture
+def log(tmp_path):
+    with closing(Lock(tmp_path)) as lock, closing(RunLog(tmp_path, lock, 0)) as log:
+        yield log
+
+
+def test_lines_wait_until_the_engine_is_accepted(log, tmp_path):
+    heard = []
+    log.listeners.append(heard.append)
+    log.handle(Metrics({"env_steps": 1, "train_return": None}))
+    assert read_metrics(tmp_path) == heard == []
+    log.handle(ACCEPTED)
+    assert read_metrics(tmp_path) == heard == [{"env_steps": 1}]
+
+
+def test_lines_from_refused_kernels_are_never_written(log, tmp_path):
+    for event in (Metrics({"env_steps": 9}), KernelsRefused(), ACCEPTED, Metrics({"env_steps": 1})):
+        log.handle(event)
+    assert read_metrics(tmp_path) == [{"env_steps": 1}]
