@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from headrace.core.errors import BadInput
 from headrace.envs import sources
-from headrace.envs.sources import menagerie
+from headrace.envs.robots import menagerie
 
 
 def lines() -> Iterator[str]:

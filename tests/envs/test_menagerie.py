@@ -12,8 +12,8 @@ from headrace import BadInput
 from headrace.config import loader
 from headrace.envs import sources
 from headrace.envs.loading import load_task
-from headrace.envs.sources import menagerie
-from headrace.envs.sources.menagerie import Menagerie
+from headrace.envs.robots import menagerie
+from headrace.envs.robots.menagerie import Menagerie
 from headrace.tools import catalogue
 from tests.running import HEADRACE, started
 

@@ -12,7 +12,7 @@ from headrace.core import seeds
 from headrace.envs.api import ended
 from headrace.envs.engines import selection
 from headrace.envs.loading import load_task, open_envs
-from headrace.envs.sources.menagerie import fetch_assets
+from headrace.envs.robots.menagerie import fetch_assets
 from headrace.envs.tasks.jax_task import JaxTask
 from tests import gym_toys, toys
 

@@ -13,6 +13,7 @@ from headrace.config.pickled import Pickled
 from headrace.config.presets import spelt_plainly
 from headrace.config.settings import BACKENDS, TaskSettings
 from headrace.core.errors import BadInput, suggestion
+from headrace.envs.robots import menagerie  # noqa: F401  # TRANSITIONAL
 from headrace.envs.sources import playground, user_code, warp
 
 AnySettings = TypeVar("AnySettings", bound=TaskSettings)

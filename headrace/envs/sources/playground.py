@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from headrace.core.errors import BadInput, suggestion
-from headrace.envs.sources.menagerie import Menagerie
+from headrace.envs.robots.menagerie import Menagerie
 
 _BASE_MODULE = "mujoco_playground._src.mjx_env"
 
