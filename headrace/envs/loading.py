@@ -2,24 +2,24 @@
 
 import sys
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from headrace.config.settings import TaskSettings
 from headrace.core.errors import BadInput
-from headrace.envs import sources
+from headrace.envs import compat, sources
 from headrace.envs.api import Envs, Task
 from headrace.envs.engines.engine import Engine
 from headrace.envs.engines.gymnasium_envs import GymnasiumEnvs
 from headrace.envs.engines.table import ENGINES
-from headrace.envs.sources import user_code, warp
+from headrace.envs.sources import user_code
+from headrace.envs.sources.base import RawEnv
 from headrace.envs.tasks.gymnasium_task import GymnasiumTask
 
 
 def load_task(settings: TaskSettings) -> Task:
     """Makes the env and runs or traces it once, so that a broken one is refused as `BadInput`."""
-    if sources.is_registered_with_gymnasium(settings.env):  # it needs no JAX
+    if not sources.source_of(settings.env).uses_jax:
         make = sources.factory(settings)
         return _gymnasium_task(make(), make, settings)
     import jax
@@ -29,7 +29,8 @@ def load_task(settings: TaskSettings) -> Task:
         env = make()
         if _is_gymnasium_env(env):
             return _gymnasium_task(env, make, settings)
-        return _jax_task(env, settings)
+        with compat.patched():
+            return _jax_task(env, settings)
 
 
 def open_envs(task: Task, engine: Engine, count: int) -> Envs:
@@ -42,7 +43,7 @@ def _is_gymnasium_env(env: object) -> bool:
     return gymnasium is not None and isinstance(env, gymnasium.Env)
 
 
-def _gymnasium_task(env: Any, make: Callable[[], Any], settings: TaskSettings) -> Task:
+def _gymnasium_task(env: RawEnv, make: Callable[[], RawEnv], settings: TaskSettings) -> Task:
     task = GymnasiumTask(env, make, settings)
     trial = GymnasiumEnvs(task, 1)
     trial.reset(np.arange(1), np.random.default_rng(0))
@@ -51,7 +52,7 @@ def _gymnasium_task(env: Any, make: Callable[[], Any], settings: TaskSettings) -
     return task
 
 
-def _jax_task(env: Any, settings: TaskSettings) -> Task:
+def _jax_task(env: RawEnv, settings: TaskSettings) -> Task:
     from headrace.envs.tasks.jax_task import JaxTask
 
     if not all(hasattr(env, part) for part in ("reset", "step", "action_size")):
@@ -59,7 +60,7 @@ def _jax_task(env: Any, settings: TaskSettings) -> Task:
             f"env: {settings.env} gave a {type(env).__name__}. It must give one Brax, "
             "Playground or Gymnasium env."
         )
-    warp.refuse(env, settings.env)
+    compat.refuse_warp_model(env, settings.env)
     randomize = user_code.find("randomize", settings.randomize) if settings.randomize else None
-    with sources.adapted(), user_code.blamed("env", settings.env):
+    with user_code.blamed("env", settings.env):
         return JaxTask(env, settings.episode_length, settings.action_repeat, randomize)

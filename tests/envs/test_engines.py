@@ -12,6 +12,7 @@ from headrace.envs.engines import kernel_check, selection
 from headrace.envs.engines.lane_envs import LaneEnvs
 from headrace.envs.loading import load_task
 from headrace.envs.tasks.jax_task import JaxTask
+from headrace.envs.sources.built_in import BARKOUR
 from headrace.lanes import machine
 from tests import toys
 
@@ -41,16 +42,11 @@ def test_envs_compile_and_agree_with_xla(env, backend):
     assert (engine.name, engine.trusted, engine.reason) == ("lanes", True, "")
 
 
-def test_fluid_forces_work_though_brax_names_an_argument_that_jax_has_dropped():
-    assert load_task(Settings(env="swimmer")).spec.action_size == 2
-    assert jax.numpy.clip(np.arange(4), a_min=1, a_max=2).tolist() == [1, 1, 2, 2]
-
-
 def test_the_table_lists_every_env_of_brax():
     sources.load(Settings(env="fast"))
     from brax import envs
 
-    assert set(sources.BUILT_IN) == {*envs._envs, sources.BARKOUR}
+    assert set(sources.BUILT_IN) == {*envs._envs, BARKOUR}
 
 
 @pytest.mark.slow

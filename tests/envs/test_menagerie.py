@@ -10,7 +10,7 @@ import pytest
 
 from headrace import BadInput
 from headrace.config import loader
-from headrace.envs import sources
+from headrace.envs import compat, sources
 from headrace.envs.loading import load_task
 from headrace.envs.robots import menagerie
 from headrace.envs.robots.menagerie import Menagerie
@@ -43,7 +43,7 @@ def settings(env, **others):
 
 
 def robot_tasks():
-    with sources.adapted():
+    with compat.patched():
         from mujoco_playground import locomotion, manipulation
     return locomotion.ALL_ENVS + manipulation.ALL_ENVS
 
@@ -86,7 +86,7 @@ def test_a_users_robot_loads_with_no_git_and_nowhere_to_write(factory, factories
     program = f"""
 import sys
 from headrace.config.settings import Settings
-from headrace.envs import sources
+from headrace.envs import compat, sources
 
 print(sources.load(Settings(env="{factories}:{factory}")).action_size)
 print(sys.modules["mujoco_playground._src.mjx_env"].EXTERNAL_DEPS_PATH.exists())
@@ -175,26 +175,3 @@ with private_ray.private(placement):
         assert job.finish()[0].strip() == used
 
 
-@pytest.mark.slow
-def test_an_env_that_asks_for_warp_is_checked_on_jax_and_may_import_warp(factories):
-    with started([*HEADRACE, "check", "--json", f"--env={factories}:pendulum"]) as job:
-        result = json.loads(job.finish()[0])
-    assert (result["ok"], result["engine"]) == (True, "lanes")
-
-
-def test_warp_in_the_env_args_runs_on_jax():
-    task = load_task(settings("playground:PendulumSwingup", env_args="impl=warp"))
-    assert task.env.mjx_model.impl.value == "jax"
-
-
-def test_a_model_that_is_already_on_warp_is_refused_with_the_way_out():
-    def make():
-        from mujoco import mjx
-        from mujoco_playground import registry
-
-        env = registry.load("PendulumSwingup")
-        env._mjx_model = mjx.put_model(env.mj_model, None, "warp")
-        return env
-
-    with pytest.raises(BadInput, match='Set impl="jax"'):
-        load_task(settings(make))

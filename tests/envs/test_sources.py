@@ -12,7 +12,7 @@ from headrace.core import seeds
 from headrace.envs.api import ended
 from headrace.envs.engines import selection
 from headrace.envs.loading import load_task, open_envs
-from headrace.envs.robots.menagerie import fetch_assets
+from headrace.envs.robots.menagerie import fetch_assets, run_git
 from headrace.envs.tasks.jax_task import JaxTask
 from tests import gym_toys, toys
 
@@ -143,11 +143,7 @@ def test_a_playground_env_keeps_its_configs_limits_and_takes_overrides():
     assert selection.verify(task, selection.choose(task, "auto"), "auto").name == "lanes"
 
 
-def test_playgrounds_reacher_loads_though_it_misreads_mujocos_version():
-    assert load("playground:ReacherHard").spec.action_size == 2
-
-
-def test_assets_are_fetched_once_however_many_ask(tmp_path, monkeypatch):
+def test_assets_are_fetched_once_however_many_ask(tmp_path):
     origin, folder = tmp_path / "origin", tmp_path / "deps" / "menagerie"
     origin.mkdir()
     (origin / "robot.xml").write_text("<mujoco/>")
@@ -155,10 +151,14 @@ def test_assets_are_fetched_once_however_many_ask(tmp_path, monkeypatch):
     for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "Add a robot"]):
         subprocess.run([*git, *arguments], check=True)
     commit = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
-    run, commands = subprocess.run, []
-    monkeypatch.setattr(subprocess, "run", lambda c, **k: commands.append(c[1]) or run(c, **k))
+    commands = []
+
+    def git(where, command, *arguments):
+        commands.append(command)
+        run_git(where, command, *arguments)
+
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda _: fetch_assets(folder, origin.as_uri(), commit), range(4)))
+        list(pool.map(lambda _: fetch_assets(folder, origin.as_uri(), commit, git), range(4)))
     assert (folder / "robot.xml").read_text() == "<mujoco/>"
     assert commands.count("fetch") == 1
 

@@ -1,1 +1,1 @@
-"""Internal: the built-in robot tasks."""
+"""Internal: the built-in robot tasks, and where robot models are found."""

@@ -12,13 +12,14 @@ from brax.envs.base import Env, State
 from mujoco import mjx
 
 _MODEL = "test_data/barkour_v0/assets/barkour_v0_mjx.xml"
-_TIMESTEP, _SUBSTEPS = 0.004, 5
+_TIMESTEP = 0.004
+_SUBSTEPS = 5
 _REACH = 0.4  # radians from the standing pose at an action of 1
 _TOP_SPEEDS = np.array([1.0, 0.5, 0.8], np.float32)  # m/s forward, m/s sideways, rad/s
-_COMMAND_STEPS = 250
-_HILL_TOP = 0.05
+_COMMAND_STEPS = 250  # between changes of the command
+_HILL_TOP = 0.05  # metres; the robot starts this much higher on the height field
 
-_WEIGHTS = {
+_REWARD_WEIGHTS = {
     "track_velocity": 1.5,
     "track_turning": 0.75,
     "air_time": 5.0,
@@ -32,16 +33,18 @@ _WEIGHTS = {
 }
 
 
-def build_model(terrain: str, sensors: bool) -> Any:
-    """The model that ships with MJX, whose floor is a height field."""
+def build_model(terrain: str, sensors: bool) -> mujoco.MjModel:
+    """Compiles the model that ships with MJX, on its own height field or on a plane."""
     if terrain not in ("flat", "hfield"):
         raise ValueError(f"terrain is flat or hfield, not {terrain!r}")
     spec = mujoco.MjSpec.from_file(str(files("mujoco.mjx") / _MODEL))
     spec.option.timestep = _TIMESTEP
     if terrain == "flat":
         floor = spec.geom("hfield_floor")
-        floor.type, floor.hfieldname = mujoco.mjtGeom.mjGEOM_PLANE, ""
-        floor.size, floor.material = [0, 0, 0.05], "groundplane"
+        floor.type = mujoco.mjtGeom.mjGEOM_PLANE
+        floor.hfieldname = ""
+        floor.size = [0, 0, 0.05]
+        floor.material = "groundplane"
         spec.delete(spec.hfield("rand_uniform"))
     if sensors:  # the model has these on a site that is fixed to the world
         spec.body("chassis").add_site(name="imu")
@@ -53,21 +56,26 @@ def build_model(terrain: str, sensors: bool) -> Any:
 
 
 class BarkourJoystick(Env):
-    """With `sensors`, the policy reads the model's gyro and accelerometer instead of true rates."""
+    """A quadruped that is rewarded for matching a random velocity command.
+
+    With `sensors`, the policy reads the model's gyro and accelerometer instead of the true spin.
+    """
 
     backend = "mjx"
     dt = _TIMESTEP * _SUBSTEPS
     action_size = 12
 
     def __init__(self, terrain: str = "flat", sensors: bool = False) -> None:
-        model = self.mj_model = build_model(terrain, sensors)
+        model = build_model(terrain, sensors)
+        self.mj_model = model
         self.sys = mjx.put_model(model, impl="jax")
-        self._sensors, self._lift = sensors, _HILL_TOP * (terrain == "hfield")
+        self._sensors = sensors
+        self._lift = _HILL_TOP if terrain == "hfield" else 0.0
         self._standing = model.key("standing")
         self._feet = np.flatnonzero(model.geom_type == mujoco.mjtGeom.mjGEOM_SPHERE)
 
     @property
-    def observation_size(self) -> Any:
+    def observation_size(self) -> dict[str, tuple[int, ...]]:
         shapes = jax.eval_shape(self.reset, jax.random.PRNGKey(0)).obs
         return {key: value.shape for key, value in shapes.items()}
 
@@ -75,9 +83,8 @@ class BarkourJoystick(Env):
         rng, pose_key, speed_key, command_key = jax.random.split(rng, 4)
         qpos = jnp.float32(self._standing.qpos).at[2].add(self._lift)
         qpos = qpos.at[7:].add(jax.random.uniform(pose_key, (12,), minval=-0.1, maxval=0.1))
-        qvel = (
-            jnp.zeros(18).at[:6].set(jax.random.uniform(speed_key, (6,), minval=-0.2, maxval=0.2))
-        )
+        qvel = jnp.zeros(18)
+        qvel = qvel.at[:6].set(jax.random.uniform(speed_key, (6,), minval=-0.2, maxval=0.2))
         data = mjx.make_data(self.mj_model, impl="jax")
         data = data.replace(qpos=qpos, qvel=qvel, ctrl=jnp.float32(self._standing.ctrl))
         data = mjx.forward(self.sys, data)
@@ -89,20 +96,21 @@ class BarkourJoystick(Env):
             "air_time": jnp.zeros(4),
         }
         zero = jnp.zeros(())
-        metrics = {f"reward/{name}": zero for name in _WEIGHTS} | {"velocity_error": zero}
+        metrics = {f"reward/{name}": zero for name in _REWARD_WEIGHTS} | {"velocity_error": zero}
         return State(data, self._observe(data, info), zero, zero, metrics, info)
 
     def step(self, state: State, action: jax.Array) -> State:
         data = state.pipeline_state.replace(ctrl=self._standing.ctrl + _REACH * action)
         data = jax.lax.fori_loop(0, _SUBSTEPS, lambda _, old: mjx.step(self.sys, old), data)
-        info, command = state.info, state.info["command"]
+        info = state.info
+        command = info["command"]
         velocity, spin, down = _in_body_frame(data)
         touching = self._touching(data)
         fallen = (down[2] > -0.5) | (data.qpos[2] < 0.1)
-        miss = jnp.square(command[:2] - velocity[:2]).sum()
+        squared_error = jnp.square(command[:2] - velocity[:2]).sum()
         landings = jnp.where(touching & (info["air_time"] > 0), info["air_time"] - 0.1, 0)
         terms = {
-            "track_velocity": jnp.exp(-miss / 0.25),
+            "track_velocity": jnp.exp(-squared_error / 0.25),
             "track_turning": jnp.exp(-jnp.square(command[2] - spin[2]) / 0.25),
             "air_time": jnp.minimum(landings, 0.2).sum() * command.any(),
             "bounce": jnp.square(data.qvel[2]),
@@ -113,7 +121,7 @@ class BarkourJoystick(Env):
             "action_rate": jnp.square(action - info["last_action"]).sum(),
             "fall": fallen,
         }
-        rewards = {f"reward/{name}": _WEIGHTS[name] * term for name, term in terms.items()}
+        rewards = {f"reward/{name}": _REWARD_WEIGHTS[name] * term for name, term in terms.items()}
 
         rng, command_key = jax.random.split(info["rng"])
         age = (info["command_age"] + 1) % _COMMAND_STEPS
@@ -129,16 +137,17 @@ class BarkourJoystick(Env):
             obs=self._observe(data, info),
             reward=sum(rewards.values()),
             done=fallen.astype(jnp.float32),
-            metrics=state.metrics | rewards | {"velocity_error": jnp.sqrt(miss)},
+            metrics=state.metrics | rewards | {"velocity_error": jnp.sqrt(squared_error)},
             info=info,
         )
 
-    def _touching(self, data: Any) -> jax.Array:
+    def _touching(self, data: mjx.Data) -> jax.Array:
+        """Whether each foot is on the ground."""
         contact = data._impl.contact
         on_foot = (contact.geom[:, :, None] == self._feet).any(1)
         return (on_foot & (contact.dist[:, None] < 1e-3)).any(0)
 
-    def _observe(self, data: Any, info: dict[str, Any]) -> dict[str, jax.Array]:
+    def _observe(self, data: mjx.Data, info: dict[str, Any]) -> dict[str, jax.Array]:
         velocity, spin, down = _in_body_frame(data)
         inertial = [spin]
         if self._sensors:
@@ -153,7 +162,7 @@ class BarkourJoystick(Env):
         }
 
 
-def _in_body_frame(data: Any) -> tuple[jax.Array, jax.Array, jax.Array]:
+def _in_body_frame(data: mjx.Data) -> tuple[jax.Array, jax.Array, jax.Array]:
     """The chassis's velocity and spin, and the direction of gravity."""
     attitude = data.qpos[3:7]
     down = math.inv_rotate(jnp.float32([0, 0, -1]), attitude)
@@ -161,6 +170,6 @@ def _in_body_frame(data: Any) -> tuple[jax.Array, jax.Array, jax.Array]:
 
 
 def _command(key: jax.Array) -> jax.Array:
-    """One in ten is to stand still."""
-    draws = jax.random.uniform(key, (4,), minval=-1)
-    return jnp.where(draws[3] < -0.8, 0, draws[:3] * _TOP_SPEEDS)
+    """Samples a velocity command. One in ten is to stand still."""
+    uniform = jax.random.uniform(key, (4,), minval=-1)
+    return jnp.where(uniform[3] < -0.8, 0, uniform[:3] * _TOP_SPEEDS)

@@ -1,10 +1,11 @@
-"""Where MuJoCo Menagerie's robot models are: a named checkout, the wheels, or a fetched copy."""
+"""Finds MuJoCo Menagerie's robot models: in a named checkout, the wheels, or a fetched copy."""
 
 import hashlib
 import importlib.util
 import os
 import subprocess
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -36,7 +37,7 @@ class Menagerie(os.PathLike[str]):
         self._url = url
 
     def folders(self) -> list[Path]:
-        """Those that hold the robots between them. With no other source, this fetches one."""
+        """The folders that hold the robots between them. If there is none, one is fetched."""
         if checkout := named_checkout():
             if not checkout.is_dir():
                 raise BadInput(
@@ -59,7 +60,7 @@ class Menagerie(os.PathLike[str]):
         return [fetched]
 
     def exists(self) -> bool:
-        """Always, or Playground would clone into its own package."""
+        """Always true, since Playground would otherwise clone into its own package."""
         return True
 
     def __truediv__(self, relative: str | os.PathLike[str]) -> Path:
@@ -87,6 +88,7 @@ class Menagerie(os.PathLike[str]):
 
 
 def named_checkout() -> Path | None:
+    """The checkout that the user named in the environment, if they did."""
     name = os.environ.get(VARIABLE)
     return Path(name).expanduser().absolute() if name else None
 
@@ -104,7 +106,8 @@ def wheel_folders() -> list[Path]:
 
 def _linked(folders: list[Path]) -> Path:
     """A folder in the cache with a link to each robot of `folders`."""
-    links = cache_folder(f"menagerie-{hashlib.sha256(repr(folders).encode()).hexdigest()[:12]}")
+    digest = hashlib.sha256(repr(folders).encode()).hexdigest()
+    links = cache_folder(f"menagerie-{digest[:12]}")
     for folder in folders:
         for robot in folder.iterdir():
             with suppress(FileExistsError):
@@ -112,31 +115,8 @@ def _linked(folders: list[Path]) -> Path:
     return links
 
 
-def fetch_assets(folder: Path, url: str, commit: str) -> None:
-    """Once a node. Playground's own fetch takes no lock, and takes a half-made folder as done."""
-    if folder.exists():
-        return
-    try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(folder.with_suffix(".lock"), timeout=_FETCH_SECONDS):
-            if not folder.exists():
-                with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-                    draft = Path(scratch, "draft")
-                    draft.mkdir()
-                    _git(draft, "init")
-                    _git(draft, "fetch", "--depth=1", url, commit)
-                    _git(draft, "checkout", "FETCH_HEAD")
-                    draft.rename(folder)
-    except (OSError, subprocess.SubprocessError) as error:
-        cause = (getattr(error, "stderr", None) or str(error)).strip().splitlines()[0]
-        raise BadInput(
-            f"env: MuJoCo Menagerie's robot models could not be fetched ({cause}). {INSTALL} "
-            f"Or, with git and a network, run `git clone {url}` and `git checkout {commit}` in "
-            f"it, then copy that folder to {folder}, or name it in {VARIABLE}."
-        ) from None
-
-
-def _git(folder: Path, *arguments: str) -> None:
+def run_git(folder: Path, *arguments: str) -> None:
+    """Runs git in `folder`, and raises a `SubprocessError` if it fails."""
     subprocess.run(
         ["git", *arguments],
         cwd=folder,
@@ -146,3 +126,35 @@ def _git(folder: Path, *arguments: str) -> None:
         text=True,
         timeout=_FETCH_SECONDS,
     )
+
+
+def fetch_assets(folder: Path, url: str, commit: str, git: Callable[..., None] = run_git) -> None:
+    """Fetches a commit into `folder`, once however many of a node's processes ask for it.
+
+    Playground's own fetch holds no lock, and mistakes a half-made folder for a finished one.
+    """
+    if folder.exists():
+        return
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(folder.with_suffix(".lock"), timeout=_FETCH_SECONDS):
+            if not folder.exists():
+                _fetch(folder, url, commit, git)
+    except (OSError, subprocess.SubprocessError) as error:
+        cause = (getattr(error, "stderr", None) or str(error)).strip().splitlines()[0]
+        raise BadInput(
+            f"env: MuJoCo Menagerie's robot models could not be fetched ({cause}). {INSTALL} "
+            f"Or, with git and a network, run `git clone {url}` and `git checkout {commit}` in "
+            f"it, then copy that folder to {folder}, or name it in {VARIABLE}."
+        ) from None
+
+
+def _fetch(folder: Path, url: str, commit: str, git: Callable[..., None]) -> None:
+    """The folder appears whole, or not at all."""
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        draft = Path(scratch, "draft")
+        draft.mkdir()
+        git(draft, "init")
+        git(draft, "fetch", "--depth=1", url, commit)
+        git(draft, "checkout", "FETCH_HEAD")
+        draft.rename(folder)

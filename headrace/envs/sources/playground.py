@@ -1,20 +1,45 @@
-"""MuJoCo Playground's envs, by name or through a user's own factory."""
+"""`playground:NAME`: the envs in MuJoCo Playground's registry."""
 
-import importlib.abc
-import importlib.machinery
-import sys
-from collections.abc import Sequence
-from pathlib import Path
-from types import ModuleType
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
+from headrace.config.settings import TaskSettings
 from headrace.core.errors import BadInput, suggestion
-from headrace.envs.robots.menagerie import Menagerie
+from headrace.envs import compat
+from headrace.envs.robots import menagerie
+from headrace.envs.sources.base import Extra, PrefixedSource, RawEnv, paragraph
 
-_BASE_MODULE = "mujoco_playground._src.mjx_env"
+
+class PlaygroundSource(PrefixedSource):
+    """Takes `env_args` as overrides of the env's config, and a name in any case."""
+
+    prefix = "playground"
+    heading = "playground:NAME"
+    extra = Extra("playground", "mujoco_playground", ", or '.[robots]' to get its robot models too")
+
+    def backends(self, env: str) -> tuple[str, ...]:
+        return ("mjx",)
+
+    def factory(self, settings: TaskSettings) -> Callable[[], RawEnv]:
+        return partial(_load, self.without_prefix(settings.env), dict(settings.env_args or {}))
+
+    def listing(self) -> Iterator[str]:
+        with compat.patched():
+            from mujoco_playground import dm_control_suite, locomotion, manipulation
+        groups = {
+            "Robots, locomotion": locomotion.ALL_ENVS,
+            "Robots, manipulation": manipulation.ALL_ENVS,
+            "DM Control": dm_control_suite.ALL_ENVS,
+        }
+        for title, names in groups.items():
+            yield f"  {title} ({len(names)}):"
+            yield paragraph(", ".join(names), indent=4)
+        if not (menagerie.named_checkout() or menagerie.wheel_folders()):
+            yield paragraph(f"The robots' models come as wheels. {menagerie.INSTALL}")
 
 
-def load(name: str, /, **overrides: Any) -> Any:
+def _load(name: str, env_args: dict[str, Any]) -> RawEnv:
     from flax.traverse_util import flatten_dict
     from mujoco_playground import registry
 
@@ -22,51 +47,7 @@ def load(name: str, /, **overrides: Any) -> Any:
     if name.lower() not in names:
         hint = suggestion(name, names.values())
         raise BadInput(f"env: Playground has no {name!r}.{hint} `headrace envs` lists them.")
-    name = names[name.lower()]
-    overrides = flatten_dict(overrides, sep=".")
+    overrides = flatten_dict(env_args, sep=".")
     if overrides.get("impl") in ("jax", "warp"):  # both run on JAX, and Aero has no such key
         del overrides["impl"]
-    return registry.load(name, config_overrides=overrides)
-
-
-def adapt() -> None:
-    """Give Playground its robot models, now or whenever it is imported.
-
-    Importing it just in case would slow every other env, and it imports PyTorch where it can.
-    """
-    if _BASE_MODULE in sys.modules:
-        _adapt(sys.modules[_BASE_MODULE])
-    elif not any(isinstance(finder, _Finder) for finder in sys.meta_path):
-        sys.meta_path.insert(0, _Finder())
-
-
-def _adapt(mjx_env: Any) -> None:
-    import mujoco
-
-    own_copy = Path(mjx_env.EXTERNAL_DEPS_PATH, "mujoco_menagerie")
-    present = mjx_env.MENAGERIE_PATH
-    if not isinstance(present, Menagerie) and Path(present) == own_copy:  # else the user chose it
-        mjx_env.MENAGERIE_PATH = Menagerie(own_copy, mjx_env.MENAGERIE_COMMIT_SHA)
-    if not hasattr(mujoco.MjSpec, "find_body"):
-        # Playground's reachers compare versions as text, and so take MuJoCo 3.17 to be before 3.3.
-        mujoco.MjSpec.find_body = mujoco.MjSpec.body
-
-
-class _Finder(importlib.abc.MetaPathFinder):
-    """Has Playground's base module adapted as it is imported."""
-
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> importlib.machinery.ModuleSpec | None:
-        if name != _BASE_MODULE:
-            return None
-        spec = importlib.machinery.PathFinder.find_spec(name, path)
-        if spec and spec.origin:
-            spec.loader = _Loader(name, spec.origin)
-        return spec
-
-
-class _Loader(importlib.machinery.SourceFileLoader):
-    def exec_module(self, module: ModuleType) -> None:
-        super().exec_module(module)
-        _adapt(module)
+    return registry.load(names[name.lower()], config_overrides=overrides)

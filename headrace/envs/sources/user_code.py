@@ -1,4 +1,7 @@
-"""Finding a user's function, and showing them what went wrong in it."""
+"""Finds a user's function by its name, and reports an exception in it as their bad input.
+
+`setting` is the one that names the function, such as "env" or "randomize". Messages begin with it.
+"""
 
 import contextlib
 import importlib
@@ -8,17 +11,19 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from headrace.config.pickled import Pickled
 from headrace.core.errors import BadInput
 from headrace.system.origins import is_users_file
 
-_BACKEND = re.compile(r"(?:brax|mujoco)[/\\](spring|positional|generalized|mjx)[/\\]")
+_BACKEND_FOLDER = re.compile(r"(?:brax|mujoco)[/\\](spring|positional|generalized|mjx)[/\\]")
+_MISSING_FEATURE = re.compile(r"support|implemented", re.IGNORECASE)
 
 
 def locate(setting: str, name: str) -> str:
-    """`file.py:function` with the file's full path; `package.module:function` as it is."""
+    """Checks a name without importing it, and gives `file.py:function` its file's full path."""
     if isinstance(name, Pickled):
         return name
     if name.startswith("<"):
@@ -40,53 +45,71 @@ def locate(setting: str, name: str) -> str:
 
 
 def find(setting: str, name: str) -> Callable[..., Any]:
+    """Imports or unpickles the function or class that `name` stands for."""
     with blamed(setting, name):
         if isinstance(name, Pickled):
             return name.load()
         where, _, attribute = name.rpartition(":")
-        module = _from_file(Path(where)) if where.endswith(".py") else _by_name(setting, where)
+        if where.endswith(".py"):
+            module = _import_file(Path(where))
+        else:
+            module = _import_module(setting, where)
     function = getattr(module, attribute, None)
     if not callable(function):
         raise BadInput(f"{setting}: {where} has no function or class called {attribute!r}.")
     return function
 
 
-def _search(folder: Path) -> None:
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))
-
-
-def _by_name(setting: str, name: str) -> Any:
-    _search(Path.cwd())
-    try:
-        return importlib.import_module(name)
-    except ModuleNotFoundError as error:
-        if f"{name}.".startswith(f"{error.name}."):
-            raise BadInput(f"{setting}: there is no module {name!r}.") from None
-        raise
-
-
-def _from_file(path: Path) -> Any:
-    _search(path.parent)  # for the modules beside it
-    spec: Any = importlib.util.spec_from_file_location(f"headrace_env_{path.stem}", path)
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
-
-
 @contextlib.contextmanager
 def blamed(setting: str, name: str) -> Iterator[None]:
-    """Turns an exception into bad input, with the part of its traceback that is the user's."""
+    """Turns an exception into `BadInput`, with the part of its traceback that is the user's."""
     try:
         yield
     except BadInput:
         raise
     except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        backends = [found[1] for frame in frames if (found := _BACKEND.search(frame.filename))]
-        if backends and re.search(r"(?i)support|implemented", repr(error)):
-            problem = f"has a feature that the {backends[0]} backend lacks"
-            raise BadInput(f"{setting}: the model of {name} {problem}: {error}") from error
-        theirs = traceback.format_list([f for f in frames if is_users_file(f.filename)])
-        message = f"{setting}: {name} raised {type(error).__name__}: {error}\n{''.join(theirs)}"
-        raise BadInput(message.rstrip()) from error
+        raise BadInput(f"{setting}: {_describe(name, error)}") from error
+
+
+def _describe(name: str, error: Exception) -> str:
+    frames = traceback.extract_tb(error.__traceback__)
+    backend = _first_backend(frames)
+    if backend and _MISSING_FEATURE.search(repr(error)):
+        return f"the model of {name} has a feature that the {backend} backend lacks: {error}"
+    users_frames = [frame for frame in frames if is_users_file(frame.filename)]
+    users_traceback = "".join(traceback.format_list(users_frames))
+    return f"{name} raised {type(error).__name__}: {error}\n{users_traceback}".rstrip()
+
+
+def _first_backend(frames: traceback.StackSummary) -> str | None:
+    """The physics backend whose code the traceback enters first, if it enters any."""
+    for frame in frames:
+        if match := _BACKEND_FOLDER.search(frame.filename):
+            return match[1]
+    return None
+
+
+def _import_module(setting: str, name: str) -> ModuleType:
+    _add_to_path(Path.cwd())
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if f"{name}.".startswith(f"{error.name}."):  # else the module itself lacks an import
+            raise BadInput(f"{setting}: there is no module {name!r}.") from None
+        raise
+
+
+def _import_file(path: Path) -> ModuleType:
+    _add_to_path(path.parent)  # for the modules beside it
+    spec = importlib.util.spec_from_file_location(f"headrace_env_{path.stem}", path)
+    assert spec is not None
+    assert spec.loader is not None
+    module = importlib.util.module_from_spec(spec)
+    sys.modules[spec.name] = module
+    spec.loader.exec_module(module)
+    return module
+
+
+def _add_to_path(folder: Path) -> None:
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))

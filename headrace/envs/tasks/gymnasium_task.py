@@ -1,7 +1,7 @@
 """Describes a Gymnasium env as a task, and refuses one whose spaces cannot be trained."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from headrace.config.settings import TaskSettings
 from headrace.core.errors import BadInput
+from headrace.envs import compat, sources
 from headrace.envs.api import DEFAULT_EPISODE_LENGTH, MAX_MAGNITUDE, EngineKind, StepResult
 from headrace.envs.sources import user_code
 from headrace.policies.spaces import STATE, EnvSpec, Obs, action_to_choice
@@ -42,6 +43,9 @@ class GymnasiumTask:
         self.action_repeat = settings.action_repeat or 1
         self.obs_dtypes = {key: box.dtype.name for key, box in boxes.items()}
         self._action_space: Any = env.action_space  # a Box or a Discrete
+        # A user's Gymnasium env may wrap a JAX one, which it traces when it likes.
+        may_trace = sources.source_of(settings.env).uses_jax
+        self._patch = compat.old_clip_keywords if may_trace else nullcontext()
         dt = getattr(env.unwrapped, "dt", None)
         self.spec = EnvSpec(
             obs={key: boxes[key].shape for key in sorted(boxes)},
@@ -62,9 +66,11 @@ class GymnasiumTask:
         scaled = space.low + (actions + 1) / 2 * (space.high - space.low)
         return np.clip(scaled, space.low, space.high).astype(space.dtype)
 
-    def calling_env(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def calling_env(self) -> Iterator[None]:
         """The context for a call of the env's own code. An exception in it becomes `BadInput`."""
-        return user_code.blamed("env", self.name)
+        with user_code.blamed("env", self.name), self._patch:
+            yield
 
 
 class _ActionRange(NamedTuple):

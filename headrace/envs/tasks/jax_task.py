@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from headrace.envs import compat
 from headrace.envs.api import (
     DEFAULT_EPISODE_LENGTH,
     MAX_MAGNITUDE,
@@ -21,6 +22,7 @@ from headrace.envs.api import (
     StepResult,
     ended,
 )
+from headrace.envs.sources.base import RawEnv
 from headrace.envs.tasks import env_state
 from headrace.envs.tasks.env_state import EnvState
 from headrace.envs.tasks.randomization import Fields, Randomizer
@@ -55,7 +57,7 @@ class JaxTask:
 
     def __init__(
         self,
-        env: Any,
+        env: RawEnv,
         episode_length: int | None = None,
         action_repeat: int | None = None,
         randomize: Callable[..., Any] | None = None,
@@ -68,13 +70,14 @@ class JaxTask:
         self.action_repeat: int = action_repeat or own_repeat
         self._randomizer = Randomizer(env, randomize) if randomize else None
 
-        physics = _physics_paths()
-        key = jax.ShapeDtypeStruct((2,), np.uint32)
-        reset = Program(self._reset, key, folded=physics)
-        self.whole: Episode = reset.result
-        self.spec = self._describe()
-        action = jax.ShapeDtypeStruct((self.spec.action_size,), np.float32)
-        step = Program(self._step, self.whole, action, folded=physics)
+        with compat.patched():  # the programs never run the env's Python again
+            physics = _physics_paths()
+            key = jax.ShapeDtypeStruct((2,), np.uint32)
+            reset = Program(self._reset, key, folded=physics)
+            self.whole: Episode = reset.result
+            self.spec = self._describe()
+            action = jax.ShapeDtypeStruct((self.spec.action_size,), np.float32)
+            step = Program(self._step, self.whole, action, folded=physics)
         obs_and_steps = len(self.spec.obs) + 1
         self.reset, self.step = _without_dead_state(reset, step, always_live=obs_and_steps)
 

@@ -10,6 +10,7 @@ from jax.tree_util import KeyPath, keystr
 
 from headrace.core.errors import BadInput
 from headrace.envs.api import Array
+from headrace.envs.sources.base import RawEnv
 
 Fields = dict[str, jax.Array]  # a model's arrays by their paths, such as ".body_mass"
 Model = Any  # Brax's `System`, MJX's `Model`, or another pytree
@@ -23,7 +24,7 @@ class Randomizer:
     any other state, so a new sample needs no new compile.
     """
 
-    def __init__(self, env: Any, function: Callable[[Model, Array], Any]) -> None:
+    def __init__(self, env: RawEnv, function: Callable[[Model, Array], Any]) -> None:
         self._env = getattr(env, "unwrapped", env)
         self._function = function
         names = [name for name in ("_mjx_model", "sys") if hasattr(self._env, name)]

@@ -1,0 +1,31 @@
+"""A user's own env: `file.py:factory`, `package.module:factory`, or a function from Python."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from headrace.config.settings import TaskSettings
+from headrace.envs.sources import user_code
+from headrace.envs.sources.base import RawEnv, Source, keywords_with_backend
+
+
+class UserSource(Source):
+    """Claims whatever no other source does. The factory may give a JAX env or a Gymnasium one."""
+
+    heading = "Your own:"
+
+    def claims(self, env: str) -> bool:
+        return True
+
+    def locate(self, env: str) -> str:
+        return user_code.locate("env", env)
+
+    def backends(self, env: str) -> None:
+        return None
+
+    def factory(self, settings: TaskSettings) -> Callable[[], RawEnv]:
+        import brax.envs  # noqa: F401  # so that a user's `import brax` reaches `brax.envs` too
+
+        return partial(user_code.find("env", settings.env), **keywords_with_backend(settings))
+
+    def listing(self) -> Iterator[str]:
+        yield "  file.py:factory or package.module:factory"
