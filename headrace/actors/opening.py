@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any, cast
 
 from headrace.actors.collectors import Collector, SteppingCollector
-from headrace.actors.lane_collector import LaneCollector
+from headrace.actors.lane_collector import collector_on_lanes
 from headrace.config.settings import Settings
 from headrace.core.specs import RowFormat
 from headrace.envs.api import EngineKind, Task
@@ -11,7 +11,7 @@ from headrace.envs.engines.engine import Engine
 from headrace.envs.engines.lane_envs import LaneEnvs
 from headrace.envs.loading import load_task, open_envs
 from headrace.lanes import machine
-from headrace.policies.exploring import Behaviour, Exploration
+from headrace.policies.exploring import Behaviour
 from headrace.policies.spaces import EnvSpec
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def open_collector(
     if engine.kind is not EngineKind.LANES:
         return collector_for(load_task(settings), engine, count, behaviour, row_format)
     if engine.lane_build.target == machine.host():
-        return _lane_collector(engine, spec, count, behaviour, row_format)
+        return collector_on_lanes(LaneEnvs(engine.lane_build, spec, count), behaviour, row_format)
     from headrace.envs.engines import selection
 
     task = load_task(settings)
@@ -56,20 +56,11 @@ def collector_for(
     """
     match engine.kind:
         case EngineKind.LANES:
-            return _lane_collector(engine, task.spec, count, behaviour, row_format)
+            envs = LaneEnvs(engine.lane_build, task.spec, count)
+            return collector_on_lanes(envs, behaviour, row_format)
         case EngineKind.XLA:
             from headrace.actors.xla_collector import XlaCollector
 
             return XlaCollector(cast("JaxTask", task), count, behaviour)
         case _:
             return SteppingCollector(open_envs(task, engine, count), task.spec, count, behaviour)
-
-
-def _lane_collector(
-    engine: Engine, spec: EnvSpec, count: int, behaviour: Behaviour, row_format: RowFormat | None
-) -> Collector:
-    """An `Exploration` is compiled into a native loop. Any other behaviour runs in Python."""
-    envs = LaneEnvs(engine.lane_build, spec, count)
-    if isinstance(behaviour, Exploration):
-        return LaneCollector(envs, behaviour, cast(Any, row_format or Settings()))  # TRANSITIONAL
-    return SteppingCollector(envs, spec, count, behaviour)

@@ -10,7 +10,6 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 import pytest
-from jax._src.numpy.lax_numpy import clip as stock_clip
 from mujoco import mjx
 
 import headrace
@@ -19,6 +18,8 @@ from headrace.envs import compat
 from tests import gym_toys, toys
 from tests.envs.helpers import PLAYGROUND_FACTORIES, load
 from tests.running import HEADRACE, started
+
+STOCK_CLIP = jnp.clip
 
 
 class OldClip(toys.Homing):
@@ -37,7 +38,7 @@ class OldClipInGymnasium(gym_toys.Echo):
 
 
 def is_clip_patched():
-    return jnp.clip is not stock_clip
+    return jnp.clip is not STOCK_CLIP
 
 
 def test_fluid_forces_work_though_brax_names_an_argument_that_jax_has_dropped():
@@ -48,7 +49,7 @@ def test_fluid_forces_work_though_brax_names_an_argument_that_jax_has_dropped():
 def test_clip_takes_its_old_keywords_only_while_it_is_patched():
     with compat.patched():
         assert jnp.clip(np.arange(4), a_min=1, a_max=2).tolist() == [1, 1, 2, 2]
-    with pytest.raises(TypeError, match="a_min"):
+    with pytest.raises(TypeError, match="unexpected keyword"):
         jnp.clip(np.arange(4), a_min=1, a_max=2)
 
 

@@ -11,8 +11,8 @@ from headrace.envs import sources
 from headrace.envs.engines import kernel_check, selection
 from headrace.envs.engines.lane_envs import LaneEnvs
 from headrace.envs.loading import load_task
-from headrace.envs.tasks.jax_task import JaxTask
 from headrace.envs.sources.built_in import BARKOUR
+from headrace.envs.tasks.jax_task import JaxTask
 from headrace.lanes import machine
 from tests import toys
 

@@ -1,6 +1,5 @@
 """Playground's robots find their models, and no env is left on Warp."""
 
-import json
 import os
 import subprocess
 import sys
@@ -11,11 +10,10 @@ import pytest
 from headrace import BadInput
 from headrace.config import loader
 from headrace.envs import compat, sources
-from headrace.envs.loading import load_task
 from headrace.envs.robots import menagerie
 from headrace.envs.robots.menagerie import Menagerie
 from headrace.tools import catalogue
-from tests.running import HEADRACE, started
+from tests.running import started
 
 FACTORIES = """
 def by_registry():
@@ -173,5 +171,3 @@ with private_ray.private(placement):
 """
     with started([sys.executable, "-c", program]) as job:
         assert job.finish()[0].strip() == used
-
-
