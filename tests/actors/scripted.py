@@ -1,9 +1,13 @@
-"""A behaviour that a test writes as one function."""
+"""Behaviours and policies whose actions a test can work out."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+
+import numpy as np
 
 from headrace.policies.exploring import Decision
+from headrace.policies.policy import Policy, PolicySpec
+from tests import saved
 
 
 @dataclass(frozen=True)
@@ -17,3 +21,21 @@ class Scripted:
 
     def step(self, arrays, obs, noise, carry):
         return Decision(*self.act(arrays, obs, noise), carry)
+
+
+class StepCounter(PolicySpec):
+    """A policy with memory. Its one output is 0.1 at an episode's first step, then 0.2, and so on.
+
+    It ignores its observations and its weights.
+    """
+
+    def initial_carry(self, count):
+        return {"step": np.ones((count, 1), np.float32)}
+
+    def outputs(self, arrays, obs, carry):
+        return carry["step"] / 10, {"step": carry["step"] + 1}
+
+
+def step_counter(obs_shape):
+    plain = saved.policy(obs_shape, 1)
+    return Policy(StepCounter(**asdict(plain.spec)), plain.arrays)

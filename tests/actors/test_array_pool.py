@@ -1,3 +1,5 @@
+"""The pool of memory for chunks of rows."""
+
 import pickle
 
 import numpy as np
@@ -10,10 +12,16 @@ from headrace.actors.array_pool import ArrayPool
 def test_memory_is_used_again_only_when_nothing_refers_to_it(hold):
     pool = ArrayPool()
     first = pool.empty(3, 4)
-    address, held = first.ctypes.data, hold(first)
+    address = first.ctypes.data
+    held = hold(first)
     del first
     second = pool.empty(3, 4)
     assert second.ctypes.data != address
     del held
     assert pool.empty(3, 4).ctypes.data == address
+
+
+def test_a_free_block_of_another_size_is_not_used():
+    pool = ArrayPool()
+    pool.empty(3, 4)
     assert pool.empty(5, 4).shape == (5, 4)

@@ -2,86 +2,38 @@
 
 import subprocess
 import sys
-from dataclasses import replace
-from functools import cache
 from itertools import pairwise
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
 from headrace.actors.builders import NStepBuilder, TrajectoryBuilder
 from headrace.actors.collectors import SteppingCollector, each_array
-from headrace.actors.lane_collector import LaneCollector
-from headrace.actors.opening import collector_for
+from headrace.actors.lane_collector import LaneCollector, collector_on_lanes
 from headrace.config.settings import ALGOS, Settings
 from headrace.core.specs import Field, trajectory_layout, transition_layout
+from headrace.data_mode import data_mode
 from headrace.envs.api import ended
-from headrace.envs.engines.engine import Engine
 from headrace.envs.engines.lane_envs import LaneEnvs
-from headrace.envs.tasks.jax_task import Task
 from headrace.lanes import machine
-from headrace.lanes.cache import Build
 from headrace.policies import behaviours
 from headrace.policies.policy import PolicySpec
 from tests import toys
+from tests.actors.on_lanes import Calm, Drifting, Spinning, built
 
 HIDDEN = (21, 40)  # neither is a whole number of tiles
 
 
-class Drifting(toys.Toy):
-    """Always starts alike. Its actions may end it early, or make its reward NaN."""
-
-    action_size = 3
-
-    def reset(self, key):
-        return self.begin(self.observe(jnp.zeros(3)), metrics={"x": 0.0, "y": 0.0})
-
-    def observe(self, place):
-        waves = jnp.sin(place.sum() + jnp.arange(18.0)).reshape(2, 9)
-        return {"place": place, "state": waves, "twice": 2 * place}
-
-    def step(self, state, action):
-        place = state.obs["place"] + action / 2
-        return state.replace(
-            obs=self.observe(place),
-            reward=jnp.where(place[1] < -0.9, jnp.nan, place[0]),
-            done=jnp.float32(place[2] > 0.8),
-            metrics={"x": place[0], "y": place[1]},
-        )
-
-
-class Calm(Drifting):
-    def step(self, state, action):
-        return super().step(state, action).replace(reward=action[0], done=0.0)
-
-
-class Spinning(toys.Counting):
-    """At step 3, about half of its episodes enter a loop that never ends."""
-
-    def step(self, state, action):
-        state = super().step(state, action)
-        spins = (state.obs[0] == 3) & (state.obs[1] < 0.5)
-        reward = jax.lax.while_loop(lambda x: spins & (x > 0), lambda x: x + 1, 1.0)
-        return state.replace(reward=reward)
-
-
-@cache
-def built(toy, length, width=None):
-    task = Task(toy(), length)
-    target = replace(machine.host(), width=width or machine.host().width)
-    programs = {"reset": task.reset, "step": task.step}
-    kernels = {name: p.compile(target, lambda phase: None) for name, p in programs.items()}
-    return task, Build("", target, kernels)
-
-
 def random_policy(spec, algo, hidden=HIDDEN, seed=0):
     """An exploration, and weights for it."""
-    rng, actions, shape = np.random.default_rng(seed), spec.action_size, spec.obs["state"]
-    activation, bounds = "tanh" if algo == "ppo" else "relu", ((-1,) * actions, (1,) * actions)
+    rng = np.random.default_rng(seed)
+    actions = spec.action_size
+    shape = spec.obs["state"]
+    activation = "tanh" if algo == "ppo" else "relu"
+    bounds = (-1,) * actions, (1,) * actions
     policy_spec = PolicySpec("state", shape, 1.5, hidden, activation, "tanh", *bounds, None)
-    sizes = np.prod(shape), *hidden, 2 * actions if algo == "sac" else actions
+    output_size = 2 * actions if algo == "sac" else actions
+    sizes = np.prod(shape), *hidden, output_size
     arrays = {"obs_mean": rng.normal(size=sizes[0]), "obs_std": rng.uniform(0.5, 2, sizes[0])}
     for n, (inputs, outputs) in enumerate(pairwise(sizes)):
         arrays[f"kernel_{n}"] = rng.normal(size=(inputs, outputs)) / inputs
@@ -93,16 +45,19 @@ def random_policy(spec, algo, hidden=HIDDEN, seed=0):
 
 
 def native(task, build, count, algo, hidden=HIDDEN):
-    explore, weights = random_policy(task.spec, algo, hidden)
-    collector = collector_for(task, Engine("lanes", build), count, explore, Settings(algo=algo))
+    """A started collector with a native loop, and weights for it."""
+    exploration, weights = random_policy(task.spec, algo, hidden)
+    row_format = data_mode(Settings(algo=algo)).row_format
+    collector = collector_on_lanes(LaneEnvs(build, task.spec, count), exploration, row_format)
     assert isinstance(collector, LaneCollector)
     collector.restart(np.random.default_rng(1))
     return collector, weights
 
 
 def plain(task, build, count, algo, hidden=HIDDEN):
-    explore, _ = random_policy(task.spec, algo, hidden)
-    collector = SteppingCollector(LaneEnvs(build, task.spec, count), task.spec, count, explore)
+    """A started collector with a Python loop, which draws the same numbers as `native`'s."""
+    exploration, _ = random_policy(task.spec, algo, hidden)
+    collector = SteppingCollector(LaneEnvs(build, task.spec, count), task.spec, count, exploration)
     collector.restart(np.random.default_rng(1))
     return collector
 
@@ -111,7 +66,8 @@ def assert_close(got, want):
     np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-4, strict=True)
 
 
-def folded(spec, algo, chunk):
+def stored_rows(spec, algo, chunk):
+    """The fields of the rows that replay would get."""
     if algo != "ppo":
         layout = transition_layout(spec)
         return layout.unpack(NStepBuilder(layout, 3, 0.9).fold(chunk))
@@ -131,11 +87,11 @@ def test_it_gives_the_rows_of_the_python_loop(algo, width, count):
     assert (want.outcome.terminated | want.outcome.bad).any()
     assert want.outcome.truncated.any()
     each_array(assert_close, got, want)
-    each_array(assert_close, folded(task.spec, algo, got), folded(task.spec, algo, want))
+    each_array(assert_close, stored_rows(task.spec, algo, got), stored_rows(task.spec, algo, want))
 
 
 @pytest.mark.parametrize("n", [1, 3, 5], ids=["a shorter lead", "its lead", "a longer lead"])
-def test_folding_in_place_gives_the_rows_of_folding_a_copy(n):
+def test_building_rows_in_place_gives_the_rows_built_from_a_copy(n):
     task, build = built(Drifting, 12, None)
     collector, weights = native(task, build, 35, "sac")
     in_place, on_copies = (NStepBuilder(transition_layout(task.spec), n, 0.9) for _ in range(2))
@@ -204,7 +160,7 @@ def test_a_loop_that_never_ends_is_a_bad_step_of_that_env_alone():
     assert chunk.obs["state"][3, :, 0].tolist() == np.where(spins, 0, 3).tolist()
 
 
-def test_the_chore_is_done_at_least_once_for_each_step():
+def test_meanwhile_is_called_at_least_once_for_each_step():
     collector, weights = native(*built(Calm, 100), 35, "sac")
     calls = []
     collector.collect(weights, 9, lambda: calls.append(None))
@@ -237,13 +193,16 @@ def test_a_row_ends_where_its_window_does_however_the_steps_are_cut_into_chunks(
     task, build = built(Drifting, 12, None)
     collector, weights = native(task, build, 35, "sac")
     layout = transition_layout(task.spec)
-    folder, chunks, rows = NStepBuilder(layout, n, 0.9), [], []
+    builder = NStepBuilder(layout, n, 0.9)
+    chunks = []
+    rows = []
     for steps in (1, 1, 2, 9, 1, 3, 16, 2):
         chunk = collector.collect(weights, steps)
         chunks.append(each_array(np.copy, chunk))
-        rows.append(folder.fold(chunk))
+        rows.append(builder.fold(chunk))
     whole = each_array(lambda *parts: np.concatenate(parts), *chunks)
-    over, wanted = ended(whole.outcome), []
+    over = ended(whole.outcome)
+    wanted = []
     for step, env in np.argwhere(~whole.outcome.bad[: len(over) - n + 1]):
         last = step
         while last < step + n - 1 and not (over[last, env] or whole.outcome.bad[last + 1, env]):

@@ -5,10 +5,6 @@ from mujoco_playground import dm_control_suite, registry
 from headrace.config import loader
 
 
-def ppo(task):
-    return loader.resolve({"env": f"playground:{task}", "algo": "ppo"})
-
-
 def test_every_robot_task_has_the_robots_preset_and_no_other_task_does():
     go1 = loader.preset("ppo", "playground:Go1JoystickRoughTerrain")
     alike = {
@@ -18,6 +14,6 @@ def test_every_robot_task_has_the_robots_preset_and_no_other_task_does():
 
 
 def test_a_rollout_is_whole_chunks_and_whole_batches_however_the_task_is_typed():
-    settings = ppo("go1joystickroughterrain")
+    settings = loader.resolve({"env": "playground:go1joystickroughterrain", "algo": "ppo"})
     assert settings.policy_layers == (128, 128)
     assert settings.batch_size * settings.updates_per_call == 4 * settings.chunk_rows

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from headrace.envs.engines import selection as engines
+from headrace.envs.engines import selection
 from headrace.envs.engines.lane_envs import LaneEnvs
-from headrace.envs.tasks.jax_task import Task
+from headrace.envs.tasks.jax_task import JaxTask
 from tests import toys
 
 COUNT = 19
@@ -13,8 +13,8 @@ COUNT = 19
 
 @pytest.fixture
 def envs():
-    task = Task(toys.Counting(), 10)
-    return LaneEnvs(engines.choose(task, "lanes").build, task.spec, COUNT)
+    task = JaxTask(toys.Counting(), 10)
+    return LaneEnvs(selection.choose(task, "lanes").lane_build, task.spec, COUNT)
 
 
 def episode_tags(envs, rng, resets):
@@ -33,7 +33,8 @@ def test_no_start_is_used_twice(envs):
 
 
 def test_a_reset_of_every_env_forgets_the_spare_starts(envs):
-    rng, resets = np.random.default_rng(0), [range(COUNT), [3], [0, 18]]
+    rng = np.random.default_rng(0)
+    resets = [range(COUNT), [3], [0, 18]]
     state = rng.bit_generator.state
     first = episode_tags(envs, rng, resets)
     rng.bit_generator.state = state

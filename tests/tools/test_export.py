@@ -1,3 +1,5 @@
+"""`headrace export`: the ONNX model acts as the saved policy does."""
+
 import json
 import os
 import sys
@@ -20,6 +22,7 @@ from tests.saved import FIXTURES
 
 @pytest.fixture
 def exported(tmp_path, monkeypatch):
+    """Exports a run folder, and gives a session of the model."""
     monkeypatch.setattr(os, "environ", os.environ.copy())
 
     def run(folder, *flags):
@@ -45,7 +48,8 @@ def test_the_graph_normalises_clips_squashes_and_scales(tmp_path, exported):
 def test_it_is_within_1e_5_of_the_policy_on_1000_real_observations(tmp_path, exported):
     policy = saved.policy((3,), 1, (64, 64), action_low=(-2.0,), action_high=(2.0,))
     run = saved.run(tmp_path / "run", policy, env="gymnasium:Pendulum-v1")
-    loaded, env = headrace.load_policy(run), gymnasium.make("Pendulum-v1")
+    loaded = headrace.load_policy(run)
+    env = gymnasium.make("Pendulum-v1")
     seen = []
     for seed in range(5):
         seen.append(env.reset(seed=seed)[0])
@@ -61,9 +65,10 @@ def test_it_takes_any_observation_shape_and_batch_size(tmp_path, exported, shape
     for batch in (1, 7):
         obs = np.random.default_rng(0).normal(size=(batch, *shape))
         np.testing.assert_allclose(act(session, obs), policy({"joints": obs}), atol=1e-5)
-    facts = {k: json.loads(v) for k, v in session.get_modelmeta().custom_metadata_map.items()}
-    assert (facts["obs_key"], facts["obs_shape"]) == ("joints", list(shape))
-    assert (facts["control_period"], facts["env_args"]) == (0.02, {"a": 1})
+    stored = session.get_modelmeta().custom_metadata_map
+    metadata = {name: json.loads(value) for name, value in stored.items()}
+    assert (metadata["obs_key"], metadata["obs_shape"]) == ("joints", list(shape))
+    assert (metadata["control_period"], metadata["env_args"]) == (0.02, {"a": 1})
 
 
 def test_a_discrete_action_is_the_envs_own_integer(tmp_path, exported):

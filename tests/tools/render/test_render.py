@@ -15,10 +15,16 @@ from PIL import Image, ImageSequence
 
 from headrace.cli.main import main
 from headrace.config.settings import Settings
+from headrace.envs.api import EngineKind
 from headrace.envs.engines import selection
+from headrace.envs.engines.engine import Engine
 from headrace.envs.loading import load_task
+from headrace.envs.tasks.gymnasium_task import GymnasiumTask
+from headrace.envs.tasks.jax_task import JaxTask
 from headrace.tools.render import motion, opengl, scenery
-from tests import saved, scenes, toys
+from headrace.tools.render.gymnasium_episode import GymnasiumEpisode
+from tests import gym_toys, saved, scenes, toys
+from tests.actors.scripted import step_counter
 
 DISCRETE = {"squash": "argmax", "action_low": (5,), "action_high": (7,)}
 
@@ -95,6 +101,39 @@ def test_a_gymnasium_env_draws_itself_and_a_gif_keeps_its_time(render):
     pictures, delays = zip(*gif_frames(file), strict=True)
     assert [picture[0, 0, 0] for picture in pictures] == [0, 10, 20, 30, 40, 50]
     assert (pictures[0].shape, delays) == ((240, 480, 3), (70, 60, 70, 70, 60, 70))
+
+
+class PaidBall(scenes.Ball):
+    """Earns its action."""
+
+    def step(self, state, action):
+        return super().step(state, action).replace(reward=action[0])
+
+
+class DrawnEcho(gym_toys.Echo):
+    """An `Echo` that can be drawn."""
+
+    metadata = scenes.Lamp.metadata
+
+    def render(self):
+        return np.zeros((2, 2, 3))
+
+
+def test_a_motion_is_played_with_the_policys_carry():
+    task = JaxTask(PaidBall(), 10)
+    model = motion.model_of(task, "")
+    rng = np.random.default_rng(0)
+    played = motion.play(task, model, Engine(EngineKind.XLA), step_counter((1,)), rng, 3)
+    assert played.score == pytest.approx(np.tanh([0.1, 0.2, 0.3]).sum())
+
+
+def test_a_gymnasium_episode_is_played_with_the_policys_carry(monkeypatch):
+    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+    monkeypatch.setenv("SDL_AUDIODRIVER", "dummy")
+    episode = GymnasiumEpisode(GymnasiumTask(DrawnEcho(), DrawnEcho, Settings()))
+    list(episode.pictures(step_counter((3,)), np.random.default_rng(0), 3, stride=1, width=2))
+    actions = 14 + 4 * np.tanh([0.1, 0.2, 0.3])
+    assert episode.score == pytest.approx((actions - 16).sum(), abs=1e-5)
 
 
 def test_a_coarser_mesh_has_far_fewer_faces_and_about_the_same_area():
