@@ -12,8 +12,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from headrace.agents.actor_critic import ActorCritic, Batch, Metrics
 from headrace.agents.networks.mlp import Mlp
-from headrace.agents.parts.actor_critic import ActorCritic, Batch, Metrics
 from headrace.agents.parts.critics import horizon, td_target
 from headrace.agents.parts.distributions import Categorical, Gaussian
 from headrace.agents.parts.state import Params, Parts, State

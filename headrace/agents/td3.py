@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from headrace.agents.parts.actor_critic import ActorCritic, Batch, Metrics
+from headrace.agents.actor_critic import ActorCritic, Batch, Metrics
 from headrace.agents.parts.critics import Critics
 from headrace.agents.parts.state import State
 from headrace.config.settings import Settings

@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 from headrace.agents.ppo import Ppo
-from tests.agents.parts import KEY, SPEC, begin, constant, explorer, make_batch, small
+from tests.agents.helpers import KEY, SPEC, begin, constant, explorer, make_batch, small
 
 
 def known(agent, value):

@@ -7,7 +7,7 @@ import pytest
 
 from headrace import BadInput
 from headrace.agents.sac import Sac
-from tests.agents.parts import KEY, RMS_5, SPEC, begin, constant, make_batch, small
+from tests.agents.helpers import KEY, RMS_5, SPEC, begin, constant, make_batch, small
 
 AGENT = Sac(small(initial_temperature=0.5, target_entropy=-1.0, tau=0.25), SPEC)
 

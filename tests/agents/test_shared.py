@@ -17,7 +17,7 @@ from headrace.agents.parts.state import State
 from headrace.config.settings import ALGOS, Settings
 from headrace.core.specs import action_to_choice
 from headrace.policies.exploring import draw_noise
-from tests.agents.parts import KEY, SPEC, begin, constant, explorer, make_batch, small
+from tests.agents.helpers import KEY, SPEC, begin, constant, explorer, make_batch, small
 
 
 def test_the_squashed_density_follows_the_change_of_variables():

@@ -7,7 +7,7 @@ import pytest
 from headrace.agents.ddpg import Ddpg
 from headrace.agents.td3 import Td3
 from headrace.policies.exploring import draw_noise
-from tests.agents.parts import (
+from tests.agents.helpers import (
     KEY,
     RMS_5,
     SPEC,

@@ -6,7 +6,7 @@ import pytest
 
 from headrace.agents.parts.critics import REACH, Critics, project, reward_scale
 from headrace.agents.parts.moments import Moments
-from tests.agents.parts import KEY, constant, small
+from tests.agents.helpers import KEY, constant, small
 
 SUPPORT = np.float32([-6, -3, 0, 3, 6])  # for a discount of 0.5: 3 times a horizon of 2
 
