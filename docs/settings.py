@@ -1,26 +1,27 @@
 """Prints the tables of settings.md: `python docs/settings.py`. A test keeps the page in step."""
 
-from itertools import groupby
-
 from headrace.cli.flags import shown_default
+from headrace.config.declaration import Group, Setting
 from headrace.config.kinds import Choice, Count
 from headrace.config.settings import SETTINGS
+
+HEADER = ["| Setting | Default | Only for | Meaning |", "| --- | --- | --- | --- |"]
+
+
+def row(name: str, setting: Setting) -> str:
+    meaning = setting.help
+    if isinstance(setting.kind, Choice):
+        meaning += f" ({', '.join(setting.kind.options)})"
+    elif isinstance(setting.kind, Count):
+        meaning += f" (up to {setting.kind.high:,})"
+    return f"| `{name}` | {shown_default(name)} | {', '.join(setting.only_for)} | {meaning} |"
 
 
 def tables() -> str:
     lines = []
-    for group, members in groupby(SETTINGS.items(), lambda item: item[1].group):
-        lines += [f"## {group.capitalize()}", "", "| Setting | Default | Only for | |"]
-        lines.append("| --- " * 4 + "|")
-        for name, setting in members:
-            kind, about = setting.kind, setting.help
-            if isinstance(kind, Choice):
-                about += f" ({', '.join(kind.options)})"
-            elif isinstance(kind, Count):
-                about += f" (up to {kind.high:,})"
-            algos = ", ".join(setting.only_for)
-            lines.append(f"| `{name}` | {shown_default(name)} | {algos} | {about} |")
-        lines.append("")
+    for group in Group:
+        rows = [row(name, setting) for name, setting in SETTINGS.items() if setting.group == group]
+        lines += [f"## {group.capitalize()}", "", *HEADER, *rows, ""]
     return "\n".join(lines)
 
 

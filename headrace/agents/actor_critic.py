@@ -1,78 +1,98 @@
-"""What the algorithms share: a policy network over normalised observations, and scaled rewards."""
+"""The base class of the built-in algorithms."""
 
-from typing import Any, Literal
+from __future__ import annotations
 
-import jax.numpy as jnp
-import numpy as np
-from jax import Array
+from typing import Any, NamedTuple
 
-from headrace.agents.networks.mlp import Inputs, Mlp
-from headrace.agents.parts.critics import reward_scale
-from headrace.agents.parts.moments import Moments
-from headrace.agents.parts.optimiser import Optimiser
-from headrace.agents.parts.state import Params, Parts, State
-from headrace.config.settings import Settings
-from headrace.core.specs import EnvSpec, Field, observation
-from headrace.policies.policy import Arrays, Policy
+from headrace.agents.algorithm import AgentContext
+from headrace.agents.deferred import Array, Arrays, Policy, jnp, parts
+from headrace.config.declaration import AlgorithmOptions
+from headrace.core.agent import Reads
 
-Batch = dict[str, Array]  # a row's fields, and maybe an importance `weight`
+Batch = dict[str, Array]  # the rows' fields and, with prioritised replay, an importance `weight`
 Metrics = dict[str, Array]
 
 
+class Normalised(NamedTuple):
+    """A batch as the networks see it."""
+
+    obs: Array  # [B, inputs.size]
+    next_obs: Array
+    reward: Array  # [B]
+
+
 class ActorCritic:
-    reads: Literal["transitions", "trajectories"] = "transitions"
-    extra_fields: tuple[Field, ...] = ()
+    """A policy network over normalised observations, with scaled rewards and an optimiser.
+
+    A subclass sets the class attributes that differ, and adds `sampler`, `init` and `update`.
+    It then is an `Algorithm`, and its instances are `Agent`s.
+    """
+
+    options_class: type[AlgorithmOptions] = AlgorithmOptions
+    reads = Reads.TRANSITIONS
+    takes_discrete_actions = False
+    extra_fields: tuple[parts.Field, ...] = ()
     max_gradient_norm: float | None = None
 
-    def __init__(
-        self, settings: Settings, spec: EnvSpec, outputs: int, activation: str = "relu"
-    ) -> None:
-        self._settings, self._actions = settings, spec.action_size
-        self._inputs = Inputs(settings, spec)
-        self._policy = Mlp(settings.policy_layers, outputs, activation, settings.precision)
-        self._optimiser = Optimiser(settings, self.max_gradient_norm)
-        self.policy_spec = self._inputs.policy_spec(self._policy)
+    def __init__(self, context: AgentContext, outputs: int, activation: str = "relu") -> None:
+        training = context.training
+        self.training = training
+        self.action_size = context.spec.action_size
+        self.inputs = parts.Inputs(context.task, context.spec)
+        self.optimiser = parts.Optimiser(training, self.max_gradient_norm)
+        self._module = parts.Mlp(training.policy_layers, outputs, activation, training.precision)
+        self._network = parts.PolicyNetwork(self._module, self.inputs, parts.OBS_CLIP)
+        self.policy_spec = self._network.spec
 
-    def _new_policy(self, key: Array) -> Any:
-        return self._policy.init(key, jnp.zeros((1, self._inputs.policy_size)))
+    def new_policy(self, key: Array) -> Any:
+        """The initial weights of the policy network."""
+        return self._module.init(key, jnp.zeros((1, self.inputs.policy_size)))
 
-    def _new_state(self, learned: Parts, targets: tuple[str, ...] = ()) -> State:
-        moments = Moments.empty(self._inputs.size), Moments.empty()
-        slow = {name: learned[name] for name in targets}
-        return State(learned, slow, *moments, self._optimiser.init(learned))
+    def new_state(self, learned: parts.NamedWeights, targets: tuple[str, ...] = ()) -> parts.State:
+        """The initial state for these weights, with a target network for each name in `targets`."""
+        return parts.State(
+            learned=learned,
+            targets={name: learned[name] for name in targets},
+            obs_moments=parts.Moments.empty(self.inputs.size),
+            reward_moments=parts.Moments.empty(),
+            optimiser=self.optimiser.init(learned),
+        )
 
-    def _measured(self, state: State, batch: Batch, counted: Array | None = None) -> State:
-        obs = self._inputs.flatten(observation(batch))
+    def update_moments(
+        self, state: parts.State, batch: Batch, mask: Array | None = None
+    ) -> parts.State:
+        """Adds a batch to the running statistics. Rows whose `mask` is 0 are left out."""
+        obs = self.inputs.flatten(parts.observation(batch))
         return state._replace(
-            obs_moments=state.obs_moments.add(obs, counted),
-            reward_moments=state.reward_moments.add(abs(batch["reward"]), counted),
+            obs_moments=state.obs_moments.add(obs, mask),
+            reward_moments=state.reward_moments.add(abs(batch["reward"]), mask),
         )
 
-    def _scaled(self, state: State, batch: Batch) -> tuple[Array, Array, Array]:
-        """Normalised `obs` and `next_obs`, and the scaled reward."""
-        obs, next_obs = (
-            state.obs_moments.normalise(self._inputs.flatten(observation(batch, side)))
-            for side in ("obs", "next_obs")
+    def normalise(self, state: parts.State, batch: Batch) -> Normalised:
+        """Normalises a batch's observations, and scales its rewards."""
+
+        def normalise_obs(prefix: str) -> Array:
+            flat = self.inputs.flatten(parts.observation(batch, prefix))
+            return state.obs_moments.normalise(flat)
+
+        return Normalised(
+            obs=normalise_obs("obs"),
+            next_obs=normalise_obs("next_obs"),
+            reward=batch["reward"] / parts.reward_scale(state.reward_moments),
         )
-        return obs, next_obs, batch["reward"] / reward_scale(state.reward_moments)
 
-    def _outputs(self, policy: Any, obs: Array) -> Any:
-        return self._policy.apply(policy, obs[:, : self._inputs.policy_size])
+    def policy_outputs(self, policy: Any, obs: Array) -> Any:
+        """Runs the policy network, with the weights `policy`, on its part of normalised `obs`."""
+        return self._module.apply(policy, obs[:, : self.inputs.policy_size])
 
-    def params(self, state: State) -> Params:
-        return Params(state.learned["policy"], state.obs_moments)
+    def params(self, state: parts.State) -> parts.Params:
+        return parts.Params(state.learned["policy"], state.obs_moments)
 
-    def networks(self, state: State) -> State:
+    def networks(self, state: parts.State) -> parts.State:
         return state._replace(optimiser={})
 
-    def exploring(self, params: Params) -> Arrays:
-        return self._inputs.arrays(self._policy, params.policy, params.obs_moments)
+    def exploring(self, params: parts.Params) -> Arrays:
+        return self._network.arrays(params.policy, params.obs_moments)
 
-    def policy(self, params: Params) -> Policy:
-        """Its action is the tanh of the network's first outputs, or the top choice."""
-        arrays = self._inputs.arrays(self._policy, params.policy, params.obs_moments)
-        for name in ("kernel", "bias"):
-            last = f"{name}_{len(self._policy.hidden)}"
-            arrays[last] = arrays[last][..., : self.policy_spec.choices or self._actions]
-        own = {name: np.array(array, np.float32, order="C") for name, array in arrays.items()}
-        return Policy(self.policy_spec, own)
+    def policy(self, params: parts.Params) -> Policy:
+        return self._network.policy(params.policy, params.obs_moments)

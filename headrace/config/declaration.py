@@ -1,11 +1,13 @@
 """How a setting is declared: its default, its kind of value, its help text and its marks."""
 
 import dataclasses
+from collections.abc import Container
 from dataclasses import dataclass
 from enum import Flag, StrEnum, auto
-from typing import Any
+from typing import Any, Self
 
-from headrace.config.kinds import Kind
+from headrace.config.kinds import Kind, Real
+from headrace.core.agent import Reads
 
 _METADATA_KEY = "setting"
 
@@ -46,7 +48,8 @@ class Setting:
     kind: Kind
     help: str
     marks: Mark = Mark.NONE
-    only_for: tuple[str, ...] = ()  # the algorithms that read it; empty if all do
+    only_with: Reads | None = None  # it applies only to algorithms that learn from this
+    only_for: tuple[str, ...] = ()  # in `SETTINGS`, the algorithms that read it; empty if all do
 
     def is_read_by(self, algo: str) -> bool:
         return not self.only_for or algo in self.only_for
@@ -64,10 +67,36 @@ def setting(
     kind: Kind,
     help: str,
     marks: Mark = Mark.NONE,
-    only_for: tuple[str, ...] = (),
+    only_with: Reads | None = None,
 ) -> Any:
-    """Declares a setting, as a field of a frozen dataclass."""
-    return Setting(group, default, kind, help, marks, only_for).as_field()
+    """Declares a setting, as a field of one of the groups that make up `Settings`.
+
+    The default is what a stored config means when it lacks the key, so it never changes. Tuned
+    values go in presets.toml.
+    """
+    return Setting(group, default, kind, help, marks, only_with).as_field()
+
+
+def option(default: Any, kind: Kind, help: str, marks: Mark = Mark.NONE) -> Any:
+    """Declares a setting of one algorithm, as a field of its `AlgorithmOptions`."""
+    if not isinstance(kind, Real):  # anything but a real number may change the agent's shapes
+        marks |= Mark.INSPECTED
+    return setting(Group.AGENT, default, kind, help, marks)
+
+
+@dataclass(frozen=True)
+class AlgorithmOptions:
+    """The base of an algorithm's own settings: a frozen dataclass of `option` fields.
+
+    Algorithms share an option by inheriting it from one class.
+    """
+
+    def reconciled(self, given: Container[str]) -> Self:
+        """Makes the options agree with each other, or raises `BadInput`.
+
+        `given` has the names of those that the user set, which must keep their values.
+        """
+        return self
 
 
 def declared_in(settings_class: Any) -> dict[str, Setting]:

@@ -1,4 +1,4 @@
-"""The kinds of value that a setting takes. Each reads a flag's text, a TOML value or a keyword."""
+"""The kinds of value that settings take. Each parses a flag's text, a TOML value or a keyword."""
 
 import ast
 import json
@@ -7,53 +7,59 @@ import numbers
 import os
 import re
 import tomllib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from typing import Any, ClassVar, Protocol
 
+from headrace.config.formatting import short  # noqa: F401  # TRANSITIONAL
 from headrace.config.pickled import Pickled
 from headrace.core.errors import suggestion
 
 
 class Kind(Protocol):
+    """The parser of one type of value."""
+
     @property
-    def placeholder(self) -> str: ...
+    def placeholder(self) -> str:
+        """What stands for the value in `--help`."""
 
     def parse(self, value: Any) -> Any:
-        """The clean value. Raises ValueError with a sentence that says what is expected."""
+        """The checked value. Raises ValueError with a sentence that says what is expected."""
 
 
 # A key, then everything up to the next key that is outside quotes and braces.
 _PAIR = r"""([\w.]+)\s*=((?:"[^"]*"|'[^']*'|\{[^}]*\}|(?![,\s]+[\w.]+\s*=).)+)"""
 _SUFFIXES = {"k": 10**3, "m": 10**6, "g": 10**9, "b": 10**9}
-
-
-def short(count: float) -> str:
-    """A count to three digits, in a form that `Count` reads back: 950, 12.3k, 5M."""
-    for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
-        if count >= size * 0.9995:
-            return f"{count / size:,.0f}G" if count >= 999e9 else f"{count / size:.3g}{suffix}"
-    return f"{count:.0f}"
+_MAX_EXPONENT = 100  # converting "1e999999999" to an int would exhaust the memory
 
 
 def _number(value: Any) -> Decimal | None:
+    """The exact value of a number, or of text such as "5e6" or "5M". None for anything else."""
     if isinstance(value, bool) or not isinstance(value, str | numbers.Real):
         return None
     text = str(value).strip().lower()
-    scale = _SUFFIXES.get(text[-1:], 1)
+    scale = 1
+    if text[-1:] in _SUFFIXES:
+        scale = _SUFFIXES[text[-1]]
+        text = text[:-1]
     try:
-        number = Decimal(text[:-1] if scale > 1 else text)
+        number = Decimal(text)
     except InvalidOperation:
         return None
-    return number * scale if number.is_finite() and abs(number.adjusted()) < 100 else None
+    if not number.is_finite() or abs(number.adjusted()) >= _MAX_EXPONENT:
+        return None
+    return number * scale
 
 
 @dataclass(frozen=True)
 class Count:
+    """A whole number from `low` to `high`, both included."""
+
     low: int
     high: int
-    word: str | None = None  # taken in place of a number
+    word: str | None = None  # allowed in place of a number, such as "auto"
     placeholder: ClassVar[str] = "N"
 
     def parse(self, value: Any) -> int | str:
@@ -68,10 +74,12 @@ class Count:
 
 @dataclass(frozen=True)
 class Real:
+    """A finite number from `low` to `high`."""
+
     low: float = -math.inf
     high: float = math.inf
-    above_low: bool = False
-    word: str | None = None
+    above_low: bool = False  # `low` itself is not allowed
+    word: str | None = None  # allowed in place of a number, such as "off"
     placeholder: ClassVar[str] = "X"
 
     def parse(self, value: Any) -> float | str:
@@ -80,14 +88,25 @@ class Real:
         exact = _number(value)
         number = math.nan if exact is None else float(exact)
         if not self.low <= number <= self.high or (self.above_low and number == self.low):
-            low = f" {'above' if self.above_low else 'from'} {self.low:g}" * math.isfinite(self.low)
-            high = f" up to {self.high:g}" * math.isfinite(self.high)
-            raise ValueError(f"Give a number{low}{high}{f', or {self.word!r}' * bool(self.word)}.")
+            raise ValueError(self._expected())
         return number
+
+    def _expected(self) -> str:
+        text = "Give a number"
+        if math.isfinite(self.low):
+            bound = "above" if self.above_low else "from"
+            text += f" {bound} {self.low:g}"
+        if math.isfinite(self.high):
+            text += f" up to {self.high:g}"
+        if self.word:
+            text += f", or {self.word!r}"
+        return text + "."
 
 
 @dataclass(frozen=True)
 class Choice:
+    """One of a few lower-case words, typed in any case."""
+
     options: tuple[str, ...]
 
     @property
@@ -104,6 +123,8 @@ class Choice:
 
 @dataclass(frozen=True)
 class Text:
+    """Text that is not blank, or a path."""
+
     placeholder: str
 
     def parse(self, value: Any) -> str:
@@ -114,7 +135,7 @@ class Text:
 
 
 class Function(Text):
-    """A name, or from Python, the function itself."""
+    """The name of a function or, in the Python API, the function itself."""
 
     def parse(self, value: Any) -> str:
         if callable(value):
@@ -133,50 +154,60 @@ class Keywords:
         import tomli_w  # late, since a bare GPU machine imports this module without it
 
         try:
-            if isinstance(value, str):
-                is_json = value.lstrip().startswith("{")
-                value = json.loads(value) if is_json else dict(self._pairs(value))
-            # What is stored must give the same env again, so it is used as TOML gives it back.
-            return tomllib.loads(tomli_w.dumps(dict(value)))
+            keywords = _keywords(value) if isinstance(value, str) else dict(value)
+            # The stored config must give the same env again, so use what TOML gives back.
+            return tomllib.loads(tomli_w.dumps(keywords))
         except (ValueError, TypeError):
             raise ValueError(
                 "Give keywords as a=1,b=word, each a number, text, true or false, or a list or "
                 "table of those."
             ) from None
 
-    def _pairs(self, text: str) -> Iterator[tuple[str, Any]]:
-        while text := text.strip(", "):
-            pair = re.match(_PAIR, text)
-            if pair is None:
-                raise ValueError(text)
-            key, word, text = pair[1], pair[2].strip(), text[pair.end() :]
-            try:
-                yield key, tomllib.loads(f"value = {word}")["value"]
-            except tomllib.TOMLDecodeError:
-                try:
-                    yield key, ast.literal_eval(word)
-                except (ValueError, SyntaxError):
-                    yield key, word
+
+def _keywords(text: str) -> dict[str, Any]:
+    if text.lstrip().startswith("{"):
+        return json.loads(text)
+    keywords = {}
+    rest = text.strip(", ")
+    while rest:
+        pair = re.match(_PAIR, rest)
+        if pair is None:
+            raise ValueError(rest)
+        keywords[pair[1]] = _literal(pair[2].strip())
+        rest = rest[pair.end() :].strip(", ")
+    return keywords
+
+
+def _literal(text: str) -> Any:
+    """The value that the text stands for in TOML, or else in Python, or else the text itself."""
+    with suppress(tomllib.TOMLDecodeError):
+        return tomllib.loads(f"value = {text}")["value"]
+    with suppress(ValueError, SyntaxError):
+        return ast.literal_eval(text)
+    return text
 
 
 class Label(Text):
-    """A word or a whole number."""
+    """A word or a whole number, kept as text."""
 
     def parse(self, value: Any) -> str:
         return super().parse(str(value) if isinstance(value, numbers.Integral) else value)
 
 
-def _counts(value: Any, each: Count, most: int) -> tuple[int | str, ...] | None:
-    parts = re.split(r"[,\s]+", value.strip("[]() ,")) if isinstance(value, str) else value
+def _counts(value: Any, each: Count, max_length: int) -> tuple[int | str, ...] | None:
+    """The numbers in a list, or in text such as "1,2,3". None if they are not all allowed."""
+    items = re.split(r"[,\s]+", value.strip("[]() ,")) if isinstance(value, str) else value
+    if not isinstance(items, Sequence) or not 1 <= len(items) <= max_length:
+        return None
     try:
-        if isinstance(parts, Sequence) and 1 <= len(parts) <= most:
-            return tuple(map(each.parse, parts))
+        return tuple(map(each.parse, items))
     except ValueError:
-        pass
-    return None
+        return None
 
 
 class Widths:
+    """The widths of a network's hidden layers."""
+
     placeholder = "N,N"
 
     def parse(self, value: Any) -> tuple[int | str, ...]:
@@ -186,6 +217,8 @@ class Widths:
 
 
 class Seeds:
+    """A list of distinct seeds."""
+
     placeholder = "N,N"
 
     def parse(self, value: Any) -> tuple[int | str, ...]:
@@ -196,6 +229,8 @@ class Seeds:
 
 
 class Switch:
+    """True or false. Its flag takes no value, and has a `--no-` form."""
+
     placeholder = ""
 
     def parse(self, value: Any) -> bool:

@@ -1,21 +1,26 @@
-"""Settings from a preset, a TOML file and flags or keywords, each beating the one before."""
+"""Builds `Settings` from a preset, a TOML file, and flags or keywords. The later source wins.
 
-from collections.abc import Callable, Mapping
+What the user gave is a dict of checked values, called the overrides. `gather` makes it, and
+`with_preset` completes it once the learner's device is known.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from headrace.config import presets, toml_file
+from headrace.config import conflicts, presets, toml_file
 from headrace.config.declaration import Mark
 from headrace.config.kinds import Kind, Text
 from headrace.config.settings import SETTINGS, Settings, marked
 from headrace.core.errors import BadInput, suggestion
 
-KINDS: dict[str, Kind] = {name: setting.kind for name, setting in SETTINGS.items()}
-_NOT_STORED = marked(Mark.NOT_STORED)
+KINDS = {name: setting.kind for name, setting in SETTINGS.items()}  # TRANSITIONAL
+refuse_two_stages = conflicts.refuse_two_runtimes  # TRANSITIONAL
 
 
 def parse(name: str, value: Any, kind: Kind, origin: str = "") -> Any:
+    """One checked value. An error starts with `origin`, such as a file's name and line."""
     try:
         return kind.parse(value)
     except ValueError as error:
@@ -29,19 +34,20 @@ def clean(
     values: dict[str, Any] = {}
     for key, value in given.items():
         name = key.lower().replace("-", "_")
-        if name not in KINDS:
-            hint = suggestion(name, KINDS) or " `headrace train --help` lists them."
+        if name not in SETTINGS:
+            hint = suggestion(name, SETTINGS) or " `headrace train --help` lists them."
             if isinstance(value, dict):
                 hint = " Settings go at the top level, under no [table]."
             raise BadInput(f"{origin(key)}{key!r} is not a setting.{hint}")
         if name in values:
             raise BadInput(f"{origin(key)}{name} is given twice.")
         if value is not None:
-            values[name] = parse(name, value, KINDS[name], origin(key))
+            values[name] = parse(name, value, SETTINGS[name].kind, origin(key))
     return values
 
 
 def read(path: Path) -> dict[str, Any]:
+    """The checked values in a TOML file."""
     try:
         with path.open("rb") as file:
             data = file.read(toml_file.MAX_BYTES + 1)
@@ -50,39 +56,9 @@ def read(path: Path) -> dict[str, Any]:
     return clean(*toml_file.parse(data, str(path)))
 
 
-def as_choices(settings: Settings) -> dict[str, Any]:
-    """Choices that give these settings again, whatever the presets say."""
-    values = asdict(settings)
-    left_out = unread(values, settings.algo)
-    return {k: v for k, v in values.items() if v is not None and k not in left_out}
-
-
-def _read_given(file: Any) -> dict[str, Any]:
-    """In a run's own config, a setting newer than the run has its fixed default, not a preset's."""
-    path = Path(parse("config", file, Text("FILE"))).expanduser()
-    values = read(path)
-    if path.name != "config.toml" or not path.with_name("run.json").exists():
-        return values
-    fixed = as_choices(Settings(algo=values.get("algo", Settings.algo)))
-    del fixed["env"]
-    return fixed | values
-
-
-def preset(
-    algo: str, env: str = "", device: str = "cpu", is_gymnasium: bool = False
-) -> dict[str, Any]:
-    """A user's own Gymnasium env gets what any other of Gymnasium's would."""
-    env = "gymnasium:" if is_gymnasium and not env.startswith("gymnasium:") else env
-    return {
-        k: v
-        for k, v in clean(presets.lookup(algo, env, device)).items()
-        if SETTINGS[k].is_read_by(algo)
-    }
-
-
 def gather(given: Mapping[str, Any], file: Any = None) -> dict[str, Any]:
-    """What the user chose. It is not yet `Settings`, since the preset depends on the device."""
-    from_file = {} if file is None else _read_given(file)
+    """The overrides: the flags or keywords in `given`, over the values in a config file."""
+    from_file = {} if file is None else _read_config(file)
     flags = clean(given)
     for source in (from_file, flags):
         if "seed" in source and "seeds" in source:
@@ -94,69 +70,89 @@ def gather(given: Mapping[str, Any], file: Any = None) -> dict[str, Any]:
         raise BadInput("env: none was given. Name one, as in `headrace train --env ant`.")
     if overrides.get("resume") and "out" not in overrides:
         raise BadInput("resume: it needs --out, to know which run to go on with.")
-    refuse_two_stages(overrides)
+    conflicts.refuse_two_runtimes(overrides)
     return overrides
 
 
-def refuse_two_stages(overrides: Mapping[str, Any]) -> None:
-    if overrides.get("in_process") and "address" in overrides:
-        raise BadInput("in_process runs without Ray, and address names a Ray cluster. Drop one.")
+def _read_config(file: Any) -> dict[str, Any]:
+    """The overrides in a `--config` file.
+
+    A run's own config.toml must repeat that run. So a setting that it lacks, being newer than the
+    run, takes its fixed default and not a preset's value.
+    """
+    path = Path(parse("config", file, Text("FILE"))).expanduser()
+    values = read(path)
+    is_stored_run = path.name == "config.toml" and path.with_name("run.json").exists()
+    if not is_stored_run:
+        return values
+    defaults = as_choices(Settings(algo=values.get("algo", Settings.algo)))
+    del defaults["env"]
+    return defaults | values
+
+
+def preset(
+    algo: str, env: str = "", device: str = "cpu", is_gymnasium: bool = False
+) -> dict[str, Any]:
+    """The tuned values that this algorithm reads, for an env and a device."""
+    if is_gymnasium and not env.startswith("gymnasium:"):
+        env = "gymnasium:"  # a user's own Gymnasium env gets the general Gymnasium preset
+    values = clean(presets.lookup(algo, env, device))
+    return {name: value for name, value in values.items() if SETTINGS[name].is_read_by(algo)}
 
 
 def with_preset(
     overrides: Mapping[str, Any], device: str = "cpu", is_gymnasium: bool = False
 ) -> Settings:
-    """The choices over the preset for this device and their env."""
-    name = device if overrides.get("preset", "auto") == "auto" else overrides["preset"]
-    tuned = preset(overrides.get("algo", Settings.algo), overrides["env"], name, is_gymnasium)
+    """A run's settings: the overrides, over the preset for their env and this device."""
+    preset_name = overrides.get("preset", "auto")
+    if preset_name == "auto":
+        preset_name = device
+    algo = overrides.get("algo", Settings.algo)
+    tuned = preset(algo, overrides["env"], preset_name, is_gymnasium)
     if "steps" in overrides or "seconds" in overrides:
         tuned |= {"steps": None, "seconds": None}
-    s = Settings(**{**tuned, **overrides, "preset": name})
-    if "warmup_steps" not in overrides and not s.on_policy:  # a short trial need not lower it too
-        room = min(s.replay_capacity, s.steps or s.replay_capacity)
-        s = replace(s, warmup_steps=min(s.warmup_steps, room // 2))
-    if "noise_min" not in overrides:
-        s = replace(s, noise_min=min(s.noise_min, s.noise_max))
-    _refuse_conflicts(s)
-    return s
+    settings = Settings(**{**tuned, **overrides, "preset": preset_name})
+    if "warmup_steps" not in overrides and not settings.on_policy:
+        settings = _with_shorter_warm_up(settings)
+    options = settings.algorithm_options.reconciled(given=overrides)
+    settings = replace(settings, **vars(options))
+    conflicts.refuse_conflicts(settings)
+    return settings
+
+
+def _with_shorter_warm_up(settings: Settings) -> Settings:
+    """Caps the warm-up at half of the run and of the replay buffer, so that short trials learn."""
+    rows = settings.replay_capacity
+    if settings.steps:
+        rows = min(rows, settings.steps)
+    return replace(settings, warmup_steps=min(settings.warmup_steps, rows // 2))
 
 
 def resolve(given: Mapping[str, Any], file: Any = None) -> Settings:
+    """`gather` and `with_preset` in one step, for a command that has no learner to place."""
     return with_preset(gather(given, file))
 
 
-def unread(overrides: Mapping[str, Any], algo: str) -> list[str]:
-    """The choices that mean nothing to this algorithm."""
-    return [name for name in overrides if not SETTINGS[name].is_read_by(algo)]
+def unread(names: Iterable[str], algo: str) -> list[str]:
+    """Those of these settings that the algorithm does not read."""
+    return [name for name in names if not SETTINGS[name].is_read_by(algo)]
 
 
-def _refuse_conflicts(s: Settings) -> None:
-    if s.checkpoint != Settings.checkpoint and not s.init_from:
-        raise BadInput("checkpoint: it picks among those of init_from, which is not given.")
-    if s.noise_min > s.noise_max:
-        raise BadInput(f"noise_min: {s.noise_min:g} is above noise_max, {s.noise_max:g}.")
-    if s.on_policy:
-        if s.ratio is None or s.ratio % 1 or s.ratio > 100:
-            raise BadInput(
-                f"samples_per_insert: for ppo it is the number of epochs, and "
-                f"{s.samples_per_insert} is not allowed. Give a whole number from 1 to 100."
-            )
-        return
-    for name, limit in (("replay_capacity", s.replay_capacity), ("steps", s.steps)):
-        if limit is not None and s.warmup_steps > limit:
-            raise BadInput(
-                f"warmup_steps: learning would wait for {s.warmup_steps:,} rows, and {name} is "
-                f"{limit:,}. Lower warmup_steps, or raise {name}."
-            )
-    if s.batch_size > s.replay_capacity:
-        raise BadInput(
-            f"batch_size: {s.batch_size:,} rows are more than the replay_capacity of "
-            f"{s.replay_capacity:,}. Lower batch_size, or raise replay_capacity."
-        )
+def as_choices(settings: Settings) -> dict[str, Any]:
+    """Overrides that give these settings again, whatever the presets say."""
+    return {
+        name: value
+        for name, value in asdict(settings).items()
+        if value is not None and SETTINGS[name].is_read_by(settings.algo)
+    }
 
 
 def to_toml(settings: Settings) -> str:
+    """The text of a run's config.toml."""
     import tomli_w  # a bare GPU machine lacks it, and reads presets through this module
 
-    left_out = _NOT_STORED if settings.init_from else (*_NOT_STORED, "checkpoint")
-    return tomli_w.dumps({k: v for k, v in as_choices(settings).items() if k not in left_out})
+    left_out = set(marked(Mark.NOT_STORED))
+    if not settings.init_from:
+        left_out.add("checkpoint")
+    stored = {name: value for name, value in as_choices(settings).items() if name not in left_out}
+    return tomli_w.dumps(stored)

@@ -5,11 +5,15 @@ import pickle
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 
 class Pickled(str):
-    """Its text is what gets stored. The function itself goes only to the run's own processes."""
+    """A function's name, which carries the pickled function.
+
+    Only the name is stored in the run folder. The function goes to the run's own processes.
+    """
 
     data: bytes
     folder: Path  # where the modules and assets that it uses are looked for
@@ -19,12 +23,7 @@ class Pickled(str):
         import cloudpickle
 
         module = sys.modules.get(getattr(function, "__module__", ""))
-        name = getattr(function, "__qualname__", type(function).__name__)
-        importable = module is not None and module.__name__ != "__main__"
-        if module is not None and importable and getattr(module, name, None) is function:
-            pickled = cls(f"{module.__name__}:{name}")
-        else:
-            pickled = cls(f"<{name.rpartition('.')[2].strip('<>')}>")
+        pickled = cls(_name(function, module))
         try:
             pickled.data = cloudpickle.dumps(function)
         except (TypeError, ValueError, pickle.PicklingError) as error:
@@ -36,10 +35,24 @@ class Pickled(str):
         return pickle.loads(self.data)
 
 
-def import_root(module: Any) -> Path | None:
-    """The folder on `sys.path` that a module was found in."""
+def _name(function: Callable[..., Any], module: ModuleType | None) -> str:
+    """`module:name` if the function can be imported under that name, and otherwise `<name>`."""
+    name = getattr(function, "__qualname__", type(function).__name__)
+    if module and module.__name__ != "__main__" and getattr(module, name, None) is function:
+        return f"{module.__name__}:{name}"
+    last_part = name.rpartition(".")[2].strip("<>")
+    return f"<{last_part}>"
+
+
+def import_root(module: ModuleType | None) -> Path | None:
+    """The folder on `sys.path` that a module was found in, if it has a file."""
+    if module is None:
+        return None
     try:
         path = Path(inspect.getfile(module)).resolve()
     except (TypeError, OSError):
         return None
-    return path.parents[module.__name__.count(".") + (path.stem == "__init__")]
+    depth = module.__name__.count(".")
+    if path.stem == "__init__":
+        depth += 1
+    return path.parents[depth]

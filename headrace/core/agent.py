@@ -1,40 +1,62 @@
-"""What an algorithm offers. It knows nothing of processes."""
+"""The interface between an algorithm and the learner. An agent knows nothing of processes.
 
-from typing import Any, Literal, Protocol
+The command line reads this module, so it imports no NumPy.
+"""
 
-from headrace.core.specs import Field
-from headrace.policies.policy import Arrays, Policy, PolicySpec
+from __future__ import annotations
+
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any, Protocol
+
+if TYPE_CHECKING:
+    from headrace.core.specs import Field
+    from headrace.policies.layers import Arrays
+    from headrace.policies.policy import Policy, PolicySpec
+
+
+class Reads(StrEnum):
+    """What an algorithm learns from."""
+
+    TRANSITIONS = "transitions"  # n-step transitions, sampled from a replay buffer: off-policy
+    TRAJECTORIES = "trajectories"  # recent runs of consecutive steps, each served once: on-policy
 
 
 class Agent(Protocol):
-    reads: Literal["transitions", "trajectories"]
-    extra_fields: tuple[Field, ...]  # what its behaviour adds to each row
-    policy_spec: PolicySpec  # of its policy
+    """An algorithm, built for one env. It holds no arrays: its methods are pure functions.
+
+    `state` and `params` are pytrees of the agent's own choosing.
+    """
+
+    reads: Reads
+    extra_fields: tuple[Field, ...]  # what its exploration adds to each row
+    policy_spec: PolicySpec
 
     def init(self, key: Any) -> Any:
-        """The state: every array that learning changes."""
+        """The initial state: every array that learning changes. A checkpoint saves all of it."""
 
     def update(
         self, state: Any, batch: dict[str, Any], key: Any, progress: Any
     ) -> tuple[Any, Any, dict[str, Any]]:
-        """One gradient step: the new state, a priority for each row, and metrics.
+        """Takes one gradient step. Returns the new state, each row's priority, and metrics.
 
-        `progress` runs from 0 to 1 over the run. Rows drawn by priority come with a `weight`.
+        `progress` runs from 0 to 1 over the run. Rows sampled by priority come with a `weight`.
         """
 
     def params(self, state: Any) -> Any:
-        """What actors need. The normaliser travels with the weights."""
+        """The part of the state that acting needs: the policy's weights and its normaliser."""
 
     def networks(self, state: Any) -> Any:
         """The part of the state that another run can start from, under the same names."""
 
     def exploring(self, params: Any) -> Arrays:
-        """The weights of its behaviour in `core.exploring`, from `params` on the host."""
+        """The weights that actors explore with, from `params` on the host."""
 
     def policy(self, params: Any) -> Policy:
         """The deterministic policy, from `params` on the host."""
 
 
 class TrajectoryAgent(Agent, Protocol):
+    """An agent that reads trajectories."""
+
     def prepare(self, state: Any, trajectories: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-        """From a block's [T, N] fields, the [T x N] columns that its batches are taken from."""
+        """Turns a rollout's [T, N] fields into the [T x N] columns that batches are taken from."""

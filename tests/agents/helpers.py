@@ -1,35 +1,46 @@
 """A small env's rows, and networks whose outputs are known."""
 
-from functools import partial
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from headrace.agents import make_agent, make_exploration
 from headrace.agents.parts.moments import Moments
 from headrace.config.settings import Settings
-from headrace.core.specs import EnvSpec, transition_layout
-from headrace.policies.behaviours import behaviour
+from headrace.core.specs import transition_layout
+from headrace.policies.spaces import EnvSpec
 
 SPEC = EnvSpec({"privileged_state": (5,), "state": (3,)}, False, 2, None, None)
 KEY = jax.random.PRNGKey(0)
-RMS_5 = Moments(jnp.float32(3), jnp.float32(16), jnp.float32(1))
+RMS_5 = Moments(jnp.float32(3), jnp.float32(16), jnp.float32(1))  # sqrt(3^2 + 16) = 5
 
 
 def small(**settings):
     return Settings(policy_layers=(8,), critic_layers=(8,), **settings)
 
 
-def begin(agent):
+def small_agent(algo, **settings):
+    return make_agent(small(algo=algo, **settings), SPEC)
+
+
+def initial_state(agent):
     return jax.jit(agent.init, compiler_options={"xla_backend_optimization_level": 0})(KEY)
 
 
 def explorer(settings, agent, params):
-    """From observations and noise to what an actor does."""
-    return partial(behaviour(settings, agent.policy_spec), agent.exploring(jax.device_get(params)))
+    """A function from observations and noise to an actor's actions and extra fields."""
+    behaviour = make_exploration(settings, agent.policy_spec)
+    arrays = agent.exploring(jax.device_get(params))
+
+    def act(obs, noise):
+        decision = behaviour.step(arrays, obs, noise, behaviour.initial_carry(len(noise)))
+        return decision.action, decision.extra_fields
+
+    return act
 
 
 def make_batch(rows=4, offset=0.0, **columns):
+    """Random transitions, with the given columns in place of theirs."""
     layout = transition_layout(SPEC)
     batch = layout.unpack(
         np.random.default_rng(0).random((rows, layout.width), np.float32) + offset

@@ -1,15 +1,26 @@
+"""PPO: its advantages, its correction for lag, its losses and its exploration."""
+
 import jax
 import numpy as np
 import pytest
 from scipy import stats
 
-from headrace.agents.ppo import Ppo
-from tests.agents.helpers import KEY, SPEC, begin, constant, explorer, make_batch, small
+from headrace.agents import make_agent
+from tests.agents.helpers import (
+    KEY,
+    SPEC,
+    constant,
+    explorer,
+    initial_state,
+    make_batch,
+    small,
+    small_agent,
+)
 
 
-def known(agent, value):
-    """The policy draws from a standard normal, and the critic always says `value`."""
-    state = begin(agent)
+def known_state(agent, value):
+    """The policy samples from a standard normal, and the critic always says `value`."""
+    state = initial_state(agent)
     policy, critic = state.learned["policy"], state.learned["critic"]
     return state._replace(
         learned={"policy": constant(policy, [0, 0]), "critic": constant(critic, [value])}
@@ -18,7 +29,7 @@ def known(agent, value):
 
 def test_advantages_bootstrap_on_a_time_limit_and_stop_at_every_end():
     """Three steps in each of four envs. The second step is: plain, a time limit, an end, bad."""
-    agent = Ppo(small(algo="ppo", discount=0.75, gae_lambda=0.8), SPEC)
+    agent = small_agent("ppo", discount=0.75, gae_lambda=0.8)
     columns = {"reward": 3, "discount": 0.75, "truncated": 0, "valid": 1}
     columns["log_prob"] = 2 * stats.norm.logpdf(0)  # the policy has not moved
     rows = make_batch(12, draw=np.zeros((12, 2)), **{k: [x] * 12 for k, x in columns.items()})
@@ -26,7 +37,7 @@ def test_advantages_bootstrap_on_a_time_limit_and_stop_at_every_end():
     steps["truncated"][1, 1], steps["discount"][1, 2] = 1, 0
     for column in steps.values():
         column[1, 3] = 0
-    state, prepared = jax.jit(agent.prepare)(known(agent, value=1), steps)
+    state, prepared = jax.jit(agent.prepare)(known_state(agent, value=1), steps)
 
     # Rewards become 3 / 3 / sqrt(4). An error is 0.5 + 0.75 - 1, or 0.5 - 1 at an end.
     # 0.75 x 0.8 = 0.6 of the next advantage carries back.
@@ -39,36 +50,41 @@ def test_advantages_bootstrap_on_a_time_limit_and_stop_at_every_end():
 
 
 def test_a_lagging_row_is_weighed_by_how_much_likelier_it_has_become_up_to_a_limit():
-    agent, now = Ppo(small(algo="ppo"), SPEC), 2 * stats.norm.logpdf(0)
+    agent = small_agent("ppo")
+    now = 2 * stats.norm.logpdf(0)
     columns = {"reward": [1, 3, 1, 3], "discount": [0] * 4, "valid": [1] * 4}
     rows = make_batch(draw=np.zeros((4, 2)), log_prob=now - np.log([1, 0.5, 2, 100]), **columns)
-    prepared = jax.jit(agent.prepare)(known(agent, 0), {k: x[None] for k, x in rows.items()})[1]
-    np.testing.assert_allclose(prepared["anchor"], now, rtol=1e-6)
+    prepared = jax.jit(agent.prepare)(known_state(agent, 0), {k: x[None] for k, x in rows.items()})[
+        1
+    ]
+    np.testing.assert_allclose(prepared["proximal_log_prob"], now, rtol=1e-6)
     np.testing.assert_allclose(prepared["advantage"], [-1, 0.5, -2, 5], rtol=1e-4)
 
 
-def test_the_losses_by_hand_with_the_ratio_taken_against_the_policy_at_the_blocks_start():
-    agent = Ppo(small(algo="ppo", clip_range=0.2), SPEC)
-    draws, ratios = np.linspace(-1, 1, 10).reshape(5, 2), np.array([1.5, 1.5, 0.5, 0.5, 1.1])
+def test_the_losses_by_hand_with_the_ratio_taken_against_the_proximal_policy():
+    agent = small_agent("ppo", clip_range=0.2)
+    samples = np.linspace(-1, 1, 10).reshape(5, 2)
+    ratios = np.array([1.5, 1.5, 0.5, 0.5, 1.1])
     batch = {
         "obs": np.zeros((5, 8)),
-        "draw": draws,
-        "anchor": stats.norm.logpdf(draws).sum(1) - np.log(ratios),
-        "log_prob": stats.norm.logpdf(draws).sum(1) - 1,
+        "pre_tanh_action": samples,
+        "proximal_log_prob": stats.norm.logpdf(samples).sum(1) - np.log(ratios),
+        "log_prob": stats.norm.logpdf(samples).sum(1) - 1,
         "advantage": np.array([1.0, -1, 2, -2, 0]),
         "target": np.array([1.0, 2, 3, 5, 100]),
         "valid": np.array([1.0, 1, 1, 1, 0]),
     }
-    losses, metrics = jax.jit(agent.losses)(known(agent, value=2).learned, batch, KEY)
+    losses, metrics = jax.jit(agent.losses)(known_state(agent, value=2).learned, batch, KEY)
     assert losses["policy_loss"] == pytest.approx(-(1.2 - 1.5 + 1 - 1.6) / 5, rel=1e-4)
     assert losses["critic_loss"] == pytest.approx((1 + 0 + 1 + 9) / 5)
     assert metrics["clipped_share"] == pytest.approx(4 / 5)
-    assert metrics["kl"] == pytest.approx(4 / 5 * (np.e - 2), rel=1e-4)  # from the collecting one
+    assert metrics["kl"] == pytest.approx(4 / 5 * (np.e - 2), rel=1e-4)  # from the behaviour policy
 
 
-def test_an_explored_row_carries_its_draw_and_that_draws_log_probability():
-    agent = Ppo(settings := small(algo="ppo", initial_std=0.3), SPEC)
-    state = begin(agent)
+def test_an_explored_row_carries_its_pre_tanh_action_and_its_log_probability():
+    settings = small(algo="ppo", initial_std=0.3)
+    agent = make_agent(settings, SPEC)
+    state = initial_state(agent)
     policy = constant(state.learned["policy"], [0.5, -1])
     policy["params"]["log_std"] = state.learned["policy"]["params"]["log_std"]
     params = agent.params(state)._replace(policy=policy)
@@ -82,10 +98,11 @@ def test_an_explored_row_carries_its_draw_and_that_draws_log_probability():
 
 
 def test_privileged_observations_change_the_value_and_never_the_action():
-    agent = Ppo(small(algo="ppo"), SPEC)
-    state, obs = begin(agent), np.ones((2, 8), np.float32)
+    agent = small_agent("ppo")
+    state = initial_state(agent)
+    obs = np.ones((2, 8), np.float32)
     obs[1, 3:] = -1
-    first, second = agent._value(state.learned["critic"], obs)
+    first, second = agent.value(state.learned["critic"], obs)
     assert first != second
     seen = {"state": obs[:, :3], "privileged_state": obs[:, 3:]}
     act = explorer(small(algo="ppo"), agent, agent.params(state))

@@ -1,3 +1,5 @@
+"""SAC: its losses and its target networks."""
+
 import math
 
 import jax
@@ -6,21 +8,27 @@ import numpy as np
 import pytest
 
 from headrace import BadInput
-from headrace.agents.sac import Sac
-from tests.agents.helpers import KEY, RMS_5, SPEC, begin, constant, make_batch, small
+from tests.agents.helpers import (
+    KEY,
+    RMS_5,
+    constant,
+    initial_state,
+    make_batch,
+    small_agent,
+)
 
-AGENT = Sac(small(initial_temperature=0.5, target_entropy=-1.0, tau=0.25), SPEC)
+AGENT = small_agent("sac", initial_temperature=0.5, target_entropy=-1.0, tau=0.25)
 
 
 @pytest.fixture(scope="module")
 def state():
-    return begin(AGENT)
+    return initial_state(AGENT)
 
 
 @pytest.mark.parametrize("weight", [[1, 1], [0.5, 2]], ids=["uniform", "by priority"])
 def test_the_losses_by_hand(state, weight):
     critic = state.learned["critics"][0]
-    # A spread output of -1 puts log std in the middle of [-5, 1].
+    # A std output of -1 puts log std in the middle of [-5, 1].
     learned = state.learned | {
         "policy": constant(state.learned["policy"], [0, 0, -1, -1]),
         "critics": (constant(critic, [3]), constant(critic, [5])),
@@ -32,8 +40,8 @@ def test_the_losses_by_hand(state, weight):
 
     log_density = 2 * (2 - math.log(2 * math.pi) / 2)  # two actions at the mean, log std -2
     target = np.array([1 + 0.9 * (10 - 0.5 * log_density), 2])
-    misfit = ((3 - target) ** 2 + (5 - target) ** 2) / 2
-    assert losses["critic_loss"] == pytest.approx((weight * misfit).mean())
+    row_losses = ((3 - target) ** 2 + (5 - target) ** 2) / 2
+    assert losses["critic_loss"] == pytest.approx((weight * row_losses).mean())
     assert losses["policy_loss"] == pytest.approx(np.mean(weight) * (0.5 * log_density - 3))
     assert losses["temperature_loss"] == pytest.approx(math.log(0.5) * (1 - log_density / 2), 1e-5)
     np.testing.assert_allclose(errors, (abs(3 - target) + abs(5 - target)) / 2, rtol=1e-6)
@@ -41,10 +49,10 @@ def test_the_losses_by_hand(state, weight):
 
 def test_each_loss_moves_only_its_own_part(state):
     noise = jax.random.normal(KEY, (2, 4, 2))
-    slopes = jax.jit(jax.jacrev(lambda own: AGENT.losses(own, state, make_batch(), noise)[0]))
+    jacobian = jax.jit(jax.jacrev(lambda own: AGENT.losses(own, state, make_batch(), noise)[0]))
     moved = {
-        loss: [part for part, tree in slope.items() if any(map(np.any, jax.tree.leaves(tree)))]
-        for loss, slope in jax.device_get(slopes(state.learned)).items()
+        loss: [part for part, tree in grads.items() if any(map(np.any, jax.tree.leaves(tree)))]
+        for loss, grads in jax.device_get(jacobian(state.learned)).items()
     }
     assert moved == {
         "critic_loss": ["critics"],
@@ -61,10 +69,15 @@ def test_targets_move_by_tau_towards_the_critics(state):
 
 
 def test_privileged_observations_change_the_value_and_never_the_action(state):
-    batch, noise, losses = make_batch(), jnp.ones((2, 4, 2)), jax.jit(AGENT.losses)
+    batch = make_batch()
+    noise = jnp.ones((2, 4, 2))
+    losses = jax.jit(AGENT.losses)
     other = batch | {"obs/privileged_state": -batch["obs/privileged_state"]}
     a, b = (losses(state.learned, state, rows, noise)[2] for rows in (batch, other))
     assert a["value"] != b["value"]
     assert a["entropy"] == b["entropy"]
+
+
+def test_an_observation_key_that_the_env_lacks_is_refused():
     with pytest.raises(BadInput, match=r"no 'pixels'\. Choose from privileged_state, state"):
-        Sac(small(policy_obs="pixels"), SPEC)
+        small_agent("sac", policy_obs="pixels")

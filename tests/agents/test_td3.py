@@ -1,22 +1,22 @@
-"""TD3, and DDPG."""
+"""TD3 and DDPG: their losses, the policy's delay and their exploration."""
 
 import jax
 import numpy as np
 import pytest
 
-from headrace.agents.ddpg import Ddpg
-from headrace.agents.td3 import Td3
+from headrace.agents import make_agent
 from headrace.policies.exploring import draw_noise
 from tests.agents.helpers import (
     KEY,
     RMS_5,
     SPEC,
-    begin,
     constant,
     differs,
     explorer,
+    initial_state,
     make_batch,
     small,
+    small_agent,
 )
 
 
@@ -28,9 +28,9 @@ def reading_the_action(critic, offset):
     return weights
 
 
-def known(agent, policy_output=0.0):
+def known_state(agent, policy_output=0.0):
     """The target policy plays 0.8. The critics add 3 and 2 to the action, and targets 12 and 10."""
-    state = begin(agent)
+    state = initial_state(agent)
     policy, critics = state.learned["policy"], state.learned["critics"]
     learned = {
         "policy": constant(policy, [policy_output, 0]),
@@ -44,39 +44,41 @@ def known(agent, policy_output=0.0):
 
 
 @pytest.mark.parametrize(
-    ("kind", "next_values", "values"),
+    ("algo", "next_values", "values"),
     [
         # Noise of 0.2 x [-1, -9, 2] is cut to 0.5, and the action to 1. The lower target counts.
-        (Td3, [10.6, 10.3, 11], [3, 2]),
-        (Ddpg, [12.8, 12.8, 12.8], [3]),
+        ("td3", [10.6, 10.3, 11], [3, 2]),
+        ("ddpg", [12.8, 12.8, 12.8], [3]),
     ],
 )
-def test_the_critic_loss_by_hand(kind, next_values, values):
-    agent = kind(small(target_noise=0.2), SPEC)
-    state, noise = known(agent), np.float32([[-1, 0], [-9, 0], [2, 0], [0, 0]])
+def test_the_critic_loss_by_hand(algo, next_values, values):
+    agent = small_agent(algo, target_noise=0.2)
+    state = known_state(agent)
+    noise = np.float32([[-1, 0], [-9, 0], [2, 0], [0, 0]])
     weight = [1, 1, 2, 0.5]
     batch = make_batch(
         reward=[5, 5, 5, 10], discount=[0.9, 0.9, 0.5, 0], action=np.zeros((4, 2)), weight=weight
     )
     loss, errors = jax.jit(agent.critic_loss)(state.learned["critics"], state, batch, noise)
     target = np.array([*(1 + np.multiply([0.9, 0.9, 0.5], next_values)), 2])
-    misses = np.array(values)[:, None] - target
-    assert loss == pytest.approx((weight * misses**2).mean(), rel=1e-5)
-    np.testing.assert_allclose(errors, abs(misses).mean(0), rtol=1e-5, atol=1e-6)
+    td_errors = np.array(values)[:, None] - target
+    assert loss == pytest.approx((weight * td_errors**2).mean(), rel=1e-5)
+    np.testing.assert_allclose(errors, abs(td_errors).mean(0), rtol=1e-5, atol=1e-6)
 
 
 @pytest.mark.parametrize(("output", "penalty"), [(0.5, 0), (-5.0, 3**2 / 2)])
 def test_the_policy_climbs_the_first_critic_and_is_pulled_out_of_saturation(output, penalty):
-    agent = Td3(small(), SPEC)
-    state = known(agent, output)
+    agent = small_agent("td3")
+    state = known_state(agent, output)
     loss = jax.jit(agent.policy_loss)(state.learned["policy"], state, make_batch())
     assert loss == pytest.approx(penalty - (3 + np.tanh(output)), rel=1e-5)
 
 
-@pytest.mark.parametrize(("kind", "moves"), [(Td3, [1, 0, 0, 1]), (Ddpg, [1, 1, 1, 1])])
-def test_the_policy_waits_for_the_critics(kind, moves):
-    agent = kind(small(policy_delay=3), SPEC)
-    state, update = begin(agent), jax.jit(agent.update)
+@pytest.mark.parametrize(("algo", "moves"), [("td3", [1, 0, 0, 1]), ("ddpg", [1, 1, 1, 1])])
+def test_the_policy_waits_for_the_critics(algo, moves):
+    agent = small_agent(algo, policy_delay=3)
+    state = initial_state(agent)
+    update = jax.jit(agent.update)
     for expected in moves:
         old, state = jax.device_get((state, update(state, make_batch(), KEY, 0.0)[0]))
         assert differs(old.learned["critics"], state.learned["critics"])
@@ -85,9 +87,11 @@ def test_the_policy_waits_for_the_critics(kind, moves):
 
 def test_exploration_noise_differs_from_env_to_env():
     settings = small(algo="td3", noise_min=0.0, noise_max=0.32)
-    agent = Td3(settings, SPEC)
-    params, obs = agent.params(known(agent)), {k: np.zeros((4, *s)) for k, s in SPEC.obs.items()}
+    agent = make_agent(settings, SPEC)
+    params = agent.params(known_state(agent))
+    obs = {k: np.zeros((4, *s)) for k, s in SPEC.obs.items()}
     noises = draw_noise(SPEC, np.random.default_rng(0), 5000, 4)
-    actions = np.array([explorer(settings, agent, params)(obs, noise)[0] for noise in noises])
+    act = explorer(settings, agent, params)
+    actions = np.array([act(obs, noise)[0] for noise in noises])
     np.testing.assert_allclose(actions.std((0, 2)), [0.04, 0.12, 0.2, 0.28], rtol=0.03)
     assert abs(actions).max() == 1

@@ -13,84 +13,103 @@ from jax import Array
 
 from headrace.agents.networks.mlp import Mlp
 from headrace.agents.parts.moments import Moments
-from headrace.config.settings import Settings
+from headrace.config.training_settings import AgentSettings
 
-REACH = 3.0  # the support holds the return of a scaled reward this large at every step
+MAX_SCALED_REWARD = 3.0  # the support spans the return of this reward at every step
+
+Weights = tuple[Any, ...]  # one pytree for each critic
 
 
-def reward_scale(sizes: Moments) -> Array:
-    """The root mean square, or more where rewards are so rare that one would pass `REACH`."""
-    root = jnp.hypot(sizes.mean, sizes.std)
-    when_paid = jnp.where(sizes.mean > 0, root**2 / sizes.mean, 0)
-    return jnp.maximum(root, when_paid / REACH)
+def reward_scale(abs_rewards: Moments) -> Array:
+    """What to divide rewards by, given the moments of their absolute values.
+
+    It is their root mean square, or more if rewards are so sparse that a typical non-zero one would
+    then exceed `MAX_SCALED_REWARD`.
+    """
+    rms = jnp.hypot(abs_rewards.mean, abs_rewards.std)
+    typical_non_zero = jnp.where(abs_rewards.mean > 0, rms**2 / abs_rewards.mean, 0)
+    return jnp.maximum(rms, typical_non_zero / MAX_SCALED_REWARD)
 
 
 def horizon(discount: float) -> float:
-    """The return of a reward of 1 at every step, held finite for a discount of 1."""
+    """The return of a reward of 1 at every step, kept finite for a discount of 1."""
     return 1 / max(1 - discount, 1e-3)
 
 
 def td_target(reward: Array, discount: Array, next_value: Array) -> Array:
-    """Bootstrapped target. `discount` is 0 on termination, not on a time limit."""
+    """The bootstrapped target. `discount` is 0 on termination, but not on truncation."""
     return reward + discount * jax.lax.stop_gradient(next_value)
 
 
-def project(masses: Array, returns: Array, support: np.ndarray) -> Array:
-    """Shares each mass between the two atoms round its return. [B, K] in and out."""
+def project(probs: Array, returns: Array, support: np.ndarray) -> Array:
+    """Splits each return's probability between the two nearest atoms. Arrays are [B, atoms]."""
     last = len(support) - 1
-    place = jnp.clip((returns - support[0]) * (last / (support[-1] - support[0])), 0, last)
-    below = jnp.minimum(place.astype(jnp.int32), last - 1)
-    rows, upward = jnp.arange(len(masses))[:, None], masses * (place - below)
-    return (
-        jnp.zeros_like(masses).at[rows, below].add(masses - upward).at[rows, below + 1].add(upward)
-    )
+    position = jnp.clip((returns - support[0]) * (last / (support[-1] - support[0])), 0, last)
+    lower = jnp.minimum(position.astype(jnp.int32), last - 1)
+    rows = jnp.arange(len(probs))[:, None]
+    upper_probs = probs * (position - lower)
+    projected = jnp.zeros_like(probs).at[rows, lower].add(probs - upper_probs)
+    return projected.at[rows, lower + 1].add(upper_probs)
 
 
 class Critics:
-    def __init__(self, settings: Settings, inputs: int, count: int) -> None:
-        self._inputs, self._count, self._atoms = inputs, count, settings.critic_atoms
-        self._network = Mlp(settings.critic_layers, self._atoms, "relu", settings.precision)
-        edge = REACH * horizon(settings.discount**settings.n_step)
-        self._support = np.linspace(-edge, edge, self._atoms, dtype=np.float32)
+    """One or two Q networks, whose input is a normalised observation followed by an action."""
 
-    def init(self, key: Array) -> tuple[Any, ...]:
-        pair = jnp.zeros((1, self._inputs))
-        return tuple(self._network.init(k, pair) for k in jax.random.split(key, self._count))
+    def __init__(self, settings: AgentSettings, n_step: int, input_size: int, count: int) -> None:
+        self._input_size = input_size
+        self._count = count
+        self._is_distributional = settings.critic_atoms > 1
+        self._network = Mlp(
+            settings.critic_layers, settings.critic_atoms, "relu", settings.precision
+        )
+        max_return = MAX_SCALED_REWARD * horizon(settings.discount**n_step)
+        self._support = np.linspace(
+            -max_return, max_return, settings.critic_atoms, dtype=np.float32
+        )
 
-    def _outputs(self, critics: tuple[Any, ...], obs: Array, action: Array) -> list[Any]:
-        pair = jnp.concatenate([obs, action], axis=1)
-        return [self._network.apply(critic, pair) for critic in critics]
+    def init(self, key: Array) -> Weights:
+        inputs = jnp.zeros((1, self._input_size))
+        keys = jax.random.split(key, self._count)
+        return tuple(self._network.init(critic_key, inputs) for critic_key in keys)
 
-    def _mean(self, outputs: Array) -> Array:
-        return outputs[:, 0] if self._atoms == 1 else jax.nn.softmax(outputs) @ self._support
+    def _outputs(self, critics: Weights, obs: Array, action: Array) -> list[Any]:
+        inputs = jnp.concatenate([obs, action], axis=1)
+        return [self._network.apply(critic, inputs) for critic in critics]
 
-    def value(self, critics: tuple[Any, ...], obs: Array, action: Array) -> Array:
-        """The lowest of their values, [B]."""
-        first, *others = map(self._mean, self._outputs(critics, obs, action))
+    def _q(self, outputs: Array) -> Array:
+        """The expected return that one critic's outputs stand for, [B]."""
+        if self._is_distributional:
+            return jax.nn.softmax(outputs) @ self._support
+        return outputs[:, 0]
+
+    def value(self, critics: Weights, obs: Array, action: Array) -> Array:
+        """The lowest of the critics' Q values, [B]."""
+        first, *others = map(self._q, self._outputs(critics, obs, action))
         return jnp.minimum(first, *others) if others else first
 
     def target(
-        self, critics: tuple[Any, ...], obs: Array, action: Array, reward: Array, discount: Array
+        self, critics: Weights, next_obs: Array, next_action: Array, reward: Array, discount: Array
     ) -> Array:
-        """What to learn, from the critic that values the next step least: [B, 1 or atoms]."""
-        first, *others = self._outputs(critics, obs, action)
+        """The TD target, [B, atoms], from the critic with the lowest Q value for each row."""
+        lowest, *others = self._outputs(critics, next_obs, next_action)
         for other in others:
-            first = jnp.where((self._mean(other) < self._mean(first))[:, None], other, first)
-        if self._atoms == 1:
-            return td_target(reward[:, None], discount[:, None], first)
+            is_lower = self._q(other) < self._q(lowest)
+            lowest = jnp.where(is_lower[:, None], other, lowest)
+        if not self._is_distributional:
+            return td_target(reward[:, None], discount[:, None], lowest)
         returns = td_target(reward[:, None], discount[:, None], jnp.asarray(self._support))
-        return jax.lax.stop_gradient(project(jax.nn.softmax(first), returns, self._support))
+        return jax.lax.stop_gradient(project(jax.nn.softmax(lowest), returns, self._support))
 
     def losses(
-        self, critics: tuple[Any, ...], obs: Array, action: Array, target: Array
+        self, critics: Weights, obs: Array, action: Array, target: Array
     ) -> tuple[Array, Array]:
-        """Each row's loss and the size of its TD error, as means over the critics, both [B]."""
+        """Each row's loss and absolute TD error, averaged over the critics. Both are [B]."""
         outputs = self._outputs(critics, obs, action)
-        aim = target[:, 0] if self._atoms == 1 else target @ self._support
-        errors = [self._mean(each) - aim for each in outputs]
-        if self._atoms == 1:
-            losses = [error**2 for error in errors]
+        target_q = target @ self._support if self._is_distributional else target[:, 0]
+        td_errors = [self._q(each) - target_q for each in outputs]
+        if self._is_distributional:
+            losses = [-(target * jax.nn.log_softmax(logits)).sum(1) for logits in outputs]
         else:
-            losses = [-(target * jax.nn.log_softmax(each)).sum(1) for each in outputs]
+            losses = [td_error**2 for td_error in td_errors]
         count = jnp.float32(len(critics))
-        return sum(losses) / count, sum(map(abs, errors)) / count
+        return sum(losses) / count, sum(map(abs, td_errors)) / count

@@ -1,4 +1,4 @@
-"""The distributions that policies draw actions from. Arrays have a leading batch axis."""
+"""The distributions that policies sample actions from. Arrays have a leading batch axis."""
 
 import math
 from typing import NamedTuple
@@ -7,45 +7,54 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from headrace.policies.behaviours import normal_log_density
+from headrace.agents.densities import normal_log_density
 
 
-def _log_slope(raw: Array) -> Array:
-    """log(1 - tanh^2), stably."""
-    return 2 * (math.log(2) - raw - jax.nn.softplus(-2 * raw))
+def _tanh_log_jacobian(x: Array) -> Array:
+    """log(1 - tanh(x)^2), in a numerically stable form."""
+    return 2 * (math.log(2) - x - jax.nn.softplus(-2 * x))
 
 
 def squashed_gaussian(mean: Array, log_std: Array, noise: Array) -> tuple[Array, Array]:
-    """tanh(mean + std * noise) as [B, A], and its log density as [B]."""
-    raw = mean + jnp.exp(log_std) * noise
-    return jnp.tanh(raw), (normal_log_density(noise, log_std) - _log_slope(raw)).sum(-1)
+    """The action tanh(mean + std * noise) as [B, A], and its log density as [B]."""
+    pre_tanh_action = mean + jnp.exp(log_std) * noise
+    action = jnp.tanh(pre_tanh_action)
+    log_density = normal_log_density(noise, log_std) - _tanh_log_jacobian(pre_tanh_action)
+    return action, log_density.sum(-1)
 
 
 class Gaussian(NamedTuple):
-    """A draw comes before the tanh, whose slope cancels in any ratio of densities."""
+    """A diagonal Gaussian, whose samples go through a tanh to become actions."""
 
     mean: Array
     log_std: Array
 
-    def log_prob(self, draw: Array) -> Array:
-        return normal_log_density((draw - self.mean) * jnp.exp(-self.log_std), self.log_std).sum(-1)
+    def log_prob(self, pre_tanh_action: Array) -> Array:
+        """The log density before the tanh, whose Jacobian cancels in any ratio of densities."""
+        noise = (pre_tanh_action - self.mean) * jnp.exp(-self.log_std)
+        return normal_log_density(noise, self.log_std).sum(-1)
 
     def entropy(self, key: Array) -> Array:
-        """Of the action, by one draw. That of the draw would grow with the spread for ever."""
-        of_draw = 0.5 - normal_log_density(jnp.zeros(()), self.log_std)
-        draw = self.mean + jnp.exp(self.log_std) * jax.random.normal(key, self.mean.shape)
-        return (of_draw + _log_slope(draw)).sum(-1)
+        """A one-sample estimate of the entropy after the tanh.
+
+        The entropy before it has no upper bound, so a bonus on that would grow the std for ever.
+        """
+        pre_tanh_entropy = 0.5 - normal_log_density(jnp.zeros(()), self.log_std)
+        std = jnp.exp(self.log_std)
+        pre_tanh_action = self.mean + std * jax.random.normal(key, self.mean.shape)
+        return (pre_tanh_entropy + _tanh_log_jacobian(pre_tanh_action)).sum(-1)
 
 
 class Categorical(NamedTuple):
-    """A draw is the choice's number, as a float of shape [B, 1]."""
+    """A distribution over discrete actions."""
 
     logits: Array
 
-    def log_prob(self, draw: Array) -> Array:
-        chosen = draw == jnp.arange(self.logits.shape[1])
-        return jnp.where(chosen, jax.nn.log_softmax(self.logits), 0).sum(-1)
+    def log_prob(self, index: Array) -> Array:
+        """The log probability of an action's index, which is a float of shape [B, 1]."""
+        one_hot = index == jnp.arange(self.logits.shape[1])
+        return jnp.where(one_hot, jax.nn.log_softmax(self.logits), 0).sum(-1)
 
     def entropy(self, key: Array) -> Array:
-        logs = jax.nn.log_softmax(self.logits)
-        return -(jnp.exp(logs) * logs).sum(-1)
+        log_probs = jax.nn.log_softmax(self.logits)
+        return -(jnp.exp(log_probs) * log_probs).sum(-1)

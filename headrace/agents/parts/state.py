@@ -1,4 +1,4 @@
-"""What every agent learns, and what it hands to actors."""
+"""The arrays that an agent trains and saves, and those that it hands to actors."""
 
 from typing import Any, NamedTuple
 
@@ -7,27 +7,35 @@ import optax
 
 from headrace.agents.parts.moments import Moments
 
-Parts = dict[str, Any]  # weights, or their gradients, by name: "policy", "critics" and so on
+NamedWeights = dict[
+    str, Any
+]  # pytrees of weights or gradients, under "policy", "critics" and so on
 
 
 class Params(NamedTuple):
+    """What acting needs: the policy network's weights, and the observation normaliser."""
+
     policy: Any
     obs_moments: Moments
 
 
 class State(NamedTuple):
-    learned: Parts
-    targets: Parts  # slow copies of some of them
-    obs_moments: Moments
-    reward_moments: Moments
-    optimiser: Parts
+    """Every array that learning changes. Checkpoints store these field names."""
 
-    def with_targets_moved(self, tau: float) -> "State":
-        leaders = {name: self.learned[name] for name in self.targets}
-        return self._replace(targets=optax.incremental_update(leaders, self.targets, tau))  # type: ignore[arg-type]
+    learned: NamedWeights
+    targets: NamedWeights  # the target networks of some of `learned`
+    obs_moments: Moments
+    reward_moments: Moments  # of the rewards' absolute values
+    optimiser: dict[str, optax.OptState]  # one for each of `learned`
+
+    def with_targets_updated(self, tau: float) -> "State":
+        """Moves each target network towards its online network, by Polyak averaging."""
+        online = {name: self.learned[name] for name in self.targets}
+        targets: Any = optax.incremental_update(online, self.targets, tau)
+        return self._replace(targets=targets)
 
 
 def named_arrays(state: Any) -> dict[str, Any]:
-    """Its arrays in order, by the names that runs store: `learned/policy/params/Dense_0/bias`."""
+    """A pytree's arrays in order, by their stored names: `learned/policy/params/Dense_0/bias`."""
     leaves = jax.tree.leaves_with_path(state)
     return {jax.tree_util.keystr(path, simple=True, separator="/"): leaf for path, leaf in leaves}
