@@ -3,6 +3,7 @@
 import json
 import os
 from argparse import Namespace
+from dataclasses import asdict
 
 from headrace.cli import shared
 from headrace.cli.flags import add_command, add_setting
@@ -38,10 +39,10 @@ def bench_env(options: Namespace) -> None:
 
         result = bench_env(settings)
     if options.json:
-        print(json.dumps(result))
+        print(json.dumps(asdict(result)))
         return
-    env = shared.describe_env(result["env"], result["backend"], result["engine"])
-    print(f"{env}: {result['steps_per_second']:,.0f} steps/s on one core")
+    env = shared.describe_env(result.env, result.backend, result.engine)
+    print(f"{env}: {result.steps_per_second:,.0f} steps/s on one core")
 
 
 def bench_replay(options: Namespace) -> None:

@@ -4,6 +4,7 @@ import json
 import sys
 from argparse import Namespace
 from contextlib import redirect_stdout
+from dataclasses import asdict
 
 from headrace.cli import shared
 from headrace.cli.flags import add_command, add_setting
@@ -37,9 +38,9 @@ def check(options: Namespace) -> None:
         from headrace.tools import check
 
         result = check.check(settings)
-    print(json.dumps(result) if options.json else "\n".join(check.in_words(result)))
-    if result["problems"]:
-        raise BadInput(f"env: it will not train: {'; '.join(result['problems'])}.")
+    print(json.dumps(asdict(result)) if options.json else "\n".join(check.in_words(result)))
+    if result.problems:
+        raise BadInput(f"env: it will not train: {'; '.join(result.problems)}.")
 
 
 def envs(options: Namespace) -> None:

@@ -2,6 +2,7 @@
 
 import json
 from argparse import Namespace
+from dataclasses import asdict
 
 from headrace.cli import shared
 from headrace.cli.flags import add_command, add_setting
@@ -35,10 +36,10 @@ def evaluate(options: Namespace) -> None:
 
         result = evaluate(settings, checkpoint)
     if options.json:
-        print(json.dumps(result))
+        print(json.dumps(asdict(result)))
         return
-    env = shared.describe_env(result["env"], result["backend"], result["engine"])
+    env = shared.describe_env(result.env, result.backend, result.engine)
     print(
-        f"{env}: return {result['eval_return']:,.1f} +/- {result['eval_return_std']:,.1f} "
-        f"over {result['episodes']} episodes of {result['eval_episode_length']:,.0f} steps"
+        f"{env}: return {result.eval_return:,.1f} +/- {result.eval_return_std:,.1f} "
+        f"over {result.episodes} episodes of {result.eval_episode_length:,.0f} steps"
     )

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -19,6 +18,35 @@ _STEPS_PER_ENV = 200
 _TOTAL_STEPS = _ENVS * _STEPS_PER_ENV
 
 
+@dataclass(frozen=True)
+class ObsInfo:
+    """One observation key, as the env gives it."""
+
+    shape: tuple[int, ...]
+    dtype: str
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    """What was found of an env. The fields are the keys of `headrace check --json`."""
+
+    ok: bool
+    env: str
+    backend: str | None
+    observations: dict[str, ObsInfo]
+    action_size: int
+    episode_length: int
+    action_repeat: int
+    metrics: tuple[str, ...]
+    distinct_starts: int
+    bad_steps: int
+    engine: str
+    engine_reason: str | None  # why it is not lanes
+    steps_per_second: float
+    warnings: list[str]
+    problems: list[str]  # unlike a warning, a problem stops the env from training
+
+
 @dataclass
 class _Trial:
     """What random play showed of an env."""
@@ -29,8 +57,8 @@ class _Trial:
     rewards: set[float] = field(default_factory=set)  # a sample of the values seen
 
 
-def check(settings: Settings, timing_seconds: float = 1.0) -> dict[str, Any]:
-    """Plays the env at random, and returns the object that `headrace check --json` prints."""
+def check(settings: Settings, timing_seconds: float = 1.0) -> CheckResult:
+    """Plays the env at random, and then times it a few times for `timing_seconds` each."""
     task, engine = prepare(settings, report_fallback=False)
     spec = task.spec
     make_agent(settings, spec)  # it refuses observation keys that the env lacks
@@ -41,23 +69,23 @@ def check(settings: Settings, timing_seconds: float = 1.0) -> dict[str, Any]:
     trial = _play(play, envs.observe())
     problems, warnings = _diagnose(trial)
     dtypes = task.obs_dtypes
-    return {
-        "ok": not problems,
-        "env": settings.env,
-        "backend": spec.backend,
-        "observations": {key: {"shape": spec.obs[key], "dtype": dtypes[key]} for key in spec.obs},
-        "action_size": spec.action_size,
-        "episode_length": task.episode_length,
-        "action_repeat": task.action_repeat,
-        "metrics": spec.metrics,
-        "distinct_starts": trial.distinct_starts,
-        "bad_steps": trial.bad_steps,
-        "engine": engine.name,
-        "engine_reason": engine.reason or None,
-        "steps_per_second": play.steps_per_second(timing_seconds),
-        "warnings": warnings,
-        "problems": problems,
-    }
+    return CheckResult(
+        ok=not problems,
+        env=settings.env,
+        backend=spec.backend,
+        observations={key: ObsInfo(spec.obs[key], dtypes[key]) for key in spec.obs},
+        action_size=spec.action_size,
+        episode_length=task.episode_length,
+        action_repeat=task.action_repeat,
+        metrics=spec.metrics,
+        distinct_starts=trial.distinct_starts,
+        bad_steps=trial.bad_steps,
+        engine=engine.name,
+        engine_reason=engine.reason or None,
+        steps_per_second=play.steps_per_second(timing_seconds),
+        warnings=warnings,
+        problems=problems,
+    )
 
 
 def _play(play: RandomPlay, first_obs: Obs) -> _Trial:
@@ -74,7 +102,7 @@ def _play(play: RandomPlay, first_obs: Obs) -> _Trial:
 
 
 def _diagnose(trial: _Trial) -> tuple[list[str], list[str]]:
-    """The problems, which stop an env from training, and the warnings, which do not."""
+    """The problems and the warnings that a trial shows."""
     problems = []
     warnings = []
     if trial.bad_steps:
@@ -94,30 +122,28 @@ def _diagnose(trial: _Trial) -> tuple[list[str], list[str]]:
     return problems, warnings
 
 
-def in_words(result: dict[str, Any]) -> Iterator[str]:
-    """The lines that `headrace check` prints for a result of `check`."""
-    env = result["env"]
-    if result["backend"]:
-        env += f" ({result['backend']} backend)"
-    engine = result["engine"]
-    if result["engine_reason"]:
-        engine += f", because {result['engine_reason']}"
-    observations = [
-        f"{key} {part['shape']} {part['dtype']}" for key, part in result["observations"].items()
-    ]
+def in_words(result: CheckResult) -> Iterator[str]:
+    """The lines that `headrace check` prints."""
+    env = result.env
+    if result.backend:
+        env += f" ({result.backend} backend)"
+    engine = result.engine
+    if result.engine_reason:
+        engine += f", because {result.engine_reason}"
+    observations = [f"{key} {part.shape} {part.dtype}" for key, part in result.observations.items()]
     rows = [
         ("env", env),
         ("observes", ", ".join(observations)),
-        ("actions", result["action_size"]),
-        ("episodes", "{episode_length:,} steps, action repeat {action_repeat}".format(**result)),
-        ("metrics", ", ".join(result["metrics"]) or "none"),
-        ("resets", f"{result['distinct_starts']} different starts in {_ENVS}"),
-        ("values", f"{result['bad_steps']:,} bad steps in {_TOTAL_STEPS:,}"),
+        ("actions", result.action_size),
+        ("episodes", f"{result.episode_length:,} steps, action repeat {result.action_repeat}"),
+        ("metrics", ", ".join(result.metrics) or "none"),
+        ("resets", f"{result.distinct_starts} different starts in {_ENVS}"),
+        ("values", f"{result.bad_steps:,} bad steps in {_TOTAL_STEPS:,}"),
         ("engine", engine),
-        ("speed", f"{result['steps_per_second']:,.0f} steps/s on one core"),
+        ("speed", f"{result.steps_per_second:,.0f} steps/s on one core"),
     ]
-    rows += [("warning", warning) for warning in result["warnings"]]
+    rows += [("warning", warning) for warning in result.warnings]
     for label, text in rows:
         yield f"{label:<10}{text}"
-    if result["ok"]:
+    if result.ok:
         yield "It will train."

@@ -1,40 +1,63 @@
 """`headrace eval`: scores a saved policy."""
 
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from headrace.actors.evaluator import Evaluator
 from headrace.actors.opening import collector_for
 from headrace.config.settings import Settings
 from headrace.core.errors import BadInput
 from headrace.core.messages import Checkpoint
+from headrace.policies.policy import PolicySpec
+from headrace.policies.spaces import EnvSpec
 from headrace.tools.simulator import prepare
 
 
-def evaluate(settings: Settings, candidate: Checkpoint) -> dict[str, Any]:
+@dataclass(frozen=True)
+class EvalResult:
+    """A policy's score. The fields are the keys of `headrace eval --json`."""
+
+    env: str
+    backend: str | None
+    engine: str
+    env_steps: int  # that the policy was trained for
+    episodes: int
+    eval_return: float
+    eval_return_std: float
+    eval_episode_length: float
+    returns: list[float]
+
+
+def evaluate(settings: Settings, checkpoint: Checkpoint) -> EvalResult:
+    """Plays the checkpoint's policy as a run's evaluator does, in this process."""
     task, engine = prepare(settings)
-    policy_spec, spec = candidate.policy.spec, task.spec
-    needed = (policy_spec.obs_shape, policy_spec.choices or len(policy_spec.action_low))
-    offered = (spec.obs.get(policy_spec.obs_key), spec.choices or spec.action_size)
-    if needed != offered or policy_spec.choices != spec.choices:
-        raise BadInput(
-            f"env: the policy maps {needed[0]} observations to {needed[1]} actions, and "
-            f"{settings.env} has {offered[0]} and {offered[1]}."
-        )
+    _require_same_spaces(checkpoint.policy.spec, task.spec, settings.env)
     evaluator = Evaluator(settings, partial(collector_for, task, engine, settings.eval_episodes))
-    evaluator.submit(0, candidate.policy)
+    evaluator.submit(0, checkpoint.policy)
     while evaluator.step():
         pass
     score = evaluator.status().evaluation
     assert score is not None
-    return {
-        "env": settings.env,
-        "backend": spec.backend,
-        "engine": engine.name,
-        "env_steps": candidate.env_steps,
-        "episodes": settings.eval_episodes,
-        "eval_return": float(score.returns.mean()),
-        "eval_return_std": float(score.returns.std()),
-        "eval_episode_length": float(score.lengths.mean()),
-        "returns": score.returns.tolist(),
-    }
+    return EvalResult(
+        env=settings.env,
+        backend=task.spec.backend,
+        engine=engine.name,
+        env_steps=checkpoint.env_steps,
+        episodes=settings.eval_episodes,
+        eval_return=float(score.returns.mean()),
+        eval_return_std=float(score.returns.std()),
+        eval_episode_length=float(score.lengths.mean()),
+        returns=score.returns.tolist(),
+    )
+
+
+def _require_same_spaces(policy: PolicySpec, spec: EnvSpec, env: str) -> None:
+    policy_actions = policy.choices or len(policy.action_low)
+    env_actions = spec.choices or spec.action_size
+    env_obs_shape = spec.obs.get(policy.obs_key)
+    same_actions = policy_actions == env_actions and policy.choices == spec.choices
+    if policy.obs_shape != env_obs_shape or not same_actions:
+        raise BadInput(
+            f"env: the policy maps {policy.obs_shape} observations to {policy_actions} actions, "
+            f"and {env} has {env_obs_shape} and {env_actions}."
+        )

@@ -1,27 +1,42 @@
+"""`headrace check` and `headrace envs`."""
+
 import json
 import os
 
 import pytest
 
 from headrace.cli.main import main
+from headrace.config import loader
+from headrace.tools.check import check, in_words
 from tests import toys
 
 
 @pytest.fixture
-def check(capsys, monkeypatch):
-    monkeypatch.setattr(os, "environ", os.environ.copy())
-    monkeypatch.setattr("headrace.tools.bench.env._REPEATS", 1)
+def command(capsys, monkeypatch):
+    """Runs a command, checks its exit status, and gives its stdout and stderr."""
+    monkeypatch.setattr(os, "environ", os.environ.copy())  # commands set variables for JAX
 
-    def run(env, *flags, status=0):
-        assert main(["check", "--env", env, *flags]) == status
-        stdout, stderr = capsys.readouterr()
-        return json.loads(stdout) if "--json" in flags else stdout, stderr
+    def run(*arguments, status=0):
+        assert main(arguments) == status
+        return capsys.readouterr()
 
     return run
 
 
-def test_a_sound_env_gets_its_shapes_engine_and_speed(check):
-    result, _ = check(toys.named("Asymmetric"), "--json", "--episode-length", "7")
+def quick_check(env):
+    return check(loader.resolve({"env": env}), timing_seconds=0.01)
+
+
+def printed(env):
+    """What the command prints of an env that will train."""
+    result = quick_check(env)
+    assert (result.ok, result.problems) == (True, [])
+    return "\n".join(in_words(result))
+
+
+def test_a_sound_env_gets_its_shapes_engine_and_speed(command):
+    stdout, _ = command("check", "--env", toys.named("Asymmetric"), "--json", "--episode-length=7")
+    result = json.loads(stdout)
     assert result["observations"] == {
         "privileged_state": {"shape": [5], "dtype": "float32"},
         "state": {"shape": [3], "dtype": "float32"},
@@ -31,44 +46,41 @@ def test_a_sound_env_gets_its_shapes_engine_and_speed(check):
     assert result["steps_per_second"] > 0
 
 
-def test_the_line_that_keeps_an_env_off_lanes_is_shown(check):
-    text, _ = check(toys.named("OffLanes"))
+def test_the_line_that_keeps_an_env_off_lanes_is_shown():
+    text = printed(toys.OffLanes)
     assert "xla, because of `" in text
     assert "toys.py:" in text
-    assert text.endswith("It will train.\n")
+    assert text.endswith("It will train.")
 
 
-def test_resets_that_never_vary_and_some_bad_steps_are_warned_of(check):
-    assert "does reset use its key?" in check(toys.named("Stuck"))[0]
-    assert "NaN or huge numbers, first in obs['state']" in check(toys.named("Blowing"))[0]
+def test_resets_that_never_vary_are_warned_of():
+    assert "does reset use its key?" in printed(toys.Stuck)
 
 
-def test_an_env_that_is_always_nan_will_not_train(check):
-    result, stderr = check(toys.named("AlwaysNan"), "--json", status=2)
-    assert not result["ok"]
+def test_a_few_bad_steps_are_warned_of():
+    assert "NaN or huge numbers, first in obs['state']" in printed(toys.Blowing)
+
+
+def test_an_env_that_is_always_nan_will_not_train(command):
+    stdout, stderr = command("check", "--env", toys.named("AlwaysNan"), "--json", status=2)
+    assert not json.loads(stdout)["ok"]
     assert "will not train: 12,800 of 12,800" in stderr
     assert "in reward" in stderr
 
 
-def test_an_exception_shows_the_users_traceback_and_no_other(check):
-    _, stderr = check(toys.named("Raising"), status=2)
+def test_an_exception_shows_the_users_traceback_and_no_other(command):
+    _, stderr = command("check", "--env", toys.named("Raising"), status=2)
     assert stderr.count("  File ") == 1
     assert 'raise KeyError("no such joint")' in stderr
 
 
-def test_a_gymnasium_env_is_checked_too(check):
-    result, _ = check("gymnasium:Pendulum-v1", "--json")
-    assert (result["engine"], result["episode_length"], result["distinct_starts"]) == (
-        "host",
-        200,
-        64,
-    )
+def test_a_gymnasium_env_is_checked_too():
+    result = quick_check("gymnasium:Pendulum-v1")
+    assert result.ok
+    assert (result.engine, result.episode_length, result.distinct_starts) == ("host", 200, 64)
 
 
-def test_envs_lists_every_source(capsys, monkeypatch):
-    monkeypatch.setattr(os, "environ", os.environ.copy())
-    assert main(["envs"]) == 0
-    text = capsys.readouterr().out
-    assert all(
-        word in text for word in ("barkour_joystick", "swimmer", "CheetahRun", "gymnasium:ID")
-    )
+def test_envs_lists_every_source(command):
+    stdout, _ = command("envs")
+    for word in ("barkour_joystick", "swimmer", "CheetahRun", "gymnasium:ID", "file.py:factory"):
+        assert word in stdout

@@ -1,7 +1,7 @@
 """`headrace bench env`: env steps a second on one core, with random actions and real resets."""
 
 import statistics
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -42,15 +42,25 @@ class RandomPlay:
         return self._count * statistics.median(rates)
 
 
-def bench_env(settings: Settings) -> dict[str, Any]:
-    """The object that `headrace bench env --json` prints."""
+@dataclass(frozen=True)
+class EnvSpeed:
+    """An env's speed on one core. The fields are the keys of `headrace bench env --json`."""
+
+    env: str
+    backend: str | None
+    engine: str
+    envs: int
+    steps_per_second: float
+
+
+def bench_env(settings: Settings) -> EnvSpeed:
     task, engine = prepare(settings)
     count = settings.envs_per_actor
     play = RandomPlay(open_envs(task, engine, count), count, task.spec.action_size)
-    return {
-        "env": settings.env,
-        "backend": task.spec.backend,
-        "engine": engine.name,
-        "envs": count,
-        "steps_per_second": play.steps_per_second(),
-    }
+    return EnvSpeed(
+        env=settings.env,
+        backend=task.spec.backend,
+        engine=engine.name,
+        envs=count,
+        steps_per_second=play.steps_per_second(),
+    )
