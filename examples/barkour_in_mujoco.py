@@ -31,9 +31,12 @@ class Barkour:
         spec = mujoco.MjSpec.from_file(str(distribution("mujoco-mjx").locate_file(MODEL)))
         spec.option.timestep = TIMESTEP
         floor = spec.geom("hfield_floor")
-        floor.type, floor.hfieldname, floor.size = mujoco.mjtGeom.mjGEOM_PLANE, "", [0, 0, 0.05]
+        floor.type = mujoco.mjtGeom.mjGEOM_PLANE
+        floor.hfieldname = ""
+        floor.size = [0, 0, 0.05]
         self.model = spec.compile()
-        self.data, self.standing = mujoco.MjData(self.model), self.model.key("standing")
+        self.data = mujoco.MjData(self.model)
+        self.standing = self.model.key("standing")
         self.last_action = np.zeros(self.model.nu)
         mujoco.mj_resetDataKeyframe(self.model, self.data, self.standing.id)
         mujoco.mj_forward(self.model, self.data)
@@ -44,6 +47,7 @@ class Barkour:
         return vector @ rotation.reshape(3, 3)
 
     def down(self) -> np.ndarray:
+        """The direction of gravity, as the robot feels it."""
         return self.in_body_frame(np.array([0.0, 0.0, -1.0]))
 
     def speeds(self) -> np.ndarray:
@@ -51,7 +55,8 @@ class Barkour:
         return np.append(self.in_body_frame(self.data.qvel[:3])[:2], self.data.qvel[5])
 
     def observe(self, command: np.ndarray) -> np.ndarray:
-        spin, joint_speeds = self.data.qvel[3:6], self.data.qvel[6:]
+        spin = self.data.qvel[3:6]
+        joint_speeds = self.data.qvel[6:]
         angles = self.data.qpos[7:] - self.standing.qpos[7:]
         parts = [spin, self.down(), command, angles, joint_speeds, self.last_action]
         return np.concatenate(parts, dtype=np.float32)
@@ -71,11 +76,13 @@ def main() -> None:
     options = parser.parse_args()
 
     policy = onnxruntime.InferenceSession(options.policy, providers=["CPUExecutionProvider"])
-    facts = {k: json.loads(v) for k, v in policy.get_modelmeta().custom_metadata_map.items()}
-    if (facts["env"], facts["obs_shape"]) != ("barkour_joystick", [45]):
+    metadata = {k: json.loads(v) for k, v in policy.get_modelmeta().custom_metadata_map.items()}
+    if (metadata["env"], metadata["obs_shape"]) != ("barkour_joystick", [45]):
         parser.error("the policy must come from barkour_joystick, trained without sensors=true")
-    robot, period = Barkour(), facts["control_period"]
-    command, reached = np.array(options.command), []
+    robot = Barkour()
+    period = metadata["control_period"]
+    command = np.array(options.command)
+    reached = []
     for _ in range(max(1, round(options.seconds / period))):
         (actions,) = policy.run(["action"], {"obs": robot.observe(command)[None]})
         robot.step(actions[0], period)

@@ -10,7 +10,9 @@ import jax
 
 
 def randomize(model: Any, rng: jax.Array) -> tuple[Any, Any]:
-    def draw(key: jax.Array) -> dict[str, jax.Array]:
+    """A batch of models and its `in_axes`, for a batch of keys."""
+
+    def sample(key: jax.Array) -> dict[str, jax.Array]:
         keys = iter(jax.random.split(key, 4))
 
         def between(low: float, high: float, *shape: int) -> jax.Array:
@@ -25,6 +27,6 @@ def randomize(model: Any, rng: jax.Array) -> tuple[Any, Any]:
             "actuator_biasprm": model.actuator_biasprm.at[:, 1].multiply(strength),
         }
 
-    fields = jax.vmap(draw)(rng)
+    fields = jax.vmap(sample)(rng)
     in_axes = jax.tree.map(lambda _: None, model).tree_replace(dict.fromkeys(fields, 0))
     return model.tree_replace(fields), in_axes

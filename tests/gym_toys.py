@@ -16,7 +16,8 @@ class Echo(gymnasium.Env):
     action_space = Box(10, 18, (1,))
 
     def __init__(self, last=0, crash_at=0):
-        self.last, self.crash_at = last, crash_at
+        self.last = last
+        self.crash_at = crash_at
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -53,6 +54,8 @@ class Naming(gymnasium.Env):
 
 
 class Switching(Naming):
+    """Has an action space that cannot be trained."""
+
     action_space = MultiDiscrete([2, 2])
 
 
@@ -61,7 +64,8 @@ class Obeying(Echo):
 
     def __init__(self, hang, once=False):
         super().__init__()
-        self.hang, self.once = Path(hang), once
+        self.hang = Path(hang)
+        self.once = once
 
     def step(self, action):
         if self.hang.exists() and "actor" in psutil.Process().cmdline()[0]:

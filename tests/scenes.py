@@ -21,6 +21,7 @@ _XML = """<mujoco><worldbody>
 
 
 def named(factory):
+    """The text of `--env` or `--randomize` for a class or function in this file."""
     return f"{Path(__file__)}:{factory}"
 
 
@@ -45,7 +46,8 @@ class Model:
 class Ball:
     """A red ball, over 2 m of blue floor, moves 1 m along x a step and earns its radius."""
 
-    action_size, dt = 1, 0.01
+    action_size = 1
+    dt = 0.01
 
     def __init__(self, backend=None):
         self.mj_model = mujoco.MjModel.from_xml_string(_XML)
@@ -60,6 +62,7 @@ class Ball:
 
 
 def bigger(model, rng):
+    """Randomises `Ball`: every size grows by 1.5 to 2 times."""
     scales = jax.vmap(lambda key: jax.random.uniform(key, minval=1.5, maxval=2))(rng)
     return Model(model.geom_size * scales[:, None, None]), Model(0)
 

@@ -1,3 +1,5 @@
+"""examples/barkour_in_mujoco.py matches the built-in task, and needs no JAX."""
+
 import runpy
 import subprocess
 import sys
@@ -23,10 +25,12 @@ EXAMPLE = Path(__file__).parents[1] / "examples" / "barkour_in_mujoco.py"
 def test_its_observations_are_the_envs():
     """From one pose in the air, tilted and spinning, both take the same three actions."""
     env = sources.load(Settings(env="barkour_joystick"))
-    robot, rng = runpy.run_path(str(EXAMPLE))["Barkour"](), np.random.default_rng(0)
+    robot = runpy.run_path(str(EXAMPLE))["Barkour"]()
+    rng = np.random.default_rng(0)
     robot.data.qpos[2:7] = [1.0, 0.8, 0.2, -0.4, 0.4]
     robot.data.qvel[:] = rng.normal(size=18)
-    actions, command = rng.uniform(-1, 1, (3, 12)).astype("f"), np.float32([0.5, -0.2, 0.3])
+    actions = rng.uniform(-1, 1, (3, 12)).astype(np.float32)
+    command = np.float32([0.5, -0.2, 0.3])
 
     def play(qpos, qvel):
         state = env.reset(jax.random.PRNGKey(0))

@@ -1,3 +1,5 @@
+"""The examples run, and learn what they say that they do."""
+
 import runpy
 from pathlib import Path
 

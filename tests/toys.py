@@ -9,10 +9,13 @@ from flax import struct
 
 
 def named(factory):
+    """The text of `--env` or `--randomize` for a class or function in this file."""
     return f"{Path(__file__)}:{factory}"
 
 
 class Toy:
+    """An env with one action and no physics."""
+
     action_size = 1
 
     def begin(self, obs, **parts):
@@ -75,6 +78,8 @@ class Blowing(Counting):
 
 
 class AlwaysNan(Counting):
+    """Every reward is NaN."""
+
     def step(self, state, action):
         return super().step(state, action).replace(reward=jnp.sqrt(-1 - action[0] ** 2))
 
@@ -96,11 +101,15 @@ class WrongOnLanes(Homing):
 
 
 class Raising(Homing):
+    """Raises as its step is traced."""
+
     def step(self, state, action):
         raise KeyError("no such joint")
 
 
 class Growing(Homing):
+    """Its step adds a metric that its reset lacks."""
+
     def step(self, state, action):
         return state.replace(metrics={"speed": action[0]})
 
@@ -129,11 +138,14 @@ class Weighing(Counting):
 
 
 def heavier(model, rng):
+    """Randomises `Weighing`: each mass is in [1, 2), and gravity is 10 for all."""
     masses = jax.vmap(lambda key: jax.random.uniform(key, minval=1, maxval=2))(rng)
     return Model(masses, model.gravity + 1), Model(0, None)
 
 
 class Asymmetric(Homing):
+    """Observes a dict, with 3 numbers for the policy and 5 more for the critic."""
+
     def reset(self, key):
         return self.split(super().reset(key))
 
@@ -147,5 +159,7 @@ class Asymmetric(Homing):
 
 
 class Stuck(Homing):
+    """Ignores its key, so every episode has the same start."""
+
     def reset(self, key):
         return self.begin(jnp.ones(1))

@@ -15,6 +15,8 @@ from brax.io import mjcf
 
 
 class Arm(PipelineEnv):
+    """Pays for the distance from its tip to a random target, and a little for effort."""
+
     def __init__(self, effort_cost: float = 0.01) -> None:
         super().__init__(mjcf.load(Path(__file__).with_name("arm.xml")), "mjx", n_frames=4)
         self._effort_cost = effort_cost
@@ -23,12 +25,14 @@ class Arm(PipelineEnv):
         pose_key, target_key = jax.random.split(rng)
         pose = jax.random.uniform(pose_key, (2,), minval=-jnp.pi, maxval=jnp.pi)
         target = jax.random.uniform(target_key, (2,), minval=-0.25, maxval=0.25)
-        data, zero = self.pipeline_init(pose, jnp.zeros(2)), jnp.zeros(())
+        data = self.pipeline_init(pose, jnp.zeros(2))
+        zero = jnp.zeros(())
         obs = self._observe(data, target)
         return State(data, obs, zero, zero, metrics={"distance": zero}, info={"target": target})
 
     def step(self, state: State, action: jax.Array) -> State:
-        data, target = self.pipeline_step(state.pipeline_state, action), state.info["target"]
+        data = self.pipeline_step(state.pipeline_state, action)
+        target = state.info["target"]
         distance = jnp.linalg.norm(target - data.site_xpos[0, :2])
         return state.replace(
             pipeline_state=data,
@@ -38,9 +42,9 @@ class Arm(PipelineEnv):
         )
 
     def _observe(self, data: Any, target: jax.Array) -> jax.Array:
-        """The way to the target is given in the upper link's frame, where it is easiest to use."""
-        way = data.xmat[1].T[:2, :2] @ (target - data.site_xpos[0, :2])
-        return jnp.concatenate([way, jnp.cos(data.q[1:]), jnp.sin(data.q[1:]), data.qd])
+        """The offset to the target is in the upper link's frame, where it is easiest to use."""
+        offset = data.xmat[1].T[:2, :2] @ (target - data.site_xpos[0, :2])
+        return jnp.concatenate([offset, jnp.cos(data.q[1:]), jnp.sin(data.q[1:]), data.qd])
 
 
 def randomize(model: Any, rng: jax.Array) -> tuple[Any, Any]:

@@ -19,6 +19,8 @@ SCAN = np.mgrid[-0.3:0.9:7j, -0.3:0.3:5j].reshape(2, -1).T.astype(np.float32)
 
 
 class Quadruped:
+    """Earns its forward speed, until it tips over or nears the edge of the field."""
+
     backend = "mjx"
     action_size = 12
 

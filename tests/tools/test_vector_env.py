@@ -1,3 +1,5 @@
+"""`headrace.make_vec_env` behaves as a Gymnasium `VectorEnv`."""
+
 import gymnasium
 import numpy as np
 import pytest
@@ -37,14 +39,25 @@ def test_gymnasiums_own_wrappers_count_its_episodes_and_metrics_reach_info():
     np.testing.assert_array_equal(info["a/mass"], obs[:, 1])
 
 
-def test_dict_observations_and_misuse():
+def test_dict_observations_lie_in_a_dict_space():
     envs = headrace.make_vec_env(toys.Asymmetric, 3)
-    with pytest.raises(RuntimeError, match="reset before step"):
-        envs.step(STILL)
     assert envs.reset()[0] in envs.observation_space
     assert envs.single_observation_space["privileged_state"].shape == (5,)
+
+
+def test_a_step_before_the_first_reset_is_refused():
+    with pytest.raises(RuntimeError, match="reset before step"):
+        headrace.make_vec_env(gym_toys.Echo, 3).step(STILL)
+
+
+def test_actions_of_the_wrong_shape_are_refused():
+    envs = headrace.make_vec_env(gym_toys.Echo, 3)
+    envs.reset()
     with pytest.raises(ValueError, match=r"shape \(1,\), not \(3, 1\)"):
         envs.step(STILL[0])
+
+
+def test_a_batch_of_no_envs_is_refused():
     with pytest.raises(headrace.BadInput, match="num_envs: 0"):
         headrace.make_vec_env("ant", 0)
 

@@ -8,21 +8,29 @@ import numpy as np
 import pytest
 from brax.envs.base import State
 
-from headrace.config.settings import Settings
-from headrace.envs.engines import kernel_check, selection
+from headrace.envs.engines import kernel_check
 from headrace.envs.engines.lane_envs import LaneEnvs
-from headrace.envs.loading import load_task
 from headrace.envs.tasks.jax_task import JaxTask
+from tests.envs.helpers import (
+    checked_engine,
+    kernels_of,
+    load,
+)
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
 
 
 class Drift:
+    """An env whose every number can be edited, as can `term`, which is code."""
+
     action_size = 2
 
     def __init__(self, weight=0.5, gains=(1.0, 2.0), limit=0.9, start=0.25, term=jnp.square):
-        self.weight, self.gains, self.limit = weight, jnp.array(gains), limit
-        self.start, self.term = start, term
+        self.weight = weight
+        self.gains = jnp.array(gains)
+        self.limit = limit
+        self.start = start
+        self.term = term
 
     def reset(self, key):
         return State(None, jnp.full(2, self.start), jnp.zeros(()), jnp.zeros(()))
@@ -34,14 +42,13 @@ class Drift:
 
 
 def checked(task):
-    """The engine, and the phases that it took to get."""
+    """The checked engine, and the phases of building and checking that it went through."""
     phases = []
-    engine = selection.choose(task, "lanes", phases.append)
-    return selection.verify(task, engine, "lanes", phases.append), phases
+    return checked_engine(task, "lanes", phases.append), phases
 
 
 def first_step(task, engine):
-    envs = LaneEnvs(engine.build, task.spec, 3)
+    envs = LaneEnvs(engine.lane_build, task.spec, 3)
     envs.reset(np.arange(3), np.random.default_rng(0))
     return envs.step(np.full((3, task.spec.action_size), 0.25, np.float32))
 
@@ -61,7 +68,8 @@ def test_an_edit_builds_and_checks_nothing_and_gives_the_new_result(edit, repeat
     assert not phases
     assert engine.trusted
 
-    state, expected = env.reset(None), 0
+    state = env.reset(None)
+    expected = 0
     for _ in range(repeat):
         state = env.step(state, jnp.full(2, 0.25))
         expected += state.reward
@@ -76,14 +84,14 @@ def test_an_edit_of_the_code_is_built_and_checked():
 
 def test_a_term_is_checked_even_while_its_weight_is_zero():
     task = JaxTask(Drift(weight=0.0))
-    wrong = selection.choose(JaxTask(Drift(weight=0.0, term=jnp.abs)), "lanes").build
+    wrong = kernels_of(JaxTask(Drift(weight=0.0, term=jnp.abs)))
     assert "reward" in kernel_check.mismatch(task, wrong)
 
 
 def test_the_check_catches_a_stale_number():
     task = JaxTask(Drift(weight=0.51))
-    build = selection.choose(task, "lanes").build
-    stale = selection.choose(JaxTask(Drift(weight=0.5)), "lanes").build
+    build = kernels_of(task)
+    stale = kernels_of(JaxTask(Drift(weight=0.5)))
     assert stale.key == build.key
     assert "reward" in kernel_check.mismatch(task, replace(build, kernels=stale.kernels))
 
@@ -91,7 +99,7 @@ def test_the_check_catches_a_stale_number():
 @pytest.mark.slow
 def test_a_reward_weight_is_data_and_a_mass_is_code():
     def spot(**overrides):
-        return load_task(Settings(env="playground:SpotFlatTerrainJoystick", env_args=overrides))
+        return load("playground:SpotFlatTerrainJoystick", env_args=overrides)
 
     stock = spot()
     edited = spot(**{"reward_config.scales.torques": 0.0, "reward_config.tracking_sigma": 0.5})

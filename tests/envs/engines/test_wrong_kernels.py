@@ -7,19 +7,21 @@ from dataclasses import replace
 import jax.numpy as jnp
 import pytest
 
-from headrace.config.settings import Settings
-from headrace.envs.engines import kernel_check, selection
-from headrace.envs.loading import load_task
+from headrace.envs.engines import kernel_check
 from headrace.envs.tasks.jax_task import JaxTask
 from headrace.lanes import machine
+from tests.envs.helpers import (
+    kernels_of,
+    load,
+)
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module", params=["ant", "playground:Go1JoystickFlatTerrain"])
 def robot(request):
-    task = load_task(Settings(env=request.param))
-    return task, selection.choose(task, "lanes").build
+    task = load(request.param)
+    return task, kernels_of(task)
 
 
 def change_foot_contacts(patch, change):

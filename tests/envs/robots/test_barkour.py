@@ -1,21 +1,26 @@
+"""The built-in task `barkour_joystick`."""
+
 import math
 
 import mujoco
 import numpy as np
 import pytest
 
-from headrace.config.settings import Settings
 from headrace.envs.engines import selection
-from headrace.envs.loading import load_task, open_envs
+from headrace.envs.loading import open_envs
 from headrace.envs.robots.barkour import build_model
 from headrace.lanes.ir import graph
 from headrace.lanes.lowering import rolling
+from tests.envs.helpers import (
+    checked_engine,
+    load,
+)
 
 pytestmark = pytest.mark.slow
 
 
 def test_it_stands_on_flat_ground_and_its_reward_is_the_sum_of_its_logged_terms():
-    task = load_task(Settings(env="barkour_joystick"))
+    task = load("barkour_joystick")
     envs = open_envs(task, selection.choose(task, "lanes"), 64)
     envs.reset(np.arange(64), np.random.default_rng(0))
     command = envs.observe()["state"][:, 6:9]
@@ -39,22 +44,23 @@ def test_it_stands_on_flat_ground_and_its_reward_is_the_sum_of_its_logged_terms(
 def test_its_gyro_and_accelerometer_ride_on_the_chassis():
     model = build_model("flat", sensors=True)
     data = mujoco.MjData(model)
-    data.qpos[2], data.qvel[3:6] = 1, [0.1, 0.2, 0.3]
+    data.qpos[2] = 1
+    data.qvel[3:6] = [0.1, 0.2, 0.3]
     mujoco.mj_forward(model, data)
     np.testing.assert_allclose(data.sensor("gyro").data, [0.1, 0.2, 0.3])
     assert abs(data.sensor("accelerometer").data[2]) < 5, "in free fall it does not read 9.81"
 
 
 def test_its_height_field_runs_on_lanes():
-    task = load_task(Settings(env="barkour_joystick", env_args={"terrain": "hfield"}))
-    engine = selection.verify(task, selection.choose(task, "auto"), "auto")
+    task = load("barkour_joystick", env_args={"terrain": "hfield"})
+    engine = checked_engine(task)
     assert (engine.name, engine.reason) == ("lanes", "")
 
 
 def test_its_height_field_is_named_when_that_keeps_it_off_lanes(empty_cache, monkeypatch):
     monkeypatch.setattr(rolling, "LEAST_SAVING", math.inf)
     monkeypatch.setattr(graph, "MAX_NODES", 40_000)
-    task = load_task(Settings(env="barkour_joystick", env_args={"terrain": "hfield"}))
+    task = load("barkour_joystick", env_args={"terrain": "hfield"})
     engine = selection.choose(task, "auto")
     assert engine.name == "xla"
     assert "the height field (hfield_floor)" in engine.reason

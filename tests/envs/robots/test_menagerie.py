@@ -1,43 +1,23 @@
-"""Playground's robots find their models, and no env is left on Warp."""
+"""Playground's robots find their models."""
 
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from headrace import BadInput
-from headrace.config import loader
-from headrace.envs import compat, sources
+from headrace.envs import compat
 from headrace.envs.robots import menagerie
-from headrace.envs.robots.menagerie import Menagerie
+from headrace.envs.robots.menagerie import Menagerie, fetch_assets, run_git
 from headrace.tools import catalogue
+from tests.envs.helpers import (
+    PLAYGROUND_FACTORIES,
+    load_raw,
+)
 from tests.running import started
-
-FACTORIES = """
-def by_registry():
-    from mujoco_playground import registry
-
-    return registry.load("Op3Joystick")
-
-
-def by_subclass():
-    from mujoco_playground._src.locomotion.op3.joystick import Joystick
-
-    return type("Mine", (Joystick,), {})()
-
-
-def pendulum():
-    import warp  # noqa: F401
-    from mujoco_playground import registry
-
-    return registry.load("PendulumSwingup")
-"""
-
-
-def settings(env, **others):
-    return loader.resolve({"env": env, **others})
 
 
 def robot_tasks():
@@ -47,46 +27,49 @@ def robot_tasks():
 
 
 @pytest.fixture
-def factories(tmp_path):
-    (tmp_path / "mine.py").write_text(FACTORIES)
-    return tmp_path / "mine.py"
-
-
-@pytest.fixture
 def no_wheels(monkeypatch):
     monkeypatch.setitem(sys.modules, menagerie.WHEELS[0], None)
 
 
 def checkout(folder):
+    """Makes `folder` a checkout of Menagerie with one robot."""
     (folder / "unitree_go1").mkdir(parents=True)
     (folder / "unitree_go1" / "go1.xml").write_text("<mujoco/>")
     return folder
 
 
+def commit_all(folder):
+    """Makes `folder` a git repository, and gives the hash of its one commit."""
+    git = ["git", "-C", folder, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "Add a robot"]):
+        subprocess.run([*git, *arguments], check=True)
+    return subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
+
+
 @pytest.mark.slow
 def test_every_robot_task_loads_on_jax():
-    loaded = {
-        name: sources.load(settings(f"playground:{name}")).mjx_model for name in robot_tasks()
-    }
+    loaded = {name: load_raw(f"playground:{name}").mjx_model for name in robot_tasks()}
     assert len(loaded) == 29
     assert {model.impl.value for model in loaded.values()} == {"jax"}
 
 
 @pytest.mark.parametrize("impl", ["jax", "warp"])
 def test_aero_loads_though_its_config_has_no_impl(impl):
-    env = sources.load(settings("playground:AeroCubeRotateZAxis", env_args={"impl": impl}))
+    env = load_raw("playground:AeroCubeRotateZAxis", env_args={"impl": impl})
     assert env.action_size == 7
 
 
 @pytest.mark.parametrize("factory", ["by_registry", "by_subclass"])
 @pytest.mark.slow
-def test_a_users_robot_loads_with_no_git_and_nowhere_to_write(factory, factories):
+def test_a_users_robot_loads_with_no_git_and_nowhere_to_write(factory, tmp_path):
+    file = tmp_path / "mine.py"
+    file.write_text(PLAYGROUND_FACTORIES)
     program = f"""
 import sys
 from headrace.config.settings import Settings
 from headrace.envs import compat, sources
 
-print(sources.load(Settings(env="{factories}:{factory}")).action_size)
+print(sources.load(Settings(env="{file}:{factory}")).action_size)
 print(sys.modules["mujoco_playground._src.mjx_env"].EXTERNAL_DEPS_PATH.exists())
 """
     bare = {"PATH": "", "HEADRACE_CACHE_DIR": os.path.join(os.devnull, "cache")}
@@ -117,10 +100,7 @@ def test_without_the_wheels_playgrounds_copy_serves(tmp_path):
 @pytest.mark.usefixtures("no_wheels")
 def test_with_no_other_source_the_models_are_fetched_into_the_cache(tmp_path, empty_cache):
     origin = checkout(tmp_path / "origin")
-    git = ["git", "-C", origin, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-    for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "Add a robot"]):
-        subprocess.run([*git, *arguments], check=True)
-    commit = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
+    commit = commit_all(origin)
     model = Menagerie(tmp_path / "own", commit, origin.as_uri()) / "unitree_go1/go1.xml"
     assert model.read_text() == "<mujoco/>"
     assert model.is_relative_to(empty_cache.parent)
@@ -148,7 +128,7 @@ def test_as_a_plain_path_it_holds_the_robots_of_both_wheels(tmp_path):
 def test_a_named_checkout_without_the_robot_is_refused(folder, message, tmp_path, monkeypatch):
     monkeypatch.setenv(menagerie.VARIABLE, str(tmp_path / folder))
     with pytest.raises(BadInput, match=message):
-        sources.load(settings("playground:Op3Joystick"))
+        load_raw("playground:Op3Joystick")
 
 
 @pytest.mark.slow
@@ -171,3 +151,25 @@ with private_ray.private(placement):
 """
     with started([sys.executable, "-c", program]) as job:
         assert job.finish()[0].strip() == used
+
+
+def test_assets_are_fetched_once_however_many_ask(tmp_path):
+    origin = checkout(tmp_path / "origin")
+    commit = commit_all(origin)
+    folder = tmp_path / "deps" / "menagerie"
+    commands = []
+
+    def git(where, command, *arguments):
+        commands.append(command)
+        run_git(where, command, *arguments)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: fetch_assets(folder, origin.as_uri(), commit, git), range(4)))
+    assert (folder / "unitree_go1" / "go1.xml").read_text() == "<mujoco/>"
+    assert commands.count("fetch") == 1
+
+
+def test_a_failed_fetch_says_what_to_do_and_leaves_no_folder(tmp_path):
+    with pytest.raises(BadInput, match=r"git clone .* then copy that folder to .*menagerie"):
+        fetch_assets(tmp_path / "menagerie", (tmp_path / "absent").as_uri(), "0" * 40)
+    assert not (tmp_path / "menagerie").exists()
