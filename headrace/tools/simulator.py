@@ -1,10 +1,9 @@
 """Loads an env onto a checked engine, for the commands that step it in their own process."""
 
 import sys
-from typing import Any
 
 from headrace.config.settings import Settings
-from headrace.envs.api import EngineKind
+from headrace.envs.api import EngineKind, Task
 from headrace.envs.engines import selection
 from headrace.envs.engines.engine import Engine
 from headrace.envs.loading import load_task
@@ -15,9 +14,7 @@ def show_phase(phase: str) -> None:
     print(f"{phase[:1].upper()}{phase[1:]}...", file=sys.stderr)
 
 
-def prepare(
-    settings: Settings, report_fallback: bool = True
-) -> tuple[Any, Engine]:  # TRANSITIONAL: Task
+def prepare(settings: Settings, report_fallback: bool = True) -> tuple[Task, Engine]:
     """Loads the task, and selects and checks its engine.
 
     With `report_fallback`, an env that could not run on lanes gets a line on stderr that says why.

@@ -14,7 +14,9 @@ from mujoco import mjx
 
 import headrace
 from headrace import BadInput
+from headrace.config import loader
 from headrace.envs import compat
+from headrace.tools.check import check
 from tests import gym_toys, toys
 from tests.envs.helpers import PLAYGROUND_FACTORIES, load
 from tests.running import HEADRACE, started
@@ -60,6 +62,11 @@ def test_an_env_with_the_old_keywords_steps_on_every_engine_and_leaves_clip_alon
     envs = headrace.make_vec_env(env, 1, engine=engine)
     envs.reset(seed=0)
     assert envs.step(np.ones((1, 1)))[1].tolist() == [0.5]
+    assert not is_clip_patched()
+
+
+def test_a_tool_that_loads_an_env_leaves_clip_alone():
+    assert check(loader.resolve({"env": OldClip}), timing_seconds=0.01).ok
     assert not is_clip_patched()
 
 

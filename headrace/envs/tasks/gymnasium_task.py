@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from headrace.config.settings import TaskSettings
 from headrace.core.errors import BadInput
 from headrace.envs import compat, sources
-from headrace.envs.api import DEFAULT_EPISODE_LENGTH, MAX_MAGNITUDE, EngineKind, StepResult
+from headrace.envs.api import DEFAULT_EPISODE_LENGTH, EngineKind
 from headrace.envs.sources import user_code
-from headrace.policies.spaces import STATE, EnvSpec, Obs, action_to_choice
+from headrace.policies.spaces import STATE, EnvSpec, action_to_choice
 
 if TYPE_CHECKING:
     from gymnasium import Env, Space
@@ -110,72 +110,3 @@ def _observation_boxes(space: "Space") -> dict[str, Any]:
             "Wrap the env in gymnasium.wrappers.FlattenObservation."
         )
     return parts
-
-
-class GymnasiumEnvs:
-    """Implements `Envs` with a list of Gymnasium envs, whose state it cannot see."""
-
-    def __init__(self, task: GymnasiumTask, count: int) -> None:
-        self._task = task
-        self._envs = [task.make() for _ in range(count)]
-        self._steps = np.zeros(count, int)
-        shapes = task.spec.obs
-        self._obs = {key: np.zeros((count, *shapes[key]), np.float32) for key in shapes}
-
-    def observe(self) -> Obs:
-        return {key: batch.copy() for key, batch in self._obs.items()}
-
-    def reset(self, which: NDArray[np.intp], rng: np.random.Generator) -> None:
-        self._steps[which] = 0
-        with self._task.calling_env():
-            for index in which.tolist():
-                obs = self._envs[index].reset(seed=int(rng.integers(2**32)))[0]
-                self._store_obs(index, obs)
-
-    def step(self, actions: NDArray[np.float32]) -> StepResult:
-        """An env whose observation is already unusable is not stepped, and its step is bad."""
-        task = self._task
-        count = len(self._envs)
-        env_actions = task.env_actions(actions)
-        rewards = np.zeros(count, np.float32)
-        terminated = np.zeros(count, bool)
-        truncated = np.zeros(count, bool)
-        was_usable = self._has_usable_obs()
-        with task.calling_env():
-            for n in np.flatnonzero(was_usable).tolist():
-                for _ in range(task.action_repeat):
-                    obs, reward, terminated[n], cut_off, _ = self._envs[n].step(env_actions[n])
-                    rewards[n] += reward
-                    self._steps[n] += 1
-                    truncated[n] = cut_off or self._steps[n] >= task.episode_length
-                    if terminated[n] or truncated[n]:
-                        break
-                self._store_obs(n, obs)
-        bad = ~(was_usable & self._has_usable_obs() & (abs(rewards) < MAX_MAGNITUDE))
-        no_metrics = np.zeros((count, 0), np.float32)
-        return StepResult(rewards, terminated, truncated & ~terminated, bad, no_metrics)
-
-    def state_arrays(self) -> list[NDArray[Any]]:
-        return []
-
-    def before_step(self, env: int) -> list[NDArray[Any]]:
-        return []
-
-    def close(self) -> None:
-        for env in self._envs:
-            env.close()
-
-    def _store_obs(self, index: int, obs: Any) -> None:
-        for key, batch in self._obs.items():
-            value = obs if self._task.spec.plain_obs else obs[key]
-            if np.shape(value) != batch.shape[1:]:
-                raise BadInput(
-                    f"env: it gave an observation of shape {np.shape(value)}, and its space says "
-                    f"{batch.shape[1:]}."
-                )
-            batch[index] = value
-
-    def _has_usable_obs(self) -> NDArray[np.bool_]:
-        """For each env, whether its observation is free of NaN and huge numbers."""
-        parts = [(abs(x) < MAX_MAGNITUDE).reshape(len(x), -1).all(1) for x in self._obs.values()]
-        return np.all(parts, axis=0)

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from headrace.envs.engines import selection
 from headrace.envs.engines.lane_envs import LaneEnvs
 from headrace.envs.tasks.jax_task import JaxTask
 from tests import toys
+from tests.envs.helpers import kernels_of
 
 COUNT = 19
 
@@ -14,7 +14,7 @@ COUNT = 19
 @pytest.fixture
 def envs():
     task = JaxTask(toys.Counting(), 10)
-    return LaneEnvs(selection.choose(task, "lanes").lane_build, task.spec, COUNT)
+    return LaneEnvs(kernels_of(task), task.spec, COUNT)
 
 
 def episode_tags(envs, rng, resets):
