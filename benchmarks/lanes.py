@@ -17,7 +17,7 @@ from measures import alone, in_turn, on_each_core, spread, under_way
 from headrace.config.settings import Settings
 from headrace.envs.engines import selection
 from headrace.envs.loading import load_task
-from headrace.envs.tasks.jax_task import Task
+from headrace.envs.tasks.jax_task import JaxTask
 from headrace.envs.tasks.randomization import Fields
 
 ENVS = 128
@@ -54,7 +54,7 @@ GROUPS = {
 }
 
 
-def c_mujoco(task: Task, data: Any, actions: Callable[[], np.ndarray]) -> Callable[[], object]:
+def c_mujoco(task: JaxTask, data: Any, actions: Callable[[], np.ndarray]) -> Callable[[], object]:
     """One env step of the same model from the same states, by `mujoco.rollout` on one thread."""
     import mujoco
     from mujoco import rollout

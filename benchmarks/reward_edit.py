@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 from measures import spread
 
-from headrace.envs.sources import menagerie
+from headrace.envs.robots import menagerie
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 HERE = "this checkout"

@@ -24,9 +24,8 @@ from measures import alone, on_each_core, one_core
 
 from headrace.config.settings import Settings
 from headrace.core.errors import BadInput
-from headrace.envs import sources
+from headrace.envs import compat
 from headrace.envs.loading import load_task, open_envs
-from headrace.envs.sources import warp
 from headrace.tools.bench.env import RandomPlay
 from headrace.tools.bench.timing import calls_per_second
 
@@ -74,8 +73,8 @@ class Row:
 
 
 def robot_tasks(words: list[str]) -> list[str]:
-    warp.hide()
-    with sources.adapted():
+    compat.hide_warp()
+    with compat.patched():
         from mujoco_playground import locomotion, manipulation
     names = [*locomotion.ALL_ENVS, *manipulation.ALL_ENVS]
     for word in words:
@@ -112,7 +111,7 @@ def measure(name: str) -> Row:
 
 
 def fill_in(row: Row) -> None:
-    warp.hide()
+    compat.hide_warp()
     task = load_task(Settings(env=f"playground:{row.task}"))
     row.load_seconds = cpu_seconds()
 

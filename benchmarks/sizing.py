@@ -14,7 +14,7 @@ from measures import alone, on_each_core
 
 from headrace.actors.actor import Actor
 from headrace.actors.opening import collector_for
-from headrace.agents import make_agent
+from headrace.agents import make_agent, make_exploration
 from headrace.config import loader
 from headrace.core.messages import Lease, Weights
 from headrace.core.peers import LocalPeer, Peers
@@ -22,7 +22,6 @@ from headrace.core.specs import transition_layout
 from headrace.envs import sources
 from headrace.envs.engines import selection
 from headrace.envs.loading import load_task
-from headrace.policies import behaviours
 from headrace.replay_server.shard import Shard
 from headrace.tools.bench.timing import calls_per_second
 
@@ -36,7 +35,7 @@ def measure(env: str) -> tuple[float, int]:
     task, rng = load_task(settings), np.random.default_rng(0)
     agent, layout = make_agent(settings, task.spec), transition_layout(task.spec)
     chosen = selection.choose(task, "auto")
-    behaviour = behaviours.behaviour(settings, agent.policy_spec)
+    behaviour = make_exploration(settings, agent.policy_spec)
     collector = collector_for(task, chosen, settings.envs_per_actor, behaviour)
     roles = {
         "learner": SimpleNamespace(report=lambda chunk_report: None),

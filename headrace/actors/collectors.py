@@ -10,7 +10,7 @@ from threadpoolctl import ThreadpoolController
 from headrace.core.messages import BadStep
 from headrace.core.specs import RowLayout
 from headrace.envs.api import Envs, StepResult, ended
-from headrace.policies.exploring import Behaviour, as_behaviour, draw_noise, reset_carry
+from headrace.policies.exploring import Behaviour, draw_noise, reset_carry
 from headrace.policies.layers import Arrays
 from headrace.policies.spaces import Array, EnvSpec, Obs
 
@@ -80,7 +80,7 @@ class SteppingCollector:
         self._envs = envs
         self._spec = spec
         self._count = count
-        self._behaviour = as_behaviour(behaviour)
+        self._behaviour = behaviour
         self._thread_pools = ThreadpoolController()
         self.first_bad_step: BadStep | None = None
 

@@ -15,7 +15,7 @@ from headrace.core.messages import BadStep
 from headrace.envs.api import ended
 from headrace.envs.engines.xla_envs import blank, on_cpu, plain_arrays, renew
 from headrace.envs.tasks.jax_task import Episode, JaxTask
-from headrace.policies.exploring import Behaviour, as_behaviour, draw_noise, reset_carry
+from headrace.policies.exploring import Behaviour, draw_noise, reset_carry
 from headrace.policies.layers import Arrays
 from headrace.policies.policy import Carry
 from headrace.policies.spaces import Array
@@ -42,7 +42,7 @@ class XlaCollector:
     def __init__(self, task: JaxTask, count: int, behaviour: Behaviour) -> None:
         self._task = task
         self._count = count
-        self._behaviour = as_behaviour(behaviour)
+        self._behaviour = behaviour
         self._compiled_scan = jax.jit(partial(_scan, task, self._behaviour))
         self.first_bad_step: BadStep | None = None
 

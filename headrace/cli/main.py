@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 
 from headrace.core.errors import BadInput, RunFailed
-from headrace.envs.sources import warp
+from headrace.envs import compat
 
 _RUN_FAILED = 1
 _BAD_INPUT = 2
@@ -37,5 +37,5 @@ def main(arguments: Sequence[str] | None = None, is_command: bool = False) -> in
 
 def run() -> None:
     """The `headrace` program."""
-    warp.hide()
+    compat.hide_warp()
     sys.exit(main(is_command=True))

@@ -56,9 +56,7 @@ class Setting:
 
     def as_field(self) -> Any:
         """A dataclass field that carries this description."""
-        metadata: dict[str, Any] = {_METADATA_KEY: self}
-        metadata |= {"group": self.group, "kind": self.kind, "about": self.help}  # TRANSITIONAL
-        return dataclasses.field(default=self.default, metadata=metadata)
+        return dataclasses.field(default=self.default, metadata={_METADATA_KEY: self})
 
 
 def setting(

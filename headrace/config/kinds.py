@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from typing import Any, ClassVar, Protocol
 
-from headrace.config.formatting import short  # noqa: F401  # TRANSITIONAL
 from headrace.config.pickled import Pickled
 from headrace.core.errors import suggestion
 

@@ -15,9 +15,6 @@ from headrace.config.kinds import Kind, Text
 from headrace.config.settings import SETTINGS, Settings, marked
 from headrace.core.errors import BadInput, suggestion
 
-KINDS = {name: setting.kind for name, setting in SETTINGS.items()}  # TRANSITIONAL
-refuse_two_stages = conflicts.refuse_two_runtimes  # TRANSITIONAL
-
 
 def parse(name: str, value: Any, kind: Kind, origin: str = "") -> Any:
     """One checked value. An error starts with `origin`, such as a file's name and line."""

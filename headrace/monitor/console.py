@@ -2,7 +2,7 @@
 
 import logging
 
-from headrace.config.kinds import short
+from headrace.config.formatting import short
 from headrace.core.events import (
     ActorsScaled,
     Awaited,

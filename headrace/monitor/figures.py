@@ -8,7 +8,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from headrace.config.kinds import short
+from headrace.config.formatting import short
 from headrace.core.events import Progressed
 
 _COLUMNS = 3

@@ -5,7 +5,7 @@ A behaviour computes in NumPy or in JAX, as the observation does, so an actor on
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,9 +58,6 @@ class Exploration:
         action, extra_fields = self.sample(arrays, outputs, noise, env_ranks(len(noise)))
         return Decision(action, extra_fields, carry)
 
-    def __call__(self, arrays: Arrays, obs: Obs, noise: Array) -> Acted:  # TRANSITIONAL
-        return self.step(arrays, obs, noise, {})[:2]
-
 
 def deterministic(policy_spec: PolicySpec) -> Exploration:
     """The saved policy's behaviour, which ignores the noise."""
@@ -91,14 +88,3 @@ def draw_noise(spec: EnvSpec, rng: np.random.Generator, *shape: int) -> NDArray[
 def env_ranks(count: int) -> NDArray[np.float32]:
     """Each env's place among an actor's envs, between 0 and 1, as [N, 1]."""
     return (np.arange(count, dtype=np.float32)[:, None] + 0.5) / count
-
-
-def as_behaviour(behaviour: Any) -> Behaviour:  # TRANSITIONAL: for tests that pass a function
-    from types import SimpleNamespace
-
-    if hasattr(behaviour, "step"):
-        return behaviour
-    return SimpleNamespace(
-        initial_carry=lambda count: {},
-        step=lambda arrays, obs, noise, carry: Decision(*behaviour(arrays, obs, noise), carry),  # type: ignore[call-arg]
-    )

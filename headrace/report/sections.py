@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import NamedTuple
 
 from headrace.config import loader
-from headrace.config.kinds import short
+from headrace.config.formatting import short
 from headrace.report import charts, reading
 from headrace.report.formats import duration, number
 from headrace.report.groups import Group

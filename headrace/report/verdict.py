@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 from statistics import fmean, stdev
 
-from headrace.config.kinds import short
+from headrace.config.formatting import short
 from headrace.report import speed
 from headrace.report.formats import counted, duration, number
 from headrace.report.reading import RESUMED, Run, is_number

@@ -8,20 +8,19 @@ from headrace.actors.opening import collector_for
 from headrace.agents.parts.critics import td_target
 from headrace.core.specs import trajectory_layout, transition_layout
 from headrace.envs.engines import selection as engines
-from headrace.envs.tasks.jax_task import Task
+from headrace.envs.tasks.jax_task import JaxTask
 from headrace.replay_server.shard import Shard
 from tests import toys
+from tests.actors.scripted import Scripted
 
 
 @pytest.fixture(params=["lanes", "xla"])
 def play(request):
     def play(env, *, length, steps, envs=1, repeat=1, n=1, chunk=None, discount=0.9):
         """Rows by field, in order of time and then of env. With `n=None`, trajectories."""
-        task = Task(env, length, repeat)
+        task = JaxTask(env, length, repeat)
 
-        def behaviour(params, obs, noise):
-            return abs(noise) % 1, {}
-
+        behaviour = Scripted(lambda arrays, obs, noise: (abs(noise) % 1, {}))
         collector = collector_for(task, engines.choose(task, request.param), envs, behaviour)
         collector.restart(np.random.default_rng(0))
         layout, chunk = (transition_layout if n else trajectory_layout)(task.spec), chunk or steps

@@ -10,13 +10,13 @@ import pytest
 from headrace.actors.builders import NStepBuilder, TrajectoryBuilder
 from headrace.actors.collectors import SteppingCollector, each_array
 from headrace.actors.lane_collector import LaneCollector, collector_on_lanes
+from headrace.agents import make_exploration
 from headrace.config.settings import ALGOS, Settings
 from headrace.core.specs import Field, trajectory_layout, transition_layout
 from headrace.data_mode import data_mode
 from headrace.envs.api import ended
 from headrace.envs.engines.lane_envs import LaneEnvs
 from headrace.lanes import machine
-from headrace.policies import behaviours
 from headrace.policies.policy import PolicySpec
 from tests import toys
 from tests.actors.on_lanes import Calm, Drifting, Spinning, built
@@ -41,7 +41,7 @@ def random_policy(spec, algo, hidden=HIDDEN, seed=0):
     if algo == "ppo":
         arrays["log_std"] = rng.uniform(-1, 0, actions)
     weights = {name: x.astype(np.float32) for name, x in arrays.items()}
-    return behaviours.behaviour(Settings(algo=algo), policy_spec), weights
+    return make_exploration(Settings(algo=algo), policy_spec), weights
 
 
 def native(task, build, count, algo, hidden=HIDDEN):

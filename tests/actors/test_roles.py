@@ -17,12 +17,14 @@ from headrace.core import seeds
 from headrace.core.messages import Lease, Weights
 from headrace.core.peers import LocalPeer, Peers
 from headrace.core.specs import transition_layout
+from headrace.envs.api import EngineKind
 from headrace.envs.engines import selection as engines
 from headrace.envs.engines.engine import Engine
 from headrace.envs.loading import load_task
 from headrace.policies.policy import Policy, PolicySpec
 from headrace.replay_server.shard import Shard
 from tests import toys
+from tests.actors.scripted import Scripted
 
 SETTINGS = Settings(
     env=toys.named("Homing"), episode_length=10, envs_per_actor=4, chunk_steps=10, n_step=1
@@ -44,7 +46,9 @@ def make_actor(lanes):
     layout, receipts = transition_layout(lanes[0]), Receipts()
     shard = Shard(0, 1000, layout.width, np.random.default_rng(0))
     peers = Peers({"learner": LocalPeer(receipts, 1), "shard-0": LocalPeer(shard)})
-    collector = open_collector(SETTINGS, *lanes, 4, lambda w, obs, _: (np.ones((4, 1)) * w, {}))
+    collector = open_collector(
+        SETTINGS, *lanes, 4, Scripted(lambda w, obs, _: (np.ones((4, 1)) * w, {}))
+    )
     actor = Actor("actor-0", SETTINGS, collector, layout, (), peers, seeds.stream(0, 0, "actor-0"))
     return actor, receipts, lambda: layout.unpack(shard.snapshot(0, 1000)[0].rows)
 
@@ -85,7 +89,12 @@ def test_a_chunk_is_reported_as_soon_as_it_is_stored_even_during_the_next(lanes)
 
     shard = SimpleNamespace(incarnation=0, send=insert_later)
     peers = Peers({"learner": LocalPeer(receipts), "shard-0": shard})
-    parts = open_collector(SETTINGS, *lanes, 4, behaviour), transition_layout(lanes[0]), (), peers
+    parts = (
+        open_collector(SETTINGS, *lanes, 4, Scripted(behaviour)),
+        transition_layout(lanes[0]),
+        (),
+        peers,
+    )
     actor = Actor("actor-0", SETTINGS, *parts, np.random.default_rng(0))
     actor.set_weights(Weights(0, 0, 0, None))
     for number in range(2):
@@ -110,10 +119,11 @@ def homing_policy(gain):
 def test_the_evaluator_scores_the_known_best_policy(lanes, engine):
     spec, chosen = lanes
     if engine == "xla":
-        chosen = Engine("xla")
+        chosen = Engine(EngineKind.XLA)
     elif engine != "lanes":  # its code must not be run here
         chosen = Engine(
-            "lanes", replace(chosen.build, target=replace(chosen.build.target, cpu="x"), kernels={})
+            EngineKind.LANES,
+            replace(chosen.build, target=replace(chosen.build.target, cpu="x"), kernels={}),
         )
     evaluator = Evaluator(SETTINGS, partial(open_collector, SETTINGS, spec, chosen, 32))
     for ticket, (gain, expected) in enumerate([(100, 9.5), (0, 0)]):

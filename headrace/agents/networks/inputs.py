@@ -1,7 +1,6 @@
 """The parts of an observation that the policy and the critic read."""
 
 import math
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -30,15 +29,6 @@ class Inputs:
 
     def flatten(self, obs: Obs) -> jax.Array:
         return jnp.concatenate([obs[key].reshape(len(obs[key]), -1) for key in self._keys], axis=1)
-
-    def policy_spec(self, network: Any) -> Any:  # TRANSITIONAL
-        from headrace.agents.networks.policy_network import PolicyNetwork
-
-        self._network = PolicyNetwork(network, self, 10.0)
-        return self._network.spec
-
-    def arrays(self, network: Any, weights: Any, moments: Any) -> Any:  # TRANSITIONAL
-        return self._network.arrays(weights, moments)
 
 
 def _require_key(setting: str, key: str, spec: EnvSpec) -> None:

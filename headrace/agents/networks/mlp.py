@@ -3,8 +3,6 @@
 import flax.linen as nn
 import jax
 
-from headrace.agents.networks.inputs import Inputs  # noqa: F401  # TRANSITIONAL
-
 
 class Activation(nn.Module):
     """One of flax's activation functions, as a module, so that `tracing` sees it as a layer."""

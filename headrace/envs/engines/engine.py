@@ -6,21 +6,13 @@ from headrace.envs.api import EngineKind
 from headrace.lanes.cache import Build
 
 
-@dataclass(frozen=True, init=False)
+@dataclass(frozen=True)
 class Engine:
     """A kind of engine, with its kernels or with the reason why it is not lanes."""
 
     kind: EngineKind
     build: Build | None = None  # for lanes
     reason: str = ""  # for the others
-
-    # TRANSITIONAL: takes a kind's name too
-    def __init__(
-        self, kind: EngineKind | str, build: Build | None = None, reason: str = ""
-    ) -> None:
-        object.__setattr__(self, "kind", EngineKind("xla" if kind == "unknown" else kind))
-        object.__setattr__(self, "build", build)
-        object.__setattr__(self, "reason", reason)
 
     @property
     def name(self) -> str:

@@ -4,8 +4,6 @@ Each source is a subclass of `base.Source` in a module of its own, and one line 
 Importing this package imports no env library.
 """
 
-from headrace.envs.compat import patched as adapted  # noqa: F401  # TRANSITIONAL
-from headrace.envs.robots import menagerie  # noqa: F401  # TRANSITIONAL
 from headrace.envs.sources.built_in import BUILT_IN
 from headrace.envs.sources.table import SOURCES, backends, factory, load, locate, require, source_of
 

@@ -172,9 +172,6 @@ class JaxTask:
         return Episode(obs, steps, state, episode.model), result
 
 
-Task = JaxTask  # TRANSITIONAL
-
-
 def _physics_paths() -> tuple[str, ...]:
     """The code whose constants are folded into kernels. An env's other numbers are tunable."""
     brax_parts = [str(part) for part in files("brax").iterdir() if part.name != "envs"]

@@ -14,7 +14,7 @@ from headrace.config.settings import Settings
 from headrace.core.specs import trajectory_layout, transition_layout
 from headrace.envs.engines import selection as engines
 from headrace.envs.loading import load_task
-from headrace.envs.tasks.jax_task import Task
+from headrace.envs.tasks.jax_task import JaxTask
 from headrace.lanes.frames import slot_count
 from headrace.launch.plan import EnvInfo, Finding
 from headrace.launch.runtime.ray import code_upload
@@ -33,7 +33,7 @@ def findings(settings: Settings, report: Callable[[str], None]) -> Iterator[Find
         lay_out(task.spec, agent.extra_fields),
         list(code_upload.code_folders(settings)),
     )
-    traced = task if isinstance(task, Task) else None
+    traced = task if isinstance(task, JaxTask) else None
     trace = traced.reset.digest + traced.step.digest if traced and folders else None
     row = {field.name: list(field.shape) for field in layout.fields}
     yield EnvInfo(

@@ -10,11 +10,10 @@ import os
 import pickle
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import fields
 from pathlib import Path
 
-from headrace.config.kinds import Real
-from headrace.config.settings import Settings
+from headrace.config.declaration import Mark
+from headrace.config.settings import Settings, marked
 from headrace.envs import sources
 from headrace.lanes.machine import host
 from headrace.launch.plan import Finding
@@ -22,11 +21,6 @@ from headrace.runs.origin import versions
 from headrace.system.files import cache_folder, read_checked, write_checked
 
 _PACKAGES = ("headrace", "brax", "mujoco", "jax", "jaxlib", "flax", "optax", "numpy", "llvmlite")
-_SHAPING = [  # a real number changes no shape
-    field.name
-    for field in fields(Settings)
-    if field.metadata["group"] in ("task", "agent") and not isinstance(field.metadata["kind"], Real)
-]
 
 
 def _stamps(folder: str) -> Iterator[tuple[str, int, int]]:
@@ -46,7 +40,7 @@ def package_stamps(package: str) -> list[tuple[str, int, int]]:
 
 def shaping(settings: Settings) -> dict[str, object]:
     """The settings that an env's findings depend on."""
-    return {name: getattr(settings, name) for name in (*_SHAPING, "engine")}
+    return {name: getattr(settings, name) for name in marked(Mark.INSPECTED)}
 
 
 def place(settings: Settings) -> Path | None:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from headrace.config.kinds import short
+from headrace.config.formatting import short
 from headrace.config.settings import Settings
 from headrace.core.errors import BadInput
 from headrace.envs import sources

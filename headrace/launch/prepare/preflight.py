@@ -18,8 +18,8 @@ from typing import IO, Any
 
 from headrace.config.settings import Settings
 from headrace.core.errors import BadInput, RunFailed
+from headrace.envs import compat
 from headrace.envs.engines.engine import Engine
-from headrace.envs.sources import warp
 from headrace.launch.plan import Finding
 from headrace.launch.prepare import inspection_cache
 from headrace.system.processes import cpu_only, python_calling, when_parent_ends
@@ -112,7 +112,7 @@ def serve() -> None:
 
     when_parent_ends(lambda: os._exit(0))
     try:
-        warp.hide()
+        compat.hide_warp()
         from headrace.launch.prepare.env_info import findings
 
         for finding in findings(settings, send):

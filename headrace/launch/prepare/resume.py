@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from headrace.config import loader
-from headrace.config.settings import CHANGEABLE, Settings
+from headrace.config import conflicts, loader
+from headrace.config.settings import CHANGEABLE, SETTINGS, Settings
 from headrace.core.errors import BadInput
 from headrace.core.messages import Checkpoint
 from headrace.envs import sources
@@ -23,9 +23,9 @@ _NOT_COMPARED = (*CHANGEABLE, "out", "resume", "init_from", "checkpoint")
 
 def request_for(path: Any, given: Mapping[str, Any]) -> RunRequest:
     """The request of `resume`, for a run or for a folder of seeds."""
-    out = loader.parse("DIR", path if store.is_local(path) else str(path), loader.KINDS["out"])
+    out = loader.parse("DIR", path if store.is_local(path) else str(path), SETTINGS["out"].kind)
     overrides = loader.clean(given) | {"out": out, "resume": True}
-    loader.refuse_two_stages(overrides)
+    conflicts.refuse_two_runtimes(overrides)
     if group := SeedsFolder.open(out):
         overrides["seeds"] = tuple(group.seeds)
     else:

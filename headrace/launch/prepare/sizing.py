@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import NamedTuple
 
-from headrace.config.kinds import short
+from headrace.config.formatting import short
 from headrace.config.settings import Settings
 from headrace.core.errors import BadInput
 from headrace.core.roles import ACTOR, LEARNER, SHARD

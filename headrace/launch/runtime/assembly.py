@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from functools import partial
 
+from headrace.agents import make_exploration
 from headrace.core import seeds
 from headrace.core.messages import Checkpoint
 from headrace.core.peers import Peers
 from headrace.core.roles import ACTOR, EVALUATOR, LEARNER, SHARD, Role, index_of, kind_of
 from headrace.launch.plan import Plan
-from headrace.policies import behaviours
 from headrace.replay_server.prioritised import PrioritisedShard
 from headrace.replay_server.queue import QueueShard
 from headrace.replay_server.shard import Shard
@@ -46,7 +46,7 @@ def _actor(name: str, start: int, plan: Plan, peers: Peers) -> Role:
 
     settings, spec = plan.settings, plan.env_info.spec
     assert plan.env_info.policy_spec is not None
-    explore = behaviours.behaviour(settings, plan.env_info.policy_spec)
+    explore = make_exploration(settings, plan.env_info.policy_spec)
     collector = open_collector(settings, spec, plan.engine, settings.envs_per_actor, explore)
     rng = seeds.stream(settings.seed, start, name)
     return Actor(name, settings, collector, plan.env_info.layout, spec.metrics, peers, rng)

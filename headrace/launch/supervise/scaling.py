@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from headrace.config.kinds import short
+from headrace.config.formatting import short
 from headrace.config.settings import DataSettings
 from headrace.core.roles import ACTOR, LEARNER
 from headrace.launch.plan import Placement

@@ -23,7 +23,7 @@ from headrace.actors import opening
 from headrace.actors.collectors import Chunk
 from headrace.config.settings import Settings
 from headrace.core.specs import EnvSpec, trajectory_layout, transition_layout
-from headrace.envs.api import StepResult
+from headrace.envs.api import EngineKind, StepResult
 from headrace.envs.engines.engine import Engine
 from headrace.launch.plan import EnvInfo, Placement, Plan
 from headrace.launch.runtime.base import LocalRuntime
@@ -166,7 +166,7 @@ def simulate(patch, s, placement, seed, faults, out):
     patch.setattr("os.fsync", lambda _: None)
     layout = (trajectory_layout if s.on_policy else transition_layout)(SPEC)
     env_info = EnvInfo(SPEC, layout, 0, 0, 10, 1, {}, False, policy_spec=POLICY.spec)
-    plan = Plan(s, env_info, placement, Engine("xla"), 0, time.time(), time.time())
+    plan = Plan(s, env_info, placement, Engine(EngineKind.XLA), 0, time.time(), time.time())
     with ExitStack() as stack:
         lock = stack.enter_context(closing(Lock(out)))
         log = stack.enter_context(closing(RunLog(out, lock, 0)))

@@ -9,6 +9,7 @@ from headrace.core.errors import RunFailed
 from headrace.core.peers import Peers
 from headrace.core.roles import SHARD, kind_of
 from headrace.core.specs import EnvSpec, transition_layout
+from headrace.envs.api import EngineKind
 from headrace.envs.engines.engine import Engine
 from headrace.launch.plan import EnvInfo, Placement, Plan
 from headrace.launch.prepare import sizing
@@ -29,7 +30,9 @@ def lone_shards(settings: Settings, spec: EnvSpec, count: int) -> Iterator[Peers
         from headrace.launch.runtime.ray.runtime import RayRuntime
 
         with closing(RayRuntime(placement, None, names)) as runtime:
-            runtime.follow(Plan(settings, env_info, placement, Engine("host"), 0, 0, 0), None)
+            runtime.follow(
+                Plan(settings, env_info, placement, Engine(EngineKind.GYMNASIUM), 0, 0, 0), None
+            )
             for name in names:
                 runtime.launch(name, 0, None)
             try:

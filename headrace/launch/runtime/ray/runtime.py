@@ -11,7 +11,7 @@ from headrace.core.errors import RunFailed
 from headrace.core.messages import Checkpoint
 from headrace.core.peers import Peers
 from headrace.core.roles import ACTOR, EVALUATOR, LEARNER, kind_of
-from headrace.envs.sources import menagerie
+from headrace.envs.robots import menagerie
 from headrace.launch.plan import Placement, Plan
 from headrace.launch.runtime.ray import private_ray
 from headrace.launch.runtime.ray.cluster import Cluster

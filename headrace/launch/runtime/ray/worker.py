@@ -19,7 +19,8 @@ from headrace.core.messages import Checkpoint
 from headrace.core.peers import Peers
 from headrace.core.roles import LEARNER, Role
 from headrace.core.status import Pace, RoleStatus
-from headrace.envs.sources import menagerie, warp
+from headrace.envs import compat
+from headrace.envs.robots import menagerie
 from headrace.launch.plan import Plan
 from headrace.launch.runtime import assembly
 from headrace.launch.runtime.ray.code_upload import CodeBundle
@@ -58,7 +59,7 @@ class RayWorker:
         if menagerie.named_checkout():  # a node may keep its own elsewhere than the driver's
             variables.pop(menagerie.VARIABLE, None)
         os.environ.update(variables | xla_cache())
-        warp.hide()
+        compat.hide_warp()
         sys.path += [entry for entry in path if entry not in sys.path]
         self._name, self._peers = name, RayPeers()
         self._role: Role | None = None
