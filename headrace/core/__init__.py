@@ -1,1 +1,1 @@
-"""Internal: settings, specs, protocols and errors that every layer shares."""
+"""Internal: the contracts between layers: specs, messages, roles, statuses and errors."""

@@ -17,12 +17,12 @@ class Crashed(RuntimeError):
 
 
 class UnsupportedOperation(NotImplementedError):
-    """Something that the lane compiler cannot compile."""
+    """An operation that the lane compiler cannot compile."""
 
     places: tuple[str, ...] = ()  # internal: the calls that led to it, as file:function
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known word, or nothing."""
+    """A sentence, with a leading space, that offers the closest known word. Empty if none is."""
     close = get_close_matches(word.lower(), list(known), n=1)
     return f" Did you mean {close[0]!r}?" if close else ""

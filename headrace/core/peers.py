@@ -25,18 +25,21 @@ class Peers:
         self._table = dict(table or {})
 
     def link(self, name: str, peer: Peer) -> None:
+        """Send calls for `name` to this peer from now on."""
         self._table[name] = peer
 
     def unlink(self, name: str) -> None:
         self._table.pop(name, None)
 
     def names(self, kind: str = "") -> list[str]:
+        """The linked roles, or only those of one kind."""
         return [name for name in list(self._table) if name.startswith(kind)]
 
     def get(self, name: str) -> Peer | None:
         return self._table.get(name)
 
     def incarnation(self, name: str) -> int | None:
+        """The incarnation that calls for `name` now reach, or None if it is not linked."""
         peer = self.get(name)
         return None if peer is None else peer.incarnation
 
@@ -44,6 +47,7 @@ class Peers:
         return self.get(name) or _MissingPeer(name)
 
     def role(self, name: str) -> Client:
+        """A client for a role of any kind."""
         return Client(self._peer(name))
 
     @property
@@ -61,7 +65,7 @@ class Peers:
         return ShardClient(self._peer(name))
 
     def share(self, value: Any, size: int) -> Any:
-        """What to pass in many calls in place of `value`, which has `size` bytes."""
+        """Prepare `value`, of `size` bytes, to be an argument of many calls. Pass the result."""
         return value
 
 
@@ -79,6 +83,8 @@ class LocalPeer:
 
 
 class _MissingPeer:
+    """Stands in for a role that is not linked, and fails every call."""
+
     incarnation = -1
 
     def __init__(self, name: str) -> None:
