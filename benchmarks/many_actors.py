@@ -10,16 +10,14 @@ from concurrent.futures import Future
 from dataclasses import replace
 from typing import Any
 
-import jax
 import numpy as np
 
-from headrace.agents import make_agent
 from headrace.config import loader
-from headrace.core.messages import ChunkReport
+from headrace.core.messages import ChunkReport, Lease, Weights
 from headrace.core.peers import LocalPeer, Peers
-from headrace.learner.learner import Learner
 from headrace.replay_server.shard import Shard
-from headrace.tools.bench.synthetic_rows import LAYOUT, SPEC
+from headrace.tools.bench.learner import synthetic_learner
+from headrace.tools.bench.synthetic_rows import LAYOUT
 
 SECONDS = 3.0
 
@@ -33,12 +31,12 @@ class Simulated:
         self.name, self._leases = name, leases
         self.version = self.weights = self.chunks = 0
 
-    def send(self, method: str, message: Any) -> Future[Any]:
-        pickle.dumps(message, 5)
-        if method == "grant":
-            self._leases.append((self, message, self.version))
-        else:
-            self.version, self.weights = message.version, self.weights + 1
+    def send(self, method: str, lease: Lease, weights: Weights | None) -> Future[Any]:
+        pickle.dumps((lease, weights), 5)
+        if weights is not None:
+            self.version = weights.version
+            self.weights += 1
+        self._leases.append((self, lease, self.version))
         return Future()
 
 
@@ -58,8 +56,7 @@ def measure(count: int) -> dict[str, float]:
     shard = Shard(0, 64, LAYOUT.width, np.random.default_rng(0))
     stats = shard.insert(0, np.zeros((64, LAYOUT.width), np.float32))
     peers = Peers({"shard-0": LocalPeer(shard), **{actor.name: actor for actor in actors}})
-    agent = make_agent(settings, SPEC)
-    learner = Learner(settings, agent, LAYOUT, peers, jax.devices("cpu"), 0, time.time())
+    learner = synthetic_learner(settings, peers)
     learner.add_shard("shard-0", stats)
     for actor in actors:
         learner.add_actor(actor.name)

@@ -14,7 +14,6 @@ import numpy as np
 import peer
 from measures import one_core, run_parts, spread
 
-from headrace.launch.runtime.ray.lone_shards import lone_shards
 from headrace.replay_server.prioritised import PrioritisedShard
 from headrace.replay_server.shard import Shard
 from headrace.tools.bench import replay, synthetic_rows
@@ -91,13 +90,12 @@ def reverb(seconds: float = 1.5) -> None:
     s = replace(replay.SETTINGS, envs_per_actor=SIZES["chunk"] // 16)
     with ExitStack() as stack:
         theirs = peer_side(stack, "reverb", "reverb_replay.py", seconds=seconds)
-        peers = stack.enter_context(lone_shards(s, synthetic_rows.SPEC, 1))
-        shard_stats = synthetic_rows.fill(peers, s.replay_capacity)
+        filled = stack.enter_context(replay.shards_on_ray(s))
 
         def ours() -> dict[str, float]:
             return {
-                "insert": replay.inserted(s, peers, seconds),
-                "sample": replay.sampled(s, peers, shard_stats, seconds),
+                "insert": filled.insert_rate(s, seconds),
+                "sample": filled.sample_rate(s, seconds),
             }
 
         compare({"Headrace": ours, "Reverb": theirs})
@@ -106,15 +104,14 @@ def reverb(seconds: float = 1.5) -> None:
 def sizes(seconds: float = 0.6) -> None:
     most, rows = replay.SETTINGS, defaultdict(list)
     for shards in (1, 2, 4):
-        with lone_shards(most, synthetic_rows.SPEC, shards) as peers:
-            shard_stats = synthetic_rows.fill(peers, most.replay_capacity)
+        with replay.shards_on_ray(most, shards) as filled:
             for size in (1024, 4096, 16_384):
                 s = replace(most, envs_per_actor=size // most.chunk_steps)
-                turns = [replay.inserted(s, peers, seconds) / 1e6 for _ in range(3)]
+                turns = [filled.insert_rate(s, seconds) / 1e6 for _ in range(3)]
                 rows[f"Insert, chunks of {size:,}"].append(spread(turns, ".1f"))
             for size in (4096, 16_384, 65_536):
                 s = replace(most, batch_size=size, updates_per_call=1)
-                turns = [replay.sampled(s, peers, shard_stats, seconds) / 1e6 for _ in range(3)]
+                turns = [filled.sample_rate(s, seconds) / 1e6 for _ in range(3)]
                 rows[f"Sample, blocks of {size:,}"].append(spread(turns, ".1f"))
     print("| Millions of rows a second | 1 shard | 2 shards | 4 shards |\n" + "| --- " * 4 + "|")
     for name, cells in rows.items():

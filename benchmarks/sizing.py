@@ -18,7 +18,7 @@ from headrace.agents import make_agent, make_exploration
 from headrace.config import loader
 from headrace.core.messages import Lease, Weights
 from headrace.core.peers import LocalPeer, Peers
-from headrace.core.specs import transition_layout
+from headrace.data_mode import data_mode
 from headrace.envs import sources
 from headrace.envs.engines import selection
 from headrace.envs.loading import load_task
@@ -33,21 +33,24 @@ def measure(env: str) -> tuple[float, int]:
     """With the GPU preset's untrained SAC policy, resets, folding, and a shard in this process."""
     settings = sources.locate(loader.resolve({"env": env, "preset": "gpu"}))
     task, rng = load_task(settings), np.random.default_rng(0)
-    agent, layout = make_agent(settings, task.spec), transition_layout(task.spec)
+    agent = make_agent(settings, task.spec)
+    mode = data_mode(settings)
+    layout = mode.layout(task.spec)
     chosen = selection.choose(task, "auto")
     behaviour = make_exploration(settings, agent.policy_spec)
-    collector = collector_for(task, chosen, settings.envs_per_actor, behaviour)
+    collector = collector_for(task, chosen, settings.envs_per_actor, behaviour, mode.row_format)
     roles = {
         "learner": SimpleNamespace(report=lambda chunk_report: None),
         "shard-0": Shard(0, 10**5, layout.width, rng),
     }
     peers = Peers({name: LocalPeer(role) for name, role in roles.items()})
-    actor = Actor("actor-0", settings, collector, layout, task.spec.metrics, peers, rng)
+    builder = mode.chunk_builder(layout, settings.discount)
+    actor = Actor("actor-0", settings, collector, builder, task.spec.metrics, peers, rng)
     params = jax.jit(lambda key: agent.params(agent.init(key)))(np.zeros(2, np.uint32))
-    actor.set_weights(Weights(0, 0, 0, agent.exploring(jax.device_get(params))))
+    weights = Weights(0, 0, 0, agent.exploring(jax.device_get(params)))
 
     def chunk() -> None:
-        actor.grant(Lease(0, actor.done))
+        actor.grant(Lease(0, actor.done), weights)
         actor.step()
 
     chunk()

@@ -4,17 +4,34 @@ Everything that differs between the two comes from a `DataMode`, so no other cod
 """
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
 
 from headrace.config.settings import DataSettings
+from headrace.core.peers import Peers
+from headrace.core.roles import ShardRole
 from headrace.core.specs import (
+    BlockSpec,
     Field,
     RowFormat,
     RowLayout,
     trajectory_layout,
     transition_layout,
 )
+from headrace.learner.lag_ledger import LagLedger
+from headrace.learner.ledger import Ledger
 from headrace.policies.spaces import EnvSpec
+from headrace.replay_server.prioritised import PrioritisedShard
+from headrace.replay_server.queue import QueueShard
+from headrace.replay_server.queue_reader import QueueReader
+from headrace.replay_server.reader import Reader
+from headrace.replay_server.sampling_reader import SamplingReader
+from headrace.replay_server.shard import Shard
+from headrace.system.stopwatch import Clock
+
+if TYPE_CHECKING:  # imported late, since a bare GPU machine lacks what actors need
+    from headrace.actors.builders import ChunkBuilder
 
 _SUM_TREE_BYTES = 32  # for each row, at most
 _REPLAY_CHUNKS_PER_ACTOR = 12  # an actor holds three leases, which stay within a quarter of replay
@@ -31,7 +48,8 @@ class DataMode(ABC):
     """Supplies the parts that carry rows from the actors to the learner, and facts about them."""
 
     row_format: RowFormat
-    saves_replay: bool  # the shards outlive their rows' first use, and have `snapshot`, `restore`
+    block_spec: BlockSpec
+    saves_replay: bool  # the shards have `snapshot` and `restore`, and their rows are worth keeping
     description: str  # follows "1M rows" in a run's opening lines; empty for uniform replay
 
     # For sizing.
@@ -48,6 +66,27 @@ class DataMode(ABC):
     def layout(self, spec: EnvSpec, extra_fields: tuple[Field, ...] = ()) -> RowLayout:
         """The layout of a stored row, with the fields that the algorithm adds."""
         return self.row_format.make_layout(spec, extra_fields)
+
+    @abstractmethod
+    def chunk_builder(self, layout: RowLayout, discount: float) -> "ChunkBuilder":
+        """Make the builder that turns one actor's chunks into rows."""
+
+    @abstractmethod
+    def shard(
+        self, index: int, capacity: int, width: int, rng: np.random.Generator, clock: Clock
+    ) -> ShardRole:
+        """Make a shard for rows of `width` words. `capacity` is its share of `replay_capacity`."""
+
+    @abstractmethod
+    def ledger_and_reader(
+        self,
+        incarnation: int,
+        step_limit: int | None,
+        peers: Peers,
+        shards: int,
+        rng: np.random.Generator,
+    ) -> tuple[Ledger, Reader[Any]]:
+        """Make a learner's ledger, and the reader that fetches the draws that it allows."""
 
     @abstractmethod
     def blocks_in_flight(self, shards: int) -> int:
@@ -71,10 +110,36 @@ class Transitions(DataMode):
     def __init__(self, settings: DataSettings) -> None:
         super().__init__(settings)
         self.row_format = RowFormat(transition_layout, lead=settings.n_step - 1)
+        batches = (settings.block_updates, settings.batch_size)
+        self.block_spec = BlockSpec(*batches, row_axes=batches, has_weights=settings.prioritised)
         self.description = "by priority" if settings.prioritised else ""
         self.index_bytes_per_row = _SUM_TREE_BYTES if settings.prioritised else 0
         chunks = settings.replay_capacity // settings.chunk_rows
         self.actor_limit = ActorLimit(chunks // _REPLAY_CHUNKS_PER_ACTOR, "replay_capacity allows")
+
+    def chunk_builder(self, layout: RowLayout, discount: float) -> "ChunkBuilder":
+        from headrace.actors.builders import NStepBuilder
+
+        return NStepBuilder(layout, self._settings.n_step, discount)
+
+    def shard(
+        self, index: int, capacity: int, width: int, rng: np.random.Generator, clock: Clock
+    ) -> ShardRole:
+        if self._settings.prioritised:
+            exponent = self._settings.priority_exponent
+            return PrioritisedShard(index, capacity, width, rng, exponent, clock)
+        return Shard(index, capacity, width, rng, clock)
+
+    def ledger_and_reader(
+        self,
+        incarnation: int,
+        step_limit: int | None,
+        peers: Peers,
+        shards: int,
+        rng: np.random.Generator,
+    ) -> tuple[Ledger, Reader[Any]]:
+        ledger = Ledger(self._settings, incarnation, step_limit)
+        return ledger, SamplingReader(peers, self._settings, rng, shards)
 
     def blocks_in_flight(self, shards: int) -> int:
         return (self._settings.prefetch + 1) * shards
@@ -92,10 +157,37 @@ class Trajectories(DataMode):
 
     def __init__(self, settings: DataSettings) -> None:
         super().__init__(settings)
+        self.block_spec = BlockSpec(
+            settings.block_updates,
+            settings.batch_size,
+            row_axes=(settings.chunk_steps, settings.block_rows // settings.chunk_steps),
+            has_order=True,
+        )
         self.rows_prepared_at_once = settings.block_rows
         self.takes_turns = settings.max_lag == 0
         chunks_at_once = max(1, settings.max_lag) * settings.block_rows // settings.chunk_rows
         self.actor_limit = ActorLimit(chunks_at_once, "PPO's block and max_lag allow")
+
+    def chunk_builder(self, layout: RowLayout, discount: float) -> "ChunkBuilder":
+        from headrace.actors.builders import TrajectoryBuilder
+
+        return TrajectoryBuilder(layout, discount)
+
+    def shard(
+        self, index: int, capacity: int, width: int, rng: np.random.Generator, clock: Clock
+    ) -> ShardRole:
+        return QueueShard(clock)
+
+    def ledger_and_reader(
+        self,
+        incarnation: int,
+        step_limit: int | None,
+        peers: Peers,
+        shards: int,
+        rng: np.random.Generator,
+    ) -> tuple[Ledger, Reader[Any]]:
+        ledger = LagLedger(self._settings, incarnation, step_limit)
+        return ledger, QueueReader(peers, self._settings, rng, ledger.drawn_chunks)
 
     def blocks_in_flight(self, shards: int) -> int:
         return 1 + self._settings.max_lag

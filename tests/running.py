@@ -1,4 +1,4 @@
-"""Running the real command, and finding what it starts."""
+"""Helpers that run Headrace, read what a run wrote, and find the processes that it started."""
 
 import json
 import os
@@ -12,14 +12,13 @@ import psutil
 import pytest
 
 import headrace
-from headrace.core.messages import ChunkReport
 from headrace.runs import folder
 from headrace.runs.logs import read_metrics
 from headrace.runs.replay import SavedReplay
 from tests import toys
 from tests.waiting import wait_for
 
-TOY = {
+TOY = {  # settings that learn a toy env in seconds
     "env": toys.named("Homing"),
     "episode_length": 10,
     "envs_per_actor": 32,
@@ -36,7 +35,7 @@ TOY = {
     "eval_every": 2000,
     "eval_episodes": 8,
 }
-PPO = {
+PPO = {  # goes over TOY
     "algo": "ppo",
     "updates_per_call": 8,
     "samples_per_insert": 4,
@@ -47,39 +46,40 @@ HEADRACE = [sys.executable, "-m", "headrace"]
 
 
 def flags(**settings):
-    return [
-        f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}")
-        for name, value in settings.items()
-    ]
+    """The command-line form of these settings."""
+    words = []
+    for name, value in settings.items():
+        flag = f"--{name.replace('_', '-')}"
+        words.append(flag if value is True else f"{flag}={value}")
+    return words
 
 
 def train(out, **settings):
-    """The toy, in this process."""
+    """Train on the toy env in this process."""
     return headrace.train(**TOY | {"steps": 1000, "in_process": True} | settings, out=out)
 
 
-def chunk_report(actor, lease, steps, stored=True, version=0, shard="shard-0"):
-    made = ChunkReport(lease, actor, version, steps, 0, 0.0, 0, {}, shard, rows=steps)
-    return made if stored else made.lost()
-
-
 def has_trained(out):
+    """Whether the run has evaluated a policy from after its first step."""
     return any(line.get("eval_env_steps") for line in read_metrics(out))
 
 
 def saved_rows(out):
-    """Those that a resume would put back into replay."""
+    """The rows that a resume would put back into replay."""
     capacity = folder.stored_settings(out).replay_capacity
     pieces = SavedReplay(out, capacity, 1, 0, None).read([0], lambda *_: pytest.fail("damaged"))
     return np.concatenate([piece.rows for _, piece in pieces])
 
 
 def assert_no_step_is_doubled(out):
+    """The metrics never go back, and never give one point of the run twice."""
     lines = read_metrics(out)
     for name in ("wall_seconds", "env_steps", "gradient_steps", "eval_env_steps"):
         values = [line[name] for line in lines if name in line]
         assert values == sorted(values), name
-    points = [(x["env_steps"], x["gradient_steps"]) for x in lines if "gradient_steps" in x]
+    points = [
+        (line["env_steps"], line["gradient_steps"]) for line in lines if "gradient_steps" in line
+    ]
     assert len(set(points)) == len(points)
 
 
@@ -95,12 +95,13 @@ class Job(subprocess.Popen):
 
     def __init__(self, command, env=None, **options):
         self.tag = uuid.uuid4().hex
-        env = os.environ | (env or {}) | {"TEST_JOB": self.tag}
-        env = {name: value for name, value in env.items() if value is not None}
+        changed = os.environ | (env or {}) | {"TEST_JOB": self.tag}
+        variables = {name: value for name, value in changed.items() if value is not None}
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        super().__init__(command, env=env, start_new_session=True, **pipes | options)
+        super().__init__(command, env=variables, start_new_session=True, **pipes | options)
 
     def processes(self, with_argument=None):
+        """The job's living processes, or only those that have this argument."""
         found = []
         for process in psutil.process_iter():
             with suppress(psutil.Error):
@@ -110,12 +111,13 @@ class Job(subprocess.Popen):
         return found
 
     def role(self, name):
-        """Its process, or None."""
+        """The process of the named role, or None."""
         for process in self.processes():
             with suppress(psutil.Error):
                 title = " ".join(process.cmdline())  # empty while a process starts or ends
                 if title.split(".")[0].strip() == f"ray::headrace-{name}":
                     return process
+        return None
 
     def output(self, seconds: float = 300) -> tuple[str, str]:
         """Its stdout and stderr, once it has ended. It may stall for `seconds` on the way."""
@@ -129,6 +131,7 @@ class Job(subprocess.Popen):
         return wait_for(read, seconds)
 
     def finish(self, expected=0):
+        """Wait for it to end with this exit code, and return its stdout and stderr."""
         stdout, stderr = self.output()
         assert self.returncode == expected, stdout + stderr
         return stdout, stderr
@@ -136,6 +139,7 @@ class Job(subprocess.Popen):
 
 @contextmanager
 def started(command, **options):
+    """Run a command as a `Job`, and kill whatever is left of it at the end."""
     with Job(command, **options) as job:
         try:
             yield job
@@ -146,6 +150,6 @@ def started(command, **options):
 
 
 def training(out, before=(), options=None, **settings):
-    return started(
-        [*before, *HEADRACE, "train", *flags(**TOY | settings, out=out)], **options or {}
-    )
+    """Start `headrace train` on the toy env. `before` are words to put ahead of the command."""
+    command = [*before, *HEADRACE, "train", *flags(**TOY | settings, out=out)]
+    return started(command, **(options or {}))

@@ -1,141 +1,157 @@
-"""The actor role: for each lease, collect a chunk, fold it and send it to replay."""
+"""The actor role: for each lease, it collects a chunk, builds its rows and sends them to replay."""
 
+import time
 from collections import deque
 
 import numpy as np
+from numpy.typing import NDArray
 
-from headrace.actors.builders import NStepBuilder, TrajectoryBuilder
+from headrace.actors.builders import ChunkBuilder
 from headrace.actors.collectors import Chunk, Collector
-from headrace.config.settings import Settings
+from headrace.config.settings import DataSettings
 from headrace.core.errors import RunFailed
 from headrace.core.messages import BadStep, ChunkReport, Lease, Weights
 from headrace.core.peers import Peers
 from headrace.core.roles import LEARNER, ActorRole
-from headrace.core.specs import RowLayout
-from headrace.core.status import ActorStatus
+from headrace.core.status import Activity, ActorStatus
 from headrace.envs.api import StepResult, culprit, ended
 from headrace.replay_server.writer import Writer
-from headrace.system.stopwatch import Stopwatch
+from headrace.system.stopwatch import Clock, Stopwatch
 
 _QUEUED_LEASES = 8  # more than the ledger keeps open, so only lapsed ones are pushed out
-_HOPELESS_STEPS = 1000
-
-
-def _metric_sums(outcome: StepResult) -> np.ndarray:
-    """Each metric's sum over a chunk, without the bad steps and the values that are not finite."""
-    with np.errstate(invalid="ignore"):
-        sums = outcome.metrics.sum((0, 1), dtype=float)
-    if outcome.bad.any() or not np.isfinite(sums).all():
-        usable = np.nan_to_num(outcome.metrics[~outcome.bad], posinf=0, neginf=0)
-        return usable.sum(0, dtype=float)
-    return sums
+_MOST_BAD_STEPS_IN_A_ROW = 1000
 
 
 class Actor(ActorRole):
+    """Collects one chunk for each lease, with the newest weights that it has.
+
+    The call thread only replaces the weights and appends leases. The step thread reads those, and
+    owns the rest: the collector, the builder and the writer.
+    """
+
     def __init__(
         self,
         name: str,
-        settings: Settings,
+        settings: DataSettings,
         collector: Collector,
-        layout: RowLayout | NStepBuilder | TrajectoryBuilder,  # TRANSITIONAL
-        metrics: tuple[str, ...],
+        builder: ChunkBuilder,
+        metric_names: tuple[str, ...],
         peers: Peers,
         rng: np.random.Generator,
+        clock: Clock = time.monotonic,
     ) -> None:
-        self._name, self._settings, self._collector = name, settings, collector
-        self._metrics, self._peers = metrics, peers
-        self._writer = Writer(peers)
+        self.done = 0
+        self._name = name
+        self._chunk_steps = settings.chunk_steps
+        self._collector = collector
+        self._builder = builder
+        self._metric_names = metric_names
+        self._peers = peers
+        self._writer = Writer(peers, clock)
         self._leases: deque[Lease] = deque(maxlen=_QUEUED_LEASES)
         self._weights: Weights | None = None
-        self._bad_in_a_row = self._reported = self.done = 0
-        self._clock = Stopwatch("starting")
+        self._running_returns = np.zeros(settings.envs_per_actor)
+        self._bad_steps_in_a_row = 0
+        self._chunks_reported = 0
+        self._stopwatch = Stopwatch(Activity.STARTING, clock)
         collector.restart(rng)
-        s = settings
-        self._folder = (
-            layout
-            if not isinstance(layout, RowLayout)
-            else TrajectoryBuilder(layout, s.discount)
-            if s.on_policy
-            else NStepBuilder(layout, s.n_step, s.discount)
-        )
-        self._returns = np.zeros(s.envs_per_actor)
-
-    def set_weights(self, weights: Weights) -> None:
-        held = self._weights
-        if held is None or (weights.incarnation, weights.version) > (
-            held.incarnation,
-            held.version,
-        ):
-            self._weights = weights
 
     def grant(self, lease: Lease, weights: Weights | None = None) -> None:
-        if weights is not None:
-            self.set_weights(weights)
+        if weights is not None and _is_newer(weights, self._weights):
+            self._weights = weights
         self._leases.append(lease)
 
     def first_bad_step(self) -> BadStep | None:
         return self._collector.first_bad_step
 
+    def status(self) -> ActorStatus:
+        return ActorStatus(activity=self._stopwatch.activity, seconds=self._stopwatch.totals())
+
     def step(self) -> bool:
-        has_worked = self._step()
-        self.done = self._reported  # only now: whoever watches has timed no step until it is over
+        self._report_completed()
+        has_worked = self._serve_next_lease()
+        # A hang is judged by the steps timed so far, so work counts only once its step is over.
+        self.done = self._chunks_reported
         return has_worked
 
-    def _step(self) -> bool:
-        self._report()
+    def _serve_next_lease(self) -> bool:
+        has_lease = bool(self._leases)  # read first, so that the weights are as new as the lease
         weights = self._weights
         if weights is None or self._peers.incarnation(LEARNER) != weights.incarnation:
             return False  # its learner has been replaced, or it cannot reach the new one yet
-        if self._writer.full or not self._leases:
-            self._clock.switch("replay" if self._writer.full else "learner")
+        if self._writer.is_full:
+            self._stopwatch.switch(Activity.REPLAY)
+            return False
+        if not has_lease:
+            self._stopwatch.switch(Activity.LEARNER)
             return False
         lease = self._leases.popleft()
-        if lease.incarnation >= weights.incarnation:
-            self._clock.switch("work")
-            chunk_report, rows = self._fulfil(lease, weights)
-            self._clock.switch("replay")
-            self._writer.send(chunk_report, rows)
-            self._clock.switch("learner")
-            self._report()
+        if lease.incarnation < weights.incarnation:
+            return True  # a replaced learner's lease is dropped
+        self._stopwatch.switch(Activity.WORK)
+        # The learner cannot use the chunk before this one until it is reported, so report early.
+        chunk = self._collector.collect(weights.params, self._chunk_steps, self._report_completed)
+        self._fail_if_env_is_broken(chunk)
+        report = self._summarise(chunk.outcome, lease, weights.version)
+        rows = self._builder.build_rows(chunk, weights.version)
+        self._stopwatch.switch(Activity.REPLAY)
+        self._writer.send(report, rows)
+        self._stopwatch.switch(Activity.LEARNER)
+        self._report_completed()
         return True
 
-    def _report(self) -> None:
-        for chunk_report in self._writer.settled():
-            self._peers.learner.report(chunk_report)
-            self._reported += 1
+    def _report_completed(self) -> None:
+        for report in self._writer.completed():
+            self._peers.learner.report(report)
+            self._chunks_reported += 1
 
-    def _fulfil(self, lease: Lease, weights: Weights) -> tuple[ChunkReport, np.ndarray]:
-        # The learner cannot use the last chunk until it hears that it is stored.
-        chunk = self._collector.collect(weights.params, self._settings.chunk_steps, self._report)
-        bad = chunk.outcome.bad
-        self._bad_in_a_row = self._bad_in_a_row + bad.size if bad.all() else 0
-        if self._bad_in_a_row >= _HOPELESS_STEPS:
+    def _fail_if_env_is_broken(self, chunk: Chunk) -> None:
+        if not chunk.outcome.bad.all():
+            self._bad_steps_in_a_row = 0
+            return
+        self._bad_steps_in_a_row += chunk.outcome.bad.size
+        if self._bad_steps_in_a_row >= _MOST_BAD_STEPS_IN_A_ROW:
             field = culprit(chunk.next_obs, chunk.outcome.reward) or culprit(chunk.obs)
             raise RunFailed(
                 f"every step of the env gives NaN or huge numbers in {field or 'its physics'}"
             )
-        returns = self._finished_returns(chunk)
-        sums = _metric_sums(chunk.outcome)
-        chunk_report = ChunkReport(
+
+    def _summarise(self, steps: StepResult, lease: Lease, weights_version: int) -> ChunkReport:
+        returns = self._finished_returns(steps)
+        metric_sums = _metric_sums(steps).tolist()
+        return ChunkReport(
             lease=lease,
             actor=self._name,
-            weights_version=weights.version,
-            steps=bad.size,
+            weights_version=weights_version,
+            steps=steps.bad.size,
             episodes=len(returns),
             return_sum=sum(returns),
-            bad_steps=int(bad.sum()),
-            metric_sums=dict(zip(self._metrics, sums.tolist(), strict=True)),
+            bad_steps=int(steps.bad.sum()),
+            metric_sums=dict(zip(self._metric_names, metric_sums, strict=True)),
         )
-        return chunk_report, self._folder.fold(chunk, weights.version)
 
-    def _finished_returns(self, chunk: Chunk) -> list[float]:
+    def _finished_returns(self, steps: StepResult) -> list[float]:
+        """Add the rewards to the running returns, and give those of the episodes that ended."""
         returns: list[float] = []
-        rewards = np.where(chunk.outcome.bad, 0, chunk.outcome.reward)
-        for reward, over in zip(rewards, ended(chunk.outcome), strict=True):
-            self._returns += reward
-            returns += self._returns[over].tolist()
-            self._returns[over] = 0
+        rewards = np.where(steps.bad, 0, steps.reward)
+        for reward, has_ended in zip(rewards, ended(steps), strict=True):
+            self._running_returns += reward
+            returns += self._running_returns[has_ended].tolist()
+            self._running_returns[has_ended] = 0
         return returns
 
-    def status(self) -> ActorStatus:
-        return ActorStatus(activity=self._clock.activity, seconds=self._clock.totals())
+
+def _is_newer(weights: Weights, held: Weights | None) -> bool:
+    if held is None:
+        return True
+    return (weights.incarnation, weights.version) > (held.incarnation, held.version)
+
+
+def _metric_sums(steps: StepResult) -> NDArray[np.float64]:
+    """Each metric's sum over a chunk, without the bad steps and the values that are not finite."""
+    with np.errstate(invalid="ignore"):
+        sums = steps.metrics.sum((0, 1), dtype=float)
+    if steps.bad.any() or not np.isfinite(sums).all():
+        usable = np.nan_to_num(steps.metrics[~steps.bad], posinf=0, neginf=0)
+        return usable.sum(0, dtype=float)
+    return sums

@@ -15,9 +15,8 @@ from headrace.actors.collectors import (
 )
 from headrace.actors.lane_policy import LanePolicy
 from headrace.actors.native_loop import Buffers, NativeLoop
-from headrace.config.settings import Settings
 from headrace.core.messages import BadStep
-from headrace.core.specs import RowFormat, observation, trajectory_layout, transition_layout
+from headrace.core.specs import RowFormat, observation
 from headrace.envs.api import StepResult
 from headrace.envs.engines.lane_envs import LaneEnvs
 from headrace.lanes import frames
@@ -46,14 +45,7 @@ class LaneCollector:
     The loop is compiled for the first weights that it is given, which takes a fraction of a second.
     """
 
-    def __init__(
-        self, envs: LaneEnvs, exploration: Exploration, row_format: RowFormat | Settings
-    ) -> None:
-        if isinstance(row_format, Settings):  # TRANSITIONAL
-            if row_format.on_policy:
-                row_format = RowFormat(trajectory_layout)
-            else:
-                row_format = RowFormat(transition_layout, row_format.n_step - 1)
+    def __init__(self, envs: LaneEnvs, exploration: Exploration, row_format: RowFormat) -> None:
         self._envs = envs
         self._exploration = exploration
         self._row_format = row_format

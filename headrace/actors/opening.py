@@ -1,6 +1,6 @@
 """Opens the collector that suits an engine. JAX is imported only for an env that needs it."""
 
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, cast
 
 from headrace.actors.collectors import Collector, SteppingCollector
 from headrace.actors.lane_collector import collector_on_lanes
@@ -30,7 +30,6 @@ def open_collector(
 
     Kernels that were built for this CPU are used as they come, without importing Brax or the env.
     """
-    row_format = row_format or cast(Any, settings)  # TRANSITIONAL
     if engine.kind is not EngineKind.LANES:
         return collector_for(load_task(settings), engine, count, behaviour, row_format)
     if engine.lane_build.target == machine.host():

@@ -48,7 +48,7 @@ def bench_env(options: Namespace) -> None:
 def bench_replay(options: Namespace) -> None:
     from headrace.tools.bench.replay import bench_replay
 
-    result = bench_replay()
+    result = asdict(bench_replay())
     text = (
         "Rows of {row_bytes} B through Ray, to and from one shard\n"
         "inserted {insert_rows_per_second:>12,.0f} a second, in chunks of {chunk_rows:,}\n"

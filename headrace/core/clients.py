@@ -1,4 +1,4 @@
-"""Typed calls to a role, wherever it runs. A call returns a future at once and is never retried."""
+"""Typed calls to a role, wherever it runs. A call returns a future at once, and is not retried."""
 
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -29,18 +29,20 @@ class Peer(Protocol):
 
 
 class Client:
+    """Calls the methods that every role has. Each subclass adds those of one kind of role."""
+
     def __init__(self, peer: Peer) -> None:
         self.peer = peer
 
     def status(self) -> Future[RoleStatus | None]:
-        """None while the role is still being built."""
+        """Ask for the role's status, which is None while the role is still being built."""
         return self.peer.send(Role.status.__name__)
 
 
 def _remote(
     method: Callable[Concatenate[Any, P], T],
 ) -> Callable[Concatenate[Client, P], Future[T]]:
-    """A client's method that has the signature of the role's."""
+    """Make a client's method that takes the arguments of the role's, and returns a future."""
 
     def call(client: Client, /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
         return client.peer.send(method.__name__, *args, **kwargs)
@@ -49,6 +51,8 @@ def _remote(
 
 
 class LearnerClient(Client):
+    """Calls a `LearnerRole`."""
+
     add_actor = _remote(LearnerRole.add_actor)
     remove_actor = _remote(LearnerRole.remove_actor)
     add_shard = _remote(LearnerRole.add_shard)
@@ -59,16 +63,21 @@ class LearnerClient(Client):
 
 
 class ActorClient(Client):
-    set_weights = _remote(ActorRole.set_weights)
+    """Calls an `ActorRole`."""
+
     grant = _remote(ActorRole.grant)
     first_bad_step = _remote(ActorRole.first_bad_step)
 
 
 class EvaluatorClient(Client):
+    """Calls an `EvaluatorRole`."""
+
     submit = _remote(EvaluatorRole.submit)
 
 
 class ShardClient(Client):
+    """Calls a shard. The run's `DataMode` decides which of these methods the shard has."""
+
     insert = _remote(ShardRole.insert)
     take = _remote(QueueShardRole.take)
     sample = _remote(RingShardRole.sample)
@@ -78,4 +87,5 @@ class ShardClient(Client):
 
 
 def succeeded(future: Future[Any]) -> bool:
+    """Whether the call has returned without an error. It never waits."""
     return future.done() and future.exception() is None

@@ -1,4 +1,7 @@
-"""What roles send one another. Those that outlive a call carry the epoch of their learner."""
+"""The messages that roles send one another.
+
+Weights and leases carry their learner's incarnation, so those of a replaced learner can be dropped.
+"""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -7,43 +10,48 @@ import numpy as np
 from numpy.typing import NDArray
 
 from headrace.policies.policy import Policy
+from headrace.policies.spaces import Obs
 
 
 class Weights(NamedTuple):
+    """The parameters that actors explore with, and the point in the run that they come from."""
+
     incarnation: int
-    version: int  # gradient steps behind them
+    version: int  # the number of gradient steps that made them
     env_steps: int
-    params: Any
+    params: Any  # a tree of NumPy arrays, whose shape is the algorithm's own
 
 
 class Lease(NamedTuple):
-    """Leave to collect one chunk."""
+    """Permission for an actor to collect one chunk. It is also that chunk's id."""
 
     incarnation: int
     number: int
 
 
 class ShardStats(NamedTuple):
-    """How full a shard is. Of two, the greater is the newer."""
+    """How full a shard is. Of two from one shard, the greater is the newer."""
 
-    stamp: int
+    sequence: int  # grows with each one that the shard gives out
     rows: int
     mass: float  # its share of the samples is in proportion to this
-    written: int = 0  # rows since it was built, the overwritten too
+    written: int = 0  # rows since it was built, including those since overwritten
 
 
 class Piece(NamedTuple):
-    """Rows of a shard in the order that they came, on their way to or from a snapshot."""
+    """Consecutive rows of a shard, oldest first, on their way to or from saved replay."""
 
     rows: NDArray[np.float32]
     masses: NDArray[np.float64] | None = None  # if they are drawn by priority
 
     def part(self, which: slice) -> "Piece":
-        return Piece(self.rows[which], None if self.masses is None else self.masses[which])
+        """A view of some of the rows, with their masses."""
+        masses = None if self.masses is None else self.masses[which]
+        return Piece(self.rows[which], masses)
 
 
 class ChunkReport(NamedTuple):
-    """What became of a lease."""
+    """Tells the learner what an actor collected under a lease, and whether it was stored."""
 
     lease: Lease
     actor: str
@@ -61,11 +69,12 @@ class ChunkReport(NamedTuple):
     shard_incarnation: int = 0
 
     def lost(self) -> "ChunkReport":
+        """The same report, with its stored rows counted as lost."""
         return self._replace(rows=0, lost_rows=self.rows + self.lost_rows, stats=None)
 
 
 class Block(NamedTuple):
-    """Sampled rows, with what is needed to weigh them and to find them again."""
+    """Sampled rows, with what is needed for importance weights and for updating priorities."""
 
     rows: NDArray[np.float32]  # [..., width]
     ids: NDArray[np.int64]  # shard << 40 | slot
@@ -74,26 +83,27 @@ class Block(NamedTuple):
 
 
 class DeviceBatch(NamedTuple):
-    """What the learner's device gets for one call."""
+    """The input of one compiled call: a block of K batches of B rows, in NumPy or on the device."""
 
     rows: Any  # transitions [K, B, width], or trajectories [T, N, width]
     weights: Any = None  # [K, B] importance weights, if the rows were drawn by priority
-    order: Any = None  # [K, B] places among the T x N steps of trajectories
+    order: Any = None  # [K, B] indices into the T x N steps, for trajectories
 
 
 class BadStep(NamedTuple):
-    """One env's step that gave numbers that cannot be used."""
+    """One env's step that gave NaN or huge numbers, kept so that the user can reproduce it."""
 
-    obs: dict[str, Any]
-    episode: list[
-        Any
-    ]  # all its arrays before the step, the observation's first; none for Gymnasium
-    action: Any
-    reward: Any
-    next_obs: dict[str, Any]
+    obs: Obs
+    # The env's arrays before the step, the observation's first. Empty for a Gymnasium env.
+    episode: list[NDArray[Any]]
+    action: NDArray[np.float32]
+    reward: NDArray[np.float32]
+    next_obs: Obs
 
 
 class Evaluation(NamedTuple):
+    """A policy's score: one entry for each episode played."""
+
     returns: NDArray[np.float64]
     lengths: NDArray[np.int64]  # in policy decisions
 

@@ -1,1 +1,1 @@
-"""Internal: the learner, its prefetcher, and the ledger that ties it to the actors."""
+"""Internal: the learner role. Only `updates`, `trainer` and `learner` import JAX."""

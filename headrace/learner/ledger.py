@@ -1,28 +1,35 @@
-"""The one account of rows stored and samples consumed. It holds the run's samples per insert."""
+"""The run's one account of rows stored and samples consumed, which holds `samples_per_insert`."""
 
 import threading
+from dataclasses import replace
 from typing import Any
 
-from headrace.config.settings import Settings
+from headrace.config.settings import DataSettings
 from headrace.core.messages import ChunkReport, Lease
 from headrace.core.status import Totals
 from headrace.learner.leases import LEASES_PER_ACTOR, Leases
 
 
 class Ledger:
-    """The learner may draw while it is behind the ratio, and actors may run a band ahead of it.
+    """Decides when the learner may draw from replay, and when an actor may collect a chunk.
 
-    The band covers all that can be prefetched and every actor's leases. A learner that may not
-    draw has consumed at least its share, or lacks the rows of a warm-up, and either leaves room
-    for a lease: neither side can wait on the other for good.
+    The learner may draw while it is behind the ratio, and the actors may run a band ahead of it.
+    The band covers all that can be prefetched, and every actor's leases. A learner that may not
+    draw has either consumed its share or lacks the rows of the warm-up, and both leave room for a
+    lease. So the two sides never wait for each other at once.
+
+    The step, call and prefetch threads all use it, and one lock guards its state.
     """
 
-    def __init__(self, settings: Settings, incarnation: int) -> None:
-        self._settings, self._leases = settings, Leases(incarnation)
+    def __init__(self, settings: DataSettings, incarnation: int, step_limit: int | None) -> None:
+        self.incarnation = incarnation
         self.totals = Totals()
-        self._drawn = 0  # samples consumed or on their way
-        self._supply: dict[str, int] = {}  # the rows that each shard has been given
-        self._closed = False
+        self._settings = settings
+        self._step_limit = step_limit
+        self._leases = Leases(incarnation)
+        self._samples_drawn = 0  # consumed, or on their way to the learner
+        self._rows_by_shard: dict[str, int] = {}  # all that each was given, overwritten or not
+        self._is_closed = False
         self._lock = threading.RLock()
 
     def add_actor(self, actor: str) -> None:
@@ -35,116 +42,140 @@ class Ledger:
 
     def add_shard(self, shard: str, rows: int) -> None:
         with self._lock:
-            self._supply[shard] = rows
+            self._rows_by_shard[shard] = rows
 
     def remove_shard(self, shard: str) -> None:
         with self._lock:
-            self._supply.pop(shard, None)
+            self._rows_by_shard.pop(shard, None)
 
     def grant(self, prefetch_samples: int, now: float) -> list[tuple[str, Lease]]:
-        """New leases, to the least busy actors first. Overdue ones lapse."""
+        """Open all the leases that there is room for, and return each with its actor.
+
+        Overdue leases lapse first. `prefetch_samples` is the most that the learner fetches ahead.
+        """
         with self._lock:
             self._leases.lapse(now)
-            grants = []
-            while (
-                self._supply
-                and not self._closed
-                and self._wants_steps()
-                and self._has_room(prefetch_samples)
-                and (grant := self._leases.give(now))
-            ):
+            grants: list[tuple[str, Lease]] = []
+            if self._is_closed or not self._rows_by_shard:
+                return grants
+            while self._wants_steps() and self._has_room(prefetch_samples):
+                grant = self._leases.grant(now)
+                if grant is None:
+                    break
                 grants.append(grant)
             return grants
 
-    @property
-    def _promised(self) -> int:
-        return len(self._leases.open) * self._settings.chunk_rows
-
-    @property
-    def _supplied(self) -> int:
-        return sum(self._supply.values())
-
-    def _is_behind(self) -> bool:
-        ratio, rows = self._settings.ratio, self.totals.rows_stored
-        return self._drawn < ratio * rows if ratio else not self._drawn
-
-    def _lacks_rows(self) -> bool:
-        """The first chunks may be shorter than an n-step window, or replay may have been lost."""
-        is_owed = self._is_behind() or not self.totals.rows_stored
-        return is_owed and not (self._supplied or self._leases.open)
-
-    def _wants_steps(self) -> bool:
-        limit = self._settings.steps
-        return limit is None or self._lacks_rows() or self.totals.env_steps + self._promised < limit
-
-    def _has_room(self, prefetch_samples: int) -> bool:
-        s = self._settings
-        if s.ratio is None:
-            return True
-        wanted = (self.totals.samples + prefetch_samples) / s.ratio
-        short = max(max(1, s.warmup_steps) - self._supplied, wanted - self.totals.rows_stored)
-        return self._promised < short + LEASES_PER_ACTOR * self._leases.actors * s.chunk_rows
-
-    def settle(self, chunk_report: ChunkReport, gradient_steps: int) -> None:
-        """A lapsed lease's rows still count, since they are in replay."""
+    def record(self, chunk: ChunkReport, gradient_steps: int) -> None:
+        """Count a chunk, and close its lease. A lapsed lease's rows count, being in replay."""
         with self._lock:
-            self._leases.close(chunk_report.actor, chunk_report.lease)
-            if chunk_report.shard in self._supply:
-                self._supply[chunk_report.shard] += chunk_report.rows
+            self._leases.close(chunk.actor, chunk.lease)
+            if chunk.shard in self._rows_by_shard:
+                self._rows_by_shard[chunk.shard] += chunk.rows
             totals = self.totals
-            totals.env_steps += chunk_report.steps
-            totals.rows_stored += chunk_report.rows
-            totals.rows_lost += chunk_report.lost_rows
+            totals.env_steps += chunk.steps
+            totals.rows_stored += chunk.rows
+            totals.rows_lost += chunk.lost_rows
             totals.chunks += 1
-            totals.lag_sum += gradient_steps - chunk_report.weights_version
-            totals.episodes += chunk_report.episodes
-            totals.return_sum += chunk_report.return_sum
-            totals.bad_steps += chunk_report.bad_steps
-            for name, value in chunk_report.metric_sums.items():
+            totals.lag_sum += gradient_steps - chunk.weights_version
+            totals.episodes += chunk.episodes
+            totals.return_sum += chunk.return_sum
+            totals.bad_steps += chunk.bad_steps
+            for name, value in chunk.metric_sums.items():
                 totals.metric_sums[name] = totals.metric_sums.get(name, 0.0) + value
 
-    @property
-    def _collected(self) -> bool:
-        return not (self._leases.open or self._wants_steps())
-
-    def _may_draw(self) -> bool:
-        s, rows = self._settings, self._supplied
-        if self._closed or rows == 0 or (rows < s.warmup_steps and not self._collected):
-            return False
-        return self._is_behind() or (s.ratio is None and not self._collected)
-
-    def draw(self, samples: int) -> bool:
-        """Book samples that are about to be requested, if the ratio allows any."""
+    def try_draw(self, samples: int) -> bool:
+        """Book samples that are about to be requested, and return whether the ratio allows it."""
         with self._lock:
-            allowed = self._may_draw()
-            self._drawn += samples * allowed
-            return allowed
+            if not self._may_draw():
+                return False
+            self._samples_drawn += samples
+            return True
 
-    def undraw(self, samples: int) -> None:
-        """They will not come."""
+    def cancel_draw(self, samples: int) -> None:
+        """Take back samples that were booked and will not arrive."""
         with self._lock:
-            self._drawn -= samples
+            self._samples_drawn -= samples
 
     def consume(self, samples: int, skipped_updates: int = 0) -> None:
+        """Count samples that have been trained on."""
         with self._lock:
             self.totals.samples += samples
             self.totals.skipped_updates += skipped_updates
 
     def close(self) -> None:
-        self._closed = True
+        """Allow no more leases or draws."""
+        self._is_closed = True
 
     @property
-    def finished(self) -> bool:
+    def is_finished(self) -> bool:
+        """Whether it is closed, or every step has been collected and every sample consumed."""
         with self._lock:
-            spent = self._collected and not self._may_draw() and self._drawn == self.totals.samples
-            return self._closed or spent
+            if self._is_closed:
+                return True
+            is_all_drawn = self._is_all_collected() and not self._may_draw()
+            return is_all_drawn and self._samples_drawn == self.totals.samples
 
-    def snapshot(self) -> dict[str, Any]:
+    def snapshot(self) -> Totals:
+        """A consistent copy of the totals."""
         with self._lock:
-            return vars(self.totals) | {"metric_sums": dict(self.totals.metric_sums)}
+            return replace(self.totals, metric_sums=dict(self.totals.metric_sums))
 
-    def restore(self, snapshot: dict[str, Any]) -> None:
+    def restore(self, stored: dict[str, Any]) -> None:
+        """Go on from the totals in a checkpoint. Any that it lacks start at zero."""
         with self._lock:
-            self.totals = Totals(**snapshot)
+            self.totals = Totals(**stored)
             self.totals.metric_sums = dict(self.totals.metric_sums)
-            self._drawn = self.totals.samples
+            self._samples_drawn = self.totals.samples
+
+    # The rules. Each is called with the lock held.
+
+    @property
+    def _rows_leased(self) -> int:
+        return len(self._leases.open) * self._settings.chunk_rows
+
+    @property
+    def _rows_in_shards(self) -> int:
+        return sum(self._rows_by_shard.values())
+
+    def _is_learner_behind(self) -> bool:
+        ratio = self._settings.ratio
+        if ratio is None:
+            return self._samples_drawn == 0
+        return self._samples_drawn < ratio * self.totals.rows_stored
+
+    def _lacks_rows(self) -> bool:
+        """Whether the learner has work to do, and no rows are in replay or on their way.
+
+        The first chunks may be shorter than an n-step window, or replay may have been lost.
+        """
+        has_work = self._is_learner_behind() or self.totals.rows_stored == 0
+        return has_work and self._rows_in_shards == 0 and not self._leases.open
+
+    def _wants_steps(self) -> bool:
+        if self._step_limit is None or self._lacks_rows():
+            return True
+        return self.totals.env_steps + self._rows_leased < self._step_limit
+
+    def _has_room(self, prefetch_samples: int) -> bool:
+        """Whether one more lease would keep the actors within their band."""
+        settings = self._settings
+        if settings.ratio is None:
+            return True
+        for_warmup = max(1, settings.warmup_steps) - self._rows_in_shards
+        rows_wanted = (self.totals.samples + prefetch_samples) / settings.ratio
+        for_ratio = rows_wanted - self.totals.rows_stored
+        for_leases = LEASES_PER_ACTOR * self._leases.actor_count * settings.chunk_rows
+        return self._rows_leased < max(for_warmup, for_ratio) + for_leases
+
+    def _is_all_collected(self) -> bool:
+        return not self._leases.open and not self._wants_steps()
+
+    def _may_draw(self) -> bool:
+        rows = self._rows_in_shards
+        if self._is_closed or rows == 0:
+            return False
+        if rows < self._settings.warmup_steps and not self._is_all_collected():
+            return False
+        if self._is_learner_behind():
+            return True
+        return self._settings.ratio is None and not self._is_all_collected()

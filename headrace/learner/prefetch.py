@@ -1,82 +1,105 @@
-"""Keeps requests to replay in flight, and has their blocks on the device before they are needed."""
+"""Keeps draws from replay in flight, and puts their blocks on the device before they are needed."""
 
 import queue
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any
 
-from headrace.config.settings import Settings
-from headrace.core.messages import Block, DeviceBatch
+from headrace.config.settings import DataSettings
+from headrace.core.messages import DeviceBatch
 from headrace.learner.ledger import Ledger
-from headrace.replay_server.reader import Draw, QueueReader, Reader
+from headrace.replay_server.reader import Draw, FetchedBlock, Reader
 from headrace.system.loop import Loop
+from headrace.system.stopwatch import Clock
 
-_RETRY_SECONDS = 0.5  # time for the supervisor to take a dead shard away
-
-
-class Staged(NamedTuple):
-    device_batch: DeviceBatch  # on the device
-    block: Block | None  # where its rows lie in replay
+_RETRY_SECONDS = 0.5  # time for the supervisor to remove a dead shard
 
 
 class Prefetcher:
-    """Runs on a thread of its own, or if not `threaded`, inside `take`."""
+    """Fetches up to `prefetch` draws ahead, as far as the ledger allows.
+
+    The prefetch thread owns the draws in flight, and passes blocks through a queue to the step
+    thread, which calls `take`. If not `threaded`, `take` does the fetching itself.
+    """
 
     def __init__(
         self,
-        settings: Settings,
-        reader: Reader | QueueReader,
+        settings: DataSettings,
+        reader: Reader[Any],
         ledger: Ledger,
-        put: Callable[[DeviceBatch], DeviceBatch],
+        to_device: Callable[[DeviceBatch], DeviceBatch],
         threaded: bool,
+        clock: Clock = time.monotonic,
     ) -> None:
-        self._settings, self._reader, self._ledger, self._put = settings, reader, ledger, put
+        self._reader = reader
+        self._ledger = ledger
+        self._to_device = to_device
         self._threaded = threaded
+        self._clock = clock
+        self._draw_samples = reader.blocks_per_draw * settings.block_samples
+        self._capacity_blocks = settings.prefetch * reader.blocks_per_draw
+        self.capacity_samples = self._capacity_blocks * settings.block_samples
         self._draws: deque[Draw] = deque()
-        self._ready: queue.SimpleQueue[Staged] = queue.SimpleQueue()
+        self._fetched: queue.SimpleQueue[FetchedBlock] = queue.SimpleQueue()
         self._retry_at = 0.0
-        self.loop = Loop(self.step, "prefetcher")
+        self._loop = Loop(self._step, "prefetcher")
         if threaded:
-            self.loop.start()
+            self._loop.start()
 
     @property
-    def capacity_samples(self) -> int:
-        return self._settings.prefetch * self._reader.blocks_per_draw * self._settings.block_samples
+    def is_waiting_for_replay(self) -> bool:
+        """Whether the shards hold it up, rather than the ledger's wait for more rows."""
+        return bool(self._draws) or self._clock() < self._retry_at
 
-    @property
-    def waiting_on_replay(self) -> bool:
-        return bool(self._draws) or time.monotonic() < self._retry_at
-
-    def step(self) -> bool:
-        s, blocks = self._settings, self._reader.blocks_per_draw
-        has_room = (len(self._draws) + 1) * blocks + self._ready.qsize() <= s.prefetch * blocks
-        may_ask = has_room and time.monotonic() >= self._retry_at
-        requests = may_ask and self._ledger.draw(blocks * s.block_samples)
-        if requests:
-            self._draws.append(self._reader.request())
-            for reply in self._draws[-1].replies.values():
-                reply.add_done_callback(self.loop.wake)
-        if not self._draws:
-            return requests
-        if self._draws[0].is_answered():
-            for device_batch, block in self._reader.mix(self._draws[0]):
-                self._ready.put(Staged(self._put(device_batch), block))
-        elif self._draws[0].is_hopeless():
-            self._ledger.undraw(blocks * s.block_samples)
-            self._retry_at = time.monotonic() + _RETRY_SECONDS
-        else:
-            return requests
-        self._draws.popleft()
-        return True
-
-    def take(self, timeout: float) -> Staged | None:
-        self.loop.raise_if_failed()
+    def take(self, timeout: float) -> FetchedBlock | None:
+        """The next block, on the device. None if none comes within `timeout` seconds."""
+        self._loop.raise_if_failed()
         if not self._threaded:
-            self.step()
+            self._step()
         try:
-            staged = self._ready.get(self._threaded, timeout)
+            fetched = self._fetched.get(block=self._threaded, timeout=timeout)
         except queue.Empty:
             return None
-        self.loop.wake()
-        return staged
+        self.wake()
+        return fetched
+
+    def wake(self) -> None:
+        """Have the thread ask the ledger again at once. Any thread may call this."""
+        self._loop.wake()
+
+    def stop(self) -> None:
+        self._loop.stop()
+
+    def _step(self) -> bool:
+        has_requested = self._request_draw()
+        has_received = self._receive_draw()
+        return has_requested or has_received
+
+    def _request_draw(self) -> bool:
+        blocks_after = (len(self._draws) + 1) * self._reader.blocks_per_draw + self._fetched.qsize()
+        if blocks_after > self._capacity_blocks or self._clock() < self._retry_at:
+            return False
+        if not self._ledger.try_draw(self._draw_samples):
+            return False
+        draw = self._reader.request()
+        self._draws.append(draw)
+        for reply in draw.replies.values():
+            reply.add_done_callback(self._loop.wake)
+        return True
+
+    def _receive_draw(self) -> bool:
+        """Deal with the oldest draw if it has been answered or has failed."""
+        if not self._draws:
+            return False
+        draw = self._draws[0]
+        if draw.is_answered():
+            for device_batch, source in self._reader.assemble(draw):
+                self._fetched.put(FetchedBlock(self._to_device(device_batch), source))
+        elif draw.has_failed():
+            self._ledger.cancel_draw(self._draw_samples)
+            self._retry_at = self._clock() + _RETRY_SECONDS
+        else:
+            return False
+        self._draws.popleft()
+        return True

@@ -1,4 +1,4 @@
-"""The agent's state on its devices, and a block's gradient steps in one compiled call."""
+"""Holds the agent's state on its devices, and runs a block of gradient steps in one call."""
 
 import threading
 from collections.abc import Sequence
@@ -8,136 +8,80 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from numpy.typing import DTypeLike, NDArray
 
 from headrace.agents.parts.state import named_arrays
-from headrace.config.settings import Settings
 from headrace.core.agent import Agent, TrajectoryAgent
-from headrace.core.messages import DeviceBatch
-from headrace.core.specs import RowLayout
+from headrace.core.messages import DeviceBatch, Part
+from headrace.core.specs import BlockSpec, RowLayout
+
+PyTree = Any  # nested arrays, on the device or in host memory
+Carry = tuple[PyTree, PyTree]  # the agent's state, and the PRNG key
+
+_BATCH_AXIS = "batch"
+_COMPILE_QUICKLY: dict[str, Any] = {"xla_backend_optimization_level": 0}  # for what runs once
 
 
-class Result(NamedTuple):
-    """In buffers of its own, so it outlives the state that the next call donates."""
+class UpdateResult(NamedTuple):
+    """The outputs of one block. They have buffers of their own, which no later call donates."""
 
-    params: Any
-    metrics: dict[str, Any]  # means over the updates that were made
-    priorities: Any  # [K, B], if replay uses them
-    made: Any  # [K]; False for an update that was skipped
-    carry: Any  # the state and the key, left on the device until they are to be saved
-
-
-def named(carry: Any) -> dict[str, Any]:
-    return named_arrays(carry[0]) | {"key": carry[1]}
+    params: PyTree  # what actors need
+    metrics: dict[str, PyTree]  # means over the updates that were applied
+    priorities: PyTree  # [K, B], or None if replay is uniform
+    made: PyTree  # [K]; False for an update that was skipped
+    carry: PyTree  # a `Carry`, left on the device until a checkpoint needs it
 
 
-def _if_finite(new: Any, old: Any, *evidence: Any) -> tuple[Any, jax.Array]:
-    """`new` if all its numbers and those of the evidence are finite, else `old`; and which."""
-    leaves = [x for x in jax.tree.leaves((new, evidence)) if jnp.issubdtype(x.dtype, jnp.floating)]
-    finite = jnp.stack([jnp.isfinite(x).all() for x in leaves]).all()
-    return jax.tree.map(lambda a, b: jnp.where(finite, a, b), new, old), finite
+def carry_arrays(carry: Carry) -> Part:
+    """The arrays of the state and the key, under the names that a checkpoint stores."""
+    state, key = carry
+    return named_arrays(state) | {"key": key}
+
+
+def _keep_if_finite(new: PyTree, old: PyTree, *also_checked: PyTree) -> tuple[PyTree, jax.Array]:
+    """Select `new` if it and `also_checked` are all finite, or else `old`. Also say which."""
+    leaves = jax.tree.leaves((new, also_checked))
+    floats = [leaf for leaf in leaves if jnp.issubdtype(leaf.dtype, jnp.floating)]
+    is_finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in floats]).all()
+    return jax.tree.map(lambda a, b: jnp.where(is_finite, a, b), new, old), is_finite
 
 
 class Updates:
-    """Every device holds the whole state, and takes an equal part of each batch.
+    """Runs the agent's updates, with the state on every device and each batch split among them.
 
-    Numbers are checked once a block, and a block that is not finite changes nothing. Checking each
-    update costs about a tenth of the speed, so that is done only after `be_careful`.
+    The numbers are checked once a block, and a block that is not finite changes nothing. Checking
+    every update costs about a tenth of the speed, so that starts only after `be_careful`.
+
+    The prefetch thread calls only `put`. A lock guards the state, which each call donates.
     """
 
     def __init__(
         self,
         agent: Agent,
         layout: RowLayout,
-        settings: Settings,
-        devices: Sequence[Any],
-        key: np.ndarray,
+        block_spec: BlockSpec,
+        devices: Sequence[jax.Device],
+        key: NDArray[np.uint32],
     ) -> None:
-        self._agent, self._layout, self._settings = agent, layout, settings
-        count = max(n for n in range(1, len(devices) + 1) if settings.batch_size % n == 0)
+        count = max(n for n in range(1, len(devices) + 1) if block_spec.batch_size % n == 0)
         self.devices = list(devices[:count])
-        self._mesh = Mesh(np.array(self.devices), ["batch"])
-        self._whole = self._split()
-        self._lock = threading.Lock()
-
-        def begin(key: jax.Array) -> Any:
-            init_key, key = jax.random.split(key)
-            return agent.init(init_key), key
-
-        once: dict[str, Any] = {"xla_backend_optimization_level": 0}  # it runs once: compile fast
-        self._carry = jax.jit(begin, out_shardings=self._whole, compiler_options=once)(
-            jax.device_put(key, self._whole)
-        )
-        self._places = jax.tree.map(lambda shape: shape.sharding, self._feed_shapes())
+        self.idle_devices = len(devices) - count
         self.is_careful = False
+        self._agent = agent
+        self._layout = layout
+        self._mesh = Mesh(np.array(self.devices), [_BATCH_AXIS])
+        self._replicated = self._sharding()
+        self._inputs = self._abstract_inputs(block_spec)
+        self._input_shardings = jax.tree.map(lambda array: array.sharding, self._inputs)
+        self._lock = threading.Lock()
+        self._carry = self._initial_carry(key)
         self._compile()
-
-    def _compile(self) -> None:
-        run = jax.jit(self._block, donate_argnums=0, static_argnums=3, out_shardings=self._whole)
-        arguments = self._carry, self._feed_shapes(), np.float32(0), self.is_careful
-        self._run = run.lower(*arguments).compile()
-
-    def be_careful(self) -> None:
-        """From now on, skip single updates."""
-        if not self.is_careful:
-            self.is_careful = True
-            self._compile()
-
-    def _split(self, *axes: str | None) -> NamedSharding:
-        return NamedSharding(self._mesh, PartitionSpec(*axes))
-
-    def _feed_shapes(self) -> DeviceBatch:
-        s, width = self._settings, self._layout.width
-        batches = jax.ShapeDtypeStruct(
-            (s.block_updates, s.batch_size), np.float32, sharding=self._split(None, "batch")
-        )
-        if self._agent.reads == "transitions":
-            rows = batches.update(shape=(*batches.shape, width))
-            return DeviceBatch(rows, batches if s.prioritised else None)
-        envs = s.block_rows // s.chunk_steps
-        place = self._whole if envs % len(self.devices) else batches.sharding
-        rows = batches.update(shape=(s.chunk_steps, envs, width), sharding=place)
-        return DeviceBatch(rows, order=batches.update(dtype=np.int32))
-
-    def _block(
-        self, carry: Any, device_batch: DeviceBatch, progress: Any, careful: bool
-    ) -> tuple[Any, Result]:
-        agent, (state, key) = self._agent, carry
-        if device_batch.order is not None:
-            measured, prepared = cast(TrajectoryAgent, agent).prepare(
-                state, self._layout.unpack(device_batch.rows)
-            )
-            state = _if_finite(measured, state)[0] if careful else measured
-            prepared = jax.lax.with_sharding_constraint(prepared, self._whole)
-
-        def one(state: Any, inputs: Any) -> tuple[Any, Any]:
-            picked, weights, key = inputs
-            if device_batch.order is None:
-                batch = self._layout.unpack(picked)
-            else:
-                batch = {name: column[picked] for name, column in prepared.items()}
-            batch |= {} if weights is None else {"weight": weights}
-            batch = jax.lax.with_sharding_constraint(batch, self._split("batch"))
-            updated, priorities, metrics = agent.update(state, batch, key, progress)
-            state, made = _if_finite(updated, state, metrics) if careful else (updated, True)
-            priorities = None if weights is None else jnp.where(made, priorities, 1)
-            return state, (priorities, metrics, made)
-
-        picks = device_batch.rows if device_batch.order is None else device_batch.order
-        keys = jax.random.split(key, len(picks) + 1)
-        inputs = picks, device_batch.weights, keys[1:]
-        state, (priorities, metrics, made) = jax.lax.scan(one, state, inputs)
-        if not careful:
-            state, is_finite = _if_finite(state, carry[0], metrics)
-            made &= is_finite
-        means = {name: jnp.where(made, x, 0).sum() / made.sum() for name, x in metrics.items()}
-        carry = state, keys[0]
-        return carry, Result(agent.params(state), means, priorities, made, carry)
 
     def put(self, device_batch: DeviceBatch) -> DeviceBatch:
         """Start a block on its way to the devices. Its memory must never be written again."""
-        return jax.device_put(device_batch, self._places)
+        return jax.device_put(device_batch, self._input_shardings)
 
-    def start(self, device_batch: DeviceBatch, progress: float) -> Result:
+    def start(self, device_batch: DeviceBatch, progress: float) -> UpdateResult:
         """Queue the updates of a block that was `put`, and return at once."""
         with self._lock:
             self._carry, result = self._run(self._carry, device_batch, np.float32(progress))
@@ -145,18 +89,109 @@ class Updates:
             leaf.copy_to_host_async()
         return result
 
-    def current(self) -> Result:
-        """The state as it stands, on the host."""
+    def be_careful(self) -> None:
+        """Compile again, so that from now on only the updates that are not finite are skipped."""
+        if not self.is_careful:
+            self.is_careful = True
+            self._compile()
+
+    def current(self) -> UpdateResult:
+        """A copy of the present state in host memory, as the result of no updates."""
         with self._lock:
-            carry = jax.tree.map(np.array, self._carry)
-        return Result(self._agent.params(carry[0]), {}, None, None, carry)
+            state, key = jax.tree.map(np.array, self._carry)
+        return UpdateResult(self._agent.params(state), {}, None, None, (state, key))
 
-    def snapshot(self) -> dict[str, np.ndarray]:
-        return named(self.current().carry)
+    def snapshot(self) -> Part:
+        """A copy of the present state's arrays, by name."""
+        return carry_arrays(self.current().carry)
 
-    def restore(self, arrays: dict[str, np.ndarray]) -> None:
-        """What `arrays` lacks stays as it is."""
+    def restore(self, arrays: Part) -> None:
+        """Replace the state's arrays by name. Those that `arrays` lacks stay as they are."""
         leaves = [arrays.get(name, old).copy() for name, old in self.snapshot().items()]
         with self._lock:
             carry = jax.tree.unflatten(jax.tree.structure(self._carry), leaves)
-            self._carry = jax.device_put(carry, self._whole)
+            self._carry = jax.device_put(carry, self._replicated)
+
+    def _sharding(self, *axes: str | None) -> NamedSharding:
+        return NamedSharding(self._mesh, PartitionSpec(*axes))
+
+    def _abstract_inputs(self, spec: BlockSpec) -> DeviceBatch:
+        """The shapes, types and shardings of a block."""
+
+        def array(shape: tuple[int, ...], dtype: DTypeLike) -> jax.ShapeDtypeStruct:
+            can_split = shape[1] % len(self.devices) == 0
+            sharding = self._sharding(None, _BATCH_AXIS) if can_split else self._replicated
+            return jax.ShapeDtypeStruct(shape, dtype, sharding=sharding)
+
+        batches = (spec.block_updates, spec.batch_size)
+        return DeviceBatch(
+            rows=array((*spec.row_axes, self._layout.width), np.float32),
+            weights=array(batches, np.float32) if spec.has_weights else None,
+            order=array(batches, np.int32) if spec.has_order else None,
+        )
+
+    def _initial_carry(self, key: NDArray[np.uint32]) -> Carry:
+        def begin(key: jax.Array) -> Carry:
+            init_key, next_key = jax.random.split(key)
+            return self._agent.init(init_key), next_key
+
+        jitted = jax.jit(begin, out_shardings=self._replicated, compiler_options=_COMPILE_QUICKLY)
+        return jitted(jax.device_put(key, self._replicated))
+
+    def _compile(self) -> None:
+        jitted = jax.jit(
+            self._block, donate_argnums=0, static_argnums=3, out_shardings=self._replicated
+        )
+        lowered = jitted.lower(self._carry, self._inputs, np.float32(0), self.is_careful)
+        self._run = lowered.compile()
+
+    def _block(
+        self, carry: Carry, device_batch: DeviceBatch, progress: jax.Array, is_careful: bool
+    ) -> tuple[Carry, UpdateResult]:
+        """The function that is compiled: a scan of the agent's update over a block's batches."""
+        old_state, key = carry
+        state = old_state
+        if device_batch.order is None:
+            batches = device_batch.rows
+            read_batch = self._layout.unpack
+        else:
+            state, steps = self._prepare(state, device_batch.rows, is_careful)
+            batches = device_batch.order
+
+            def read_batch(rows: Any) -> dict[str, Any]:
+                return {name: column[rows] for name, column in steps.items()}
+
+        def update(state: PyTree, inputs: PyTree) -> tuple[PyTree, PyTree]:
+            rows, weights, key = inputs
+            batch = read_batch(rows)
+            if weights is not None:
+                batch["weight"] = weights
+            batch = jax.lax.with_sharding_constraint(batch, self._sharding(_BATCH_AXIS))
+            new_state, priorities, metrics = self._agent.update(state, batch, key, progress)
+            made: jax.Array | bool = True
+            if is_careful:
+                new_state, made = _keep_if_finite(new_state, state, metrics)
+            if weights is None:
+                return new_state, (None, metrics, made)
+            return new_state, (jnp.where(made, priorities, 1), metrics, made)
+
+        keys = jax.random.split(key, len(batches) + 1)
+        inputs = (batches, device_batch.weights, keys[1:])
+        state, (priorities, metrics, made) = jax.lax.scan(update, state, inputs)
+        if not is_careful:
+            state, is_finite = _keep_if_finite(state, old_state, metrics)
+            made &= is_finite
+        means = {name: jnp.where(made, x, 0).sum() / made.sum() for name, x in metrics.items()}
+        new_carry = (state, keys[0])
+        params = self._agent.params(state)
+        return new_carry, UpdateResult(params, means, priorities, made, new_carry)
+
+    def _prepare(
+        self, state: PyTree, rows: jax.Array, is_careful: bool
+    ) -> tuple[PyTree, dict[str, jax.Array]]:
+        """Have the agent turn [T, N] trajectories into the T x N steps that batches index."""
+        agent = cast(TrajectoryAgent, self._agent)
+        new_state, steps = agent.prepare(state, self._layout.unpack(rows))
+        if is_careful:
+            new_state, _ = _keep_if_finite(new_state, state)
+        return new_state, jax.lax.with_sharding_constraint(steps, self._replicated)

@@ -1,1 +1,1 @@
-"""Internal: replay in host memory, over shards. NumPy only."""
+"""Internal: replay in host memory: the shards, an actor's writer and the learner's readers."""

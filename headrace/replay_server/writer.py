@@ -1,91 +1,98 @@
-"""An actor's end of replay: chunks on their way to the shards."""
+"""An actor's end of replay: it sends chunks to the shards, and follows what becomes of them."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from headrace.core.clients import Peer, ShardClient, succeeded
-from headrace.core.messages import ChunkReport
+from headrace.core.messages import ChunkReport, ShardStats
 from headrace.core.peers import Peers
 from headrace.core.roles import SHARD
+from headrace.system.stopwatch import Clock
 
 MAX_IN_FLIGHT = 2
+TIMEOUT_SECONDS = 30.0  # for each attempt
 _ATTEMPTS = 2
 
 
-@dataclass
-class _Parcel:
-    chunk_report: ChunkReport
+@dataclass(eq=False)
+class _PendingChunk:
+    report: ChunkReport
     rows: NDArray[np.float32]
-    shard: Peer | None = None
-    reply: Future[Any] | None = None
+    shard: Peer | None = None  # None while there has been no shard to send it to
+    reply: Future[ShardStats | None] | None = None
     deadline: float = 0.0
     attempts: int = 0
 
 
 class Writer:
-    """A chunk is retried only to its first shard, which knows its id; after that it is lost.
+    """Sends chunks without waiting for replies. The actor's step thread owns it.
 
-    That shard's replacement does not count as the same: its snapshot may hold the chunk already.
+    A chunk is retried once, and only to its first shard, which recognises a repeat. After that it
+    counts as lost. That shard's replacement never gets it, since saved replay may hold it already.
     """
 
-    def __init__(
-        self, peers: Peers, patience: float = 30.0, on_reply: Callable[[], None] = lambda: None
-    ) -> None:
-        self._peers, self._patience, self._on_reply = peers, patience, on_reply
-        self._in_flight: list[_Parcel] = []
+    def __init__(self, peers: Peers, clock: Clock = time.monotonic) -> None:
+        self._peers = peers
+        self._clock = clock
+        self._in_flight: list[_PendingChunk] = []
 
     @property
-    def full(self) -> bool:
+    def is_full(self) -> bool:
         return len(self._in_flight) >= MAX_IN_FLIGHT
 
-    def send(self, chunk_report: ChunkReport, rows: NDArray[np.float32]) -> None:
-        self._in_flight.append(_Parcel(chunk_report, rows))
-        self._address(self._in_flight[-1])
+    def send(self, report: ChunkReport, rows: NDArray[np.float32]) -> None:
+        """Start a chunk on its way. `completed` later gives its report, filled in."""
+        chunk = _PendingChunk(report, rows)
+        self._in_flight.append(chunk)
+        self._send_to_a_shard(chunk)
 
-    def _address(self, parcel: _Parcel) -> None:
-        """The lease is the chunk's id, and deals the chunks round the shards that there are."""
-        if shards := sorted(self._peers.names(SHARD)):
-            name = shards[parcel.chunk_report.lease.number % len(shards)]
-            if (shard := self._peers.get(name)) is not None:
-                parcel.shard = shard
-                parcel.chunk_report = parcel.chunk_report._replace(
-                    shard=name, shard_incarnation=shard.incarnation
-                )
-                self._post(parcel, shard)
+    def completed(self) -> Iterator[ChunkReport]:
+        """The reports of the chunks that were stored or lost since the last call."""
+        for chunk in list(self._in_flight):
+            if chunk.shard is None:
+                self._send_to_a_shard(chunk)
+            report = self._poll(chunk)
+            if report is not None:
+                self._in_flight.remove(chunk)
+                yield report
 
-    def _post(self, parcel: _Parcel, shard: Peer) -> None:
-        parcel.reply = ShardClient(shard).insert(parcel.chunk_report.lease, parcel.rows)
-        parcel.deadline = time.monotonic() + self._patience
-        parcel.attempts += 1
-        parcel.reply.add_done_callback(lambda _: self._on_reply())
+    def _send_to_a_shard(self, chunk: _PendingChunk) -> None:
+        """Deal the chunks round the linked shards, by the numbers of their leases."""
+        names = sorted(self._peers.names(SHARD))
+        if not names:
+            return
+        name = names[chunk.report.lease.number % len(names)]
+        shard = self._peers.get(name)
+        if shard is None:  # the call thread has just unlinked it
+            return
+        chunk.shard = shard
+        chunk.report = chunk.report._replace(shard=name, shard_incarnation=shard.incarnation)
+        self._attempt(chunk, shard)
 
-    def settled(self) -> Iterator[ChunkReport]:
-        """The receipts of the chunks that have since been stored or given up."""
-        for parcel in list(self._in_flight):
-            if parcel.shard is None:
-                self._address(parcel)
-            if (chunk_report := self._outcome(parcel)) is not None:
-                self._in_flight = [other for other in self._in_flight if other is not parcel]
-                yield chunk_report
+    def _attempt(self, chunk: _PendingChunk, shard: Peer) -> None:
+        chunk.reply = ShardClient(shard).insert(chunk.report.lease, chunk.rows)
+        chunk.deadline = self._clock() + TIMEOUT_SECONDS
+        chunk.attempts += 1
 
-    def _outcome(self, parcel: _Parcel) -> ChunkReport | None:
-        chunk_report, reply, count = parcel.chunk_report, parcel.reply, parcel.rows[..., 0].size
-        if parcel.shard is None or reply is None:
+    def _poll(self, chunk: _PendingChunk) -> ChunkReport | None:
+        """The chunk's final report, or None while it is in flight. An overdue one is retried."""
+        if chunk.shard is None or chunk.reply is None:
             return None
-        if succeeded(reply):
-            return chunk_report._replace(rows=count, stats=reply.result())
-        if self._peers.incarnation(chunk_report.shard) != chunk_report.shard_incarnation:
-            return chunk_report._replace(lost_rows=count)
+        report = chunk.report
+        row_count = chunk.rows[..., 0].size
+        if succeeded(chunk.reply):
+            return report._replace(rows=row_count, stats=chunk.reply.result())
+        if self._peers.incarnation(report.shard) != report.shard_incarnation:
+            return report._replace(lost_rows=row_count)
         # A failed call waits too, so that a dead shard loses no more than is already on its way.
-        if time.monotonic() < parcel.deadline:
+        if self._clock() < chunk.deadline:
             return None
-        if parcel.attempts >= _ATTEMPTS:
-            return chunk_report._replace(lost_rows=count)
-        self._post(parcel, parcel.shard)
+        if chunk.attempts >= _ATTEMPTS:
+            return report._replace(lost_rows=row_count)
+        self._attempt(chunk, chunk.shard)
         return None

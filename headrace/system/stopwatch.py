@@ -9,14 +9,10 @@ from time import monotonic
 Clock = Callable[[], float]  # gives seconds, as `time.monotonic` does
 
 
-def _monotonic() -> float:  # TRANSITIONAL: for tests that still patch this module's `monotonic`
-    return monotonic()
-
-
 class Stopwatch:
     """Books every moment to one activity. A lock lets any thread switch it or read it."""
 
-    def __init__(self, activity: str, clock: Clock = _monotonic) -> None:
+    def __init__(self, activity: str, clock: Clock = monotonic) -> None:
         self.activity = activity
         self._clock = clock
         self._since = clock()
@@ -54,7 +50,7 @@ class WakingClock:
     than that. A lock lets any thread read it.
     """
 
-    def __init__(self, longest_gap: float, clock: Clock = _monotonic) -> None:
+    def __init__(self, longest_gap: float, clock: Clock = monotonic) -> None:
         self._longest_gap = longest_gap
         self._clock = clock
         self._seconds = 0.0

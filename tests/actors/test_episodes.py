@@ -1,4 +1,4 @@
-"""What reaches replay, on both engines."""
+"""How episodes begin and end in the rows that reach replay, on both engines."""
 
 import numpy as np
 import pytest
@@ -7,11 +7,14 @@ from headrace.actors.builders import NStepBuilder, TrajectoryBuilder
 from headrace.actors.opening import collector_for
 from headrace.agents.parts.critics import td_target
 from headrace.core.specs import trajectory_layout, transition_layout
-from headrace.envs.engines import selection as engines
+from headrace.envs.engines import selection
 from headrace.envs.tasks.jax_task import JaxTask
 from headrace.replay_server.shard import Shard
 from tests import toys
 from tests.actors.scripted import Scripted
+
+AT_RANDOM = Scripted(lambda arrays, obs, noise: (abs(noise) % 1, {}))
+WEIGHTS_VERSION = 7
 
 
 @pytest.fixture(params=["lanes", "xla"])
@@ -19,13 +22,19 @@ def play(request):
     def play(env, *, length, steps, envs=1, repeat=1, n=1, chunk=None, discount=0.9):
         """Rows by field, in order of time and then of env. With `n=None`, trajectories."""
         task = JaxTask(env, length, repeat)
-
-        behaviour = Scripted(lambda arrays, obs, noise: (abs(noise) % 1, {}))
-        collector = collector_for(task, engines.choose(task, request.param), envs, behaviour)
+        collector = collector_for(task, selection.choose(task, request.param), envs, AT_RANDOM)
         collector.restart(np.random.default_rng(0))
-        layout, chunk = (transition_layout if n else trajectory_layout)(task.spec), chunk or steps
-        folder = NStepBuilder(layout, n, discount) if n else TrajectoryBuilder(layout, discount)
-        rows = [folder.fold(collector.collect(None, chunk), 7) for _ in range(steps // chunk)]
+        if n is None:
+            layout = trajectory_layout(task.spec)
+            builder = TrajectoryBuilder(layout, discount)
+        else:
+            layout = transition_layout(task.spec)
+            builder = NStepBuilder(layout, n, discount)
+        chunk_steps = chunk or steps
+        rows = [
+            builder.build_rows(collector.collect(None, chunk_steps), WEIGHTS_VERSION)
+            for _ in range(steps // chunk_steps)
+        ]
         return layout.unpack(np.concatenate(rows))
 
     return play
@@ -109,16 +118,20 @@ def test_a_step_gone_bad_is_left_out_and_its_env_reset(play, value):
     assert rows["discount"].all()
 
 
+def one_env(trajectories, env):
+    return {name: column[:, env] for name, column in trajectories.items()}
+
+
 def test_trajectories_keep_every_step_in_place_and_blank_the_bad_ones(play):
     rows = play(toys.Blowing(), length=6, steps=7, envs=40, n=None, discount=0.5)
     blown = rows["obs/state"][0, :, 1] < 0.25
-    good, bad = (
-        {name: x[:, envs[0]] for name, x in rows.items()}
-        for envs in map(np.flatnonzero, (~blown, blown))
-    )
+    good = one_env(rows, np.flatnonzero(~blown)[0])
+    bad = one_env(rows, np.flatnonzero(blown)[0])
     assert good["next_obs/state"][:, 0].tolist() == [1, 2, 3, 4, 5, 6, 1]
     assert good["truncated"].tolist() == [0, 0, 0, 0, 0, 1, 0]
-    assert (set(good["discount"]), set(good["version"]), set(good["valid"])) == ({0.5}, {7}, {1})
+    assert set(good["discount"]) == {0.5}
+    assert set(good["version"]) == {WEIGHTS_VERSION}
+    assert set(good["valid"]) == {1}
     assert bad["next_obs/state"][:, 0].tolist() == [1, 2, 3, 4, 0, 1, 2]
     assert bad["valid"].tolist() == [1, 1, 1, 1, 0, 1, 1]
     assert not any(column[4].any() for column in bad.values())

@@ -70,9 +70,9 @@ def stored_rows(spec, algo, chunk):
     """The fields of the rows that replay would get."""
     if algo != "ppo":
         layout = transition_layout(spec)
-        return layout.unpack(NStepBuilder(layout, 3, 0.9).fold(chunk))
+        return layout.unpack(NStepBuilder(layout, 3, 0.9).build_rows(chunk))
     layout = trajectory_layout(spec, (Field("draw", (spec.action_size,)), Field("log_prob")))
-    return layout.unpack(TrajectoryBuilder(layout, 0.9).fold(chunk, 7))
+    return layout.unpack(TrajectoryBuilder(layout, 0.9).build_rows(chunk, 7))
 
 
 @pytest.mark.parametrize(
@@ -97,8 +97,8 @@ def test_building_rows_in_place_gives_the_rows_built_from_a_copy(n):
     in_place, on_copies = (NStepBuilder(transition_layout(task.spec), n, 0.9) for _ in range(2))
     for steps in (1, 2, 9, 1, 16):
         chunk = collector.collect(weights, steps)
-        want = on_copies.fold(each_array(np.copy, chunk))
-        np.testing.assert_array_equal(in_place.fold(chunk), want, strict=True)
+        want = on_copies.build_rows(each_array(np.copy, chunk))
+        np.testing.assert_array_equal(in_place.build_rows(chunk), want, strict=True)
 
 
 @pytest.mark.parametrize("hidden", [(), HIDDEN])
@@ -199,7 +199,7 @@ def test_a_row_ends_where_its_window_does_however_the_steps_are_cut_into_chunks(
     for steps in (1, 1, 2, 9, 1, 3, 16, 2):
         chunk = collector.collect(weights, steps)
         chunks.append(each_array(np.copy, chunk))
-        rows.append(builder.fold(chunk))
+        rows.append(builder.build_rows(chunk))
     whole = each_array(lambda *parts: np.concatenate(parts), *chunks)
     over = ended(whole.outcome)
     wanted = []

@@ -1,3 +1,5 @@
+"""Whole runs in one process: they repeat, they learn, and they cope with bad numbers."""
+
 import itertools
 import time
 from functools import partial
@@ -7,14 +9,33 @@ import pytest
 from safetensors.numpy import load_file
 
 import headrace
-from headrace.actors.lane_collector import LaneCollector
+from headrace.actors.opening import open_collector
+from headrace.data_mode import Transitions
+from headrace.launch.runtime.assembly import Factories
+from headrace.launch.runtime.base import LocalRuntime
 from headrace.learner.updates import Updates
 from headrace.replay_server.shard import Shard
 from headrace.runs import checkpoints
 from tests import gym_toys, running, toys
+from tests.launch.hooks import train_with
 from tests.running import PPO, summary
 
 train = partial(running.train, steps=3000)
+
+
+def train_on(factories, out, steps=3000):
+    """Train with roles that are built from these factories, and return the summary."""
+    return train_with(out, partial(LocalRuntime, factories=factories), steps=steps)
+
+
+def with_shards(shard_class):
+    """A data mode whose shards are of this class."""
+
+    class Mode(Transitions):
+        def shard(self, index, capacity, width, rng, clock):
+            return shard_class(index, capacity, width, rng, clock)
+
+    return Mode
 
 
 @pytest.mark.slow
@@ -94,45 +115,79 @@ def test_an_env_that_is_always_nan_fails_and_names_the_field(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("poisoned", [{5}, range(5, 10**6)], ids=["once", "for good"])
-def test_an_update_that_is_not_finite_is_skipped_and_many_end_the_run(
-    tmp_path, monkeypatch, poisoned
-):
-    sample, calls = Shard.sample, itertools.count()
+def test_an_update_that_is_not_finite_is_skipped_and_many_end_the_run(tmp_path, poisoned):
+    calls = itertools.count()
 
-    def sometimes_nan(shard, count):
-        block = sample(shard, count)
-        if (call := next(calls)) in poisoned:
-            block.rows[: 1 if call == 5 else None] = np.nan
-        return block
+    class SometimesNan(Shard):
+        def sample(self, count):
+            block = super().sample(count)
+            call = next(calls)
+            if call in poisoned:
+                block.rows[: 1 if call == 5 else None] = np.nan
+            return block
 
-    monkeypatch.setattr(Shard, "sample", sometimes_nan)
+    factories = Factories(data_mode=with_shards(SometimesNan))
     if len(poisoned) == 1:
-        assert train(tmp_path).summary["skipped_updates"] == 1
+        assert train_on(factories, tmp_path)["skipped_updates"] == 1
     else:
         with pytest.raises(headrace.RunFailed, match="diverged: 112 updates in a row"):
-            train(tmp_path, steps=5000)
+            train_on(factories, tmp_path, steps=5000)
     saved = checkpoints.load(tmp_path, whole=True)
     assert saved.gradient_steps >= 5 * 16
     assert all(np.isfinite(x).all() for x in (saved.networks | saved.optimisers).values())
 
 
+class SkippingClock:
+    """The real clock, plus the hours that have been skipped."""
+
+    def __init__(self):
+        self._hours = 0
+
+    def __call__(self):
+        return time.monotonic() + 3600 * self._hours
+
+    def skip_an_hour(self):
+        self._hours += 1
+
+
+def slow_actors(clock):
+    def open_slow_collector(*args):
+        collector = open_collector(*args)
+        collect = collector.collect
+
+        def collect_slowly(*args):
+            clock.skip_an_hour()
+            return collect(*args)
+
+        collector.collect = collect_slowly
+        return collector
+
+    return Factories(open_collector=open_slow_collector, clock=clock)
+
+
+def slow_replay(clock):
+    class SlowShard(Shard):
+        def __len__(self):
+            clock.skip_an_hour()
+            return super().__len__()
+
+    return Factories(data_mode=with_shards(SlowShard), clock=clock)
+
+
+def slow_learner(clock):
+    class SlowUpdates(Updates):
+        def start(self, device_batch, progress):
+            clock.skip_an_hour()
+            return super().start(device_batch, progress)
+
+    return Factories(make_updates=SlowUpdates, clock=clock)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("stage", "owner", "method"),
-    [
-        ("actors", LaneCollector, "collect"),
-        ("replay", Shard, "__len__"),
-        ("learner", Updates, "start"),
-    ],
+    ("part", "slowed"),
+    [("actors", slow_actors), ("replay", slow_replay), ("learner", slow_learner)],
+    ids=["actors", "replay", "learner"],
 )
-def test_the_stage_that_is_slowed_is_named(tmp_path, monkeypatch, stage, owner, method):
-    """Time is simulated: a call of the slowed method takes an hour."""
-    real, now, hours = getattr(owner, method), time.monotonic, [0]
-
-    def slowed(*args):
-        hours[0] += 1
-        return real(*args)
-
-    monkeypatch.setattr(owner, method, slowed)
-    monkeypatch.setattr("headrace.system.stopwatch.monotonic", lambda: now() + 3600 * hours[0])
-    assert train(tmp_path).summary["bottleneck"] == stage
+def test_the_part_that_is_slowed_is_named(tmp_path, part, slowed):
+    assert train_on(slowed(SkippingClock()), tmp_path)["bottleneck"] == part

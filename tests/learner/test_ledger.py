@@ -1,3 +1,5 @@
+"""The ledger for transitions: it holds the ratio, and never leaves both sides waiting."""
+
 import random
 
 from hypothesis import given, settings
@@ -6,13 +8,9 @@ from hypothesis import strategies as st
 from headrace.config.settings import Settings
 from headrace.learner.leases import LEASE_SECONDS, LEASES_PER_ACTOR
 from headrace.learner.ledger import Ledger
-from tests.running import chunk_report
+from tests.learner.fakes import actor_names, open_ledger, stored_chunk
 
-
-def make(settings):
-    ledger = Ledger(settings, 0)
-    ledger.add_shard("shard-0", 0)
-    return ledger
+CHUNK = Settings().chunk_rows
 
 
 @settings(max_examples=300)
@@ -35,20 +33,23 @@ def test_any_sizes_in_any_order_finish_at_the_ratio(
         samples_per_insert=ratio,
         warmup_steps=warmup,
     )
-    ledger, rng, leases, drawn = make(config), random.Random(seed), [], 0
+    ledger = open_ledger(Ledger, config, *actor_names(actors))
     totals = ledger.totals
-    for n in range(actors):
-        ledger.add_actor(f"actor-{n}")
-    while not ledger.finished:
+    rng = random.Random(seed)
+    leases = []
+    draws = 0
+    while not ledger.is_finished:
         leases += ledger.grant(prefetch * draw, now=0)
-        if drawn < prefetch and ledger.draw(draw):
-            drawn += 1
-        assert leases or drawn, "each side is waiting for the other"
-        if leases and (not drawn or rng.random() < 0.5):
-            stored = rng.random() < 0.9 or not totals.rows_stored
-            ledger.settle(chunk_report(*leases.pop(rng.randrange(len(leases))), chunk, stored), 0)
+        if draws < prefetch and ledger.try_draw(draw):
+            draws += 1
+        assert leases or draws, "each side is waiting for the other"
+        if leases and (not draws or rng.random() < 0.5):
+            report = stored_chunk(*leases.pop(rng.randrange(len(leases))), chunk)
+            if totals.rows_stored and rng.random() < 0.1:
+                report = report.lost()
+            ledger.record(report, 0)
         else:
-            drawn -= 1
+            draws -= 1
             ledger.consume(draw)
         assert totals.samples < ratio * totals.rows_stored + draw
         ahead = max(warmup, (totals.samples + prefetch * draw) / ratio)
@@ -58,19 +59,17 @@ def test_any_sizes_in_any_order_finish_at_the_ratio(
 
 
 def test_with_the_ratio_off_neither_side_waits():
-    ledger = make(Settings(samples_per_insert="off", warmup_steps=0))
-    ledger.add_actor("actor-0")
+    ledger = open_ledger(Ledger, Settings(samples_per_insert="off", warmup_steps=0), "actor-0")
     for _ in range(100):
         grants = ledger.grant(0, now=0)
         assert len(grants) == LEASES_PER_ACTOR
-        for grant in grants:
-            ledger.settle(chunk_report(*grant, 4096), 0)
-    assert all(ledger.draw(10**9) for _ in range(100))
+        for actor, lease in grants:
+            ledger.record(stored_chunk(actor, lease, CHUNK), 0)
+    assert all(ledger.try_draw(10**9) for _ in range(100))
 
 
 def test_a_silent_actors_leases_lapse_and_go_to_the_others():
-    ledger = make(Settings(steps=2 * 4096))
-    ledger.add_actor("silent")
+    ledger = open_ledger(Ledger, Settings(steps=2 * CHUNK), "silent")
     assert [actor for actor, _ in ledger.grant(0, now=0)] == ["silent"] * 2
     ledger.add_actor("healthy")
     assert not ledger.grant(0, now=1)
@@ -79,9 +78,8 @@ def test_a_silent_actors_leases_lapse_and_go_to_the_others():
     assert {lease.number for _, lease in later} == {2, 3}
 
 
-def test_a_dismissed_actors_leases_go_to_the_others_at_once():
-    ledger = make(Settings(steps=2 * 4096))
-    ledger.add_actor("dead")
+def test_a_removed_actors_leases_go_to_the_others_at_once():
+    ledger = open_ledger(Ledger, Settings(steps=2 * CHUNK), "dead")
     ledger.grant(0, now=0)
     ledger.add_actor("new")
     ledger.remove_actor("dead")
@@ -89,12 +87,12 @@ def test_a_dismissed_actors_leases_go_to_the_others_at_once():
 
 
 def test_replay_that_comes_back_empty_is_warmed_up_again_however_far_ahead_the_actors_were():
-    ledger = make(Settings(warmup_steps=5 * 4096))
+    ledger = open_ledger(Ledger, Settings(warmup_steps=5 * CHUNK), "actor-0")
     ledger.restore({"env_steps": 10**6, "rows_stored": 10**6, "samples": 10**6})
-    ledger.add_actor("actor-0")
     for _ in range(5):
-        assert not ledger.draw(1)
+        assert not ledger.try_draw(1)
         ledger.remove_actor("actor-0")
         ledger.add_actor("actor-0")
-        ledger.settle(chunk_report(*ledger.grant(0, now=0)[0], 4096), 0)
-    assert ledger.draw(1)
+        actor, lease = ledger.grant(0, now=0)[0]
+        ledger.record(stored_chunk(actor, lease, CHUNK), 0)
+    assert ledger.try_draw(1)

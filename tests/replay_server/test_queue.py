@@ -1,11 +1,22 @@
+"""Queues of trajectories, and the reader that makes a rollout of them."""
+
 import numpy as np
 import pytest
 
 from headrace.config.settings import Settings
 from headrace.core.messages import ChunkReport, Lease
-from headrace.core.peers import LocalPeer, Peers
 from headrace.replay_server.queue import QueueShard
-from headrace.replay_server.reader import QueueReader
+from headrace.replay_server.queue_reader import QueueReader
+from tests.replay_server.helpers import peers_of
+
+SETTINGS = Settings(  # a block is 16 rows, rounded up to three chunks of 6
+    algo="ppo",
+    samples_per_insert=2,
+    envs_per_actor=2,
+    chunk_steps=3,
+    batch_size=4,
+    updates_per_call=4,
+)
 
 
 def chunk(number):
@@ -25,21 +36,31 @@ def test_a_chunk_comes_out_once_and_takes_older_ones_with_it():
         shard.take([Lease(0, 1)])
 
 
-def test_a_block_is_whole_trajectories_and_each_epoch_takes_a_step_at_most_once():
-    shards, receipts = {f"shard-{n}": QueueShard() for n in range(2)}, []
+def read_one_block(shards):
+    """Deal three chunks round the shards, and read them back."""
+    reports = []
     for n in range(3):
-        receipts.append(ChunkReport(Lease(0, n), "actor-0", 0, 6, 0, 0.0, 0, {}, f"shard-{n % 2}"))
-        shards[receipts[-1].shard].insert(Lease(0, n), chunk(n))
-    sizes = {"envs_per_actor": 2, "chunk_steps": 3, "batch_size": 4, "updates_per_call": 4}
-    settings = Settings(algo="ppo", samples_per_insert=2, **sizes)  # 16 rows, rounded up to 18
-    peers = Peers({name: LocalPeer(shard) for name, shard in shards.items()})
-    reader = QueueReader(peers, settings, np.random.default_rng(0), lambda: receipts)
-    [(device_batch, _)] = reader.mix(reader.request())
-    assert sorted(device_batch.rows.swapaxes(0, 1).tolist()) == [
+        lease = Lease(0, n)
+        index = n % len(shards)
+        shards[index].insert(lease, chunk(n))
+        reports.append(ChunkReport(lease, "actor-0", 0, 6, 0, 0.0, 0, {}, f"shard-{index}"))
+    reader = QueueReader(peers_of(shards), SETTINGS, np.random.default_rng(0), lambda: reports)
+    [fetched] = reader.assemble(reader.request())
+    return fetched.device_batch
+
+
+def test_a_block_is_whole_trajectories_which_leave_their_shards():
+    shards = [QueueShard(), QueueShard()]
+    by_env = read_one_block(shards).rows.swapaxes(0, 1)
+    assert sorted(by_env.tolist()) == [
         [[n, env, time] for time in range(3)] for n in range(3) for env in range(2)
     ]
-    assert device_batch.order.shape == (settings.block_updates, 4) == (8, 4)
-    first, second = device_batch.order.reshape(2, 16).tolist()
+    assert not any(map(len, shards))
+
+
+def test_each_epoch_has_its_own_order_and_takes_a_step_at_most_once():
+    order = read_one_block([QueueShard(), QueueShard()]).order
+    assert order.shape == (SETTINGS.block_updates, 4) == (8, 4)
+    first, second = order.reshape(2, 16).tolist()
     assert first != second
     assert len(set(first)) == len(set(second)) == 16
-    assert not any(map(len, shards.values()))

@@ -1,81 +1,157 @@
 """Builds each role from the plan. Imports are late, so that only a role that needs JAX loads it."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 
-from headrace.agents import make_exploration
+import numpy as np
+from numpy.typing import NDArray
+
+from headrace.agents import make_agent, make_exploration
+from headrace.config.settings import DataSettings, Settings
 from headrace.core import seeds
+from headrace.core.agent import Agent
 from headrace.core.messages import Checkpoint
 from headrace.core.peers import Peers
-from headrace.core.roles import ACTOR, EVALUATOR, LEARNER, SHARD, Role, index_of, kind_of
+from headrace.core.roles import ACTOR, LEARNER, SHARD, Role, index_of, kind_of
+from headrace.core.specs import BlockSpec, RowFormat, RowLayout
+from headrace.data_mode import DataMode, data_mode
+from headrace.envs.engines.engine import Engine
 from headrace.launch.plan import Plan
-from headrace.replay_server.prioritised import PrioritisedShard
-from headrace.replay_server.queue import QueueShard
-from headrace.replay_server.shard import Shard
+from headrace.policies.exploring import Behaviour
+from headrace.policies.spaces import EnvSpec
 from headrace.runs.replay import shard_capacity
+from headrace.system.stopwatch import Clock
+
+if TYPE_CHECKING:
+    import jax
+
+    from headrace.actors.collectors import Collector
+    from headrace.learner.updates import Updates
+
+
+def _make_updates(
+    agent: Agent,
+    layout: RowLayout,
+    block_spec: BlockSpec,
+    devices: "Sequence[jax.Device]",
+    key: NDArray[np.uint32],
+) -> "Updates":
+    from headrace.learner.updates import Updates
+
+    return Updates(agent, layout, block_spec, devices, key)
+
+
+def _open_collector(
+    settings: Settings,
+    spec: EnvSpec,
+    engine: Engine,
+    count: int,
+    behaviour: Behaviour,
+    row_format: RowFormat | None = None,
+) -> "Collector":
+    from headrace.actors.opening import open_collector
+
+    return open_collector(settings, spec, engine, count, behaviour, row_format)
+
+
+@dataclass(frozen=True)
+class Factories:
+    """What roles are built from. A test replaces the costly parts, or simulates time.
+
+    `clock` times the roles' activities and retries. The last-resort deadlines of leases and draws
+    stay on the real clock, so that a simulation cannot hide a deadlock by outwaiting them.
+    """
+
+    data_mode: Callable[[DataSettings], DataMode] = data_mode
+    make_agent: Callable[[Settings, EnvSpec], Agent] = make_agent
+    make_updates: Callable[..., "Updates"] = _make_updates
+    open_collector: Callable[..., "Collector"] = _open_collector
+    clock: Clock = time.monotonic
+
+
+REAL_FACTORIES = Factories()
 
 
 def build(
-    name: str, start: int, plan: Plan, peers: Peers, initial_state: Checkpoint | None
+    name: str,
+    incarnation: int,
+    plan: Plan,
+    peers: Peers,
+    initial_state: Checkpoint | None,
+    factories: Factories = REAL_FACTORIES,
 ) -> Role:
-    if name == LEARNER:
-        return _learner(start, plan, peers, initial_state)
-    return _BUILDERS[kind_of(name)](name, start, plan, peers)
+    """Build one incarnation of the named role. Only a learner reads `initial_state`."""
+    rng = seeds.stream(plan.settings.seed, incarnation, name)
+    kind = kind_of(name)
+    if kind == LEARNER:
+        return _learner(incarnation, plan, peers, rng, initial_state, factories)
+    if kind == ACTOR:
+        return _actor(name, plan, peers, rng, factories)
+    if kind == SHARD:
+        return _shard(index_of(name), plan, rng, factories)
+    return _evaluator(plan, factories)
 
 
-def _learner(incarnation: int, plan: Plan, peers: Peers, initial_state: Checkpoint | None) -> Role:
+def _learner(
+    incarnation: int,
+    plan: Plan,
+    peers: Peers,
+    rng: np.random.Generator,
+    initial_state: Checkpoint | None,
+    factories: Factories,
+) -> Role:
     import jax
 
-    from headrace.agents import make_agent
     from headrace.learner.learner import Learner
 
-    agent = make_agent(plan.settings, plan.env_info.spec)
+    settings = plan.settings
+    mode = factories.data_mode(settings)
+    agent = factories.make_agent(settings, plan.env_info.spec)
     devices = jax.local_devices(backend=plan.placement.device)
-    layout, shards = plan.env_info.layout, plan.placement.shards
+    key = seeds.keys(rng)
+    updates = factories.make_updates(agent, plan.env_info.layout, mode.block_spec, devices, key)
+    shards = plan.placement.shards
+    ledger, reader = mode.ledger_and_reader(incarnation, settings.steps, peers, shards, rng)
     learner = Learner(
-        plan.settings, agent, layout, peers, devices, incarnation, plan.started, shards
+        settings, agent, updates, ledger, reader, peers, plan.started, factories.clock
     )
-    if initial_state:
+    if initial_state is not None:
         learner.restore(initial_state)
     return learner
 
 
-def _actor(name: str, start: int, plan: Plan, peers: Peers) -> Role:
+def _actor(
+    name: str, plan: Plan, peers: Peers, rng: np.random.Generator, factories: Factories
+) -> Role:
     from headrace.actors.actor import Actor
-    from headrace.actors.opening import open_collector
-
-    settings, spec = plan.settings, plan.env_info.spec
-    assert plan.env_info.policy_spec is not None
-    explore = make_exploration(settings, plan.env_info.policy_spec)
-    collector = open_collector(settings, spec, plan.engine, settings.envs_per_actor, explore)
-    rng = seeds.stream(settings.seed, start, name)
-    return Actor(name, settings, collector, plan.env_info.layout, spec.metrics, peers, rng)
-
-
-def _shard(name: str, start: int, plan: Plan, peers: Peers) -> Role:
-    s, index, width = plan.settings, index_of(name), plan.env_info.layout.width
-    if s.on_policy:
-        return QueueShard()
-    capacity = shard_capacity(s.replay_capacity, plan.placement.shards, index)
-    rng = seeds.stream(s.seed, start, name)
-    if s.prioritised:
-        return PrioritisedShard(index, capacity, width, rng, s.priority_exponent)
-    return Shard(index, capacity, width, rng)
-
-
-def _evaluator(name: str, start: int, plan: Plan, peers: Peers) -> Role:
-    from headrace.actors.evaluator import Evaluator
-    from headrace.actors.opening import open_collector
 
     settings = plan.settings
-    opener = partial(
-        open_collector, settings, plan.env_info.spec, plan.engine, settings.eval_episodes
+    spec = plan.env_info.spec
+    mode = factories.data_mode(settings)
+    assert plan.env_info.policy_spec is not None
+    exploration = make_exploration(settings, plan.env_info.policy_spec)
+    collector = factories.open_collector(
+        settings, spec, plan.engine, settings.envs_per_actor, exploration, mode.row_format
     )
-    return Evaluator(settings, opener)
+    builder = mode.chunk_builder(plan.env_info.layout, settings.discount)
+    return Actor(name, settings, collector, builder, spec.metrics, peers, rng, factories.clock)
 
 
-_BUILDERS: dict[str, Callable[[str, int, Plan, Peers], Role]] = {
-    ACTOR: _actor,
-    SHARD: _shard,
-    EVALUATOR: _evaluator,
-}
+def _shard(index: int, plan: Plan, rng: np.random.Generator, factories: Factories) -> Role:
+    capacity = shard_capacity(plan.settings.replay_capacity, plan.placement.shards, index)
+    width = plan.env_info.layout.width
+    mode = factories.data_mode(plan.settings)
+    return mode.shard(index, capacity, width, rng, factories.clock)
+
+
+def _evaluator(plan: Plan, factories: Factories) -> Role:
+    from headrace.actors.evaluator import Evaluator
+
+    settings = plan.settings
+    open_for_behaviour = partial(
+        factories.open_collector, settings, plan.env_info.spec, plan.engine, settings.eval_episodes
+    )
+    return Evaluator(settings, open_for_behaviour)

@@ -40,14 +40,17 @@ class Runtime(Protocol):
 class LocalRuntime:
     """Nothing here depends on the clock, so one seed gives one order of events."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, factories: assembly.Factories = assembly.REAL_FACTORIES) -> None:
+        self._factories = factories
         self._plan, self.peers = plan, Peers()
         self._roles: dict[str, Role] = {}
         self._tables: dict[str, Peers] = {}
 
     def launch(self, name: str, start: int, initial_state: Checkpoint | None) -> bool:
         self._tables[name] = table = Peers()
-        self._roles[name] = role = assembly.build(name, start, self._plan, table, initial_state)
+        self._roles[name] = role = assembly.build(
+            name, start, self._plan, table, initial_state, self._factories
+        )
         self.peers.link(name, LocalPeer(role, start))
         return True
 

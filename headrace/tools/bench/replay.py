@@ -5,114 +5,151 @@ import statistics
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from headrace.config.settings import Settings
-from headrace.core.messages import ChunkReport, Lease, ShardStats
+from headrace.config import loader
+from headrace.config.settings import DataSettings, Settings
+from headrace.core.clients import Peer
+from headrace.core.messages import ChunkReport, Lease
 from headrace.core.peers import Peers
+from headrace.data_mode import data_mode
 from headrace.launch.runtime.ray.lone_shards import lone_shards
-from headrace.learner.ledger import Ledger
 from headrace.learner.prefetch import Prefetcher
-from headrace.replay_server.reader import Reader
-from headrace.replay_server.writer import Writer
+from headrace.replay_server.writer import MAX_IN_FLIGHT, Writer
 from headrace.tools.bench import synthetic_rows
+from headrace.tools.bench.timing import units_per_second
 
-SETTINGS = Settings(  # chunks and blocks as in SAC's GPU preset
-    envs_per_actor=512, batch_size=8192, updates_per_call=8, samples_per_insert="off"
+_GPU_PRESET = loader.with_preset({"env": "ant"}, "gpu")
+SETTINGS = Settings(  # chunks and blocks of the sizes that SAC has on a GPU
+    envs_per_actor=_GPU_PRESET.envs_per_actor,
+    chunk_steps=_GPU_PRESET.chunk_steps,
+    batch_size=_GPU_PRESET.batch_size,
+    updates_per_call=_GPU_PRESET.updates_per_call,
+    samples_per_insert="off",
 )
-_TURNS = 3
-_PATIENCE_SECONDS = 60.0
-_leases = itertools.count()  # a shard drops a chunk whose lease it has seen
+_REPEATS = 3
+_WAIT_SECONDS = 0.1
+_TIMEOUT_SECONDS = 60.0
+
+Move = Callable[[], int]  # moves some rows, and says how many
+Timer = Callable[[Move, float, int], float]  # as `steady_rate`
 
 
-def _rate(move: Callable[[], int], seconds: float, unmeasured: int) -> float:
-    """`move` gives the rows that it has moved. The first `unmeasured` only fill the pipeline."""
-    rows, start = -unmeasured, time.perf_counter()
-    while rows < 0:
-        rows += move()
-        if time.perf_counter() > start + _PATIENCE_SECONDS:
+@dataclass(frozen=True)
+class ReplayFigures:
+    """The result of `bench replay`. The fields are the keys of its JSON."""
+
+    insert_rows_per_second: float
+    sample_rows_per_second: float
+    row_bytes: int
+    chunk_rows: int
+    block_rows: int
+
+
+def steady_rate(move: Move, seconds: float, pipeline_rows: int) -> float:
+    """Rows moved a second, leaving out the first `pipeline_rows`, which only fill the pipeline."""
+    deadline = time.perf_counter() + _TIMEOUT_SECONDS
+    moved = 0
+    while moved < pipeline_rows:
+        moved += move()
+        if time.perf_counter() > deadline:
             raise TimeoutError("the shards do not answer")
-    rows, start = 0, time.perf_counter()
-    while (elapsed := time.perf_counter() - start) < seconds:
-        rows += move()
-    return rows / elapsed
-
-
-def inserted(settings: Settings, peers: Peers, seconds: float) -> float:
-    """Rows stored a second, from one actor's writer."""
-    answered, chunk = threading.Event(), synthetic_rows.rows(settings.chunk_rows)
-    writer = Writer(peers, on_reply=answered.set)
-
-    def move() -> int:
-        while not writer.full:
-            writer.send(ChunkReport(Lease(0, next(_leases)), "", 0, 0, 0, 0, 0, {}), chunk)
-        answered.wait(0.1)
-        answered.clear()
-        return sum(chunk_report.rows for chunk_report in writer.settled())
-
-    return _rate(move, seconds, 2 * len(chunk))
-
-
-def sampled(
-    settings: Settings, peers: Peers, shard_stats: dict[str, ShardStats], seconds: float
-) -> float:
-    """Rows a second through the prefetcher, to a consumer that only touches each block."""
-    reader = Reader(peers, settings, np.random.default_rng(0), len(shard_stats))
-    ledger = Ledger(settings, 0)
-    for shard, stats in shard_stats.items():
-        reader.add_shard(shard, stats)
-        ledger.add_shard(shard, stats.rows)
-    prefetcher = Prefetcher(
-        settings, reader, ledger, lambda device_batch: device_batch, threaded=True
-    )
-
-    def move() -> int:
-        staged = prefetcher.take(0.1)
-        return 0 if staged is None else staged.device_batch.rows[..., -1].size
-
-    try:
-        return _rate(move, seconds, prefetcher.capacity_samples)
-    finally:
-        prefetcher.loop.stop()
+    return units_per_second(move, seconds)
 
 
 class FilledShards:
-    """Shards that are full of synthetic rows, and the rates at which rows go in and out."""
+    """Fills shards with synthetic rows, and measures the rates at which rows go in and out.
 
-    def __init__(self, peers: Peers, capacity: int) -> None:
+    `replied` must be set whenever a shard answers a call.
+    """
+
+    def __init__(
+        self, peers: Peers, capacity: int, replied: threading.Event, timer: Timer = steady_rate
+    ) -> None:
         self.peers = peers
         self.stats = synthetic_rows.fill(peers, capacity)
+        self._replied = replied
+        self._timer = timer
+        self._lease_numbers = itertools.count()  # a shard drops a chunk whose lease it has seen
 
-    def insert_rate(self, settings: Settings, seconds: float) -> float:
-        return inserted(settings, self.peers, seconds)
+    def insert_rate(self, settings: DataSettings, seconds: float) -> float:
+        """Rows stored a second, from one actor's writer."""
+        chunk = synthetic_rows.rows(settings.chunk_rows)
+        writer = Writer(self.peers)
 
-    def sample_rate(self, settings: Settings, seconds: float) -> float:
-        return sampled(settings, self.peers, self.stats, seconds)
+        def move() -> int:
+            while not writer.is_full:
+                lease = Lease(0, next(self._lease_numbers))
+                writer.send(ChunkReport(lease, "", 0, 0, 0, 0, 0, {}), chunk)
+            self._replied.wait(_WAIT_SECONDS)
+            self._replied.clear()
+            return sum(report.rows for report in writer.completed())
+
+        return self._timer(move, seconds, MAX_IN_FLIGHT * len(chunk))
+
+    def sample_rate(self, settings: DataSettings, seconds: float) -> float:
+        """Rows a second through the prefetcher, to a consumer that reads one word of each."""
+        rng = np.random.default_rng(0)
+        mode = data_mode(settings)
+        ledger, reader = mode.ledger_and_reader(0, None, self.peers, len(self.stats), rng)
+        for shard, stats in self.stats.items():
+            reader.add_shard(shard, stats)
+            ledger.add_shard(shard, stats.rows)
+        prefetcher = Prefetcher(settings, reader, ledger, lambda batch: batch, threaded=True)
+
+        def move() -> int:
+            fetched = prefetcher.take(_WAIT_SECONDS)
+            if fetched is None:
+                return 0
+            return fetched.device_batch.rows[..., -1].copy().size
+
+        try:
+            return self._timer(move, seconds, prefetcher.capacity_samples)
+        finally:
+            prefetcher.stop()
+
+
+class _NotifyingPeer:
+    """Passes calls on, and sets `replied` after each reply."""
+
+    def __init__(self, peer: Peer, replied: threading.Event) -> None:
+        self.incarnation = peer.incarnation
+        self._peer = peer
+        self._replied = replied
+
+    def send(self, method: str, *args: Any) -> Future[Any]:
+        reply = self._peer.send(method, *args)
+        reply.add_done_callback(lambda _: self._replied.set())
+        return reply
 
 
 @contextmanager
 def shards_on_ray(settings: Settings, count: int = 1) -> Iterator[FilledShards]:
     """Start `count` shards on a private Ray, and fill them."""
+    replied = threading.Event()
     with lone_shards(settings, synthetic_rows.SPEC, count) as peers:
-        yield FilledShards(peers, settings.replay_capacity)
+        for name in peers.names():
+            peers.link(name, _NotifyingPeer(peers.shard(name).peer, replied))
+        yield FilledShards(peers, settings.replay_capacity, replied)
 
 
-def bench_replay(seconds: float = 1.5) -> dict[str, Any]:
-    s = SETTINGS
-    with lone_shards(s, synthetic_rows.SPEC, 1) as peers:
-        shard_stats = synthetic_rows.fill(peers, s.replay_capacity)
-        turns = [
-            (inserted(s, peers, seconds), sampled(s, peers, shard_stats, seconds))
-            for _ in range(_TURNS)
-        ]
-    inserts, samples = map(statistics.median, zip(*turns, strict=True))
-    return {
-        "insert_rows_per_second": inserts,
-        "sample_rows_per_second": samples,
-        "row_bytes": synthetic_rows.LAYOUT.row_bytes,
-        "chunk_rows": s.chunk_rows,
-        "block_rows": s.block_rows,
-    }
+def bench_replay(seconds: float = 1.5) -> ReplayFigures:
+    """Measure one shard, and give the medians of a few turns of `seconds` in each direction."""
+    insert_rates = []
+    sample_rates = []
+    with shards_on_ray(SETTINGS) as shards:
+        for _ in range(_REPEATS):
+            insert_rates.append(shards.insert_rate(SETTINGS, seconds))
+            sample_rates.append(shards.sample_rate(SETTINGS, seconds))
+    return ReplayFigures(
+        insert_rows_per_second=statistics.median(insert_rates),
+        sample_rows_per_second=statistics.median(sample_rates),
+        row_bytes=synthetic_rows.LAYOUT.row_bytes,
+        chunk_rows=SETTINGS.chunk_rows,
+        block_rows=SETTINGS.block_rows,
+    )

@@ -6,26 +6,35 @@ from numpy.typing import NDArray
 from headrace.core.messages import Lease, ShardStats
 from headrace.core.peers import Peers
 from headrace.core.roles import SHARD
-from headrace.core.specs import EnvSpec, transition_layout
+from headrace.core.specs import transition_layout
+from headrace.policies.spaces import EnvSpec
 
-SPEC = EnvSpec({"state": (27,)}, True, 8, "positional", 0.05)
+SPEC = EnvSpec(
+    obs={"state": (27,)}, plain_obs=True, action_size=8, backend="positional", control_period=0.05
+)
 LAYOUT = transition_layout(SPEC)
-_FILLING_ROWS = 32_768
+_FILL_CHUNK_ROWS = 32_768
+_FILL_INCARNATION = -1  # no learner's, so a shard takes no later chunk for a repeat
+_TIMEOUT_SECONDS = 60
 
 
 def rows(count: int) -> NDArray[np.float32]:
-    made = np.random.default_rng(0).random((count, LAYOUT.width), np.float32)
-    LAYOUT.unpack(made)["truncated"][:] = 0
-    return made
+    """`count` packed transitions, the same on every call."""
+    packed = np.random.default_rng(0).random((count, LAYOUT.width), np.float32)
+    LAYOUT.unpack(packed)["truncated"][:] = 0
+    return packed
 
 
 def fill(peers: Peers, capacity: int) -> dict[str, ShardStats]:
-    """Fills the shards, which hold `capacity` rows between them."""
-    shards, shard_stats = peers.names(SHARD), {}
-    chunk = rows(min(_FILLING_ROWS, capacity // len(shards)))
+    """Fill the shards, which hold `capacity` rows between them, and return their stats."""
+    shards = peers.names(SHARD)
+    shard_capacity = capacity // len(shards)
+    chunk = rows(min(_FILL_CHUNK_ROWS, shard_capacity))
+    shard_stats = {}
     for shard in shards:
-        for number in range(capacity // len(shards) // len(chunk) + 1):
-            stats = peers.shard(shard).insert(Lease(-1, number), chunk).result(60)
+        for number in range(shard_capacity // len(chunk) + 1):
+            reply = peers.shard(shard).insert(Lease(_FILL_INCARNATION, number), chunk)
+            stats = reply.result(_TIMEOUT_SECONDS)
             assert stats is not None
             shard_stats[shard] = stats
     return shard_stats

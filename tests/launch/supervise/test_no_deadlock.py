@@ -1,8 +1,10 @@
-"""The real supervisor, ledgers, actors and shards, on a stage that delays, kills and freezes.
+"""The real supervisor, ledgers, actors and shards, on a runtime that delays, kills and freezes.
 
 Time is simulated, and so are the envs and the gradient steps, which no deadlock depends on.
 """
 
+import itertools
+import os
 import random
 import tempfile
 import time
@@ -13,37 +15,36 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
-import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import headrace
-from headrace import agents
-from headrace.actors import opening
 from headrace.actors.collectors import Chunk
 from headrace.config.settings import Settings
-from headrace.core.specs import EnvSpec, trajectory_layout, transition_layout
+from headrace.data_mode import data_mode
 from headrace.envs.api import EngineKind, StepResult
 from headrace.envs.engines.engine import Engine
 from headrace.launch.plan import EnvInfo, Placement, Plan
+from headrace.launch.runtime.assembly import Factories
 from headrace.launch.runtime.base import LocalRuntime
 from headrace.launch.supervise.checkpoint_writer import CheckpointWriter
 from headrace.launch.supervise.kernel_check import KernelCheck
 from headrace.launch.supervise.supervisor import Supervisor
-from headrace.learner import learner, prefetch
-from headrace.learner.updates import Result
 from headrace.monitor.run_log import RunLog
 from headrace.monitor.summary import Summary
-from headrace.replay_server import writer as chunk_writer
+from headrace.policies.spaces import EnvSpec
 from headrace.runs.lock import Lock
 from headrace.runs.replay import SavedReplay
 from headrace.system.signals import Signals
+from tests.learner.fakes import NoUpdates
 from tests.running import assert_no_step_is_doubled
 from tests.saved import FIXTURES
 
 SPEC = EnvSpec({"state": (1,)}, True, 1, None, None)
 POLICY = headrace.load_policy(FIXTURES / "format-1")
 TICK = 0.2
+# A folder in memory, if there is one: a slow fsync would look like a deadlock.
+SCRATCH = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
 
 
 class Numbering:
@@ -67,24 +68,24 @@ class Numbering:
         return Chunk(obs, np.zeros((*shape, 1)), {}, outcome, obs)
 
 
-class NoUpdates:
-    devices, is_careful = (), False
+class SimulatedClock:
+    def __init__(self):
+        self.now = 0.0
 
-    def __init__(self, agent, layout, settings, *_):
-        self.settings = settings
+    def __call__(self):
+        return self.now
 
-    def put(self, device_batch):
-        return device_batch
 
-    def start(self, device_batch, progress):
-        made = np.ones(self.settings.block_updates, bool)
-        return self.current()._replace(priorities=device_batch.weights, made=made)
-
-    def current(self):
-        return Result({}, {}, None, None, ({"weight": np.zeros(1)}, np.zeros(2)))
-
-    def restore(self, arrays):
-        pass
+def fake_factories(clock):
+    """Builds roles that run no env and no network."""
+    numbers = itertools.count()
+    agent = SimpleNamespace(exploring=dict, networks=dict, policy=lambda _: POLICY)
+    return Factories(
+        make_agent=lambda settings, spec: agent,
+        make_updates=NoUpdates,
+        open_collector=lambda settings, spec, engine, count, *_: Numbering(numbers, count),
+        clock=clock,
+    )
 
 
 class Post:
@@ -100,7 +101,7 @@ class Post:
 
 class Hostile(LocalRuntime):
     def __init__(self, plan, clock, rng, faults):
-        super().__init__(plan)
+        super().__init__(plan, fake_factories(clock))
         self.clock, self.rng, self.faults = clock, rng, faults
         self.mail, self.killed, self.frozen = defaultdict(deque), set(), set()
         self.moved_at, self.position = 0, None
@@ -152,19 +153,9 @@ class Hostile(LocalRuntime):
             self.rng.choice([self.killed, self.frozen]).add(self.rng.choice(list(self._roles)))
 
 
-def simulate(patch, s, placement, seed, faults, out):
-    clock, numbers = SimpleNamespace(now=0.0, time=time.time), iter(range(10**9))
-    clock.monotonic = lambda: clock.now
-    for module in (prefetch, chunk_writer):
-        patch.setattr(module, "time", clock)
-    patch.setattr("headrace.system.stopwatch.monotonic", clock.monotonic)
-    reads = "trajectories" if s.on_policy else "transitions"
-    agent = SimpleNamespace(reads=reads, exploring=dict, networks=dict, policy=lambda _: POLICY)
-    patch.setattr(agents, "make_agent", lambda *_: agent)
-    patch.setattr(learner, "Updates", NoUpdates)
-    patch.setattr(opening, "open_collector", lambda *given: Numbering(numbers, given[3]))
-    patch.setattr("os.fsync", lambda _: None)
-    layout = (trajectory_layout if s.on_policy else transition_layout)(SPEC)
+def simulate(s, placement, seed, faults, out):
+    clock = SimulatedClock()
+    layout = data_mode(s).layout(SPEC)
     env_info = EnvInfo(SPEC, layout, 0, 0, 10, 1, {}, False, policy_spec=POLICY.spec)
     plan = Plan(s, env_info, placement, Engine(EngineKind.XLA), 0, time.time(), time.time())
     with ExitStack() as stack:
@@ -182,7 +173,7 @@ def simulate(patch, s, placement, seed, faults, out):
                 sink.handle(event)
 
         parts = check, writer, saved_replay, emit, Signals()
-        Supervisor(plan, runtime, None, *parts, clock=clock.monotonic, max_failures=100).run()
+        Supervisor(plan, runtime, None, *parts, clock=clock, max_failures=100).run()
         return summary.as_json()
 
 
@@ -229,8 +220,8 @@ def test_any_sizes_ratios_and_failures_finish(
         replay_seconds=replay_seconds,
         silent_seconds=4,
     )
-    with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory() as out:
-        result = simulate(patch, s, Placement(actors, shards, "cpu", 1, 0), seed, faults, Path(out))
+    with tempfile.TemporaryDirectory(dir=SCRATCH) as out:
+        result = simulate(s, Placement(actors, shards, "cpu", 1, 0), seed, faults, Path(out))
         assert_no_step_is_doubled(Path(out))
     assert result["env_steps"] >= 2000
     assert result["eval_return"] == 1

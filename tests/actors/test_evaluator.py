@@ -1,0 +1,57 @@
+"""The evaluator role, with a real collector on each engine."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pytest
+
+from headrace.actors.evaluator import Evaluator
+from headrace.actors.opening import open_collector
+from headrace.config.settings import Settings
+from headrace.envs.api import EngineKind
+from headrace.envs.engines import selection
+from headrace.envs.engines.engine import Engine
+from headrace.envs.loading import load_task
+from headrace.policies.policy import Policy, PolicySpec
+from tests import toys
+
+SETTINGS = Settings(env=toys.named("Homing"), episode_length=10, eval_episodes=32)
+
+
+@pytest.fixture(scope="module")
+def task():
+    return load_task(SETTINGS)
+
+
+@pytest.fixture(scope="module")
+def lanes(task):
+    return selection.choose(task, "lanes")
+
+
+@pytest.fixture(params=["lanes", "xla", "another CPU's"])
+def engine(request, lanes):
+    if request.param == "lanes":
+        return lanes
+    if request.param == "xla":
+        return Engine(EngineKind.XLA)
+    target = replace(lanes.build.target, cpu="x")
+    return Engine(EngineKind.LANES, replace(lanes.build, target=target, kernels={}))
+
+
+def homing_policy(gain):
+    spec = PolicySpec("state", (1,), 10.0, (), "relu", "tanh", (-1.0,), (1.0,), None)
+    arrays = {"obs_mean": [100], "obs_std": [1], "kernel_0": [[-gain]], "bias_0": [0]}
+    return Policy(spec, {name: np.float32(value) for name, value in arrays.items()})
+
+
+def test_the_evaluator_scores_the_known_best_policy(task, engine):
+    evaluator = Evaluator(SETTINGS, partial(open_collector, SETTINGS, task.spec, engine, 32))
+    for ticket, (gain, expected) in enumerate([(100, 9.5), (0, 0)]):
+        evaluator.submit(ticket, homing_policy(gain))
+        while evaluator.step():
+            pass
+        status = evaluator.status()
+        assert status.ticket == ticket
+        assert status.evaluation.returns.tolist() == [expected] * 32
+        assert status.evaluation.lengths.tolist() == [10] * 32
