@@ -16,7 +16,7 @@ from headrace.core.roles import ACTOR, LEARNER, kind_of
 from headrace.launch.plan import Placement
 from headrace.launch.runtime.ray import node_facts
 from headrace.launch.runtime.ray.node_facts import Node
-from headrace.launch.runtime.ray.sites import Site, Sites
+from headrace.launch.runtime.ray.allocator import Site, Sites
 from headrace.system.background import BackgroundThread
 
 STABLE = "stable"  # a node's custom resource, which says that it will not be taken away

@@ -1,5 +1,5 @@
 from headrace.launch.plan import Placement
-from headrace.launch.runtime.ray.sites import Site, Sites
+from headrace.launch.runtime.ray.allocator import Site, Sites
 
 GB = 10**9
 
