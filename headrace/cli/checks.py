@@ -55,8 +55,8 @@ def doctor(options: Namespace) -> None:
     from headrace.tools.doctor import examine, in_words
 
     with redirect_stdout(sys.stderr):  # Ray prints the cluster's notices
-        result = examine(options.address)
-    print(json.dumps(result) if options.json else "\n".join(in_words(result)))
-    if count := len(result["problems"]):
+        diagnosis = examine(options.address)
+    print(json.dumps(diagnosis.as_json()) if options.json else "\n".join(in_words(diagnosis)))
+    if count := len(diagnosis.problems):
         noun = "problem" if count == 1 else "problems"
         raise BadInput(f"doctor found {count} {noun}.")

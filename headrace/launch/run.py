@@ -18,7 +18,8 @@ from headrace.launch.prepare import opening, resume
 from headrace.launch.prepare.preparation import PreparedRun, prepare
 from headrace.launch.prepare.request import RunRequest, as_request
 from headrace.launch.prepare.resume import StoredRun
-from headrace.launch.runtime.base import LocalRuntime, Runtime
+from headrace.launch.runtime.base import Runtime
+from headrace.launch.runtime.local import LocalRuntime
 from headrace.launch.supervise.kernel_check import KernelCheck, KernelCheckFailed
 from headrace.launch.supervise.supervisor import Supervisor
 from headrace.monitor import announce
@@ -208,7 +209,6 @@ class _Run:
         if cluster := self.prepared.cluster:
             from headrace.launch.runtime.ray.runtime import RayRuntime
 
-            cluster.warn = logger.warning
             return RayRuntime(placement, cluster, placement.actors_last)
         if is_first:
             self.outputs.emit(Waiting(Awaited.RAY))

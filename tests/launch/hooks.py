@@ -5,7 +5,7 @@ import time
 from headrace.config import loader
 from headrace.launch import run
 from headrace.launch.prepare.request import RunRequest
-from headrace.launch.runtime.base import LocalRuntime
+from headrace.launch.runtime.local import LocalRuntime
 from tests.running import TOY
 
 

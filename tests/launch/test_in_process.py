@@ -12,7 +12,7 @@ import headrace
 from headrace.actors.opening import open_collector
 from headrace.data_mode import Transitions
 from headrace.launch.runtime.assembly import Factories
-from headrace.launch.runtime.base import LocalRuntime
+from headrace.launch.runtime.local import LocalRuntime
 from headrace.learner.updates import Updates
 from headrace.replay_server.shard import Shard
 from headrace.runs import checkpoints

@@ -8,11 +8,15 @@ from headrace.system.files import cache_folder
 
 
 def xla_cache() -> dict[str, str]:
-    """Keeps XLA's compiles too, apart for each kind of CPU, unless the user has a cache already."""
+    """The environment variables that make JAX keep its compiles in our cache.
+
+    Each kind of CPU has its own folder. A user who has set up a cache keeps it.
+    """
     if "JAX_COMPILATION_CACHE_DIR" in os.environ:
         return {}
     try:
-        folder = cache_folder(f"xla-{hashlib.sha256(repr(host()).encode()).hexdigest()[:12]}")
+        cpu_digest = hashlib.sha256(repr(host()).encode()).hexdigest()[:12]
+        folder = cache_folder(f"xla-{cpu_digest}")
     except OSError:
         return {}
     return {

@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from headrace.core.errors import Crashed, RunFailed
+from headrace.core.errors import Crashed
 from headrace.core.peers import Peers
 from headrace.core.roles import ACTOR, kind_of
 from headrace.core.status import Pace, RoleStatus
@@ -108,12 +108,7 @@ class Health:
         try:
             status = reply.result()
         except (Crashed, ConnectionError) as error:
-            return str(getattr(error, "cause", None) or error)
-        except Exception as error:  # TRANSITIONAL
-            cause = getattr(error, "cause", None) or error
-            if isinstance(cause, RunFailed):
-                raise cause from None
-            return "its node was lost" if "node has died" in str(error) else "its process died"
+            return str(error)
         if status is None:
             return self._slow_build(probe)
         self.statuses[name] = status

@@ -26,7 +26,7 @@ from headrace.envs.api import EngineKind, StepResult
 from headrace.envs.engines.engine import Engine
 from headrace.launch.plan import EnvInfo, Placement, Plan
 from headrace.launch.runtime.assembly import Factories
-from headrace.launch.runtime.base import LocalRuntime
+from headrace.launch.runtime.local import LocalRuntime
 from headrace.launch.supervise.checkpoint_writer import CheckpointWriter
 from headrace.launch.supervise.kernel_check import KernelCheck
 from headrace.launch.supervise.supervisor import Supervisor

@@ -1,147 +1,195 @@
 """Follows the nodes of a Ray cluster as they come and go, and speaks to its autoscaler."""
 
+import logging
+import math
 import time
-from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 import ray
-from ray._private.state import available_resources_per_node
 from ray.autoscaler.sdk import request_resources
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from headrace.core.errors import BadInput
 from headrace.core.roles import ACTOR, LEARNER, kind_of
 from headrace.launch.plan import Placement
-from headrace.launch.runtime.ray import node_facts
+from headrace.launch.runtime.ray import internals, node_facts
+from headrace.launch.runtime.ray.allocator import Allocation, Allocator
 from headrace.launch.runtime.ray.node_facts import Node
-from headrace.launch.runtime.ray.allocator import Site, Sites
 from headrace.system.background import BackgroundThread
+
+logger = logging.getLogger(__name__)
 
 STABLE = "stable"  # a node's custom resource, which says that it will not be taken away
 
-_LOOK_SECONDS = 2.0
+_SCAN_SECONDS = 2.0  # between scans
 _ANSWER_SECONDS = 15.0
-_SETTLE_SECONDS = 10.0  # until Ray's count of free cores shows what we have done
+_RAY_LAG_SECONDS = 10.0  # until Ray's count of free cores shows a role that was started or ended
 
 
-class _View(NamedTuple):
-    totals: dict[str, dict[str, float]]  # of the live nodes
+class _Scan(NamedTuple):
+    """The cluster's live nodes at one moment. Resources are by node id, and then by Ray's name."""
+
+    totals: dict[str, dict[str, float]]
     free: dict[str, dict[str, float]]
-    asked: list[Node]
+    asked: list[Node]  # those that were not known before
 
 
-def _look(known: set[str]) -> _View:
+def _scan(known_ids: set[str]) -> _Scan:
     totals = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
-    new = totals.keys() - known
-    asked = node_facts.live_nodes(new, _ANSWER_SECONDS) if new else []
-    return _View(totals, available_resources_per_node(), asked)
+    new_ids = totals.keys() - known_ids
+    asked = node_facts.live_nodes(new_ids, _ANSWER_SECONDS) if new_ids else []
+    return _Scan(totals, internals.free_resources_by_node(), asked)
 
 
 class Cluster:
-    """A node is used once it has answered with our versions, and must again after it loses a role.
+    """Places roles on the nodes of the cluster that this process has joined. Call `plan` first.
 
-    Ray takes a minute to give up on a silent node, and would place roles there until then.
+    A node is used once it has answered with our versions, and must answer again after it loses a
+    role: Ray takes a minute to give up on a silent node, and would place roles there until then.
+
+    The driver's thread owns all the state. A background thread makes the slow calls to Ray.
     """
 
     def __init__(self) -> None:
-        self._ours, self._here = node_facts.here(), ray.get_runtime_context().get_node_id()
-        self._first = _look(set())
-        for problem in node_facts.differences(self._first.asked, self._ours):
-            raise BadInput(f"address: {problem}")
-        self.notes = list(node_facts.absences(self._first.asked))
-        self._background, self._looked_at = BackgroundThread("nodes"), time.monotonic()
-        self._looking: Future[_View] | None = None
-        self._shunned: set[str] = set()
-        self._changed_at: dict[str, float] = {}
-        self._requested: int | None = None  # a killed run's request may still stand
-        self.warn: Callable[[str], None] = self.notes.append
+        self._our_facts = node_facts.local_facts()
+        self._our_id = ray.get_runtime_context().get_node_id()
+        self._last_scan = _scan(set())
+        if mismatches := node_facts.version_mismatches(self._last_scan.asked, self._our_facts):
+            raise BadInput(f"address: {mismatches[0]}")
+        self.notes = node_facts.missing_nodes(self._last_scan.asked)  # for the run's first lines
+        self._background = BackgroundThread("nodes")
+        self._scanning: Future[_Scan] | None = None
+        self._scanned_at = time.monotonic()
+        self._mismatched_ids: set[str] = set()
+        self._changed_at: dict[str, float] = {}  # when a role last came or went, by node id
+        self._requested_cores: int | None = None  # unknown: a killed run's request may still stand
 
     def plan(self, placement: Placement, crowd: bool) -> None:
-        """Refuses roles that no node has room for."""
-        self._placement, self._sites = placement, Sites(placement, crowd)
-        self._take(self._first)
-        nodes = [site for site in self._sites.sites.values() if site.is_usable]
-        for name in placement.actors_last:
-            if not self._sites.place(name) and (crowd or kind_of(name) != ACTOR):
-                size = placement.role_bytes.get(kind_of(name), 0) / 1e9
-                need = {ACTOR: "a core and ", LEARNER: "a GPU and "}.get(kind_of(name), "")
-                offers = (
-                    f"{s.address} ({s.cores} cores, {s.memory_bytes / 1e9:.1f} GB)" for s in nodes
-                )
-                raise BadInput(
-                    f"address: {name} needs {need}{size:.1f} GB on one node, and there is no room "
-                    f"on {', '.join(offers)}. Add a node, or ask for fewer actors or more shards."
-                    + "".join(f" {note}" for note in self.notes)
-                )
-        for name in filter(self._sites.home, placement.roles):
-            self._sites.release(name)
+        """Take on the run's placement. Raises `BadInput` if a role has no room on any node.
 
-    def _take(self, view: _View) -> None:
-        sites, self._totals = self._sites.sites, view.totals
-        for gone in sites.keys() - view.totals.keys():
-            sites.pop(gone).is_usable = False
-        for node in view.asked:
-            if problem := next(node_facts.differences([node], self._ours), None):
-                self._shunned.add(node.id)
-                self.warn(f"A new node is not used: {problem}")
-            elif node.id in sites:
-                sites[node.id].is_usable = node.facts is not None
-            elif node.facts and node.id in view.totals:
-                is_stable = node.is_head or node.id == self._here or STABLE in view.totals[node.id]
-                sites[node.id] = Site(node.id, node.address, 0, node.memory_bytes, 0, is_stable)
-        for id, site in sites.items():
-            if time.monotonic() > self._changed_at.get(id, -_SETTLE_SECONDS) + _SETTLE_SECONDS:
-                free, total = view.free.get(id, {}), view.totals[id]
-                has_gpu = LEARNER in site.roles and self._placement.device == "gpu"
-                site.cores = int(min(total.get("CPU", 0), free.get("CPU", 0) + site.count(ACTOR)))
-                site.gpus = int(free.get("GPU", 0)) + has_gpu
+        Without `crowd`, the run may start short of actors, and they leave the learner its cores.
+        """
+        self._placement = placement
+        self._allocator = Allocator(placement, crowd)
+        self._apply(self._last_scan)
+        placed = []
+        for name in placement.actors_last:
+            if self._allocator.place(name):
+                placed.append(name)
+            elif crowd or kind_of(name) != ACTOR:
+                raise self._no_room(name)
+        for name in placed:
+            self._allocator.release(name)
+
+    def _no_room(self, name: str) -> BadInput:
+        kind = kind_of(name)
+        processor = {ACTOR: "a core and ", LEARNER: "a GPU and "}.get(kind, "")
+        gigabytes = self._placement.role_bytes.get(kind, 0) / 1e9
+        offers = ", ".join(
+            f"{node.address} ({node.cores} cores, {node.memory_bytes / 1e9:.1f} GB)"
+            for node in self._allocator.usable_nodes()
+        )
+        problem = (
+            f"address: {name} needs {processor}{gigabytes:.1f} GB on one node, and there is no "
+            f"room on {offers}. Add a node, or ask for fewer actors or more shards."
+        )
+        return BadInput(" ".join([problem, *self.notes]))
 
     def poll(self) -> None:
-        if self._looking and self._looking.done():
-            looking, self._looking, self._looked_at = self._looking, None, time.monotonic()
-            if looking.exception() is None:  # else the roles' silence will say what is wrong
-                self._take(looking.result())
-        if not self._looking and time.monotonic() > self._looked_at + _LOOK_SECONDS:
-            usable = {id for id, site in self._sites.sites.items() if site.is_usable}
-            self._looking = self._background.submit(_look, usable | self._shunned)
+        """Take in a scan of the nodes that has finished, and start the next when it is due."""
+        if self._scanning and self._scanning.done():
+            finished = self._scanning
+            self._scanning = None
+            self._scanned_at = time.monotonic()
+            if finished.exception() is None:  # else the roles' silence will say what is wrong
+                self._apply(finished.result())
+        if not self._scanning and time.monotonic() > self._scanned_at + _SCAN_SECONDS:
+            usable_ids = {node.id for node in self._allocator.usable_nodes()}
+            self._scanning = self._background.submit(_scan, usable_ids | self._mismatched_ids)
+
+    def _apply(self, scan: _Scan) -> None:
+        self._last_scan = scan
+        allocations = self._allocator.nodes
+        for dead_id in allocations.keys() - scan.totals.keys():
+            allocations.pop(dead_id).is_usable = False
+        for node in scan.asked:
+            self._admit(node)
+        for node_id, allocation in allocations.items():
+            if time.monotonic() > self._changed_at.get(node_id, -math.inf) + _RAY_LAG_SECONDS:
+                self._count_resources(allocation)
+
+    def _admit(self, node: Node) -> None:
+        """Use a node that was asked for its facts, if it answered with our versions."""
+        allocations = self._allocator.nodes
+        totals = self._last_scan.totals
+        if mismatches := node_facts.version_mismatches([node], self._our_facts):
+            self._mismatched_ids.add(node.id)
+            logger.warning("A new node is not used: %s", mismatches[0])
+        elif node.id in allocations:
+            allocations[node.id].is_usable = node.facts is not None
+        elif node.facts and node.id in totals:
+            allocations[node.id] = Allocation(
+                node.id,
+                node.address,
+                cores=0,
+                memory_bytes=node.memory_bytes,
+                gpus=0,
+                is_stable=node.is_head or node.id == self._our_id or STABLE in totals[node.id],
+            )
+
+    def _count_resources(self, node: Allocation) -> None:
+        """This run has what is free on the node, and what its own roles hold."""
+        total = self._last_scan.totals[node.id]
+        free = self._last_scan.free.get(node.id, {})
+        node.cores = int(min(total.get("CPU", 0), free.get("CPU", 0) + node.count(ACTOR)))
+        node.gpus = int(free.get("GPU", 0))
+        if LEARNER in node.roles and self._placement.device == "gpu":
+            node.gpus += 1
 
     def place(self, name: str) -> dict[str, Any] | None:
-        """Ray's options for the role, or None if there is no room now."""
-        if (site := self._sites.place(name)) is None:
+        """Choose the role's node, and return its options for `ray.remote`. None with no room."""
+        node = self._allocator.place(name)
+        if node is None:
             return None
-        self._changed_at[site.id] = time.monotonic()
+        self._changed_at[node.id] = time.monotonic()
+        is_actor = kind_of(name) == ACTOR
         # The autoscaler takes away a node on which no resource is in use.
-        is_anchored = kind_of(name) != ACTOR and STABLE in self._totals.get(site.id, ())
+        holds_node = not is_actor and STABLE in self._last_scan.totals.get(node.id, ())
         return {
-            "scheduling_strategy": NodeAffinitySchedulingStrategy(site.id, soft=False),
-            "num_cpus": int(kind_of(name) == ACTOR),
+            "scheduling_strategy": NodeAffinitySchedulingStrategy(node.id, soft=False),
+            "num_cpus": int(is_actor),
             "num_gpus": int(name == LEARNER and self._placement.device == "gpu"),
-            "resources": {STABLE: 0.001} if is_anchored else {},
+            "resources": {STABLE: 0.001} if holds_node else {},
         }
 
     def release(self, name: str, was_lost: bool) -> None:
-        site = self._sites.release(name)
-        self._changed_at[site.id] = time.monotonic()
-        if was_lost and site.id != self._here:
-            site.is_usable, self._looked_at = False, float("-inf")
+        """Free the role's place. The node of a lost role is asked at once whether it is alive."""
+        node = self._allocator.release(name)
+        self._changed_at[node.id] = time.monotonic()
+        if was_lost and node.id != self._our_id:
+            node.is_usable = False
+            self._scanned_at = -math.inf
 
     def address_of(self, name: str) -> str | None:
-        return site.address if (site := self._sites.home(name)) else None
+        node = self._allocator.node_of(name)
+        return node.address if node else None
 
     def misplaced(self) -> str | None:
-        return self._sites.misplaced()
+        return self._allocator.misplaced()
 
     def request(self, more_cores: int) -> None:
-        """Of the autoscaler, if there is one. Zero takes the request back."""
-        have = sum(site.cores for site in self._sites.sites.values() if site.is_usable)
-        if (cores := more_cores and have + more_cores) != self._requested:
-            self._requested = cores
+        """Ask the autoscaler, if there is one, for more cores. Zero takes the request back."""
+        cores = 0
+        if more_cores:  # Ray takes the total that the cluster should have
+            cores = more_cores + sum(node.cores for node in self._allocator.usable_nodes())
+        if cores != self._requested_cores:
+            self._requested_cores = cores
             self._background.submit(lambda: request_resources(num_cpus=cores))
 
     def close(self) -> None:
-        if self._requested:
+        if self._requested_cores:
             with suppress(Exception):  # the cluster may be why the run has ended
                 request_resources(num_cpus=0)
         self._background.close()

@@ -7,9 +7,11 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
+from headrace.config.declaration import Mark
 from headrace.config.pickled import Pickled
-from headrace.config.settings import Settings
+from headrace.config.settings import TaskSettings, marked
 from headrace.core.errors import BadInput
 from headrace.envs import sources
 from headrace.system.origins import is_users_file
@@ -19,16 +21,32 @@ SUFFIXES = {
     *(".py", ".xml", ".urdf", ".mjb", ".json", ".toml", ".yaml", ".yml", ".txt", ".csv"),
     *(".stl", ".obj", ".mtl", ".msh", ".skn", ".png", ".ktx", ".bin", ".npy", ".npz"),
 }
+_VENV_OR_RUN_FILES = {"pyvenv.cfg", "run.json"}
+
+SettingsT = TypeVar("SettingsT", bound=TaskSettings)
+
+
+class _CodeName(NamedTuple):
+    """A setting whose value is `module:function` or `file.py:function`."""
+
+    setting: str
+    module_or_file: str
+    function: str
 
 
 @dataclass(frozen=True)
 class CodeBundle:
+    """The user's files, as they travel to a worker."""
+
     files: dict[Path, bytes]  # by their full path on the driver
     import_roots: list[Path]
     cwd: Path
 
-    def unpack(self, settings: Settings, scratch: Path) -> Settings:
-        """Rebuild the driver's paths under `scratch`, and move this process there."""
+    def unpack(self, settings: SettingsT, scratch: Path) -> SettingsT:
+        """Rebuild the driver's paths under `scratch`, and move this process there.
+
+        Returns the settings with their paths pointing to the copies.
+        """
 
         def moved(path: Path) -> Path:
             return scratch.joinpath(*path.parts[1:])
@@ -39,58 +57,83 @@ class CodeBundle:
         moved(self.cwd).mkdir(parents=True, exist_ok=True)
         os.chdir(moved(self.cwd))
         sys.path[:0] = [str(moved(root)) for root in self.import_roots]
-        changes = {
-            setting: f"{moved(Path(where))}:{function}"
-            for setting, where, function in _named_code(settings)
-            if where.endswith(".py")
+        changes: dict[str, Any] = {
+            name.setting: f"{moved(Path(name.module_or_file))}:{name.function}"
+            for name in _code_names(settings)
+            if name.module_or_file.endswith(".py")
         }
-        return replace(settings, **changes)  # type: ignore[arg-type]
+        return replace(settings, **changes)
 
 
-def _named_code(settings: Settings) -> Iterator[tuple[str, str, str]]:
-    for setting in ("env", "randomize"):
-        name = getattr(settings, setting)
-        if name and not isinstance(name, Pickled) and sources.backends(name) is None:
-            where, _, function = name.rpartition(":")
-            yield setting, where, function
-
-
-def code_folders(settings: Settings) -> Iterator[tuple[Path, Path]]:
-    """Each folder to send, with the folder that imports start from."""
-    for name in (settings.env, settings.randomize):
-        if isinstance(name, Pickled):
-            yield name.folder, name.folder
-    for _, where, _ in _named_code(settings):
-        if where.endswith(".py"):
-            yield Path(where).parent, Path(where).parent
-            continue
-        top = where.partition(".")[0]
-        spec = importlib.machinery.PathFinder.find_spec(top, [*sys.path, os.getcwd()])
-        if spec := spec or importlib.util.find_spec(top):
-            for package in spec.submodule_search_locations or ():
-                yield Path(package).resolve(), Path(package).resolve().parent
-            if spec.submodule_search_locations is None and spec.has_location:
-                yield (folder := Path(str(spec.origin)).resolve().parent), folder
-
-
-def pack(settings: Settings) -> CodeBundle | None:
-    """None if the env is built in or installed. Hidden folders, venvs and runs are left out."""
-    places = [
-        (folder, root) for folder, root in code_folders(settings) if is_users_file(str(folder))
-    ]
+def pack(settings: TaskSettings, max_bytes: int = MAX_BYTES) -> CodeBundle | None:
+    """Read the user's code and assets. None if the env is built in or installed."""
     files: dict[Path, bytes] = {}
-    size = 0
-    for folder, _ in places:
-        for where, folders, names in os.walk(folder, followlinks=True):
-            is_other_matter = {"pyvenv.cfg", "run.json"} & set(names) and where != str(folder)
-            folders[:] = [] if is_other_matter else [f for f in folders if not f.startswith(".")]
-            for path in () if is_other_matter else (Path(where, name) for name in names):
-                wanted = path.suffix.lower() in SUFFIXES and not path.name.startswith(".")
-                if wanted and path not in files and path.is_file():
-                    if (size := size + path.stat().st_size) > MAX_BYTES:
-                        raise BadInput(
-                            f"env: {folder} holds over {MAX_BYTES // 10**6} MB of code and assets "
-                            "to send to the cluster. Give the env a folder of its own."
-                        )
-                    files[path] = path.read_bytes()
-    return CodeBundle(files, [root for _, root in places], Path.cwd()) if places else None
+    import_roots = []
+    total_bytes = 0
+    for folder, import_root in code_folders(settings):
+        if not is_users_file(str(folder)):
+            continue
+        import_roots.append(import_root)
+        for path in _files_to_send(folder):
+            if path in files:
+                continue
+            total_bytes += path.stat().st_size
+            if total_bytes > max_bytes:
+                raise BadInput(
+                    f"env: {folder} holds over {max_bytes // 10**6} MB of code and assets to "
+                    "send to the cluster. Give the env a folder of its own."
+                )
+            files[path] = path.read_bytes()
+    return CodeBundle(files, import_roots, Path.cwd()) if import_roots else None
+
+
+def code_folders(settings: TaskSettings) -> Iterator[tuple[Path, Path]]:
+    """Each folder of code that the settings name, with the folder that its imports start from."""
+    for setting in marked(Mark.USER_CODE):
+        value = getattr(settings, setting)
+        if isinstance(value, Pickled):
+            yield value.folder, value.folder
+    for name in _code_names(settings):
+        if name.module_or_file.endswith(".py"):
+            folder = Path(name.module_or_file).parent
+            yield folder, folder
+        else:
+            yield from _module_folders(name.module_or_file)
+
+
+def _code_names(settings: TaskSettings) -> Iterator[_CodeName]:
+    for setting in marked(Mark.USER_CODE):
+        value = getattr(settings, setting)
+        if value and not isinstance(value, Pickled) and sources.backends(value) is None:
+            module_or_file, _, function = value.rpartition(":")
+            yield _CodeName(setting, module_or_file, function)
+
+
+def _module_folders(module: str) -> Iterator[tuple[Path, Path]]:
+    """The folders of the module's top package, or the folder of a lone module. Imports nothing."""
+    top = module.partition(".")[0]
+    spec = importlib.machinery.PathFinder.find_spec(top, [*sys.path, os.getcwd()])
+    if spec is None:
+        spec = importlib.util.find_spec(top)
+    if spec is None:
+        return
+    if spec.submodule_search_locations is not None:
+        for location in spec.submodule_search_locations:
+            package = Path(location).resolve()
+            yield package, package.parent
+    elif spec.has_location:
+        folder = Path(str(spec.origin)).resolve().parent
+        yield folder, folder
+
+
+def _files_to_send(root: Path) -> Iterator[Path]:
+    """The code and assets under `root`, without hidden files, venvs and run folders."""
+    for folder, subfolders, names in os.walk(root, followlinks=True):
+        if folder != str(root) and _VENV_OR_RUN_FILES.intersection(names):
+            subfolders.clear()
+            continue
+        subfolders[:] = [name for name in subfolders if not name.startswith(".")]
+        for name in names:
+            path = Path(folder, name)
+            if path.suffix.lower() in SUFFIXES and not name.startswith(".") and path.is_file():
+                yield path

@@ -1,10 +1,12 @@
-"""A run's figures on the metrics endpoint of the cluster's node that runs the driver."""
+"""Publishes a run's metrics on a cluster, at the metrics endpoint of the driver's node."""
+
+from collections.abc import Mapping
 
 from ray.util.metrics import Gauge
 
 from headrace.runs.logs import Line
 
-_FIGURES = {
+_DESCRIPTIONS = {
     "env_steps": "Policy decisions so far",
     "env_steps_per_second": "Policy decisions a second",
     "samples_per_second": "Rows that the learner trains on a second",
@@ -16,17 +18,23 @@ _FIGURES = {
 
 
 class Gauges:
-    """`restarts` is the run's own count, by kind of role, which goes on changing."""
+    """Prometheus gauges for one run.
 
-    def __init__(self, run: str, restarts: dict[str, int]) -> None:
-        self._run, self._counts = {"run": run}, restarts
-        self._figures = {
-            k: Gauge(f"headrace_{k}", about, ("run",)) for k, about in _FIGURES.items()
+    `restarts` is the run's live count of restarts by kind of role. Each `record` reads it again.
+    """
+
+    def __init__(self, run: str, restarts: Mapping[str, int]) -> None:
+        self._tags = {"run": run}
+        self._restarts = restarts
+        self._gauges = {
+            name: Gauge(f"headrace_{name}", description, ("run",))
+            for name, description in _DESCRIPTIONS.items()
         }
-        self._restarts = Gauge("headrace_restarts", "Roles lost so far", ("run", "role"))
+        self._restarts_gauge = Gauge("headrace_restarts", "Roles lost so far", ("run", "role"))
 
     def record(self, line: Line) -> None:
-        for name in self._figures.keys() & line.keys():
-            self._figures[name].set(line[name], self._run)
-        for kind, count in self._counts.items():
-            self._restarts.set(count, self._run | {"role": kind})
+        """Publish the metrics in one line of metrics.jsonl."""
+        for name in self._gauges.keys() & line.keys():
+            self._gauges[name].set(line[name], self._tags)
+        for kind, count in self._restarts.items():
+            self._restarts_gauge.set(count, self._tags | {"role": kind})

@@ -1,11 +1,11 @@
-"""Shards on a private Ray with no run round them, to be measured."""
+"""Runs shards on a private Ray with no other roles, for benchmarks."""
 
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
 
 from headrace.config.settings import Settings
-from headrace.core.errors import RunFailed
+from headrace.core.errors import Crashed, RunFailed
 from headrace.core.peers import Peers
 from headrace.core.roles import SHARD, kind_of
 from headrace.core.specs import EnvSpec, transition_layout
@@ -15,37 +15,42 @@ from headrace.launch.plan import EnvInfo, Placement, Plan
 from headrace.launch.prepare import sizing
 from headrace.launch.runtime.ray import private_ray
 
-_PATIENCE_SECONDS = 120.0
+_ANSWER_SECONDS = 120.0
+_POLL_SECONDS = 0.02
 
 
 @contextmanager
-def lone_shards(settings: Settings, spec: EnvSpec, count: int) -> Iterator[Peers]:
-    """Ray's store is sized as for a run with these settings. A shard that is lost is an error."""
-    env_info = EnvInfo(spec, transition_layout(spec), 0, 0, 1, 1, {}, False)
-    placement = Placement(1, count, "cpu", 1, sizing.store_bytes(settings, env_info, 1, count))
-    names = [name for name in placement.roles if kind_of(name) == SHARD]
-    with private_ray.private(placement):
-        from ray.exceptions import RayError
+def run_shards(plan: Plan, on_reply: Callable[[], object] | None = None) -> Iterator[Peers]:
+    """Start the plan's shards, and yield them once they are built.
 
-        from headrace.launch.runtime.ray.runtime import RayRuntime
+    Ray's thread calls `on_reply` after each reply. Raises `RunFailed` if a shard is lost.
+    """
+    names = [name for name in plan.placement.roles if kind_of(name) == SHARD]
+    with private_ray.private(plan.placement):
+        from headrace.launch.runtime.ray.runtime import RayRuntime  # this imports Ray
 
-        with closing(RayRuntime(placement, None, names)) as runtime:
-            runtime.follow(
-                Plan(settings, env_info, placement, Engine(EngineKind.GYMNASIUM), 0, 0, 0), None
-            )
+        with closing(RayRuntime(plan.placement, None, names, on_reply)) as runtime:
+            runtime.follow(plan, None)
             for name in names:
                 runtime.launch(name, 0, None)
             try:
-                _await(runtime.peers)
+                _wait_for_statuses(runtime.peers)
                 yield runtime.peers
-                _await(runtime.peers)
-            except (RayError, TimeoutError) as error:
+                _wait_for_statuses(runtime.peers)
+            except (ConnectionError, Crashed, TimeoutError) as error:
                 raise RunFailed(
                     "a shard died or froze. Was the machine short of memory?"
                 ) from error
 
 
-def _await(shards: Peers) -> None:
+# TRANSITIONAL: callers move to `run_shards`.
+def lone_shards(settings: Settings, spec: EnvSpec, count: int) -> AbstractContextManager[Peers]:
+    env_info = EnvInfo(spec, transition_layout(spec), 0, 0, 1, 1, {}, False)
+    placement = Placement(1, count, "cpu", 1, sizing.store_bytes(settings, env_info, 1, count))
+    return run_shards(Plan(settings, env_info, placement, Engine(EngineKind.GYMNASIUM), 0, 0, 0))
+
+
+def _wait_for_statuses(shards: Peers) -> None:
     for name in shards.names():
-        while shards.role(name).status().result(_PATIENCE_SECONDS) is None:
-            time.sleep(0.02)
+        while shards.role(name).status().result(_ANSWER_SECONDS) is None:
+            time.sleep(_POLL_SECONDS)

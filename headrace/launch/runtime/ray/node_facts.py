@@ -1,26 +1,30 @@
-"""What each node of a cluster has, by its own account, and where nodes differ."""
+"""Asks each node of a cluster what it has, and finds nodes that differ or are missing."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
-from headrace.launch.runtime.ray import private_ray
+from headrace.launch.runtime.ray import internals, private_ray
 
-ANSWER_SECONDS = 30.0
-
-_HEAD = "node:__internal_head__"
+_ANSWER_SECONDS = 30.0
+_MOST_ADDRESSES_SHOWN = 5
 
 
 class Facts(NamedTuple):
+    """What a machine reports about itself."""
+
     versions: dict[str, str | None]  # None for what is not installed
     simd_width: int | None  # 32-bit lanes; None where the lane compiler does not load
     shm_bytes: int | None  # None where there is no /dev/shm
     cards: list[str]  # NVIDIA's, whether or not JAX can use them
     jax_has_cuda: bool
-    launched: dict[str, Any]  # what `ray up` was asked for, on a head that it started
+    # What `ray up` was asked for, on a head that it started.
+    expected_nodes: int = 0  # the head included
+    expected_addresses: Sequence[str] = ()  # of the workers
 
 
 class Node(NamedTuple):
-    """Cores, memory and GPUs are those that the node offers to Ray."""
+    """A live node. Its cores, memory and GPUs are those that it offers to Ray."""
 
     id: str
     address: str
@@ -30,13 +34,14 @@ class Node(NamedTuple):
     object_store_bytes: int
     gpus: int
     facts: Facts | None
-    silence: str | None  # why there are no facts
+    error: str | None  # why there are no facts
 
 
-def _question() -> Callable[[], dict[str, Any]]:
-    """A nested function travels as code, so it runs on a node that lacks Headrace.
+def _make_probe() -> Callable[[], dict[str, Any]]:
+    """The function that gathers the fields of `Facts`.
 
-    It must therefore use no name of this module.
+    A nested function travels as code, so it runs on a node that lacks Headrace. It must therefore
+    use no name of this module.
     """
 
     def headrace_facts() -> dict[str, Any]:
@@ -61,119 +66,144 @@ def _question() -> Callable[[], dict[str, Any]]:
                 digest.update(path.read_bytes().replace(b"\r\n", b"\n"))
             versions["Headrace"] = f"{versions['Headrace'] or 0}+{digest.hexdigest()[:8]}"
 
-        width = None
+        simd_width = None
         with suppress(ImportError, OSError):
             from headrace.lanes.machine import host
 
-            width = host().width
+            simd_width = host().width
 
         cards = ["NVIDIA card" for _ in Path("/dev").glob("nvidia[0-9]*")]
         with suppress(OSError, subprocess.SubprocessError):
             query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
             cards = subprocess.check_output(query, text=True, timeout=10).strip().splitlines()
 
-        launched = {}
+        expected_nodes = 0
+        expected_addresses = []
         with suppress(OSError, ValueError, KeyError):
             config = json.loads(Path("~/ray_bootstrap_config.yaml").expanduser().read_text())
-            kinds = config["available_node_types"].values()
-            launched = {
-                "workers": sum(kind.get("min_workers", 0) for kind in kinds),
-                "addresses": config["provider"].get("worker_ips", []),
-            }
+            node_types = config["available_node_types"].values()
+            expected_addresses = config["provider"].get("worker_ips", [])
+            expected_nodes = 1 + sum(node_type.get("min_workers", 0) for node_type in node_types)
 
         plugins = metadata.entry_points(group="jax_plugins")
         return {
             "versions": versions,
-            "simd_width": width,
+            "simd_width": simd_width,
             "shm_bytes": shutil.disk_usage("/dev/shm").total if Path("/dev/shm").is_dir() else None,
             "cards": cards,
             "jax_has_cuda": any("cuda" in plugin.name for plugin in plugins),
-            "launched": launched,
+            "expected_nodes": expected_nodes,
+            "expected_addresses": expected_addresses,
         }
 
     return headrace_facts
 
 
-def here() -> Facts:
-    """Needs no Ray."""
-    return Facts(**_question()())
+def local_facts() -> Facts:
+    """This machine's facts. It needs no Ray."""
+    probe = _make_probe()
+    return Facts(**probe())
 
 
-def of_cluster(address: str) -> list[Node]:
+def nodes_at(address: str) -> list[Node]:
+    """Join the cluster at `address` for long enough to ask its nodes."""
     with private_ray.connected(address):
         return live_nodes()
 
 
-def live_nodes(only: Collection[str] | None = None, seconds: float = ANSWER_SECONDS) -> list[Node]:
-    """Asks the joined cluster's nodes, or those with the ids in `only`, all at once. Head first."""
+def live_nodes(ids: Collection[str] | None = None, seconds: float = _ANSWER_SECONDS) -> list[Node]:
+    """Ask the joined cluster's nodes, or only those in `ids`, all at once. The head comes first."""
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-    entries = [e for e in ray.nodes() if e["Alive"] and (only is None or e["NodeID"] in only)]
-    task = ray.remote(num_cpus=0, max_retries=0)(_question())  # so a full node answers too
-    places = (NodeAffinitySchedulingStrategy(entry["NodeID"], soft=False) for entry in entries)
-    replies = [task.options(scheduling_strategy=place).remote() for place in places]
-    answered = ray.wait(replies, num_returns=len(replies), timeout=seconds)[0] if replies else []
+    entries = [entry for entry in ray.nodes() if entry["Alive"]]
+    if ids is not None:
+        entries = [entry for entry in entries if entry["NodeID"] in ids]
+    if not entries:
+        return []
+    probe = ray.remote(num_cpus=0, max_retries=0)(_make_probe())  # so a full node answers too
+    replies = []
+    for entry in entries:
+        on_node = NodeAffinitySchedulingStrategy(entry["NodeID"], soft=False)
+        replies.append(probe.options(scheduling_strategy=on_node).remote())
+    answered, _ = ray.wait(replies, num_returns=len(replies), timeout=seconds)
     nodes = []
     for entry, reply in zip(entries, replies, strict=True):
-        facts, silence = None, None
-        if reply in answered:
-            try:
-                facts = Facts(**ray.get(reply, timeout=seconds))
-            except ray.exceptions.RayError as error:
-                silence = str(error).strip().rpartition("\n")[2] or type(error).__name__
-        else:
+        if reply not in answered:
             ray.cancel(reply)
-            silence = f"no answer in {seconds:g} s"
-        nodes.append(_node(entry, facts, silence))
+            nodes.append(_node(entry, error=f"no answer in {seconds:g} s"))
+            continue
+        try:
+            nodes.append(_node(entry, facts=Facts(**ray.get(reply, timeout=seconds))))
+        except ray.exceptions.RayError as error:
+            last_line = str(error).strip().rpartition("\n")[2]
+            nodes.append(_node(entry, error=last_line or type(error).__name__))
     return sorted(nodes, key=lambda node: (not node.is_head, node.address))
 
 
-def _node(entry: dict[str, Any], facts: Facts | None, silence: str | None) -> Node:
-    offers = entry["Resources"]
-    amounts = (int(offers.get(name, 0)) for name in ("CPU", "memory", "object_store_memory", "GPU"))
-    cores, memory, store, gpus = amounts
-    address, is_head = entry["NodeManagerAddress"], _HEAD in offers
-    return Node(entry["NodeID"], address, is_head, cores, memory, store, gpus, facts, silence)
+def _node(entry: dict[str, Any], facts: Facts | None = None, error: str | None = None) -> Node:
+    """`entry` is one of `ray.nodes()`."""
+    resources = entry["Resources"]
+    return Node(
+        id=entry["NodeID"],
+        address=entry["NodeManagerAddress"],
+        is_head=internals.HEAD_RESOURCE in resources,
+        cores=int(resources.get("CPU", 0)),
+        memory_bytes=int(resources.get("memory", 0)),
+        object_store_bytes=int(resources.get("object_store_memory", 0)),
+        gpus=int(resources.get("GPU", 0)),
+        facts=facts,
+        error=error,
+    )
 
 
-def differences(nodes: Collection[Node], ours: Facts) -> Iterator[str]:
+def version_mismatches(nodes: Collection[Node], ours: Facts) -> list[str]:
     """A message for each set of nodes whose versions are not ours. Silent nodes are left out."""
-    groups: dict[str, list[str]] = {}
+    addresses_by_difference: dict[str, list[str]] = defaultdict(list)
     for node in nodes:
-        theirs = node.facts.versions if node.facts else ours.versions
-        unlike = [
-            f"{f'{name} {theirs[name]}' if theirs[name] else f'no {name}'} (here: {version})"
-            for name, version in ours.versions.items()
-            if theirs[name] != version
-        ]
-        if unlike:
-            groups.setdefault(", ".join(unlike), []).append(node.address)
-    for what, addresses in groups.items():
-        who = f"node {addresses[0]} has"
-        if len(addresses) > 1:
-            who = f"nodes {', '.join(addresses[:5])}"
-            who += f" and {len(addresses) - 5} more have" if len(addresses) > 5 else " have"
-        yield (
-            f"{who} {what}. Install one checkout or image on every node: run `ray up` again, or "
-            "`pip install -c constraints.txt '.[cluster]'` there and restart its Ray."
-        )
+        if node.facts and (difference := _version_difference(node.facts, ours)):
+            addresses_by_difference[difference].append(node.address)
+    return [
+        f"{_nodes_have(addresses)} {difference}. Install one checkout or image on every node: run "
+        "`ray up` again, or `pip install -c constraints.txt '.[cluster]'` there and restart its "
+        "Ray."
+        for difference, addresses in addresses_by_difference.items()
+    ]
 
 
-def absences(nodes: Collection[Node]) -> Iterator[str]:
-    """Nodes that do not answer, and any that `ray up` was asked for and has not started."""
-    for node in nodes:
-        if node.silence:
-            yield (
-                f"node {node.address} could not be asked: {node.silence}. Check that the nodes "
-                "reach each other on every port, and read /tmp/ray/session_latest/logs there."
-            )
-    launched = next((node.facts.launched for node in nodes if node.is_head and node.facts), {})
-    if launched and len(nodes) < (expected := 1 + launched["workers"]):
+def _version_difference(theirs: Facts, ours: Facts) -> str:
+    parts = []
+    for name, our_version in ours.versions.items():
+        their_version = theirs.versions[name]
+        if their_version != our_version:
+            installed = f"{name} {their_version}" if their_version else f"no {name}"
+            parts.append(f"{installed} (here: {our_version})")
+    return ", ".join(parts)
+
+
+def _nodes_have(addresses: list[str]) -> str:
+    if len(addresses) == 1:
+        return f"node {addresses[0]} has"
+    shown = ", ".join(addresses[:_MOST_ADDRESSES_SHOWN])
+    hidden = len(addresses) - _MOST_ADDRESSES_SHOWN
+    return f"nodes {shown} and {hidden} more have" if hidden > 0 else f"nodes {shown} have"
+
+
+def missing_nodes(nodes: Collection[Node]) -> list[str]:
+    """A message for each silent node, and one if `ray up` has started fewer than it should."""
+    messages = [
+        f"node {node.address} could not be asked: {node.error}. Check that the nodes reach each "
+        "other on every port, and read /tmp/ray/session_latest/logs there."
+        for node in nodes
+        if node.error
+    ]
+    head = next((node.facts for node in nodes if node.is_head and node.facts), None)
+    if head and len(nodes) < head.expected_nodes:
         present = {node.address for node in nodes}
-        absent = ", ".join(address for address in launched["addresses"] if address not in present)
-        yield (
-            f"{expected} nodes were expected, and {len(nodes)} came up"
-            f"{f' (missing: {absent})' if absent else ''}. A new worker takes a few minutes to "
-            "install; `ray monitor CONFIG` shows how it goes."
+        absent = [address for address in head.expected_addresses if address not in present]
+        which = f" (missing: {', '.join(absent)})" if absent else ""
+        messages.append(
+            f"{head.expected_nodes} nodes were expected, and {len(nodes)} came up{which}. A new "
+            "worker takes a few minutes to install; `ray monitor CONFIG` shows how it goes."
         )
+    return messages

@@ -1,4 +1,4 @@
-"""A run's private Ray with the processes of its roles, which may start while the env loads."""
+"""Starts a run's private Ray and its workers, which may be done while the env loads."""
 
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING
@@ -17,37 +17,37 @@ class PrivateRuntime:
     def __init__(self) -> None:
         self._stack = ExitStack()
         self._placement: Placement | None = None
-        self._waiting: RayRuntime | None = None
+        self._unused: RayRuntime | None = None  # started, and not yet taken
 
     def start(self, placement: Placement) -> None:
-        """Start Ray and the processes, unless they are there. Those of another placement end."""
+        """Start Ray and the workers for `placement`, and end those for any other."""
         if placement == self._placement:
             return
         self.close()
         self._stack.enter_context(private_ray.private(placement))
-        self._waiting = self._stack.enter_context(closing(_spawn(placement)))
+        self._unused = self._stack.enter_context(closing(_spawn(placement)))
         self._placement = placement
 
     def start_on_forecast(self, plan: Plan, initial_state: Checkpoint | None) -> None:
-        """`start`, and let the learner compile for a plan that may yet change."""
+        """Call `start`, and let the learner compile for a plan that may yet change."""
         self.start(plan.placement)
-        assert self._waiting is not None
-        self._waiting.begin_learner(plan, initial_state)
+        assert self._unused is not None
+        self._unused.begin_learner(plan, initial_state)
 
     def take(self, placement: Placement) -> "RayRuntime":
-        """Processes that have no role yet, for the caller to close."""
+        """A runtime whose workers have no role yet. The caller closes it."""
         self.start(placement)
-        runtime = self._waiting or _spawn(placement)
-        self._waiting = None
+        runtime = self._unused or _spawn(placement)
+        self._unused = None
         return runtime
 
     def close(self) -> None:
         self._placement = None
-        self._waiting = None
+        self._unused = None
         self._stack.close()
 
 
 def _spawn(placement: Placement) -> "RayRuntime":
-    from headrace.launch.runtime.ray.runtime import RayRuntime
+    from headrace.launch.runtime.ray.runtime import RayRuntime  # this imports Ray
 
     return RayRuntime(placement, None, placement.actors_last)

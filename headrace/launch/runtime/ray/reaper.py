@@ -1,43 +1,48 @@
 """Ends a private Ray's processes when its driver ends, even by SIGKILL.
 
-Some of them would otherwise linger for a minute. The reaper is a small process that waits for the
-driver's pipe to close. It knows the run's processes by a random mark in their environment.
+Some of them would otherwise linger for a minute. The reaper is a small child process that waits for
+the driver to go. It knows the run's processes by a random mark in their environment.
 """
 
-import contextlib
 import shutil
-import subprocess
-import sys
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import psutil
 
-MARK = "HEADRACE_RUN_MARK"
-_SECONDS = 10.0
+from headrace.system.child import Child, Parent
+
+MARK = "HEADRACE_RUN_MARK"  # the variable that holds the mark
+
+_KILL_SECONDS = 10.0
+_PAUSE_SECONDS = 0.05
 
 
-@contextlib.contextmanager
+@contextmanager
 def watching(mark: str, scratch: str) -> Iterator[None]:
-    # -P keeps this folder's module names from hiding the standard library's.
-    command = [sys.executable, "-P", __file__, mark, scratch]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True):
-        yield  # leaving closes the pipe and waits
+    """When the block or this process ends, kill the marked processes and remove `scratch`."""
+    child = Child(_reap, mark, scratch)
+    try:
+        yield
+    finally:
+        child.hang_up()
+        child.wait()
+
+
+def _reap(parent: Parent, mark: str, scratch: str) -> None:
+    parent.wait_until_gone()
+    deadline = time.monotonic() + _KILL_SECONDS
+    while _kill_marked(mark) and time.monotonic() < deadline:
+        time.sleep(_PAUSE_SECONDS)
+    shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _kill_marked(mark: str) -> int:
     killed = 0
     for process in psutil.process_iter():
-        with contextlib.suppress(psutil.Error):
+        with suppress(psutil.Error):
             if process.environ().get(MARK) == mark:
                 process.kill()
                 killed += 1
     return killed
-
-
-if __name__ == "__main__":
-    sys.stdin.buffer.read()
-    deadline = time.monotonic() + _SECONDS
-    while _kill_marked(sys.argv[1]) and time.monotonic() < deadline:
-        time.sleep(0.05)
-    shutil.rmtree(sys.argv[2], ignore_errors=True)

@@ -1,11 +1,13 @@
-"""Each role in a Ray actor of its own."""
+"""Runs each role in a Ray actor of its own."""
 
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import ray
+from ray.actor import ActorHandle
 
 from headrace.core.errors import RunFailed
 from headrace.core.messages import Checkpoint
@@ -13,10 +15,11 @@ from headrace.core.peers import Peers
 from headrace.core.roles import ACTOR, EVALUATOR, LEARNER, kind_of
 from headrace.envs.robots import menagerie
 from headrace.launch.plan import Placement, Plan
-from headrace.launch.runtime.ray import private_ray
+from headrace.launch.runtime.ray import internals
 from headrace.launch.runtime.ray.cluster import Cluster
 from headrace.launch.runtime.ray.code_upload import CodeBundle
-from headrace.launch.runtime.ray.worker import RayPeer, RayWorker
+from headrace.launch.runtime.ray.peer import RayPeer
+from headrace.launch.runtime.ray.worker import RayWorker
 from headrace.system import processes
 
 _TICK_SECONDS = 0.2
@@ -24,58 +27,78 @@ _HURRIED_TICK_SECONDS = 0.04
 
 
 class RayRuntime:
-    """The processes of `names` start at once, and get their roles when the plan is complete."""
+    """A `Runtime` on the Ray that this process is connected to. `cluster` is None if it is private.
 
-    def __init__(self, placement: Placement, cluster: Cluster | None, names: list[str]) -> None:
-        self._placement, self._cluster = placement, cluster
+    The processes of `names` start at once, so that their imports overlap the env's compile. Call
+    `follow` before the first `launch`. Ray's thread calls `on_reply` after each reply to `peers`.
+    """
+
+    def __init__(
+        self,
+        placement: Placement,
+        cluster: Cluster | None,
+        names: list[str],
+        on_reply: Callable[[], object] | None = None,
+    ) -> None:
         self.peers = Peers()
-        self._handles: dict[str, Any] = {}
-        self._learner_plan: Plan | None = None  # of a learner that has begun ahead of its `launch`
+        self._placement = placement
+        self._cluster = cluster
+        self._on_reply = on_reply
+        self._handles: dict[str, ActorHandle] = {}
+        self._early_plan: Plan | None = None  # of a learner that has begun ahead of its `launch`
         for name in names:
             self._spawn(name)
 
     def _spawn(self, name: str) -> bool:
+        """Start the process of a role. False if no node has room for it."""
         options = self._cluster.place(name) if self._cluster else {"num_cpus": 0}
         if options is None:
             return False
-        placement, variables = self._placement, processes.cpu_only(threads=1)
+        worker_class = type(f"headrace-{name}", (RayWorker,), {})  # Ray shows this name in `ps`
+        actor_class: Any = ray.remote(max_restarts=0, max_task_retries=0, **options)(worker_class)
+        self._handles[name] = actor_class.remote(name, self._variables(name), sys.path)
+        return True
+
+    def _variables(self, name: str) -> dict[str, str]:
+        placement = self._placement
         if name == LEARNER:
             variables = processes.for_learner(placement.device, placement.learner_threads)
+        else:
+            variables = processes.cpu_only(threads=1)
         if checkout := menagerie.named_checkout():
             variables[menagerie.VARIABLE] = str(checkout)
-        host: Any = type(f"headrace-{name}", (RayWorker,), {})  # Ray shows the class's name in `ps`
-        remote = ray.remote(max_restarts=0, max_task_retries=0, **options)
-        self._handles[name] = remote(host).remote(name, variables, sys.path)
-        return True
+        return variables
 
     def begin_learner(self, plan: Plan, initial_state: Checkpoint | None) -> None:
         """Let the first learner compile ahead of its `launch`. It does not read `plan.engine`.
 
-        One that has begun on another plan is replaced.
+        A learner that has begun on another plan is replaced.
         """
-        plan = replace(
-            plan, env_info=plan.env_info._replace(origin=None)
-        )  # every edit changes that
-        if plan == self._learner_plan or LEARNER not in self._handles:
+        # The learner does not read the origin either, which every edit of the env changes.
+        plan = replace(plan, env_info=plan.env_info._replace(origin=None))
+        if plan == self._early_plan or LEARNER not in self._handles:
             return
-        if self._learner_plan:
+        if self._early_plan:
             self.end(LEARNER)
             self._spawn(LEARNER)
         self._handles[LEARNER].begin.remote(plan.first_incarnation, plan, None, initial_state)
-        self._learner_plan = plan
+        self._early_plan = plan
 
     def follow(self, plan: Plan, bundle: CodeBundle | None) -> None:
-        self._plan, self._bundle = ray.put(plan), ray.put(bundle)
+        """Set the plan that roles are built from, and the user's code for those that load it."""
+        self._plan_ref = ray.put(plan)
+        self._bundle_ref = ray.put(bundle)
 
-    def launch(self, name: str, start: int, initial_state: Checkpoint | None) -> bool:
-        if not (name in self._handles or self._spawn(name)):
+    def launch(self, name: str, incarnation: int, initial_state: Checkpoint | None) -> bool:
+        if name not in self._handles and not self._spawn(name):
             return False
-        bundle = self._bundle if kind_of(name) in (ACTOR, EVALUATOR) else None
-        if name == LEARNER and self._learner_plan:
-            self._learner_plan = None
+        handle = self._handles[name]
+        if name == LEARNER and self._early_plan:
+            self._early_plan = None  # it has begun already
         else:
-            self._handles[name].begin.remote(start, self._plan, bundle, initial_state)
-        self.peers.link(name, RayPeer(self._handles[name], start))
+            bundle = self._bundle_ref if kind_of(name) in (ACTOR, EVALUATOR) else None
+            handle.begin.remote(incarnation, self._plan_ref, bundle, initial_state)
+        self.peers.link(name, RayPeer(handle, incarnation, self._on_reply))
         return True
 
     def link(self, name: str, other: str) -> None:
@@ -89,7 +112,7 @@ class RayRuntime:
         handle = self._handles.pop(name)
         if self._cluster:
             self._cluster.release(name, was_lost)
-        if not private_ray.dead_daemon():  # else it would wait a minute for an answer
+        if not internals.dead_daemon():  # else it would wait a minute for an answer
             ray.kill(handle)
 
     def where(self, name: str) -> str | None:
@@ -103,10 +126,11 @@ class RayRuntime:
             self._cluster.request(more_cores)
 
     def advance(self, hurried: bool) -> None:
+        """Sleep while the roles work. Raises `RunFailed` if Ray itself has died."""
         time.sleep(_HURRIED_TICK_SECONDS if hurried else _TICK_SECONDS)
         if self._cluster:
             self._cluster.poll()
-        if daemon := private_ray.dead_daemon():
+        if daemon := internals.dead_daemon():
             raise RunFailed(f"Ray's {daemon} has died. Was the machine short of memory?")
 
     def close(self) -> None:

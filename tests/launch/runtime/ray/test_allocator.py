@@ -1,51 +1,58 @@
+import pytest
+
 from headrace.launch.plan import Placement
-from headrace.launch.runtime.ray.allocator import Site, Sites
+from headrace.launch.runtime.ray.allocator import Allocation, Allocator
 
 GB = 10**9
 
 
-def make(*nodes, device="gpu", crowd=False):
+def allocator_of(*nodes, device="gpu", crowd=False):
     """Each node is its name, cores, GB, GPUs, and whether it is stable."""
     needs = {"learner": GB, "shard": 8 * GB, "actor": GB // 2}
-    sites = Sites(Placement(1, 1, device, 1, 0, role_bytes=needs), crowd)
+    allocator = Allocator(Placement(1, 1, device, 1, 0, role_bytes=needs), crowd)
     for node in nodes:
-        add(sites, *node)
-    return sites
+        add_node(allocator, *node)
+    return allocator
 
 
-def add(sites, name, cores, memory, gpus=0, is_stable=False):
-    sites.sites[name] = Site(name, name, cores, memory * GB, gpus, is_stable)
+def add_node(allocator, name, cores, memory, gpus=0, is_stable=False):
+    allocator.nodes[name] = Allocation(name, name, cores, memory * GB, gpus, is_stable)
 
 
-def places(sites, *names):
-    return [site and site.id for site in map(sites.place, names)]
+def places(allocator, *names):
+    """Places the roles in turn, and gives their nodes' names."""
+    return [node and node.id for node in map(allocator.place, names)]
 
 
 def test_the_learner_takes_the_gpu_and_shards_its_memory_then_a_stable_nodes_then_any():
-    sites = make(("head", 2, 9, 0, True), ("spot", 64, 12), ("gpu", 4, 20, 1, True))
+    allocator = allocator_of(("head", 2, 9, 0, True), ("spot", 64, 12), ("gpu", 4, 20, 1, True))
     shards = [f"shard-{n}" for n in range(5)]
-    assert places(sites, "learner", *shards) == ["gpu", "gpu", "gpu", "head", "spot", None]
+    assert places(allocator, "learner", *shards) == ["gpu", "gpu", "gpu", "head", "spot", None]
 
 
 def test_actors_get_a_core_each_on_the_other_nodes_first_and_leave_the_learner_its_own():
-    sites = make(("gpu", 2, 20, 1, True), ("a", 2, 20), ("small", 8, 0.6))
-    sites.place("learner")
-    assert places(sites, *(f"actor-{n}" for n in range(5))) == ["small", "a", "a", "gpu", None]
+    allocator = allocator_of(("gpu", 2, 20, 1, True), ("a", 2, 20), ("small", 8, 0.6))
+    allocator.place("learner")
+    assert places(allocator, *(f"actor-{n}" for n in range(5))) == ["small", "a", "a", "gpu", None]
 
 
-def test_the_learners_core_is_taken_only_by_the_sole_actor_or_a_number_that_was_given():
-    for crowd, second in ((False, None), (True, "head")):
-        sites = make(("head", 2, 20, 0, True), device="cpu", crowd=crowd)
-        assert places(sites, "learner", "actor-0", "actor-1") == ["head", "head", second]
-    assert places(make(("head", 1, 20, 1, True)), "learner", "actor-0") == ["head", "head"]
+@pytest.mark.parametrize(("crowd", "second"), [(False, None), (True, "head")])
+def test_later_actors_take_the_learners_core_only_with_crowd(crowd, second):
+    allocator = allocator_of(("head", 2, 20, 0, True), device="cpu", crowd=crowd)
+    assert places(allocator, "learner", "actor-0", "actor-1") == ["head", "head", second]
+
+
+def test_the_first_actor_may_take_the_learners_core():
+    allocator = allocator_of(("head", 1, 20, 1, True))
+    assert places(allocator, "learner", "actor-0") == ["head", "head"]
 
 
 def test_a_silent_node_gets_nothing_and_one_that_joins_relieves_the_learners():
-    sites = make(("gpu", 4, 20, 1, True), ("spot", 1, 20))
-    sites.sites["spot"].is_usable = False
-    assert places(sites, "learner", "actor-0") == ["gpu", "gpu"]
-    assert sites.misplaced() is None
-    sites.sites["spot"].is_usable = True
-    assert sites.misplaced() == "actor-0"
-    sites.release("actor-0")
-    assert (places(sites, "actor-0"), sites.misplaced()) == (["spot"], None)
+    allocator = allocator_of(("gpu", 4, 20, 1, True), ("spot", 1, 20))
+    allocator.nodes["spot"].is_usable = False
+    assert places(allocator, "learner", "actor-0") == ["gpu", "gpu"]
+    assert allocator.misplaced() is None
+    allocator.nodes["spot"].is_usable = True
+    assert allocator.misplaced() == "actor-0"
+    allocator.release("actor-0")
+    assert (places(allocator, "actor-0"), allocator.misplaced()) == (["spot"], None)

@@ -28,7 +28,7 @@ def located(env):
 
 
 @pytest.mark.parametrize("env", ["robots/dog.py:make", "robots.dog:make"])
-def test_code_and_assets_go_and_other_matter_stays(project, env):
+def test_only_code_and_assets_are_sent(project, env):
     sent = {str(path.relative_to(project)) for path in code_upload.pack(located(env)).files}
     assert sent == {"robots/__init__.py", "robots/dog.py", "robots/meshes/leg.STL"}
 
@@ -36,7 +36,8 @@ def test_code_and_assets_go_and_other_matter_stays(project, env):
 def test_paths_relative_to_the_file_or_the_working_folder_work_on_the_node(
     project, tmp_path_factory
 ):
-    settings, node = located("robots/dog.py:make"), tmp_path_factory.mktemp("node")
+    settings = located("robots/dog.py:make")
+    node = tmp_path_factory.mktemp("node")
     file = Path(code_upload.pack(settings).unpack(settings, node).env.removesuffix(":make"))
     assert file.is_relative_to(node)
     assert (file.parent / "meshes/leg.STL").samefile("robots/meshes/leg.STL")
@@ -47,7 +48,6 @@ def test_nothing_is_sent_for_an_installed_env(env):
     assert code_upload.pack(located(env)) is None
 
 
-def test_too_much_is_refused(project, monkeypatch):
-    monkeypatch.setattr(code_upload, "MAX_BYTES", 25)
+def test_a_folder_that_is_too_large_is_refused(project):
     with pytest.raises(BadInput, match="a folder of its own"):
-        code_upload.pack(located("robots/dog.py:make"))
+        code_upload.pack(located("robots/dog.py:make"), max_bytes=25)

@@ -1,23 +1,58 @@
 from types import SimpleNamespace
 
+import pytest
+
+from headrace.core.errors import BadInput, Crashed, RunFailed
 from headrace.core.status import Pace, RoleStatus
-from headrace.launch.runtime.ray import worker
+from headrace.launch.runtime.ray.worker import RoleRunner
 
 
-def test_a_slow_actors_usual_step_is_known_before_its_steps_are_held_to_it(monkeypatch):
-    """Two chunks of a minute, whose receipts come during the second and then in a quick step."""
-    monkeypatch.setattr(worker, "xla_cache", dict)
-    monkeypatch.setattr(worker.gc, "freeze", lambda: None)
-    process, now = worker.RayWorker("actor-0", {}, []), [0]
-    steps = iter([(300, 0, True), (60, 1, True), (0, 2, False)])
+class ScriptedRole:
+    """Each step is its seconds, the pieces of work done by its end, and whether it worked."""
 
-    def step():
-        seconds, role.done, has_worked = next(steps)
-        now[0] += seconds
+    def __init__(self, *steps):
+        self.now = 0
+        self.done = 0
+        self._steps = iter(steps)
+
+    def step(self):
+        seconds, self.done, has_worked = next(self._steps)
+        self.now += seconds
         return has_worked
 
-    role = SimpleNamespace(done=0, step=step, status=RoleStatus)
-    process._role, process._clock = role, SimpleNamespace(now=lambda: now[0])
+    def status(self):
+        return RoleStatus()
+
+
+def test_a_slow_actors_usual_step_is_known_before_its_steps_are_held_to_it():
+    """Its two chunks are acknowledged during the second of them, and then in a quick step."""
+    role = ScriptedRole((300, 0, True), (60, 1, True), (0, 2, False))
+    runner = RoleRunner("actor-0", lambda: role, clock=lambda: role.now)
     for _ in range(3):
-        process._step()
-    assert process.call("status").pace == Pace(2, 0, 60)
+        runner.step()
+    assert runner.status().pace == Pace(2, 0, 60)
+
+
+def test_there_is_no_status_until_the_role_is_built():
+    assert RoleRunner("actor-0", ScriptedRole, clock=float).status() is None
+
+
+@pytest.mark.parametrize(
+    ("error", "reported", "text"),
+    [
+        (RunFailed("no cure"), RunFailed, "^no cure$"),
+        (BadInput("env: it raised"), Crashed, "^env: it raised$"),
+        (ValueError("a bug"), Crashed, r"(?s)^Traceback.*ValueError: a bug$"),
+    ],
+)
+def test_the_status_reports_a_call_that_failed(error, reported, text):
+    def finish():
+        raise error
+
+    role = SimpleNamespace(step=bool, finish=finish)
+    runner = RoleRunner("learner", lambda: role, clock=float)
+    runner.step()
+    with pytest.raises(type(error)):
+        runner.call("finish")
+    with pytest.raises(reported, match=text):
+        runner.status()
