@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from headrace.core.events import CheckpointsSaved, Event, FileProduced, Metrics, Sink, VideoRendered
-from headrace.monitor.rollouts import Rollouts
+from headrace.monitor.videos import Rollouts
 from headrace.runs import folder
 from headrace.runs.store import Place
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from headrace.monitor.rollouts import Rollouts
+from headrace.monitor.videos import Rollouts
 from tests import saved, scenes
 from tests.running import started
 from tests.waiting import Watchdog, read_usage, wait_for
@@ -71,7 +71,7 @@ def test_closing_ends_a_rollout_that_is_not_done(ball, scratch):
 @pytest.mark.slow
 def test_the_child_is_nice_has_no_gpu_and_ends_with_a_killed_driver(ball, scratch):
     code = (
-        "import sys, time; from headrace.monitor.rollouts import Rollouts; "
+        "import sys, time; from headrace.monitor.videos import Rollouts; "
         "rollouts = Rollouts(sys.argv[1], print); rollouts.start(1); time.sleep(600)"
     )
     with started([sys.executable, "-c", code, ball], cwd=Path(__file__).parents[2]) as driver:
