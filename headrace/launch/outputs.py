@@ -176,16 +176,14 @@ class Outputs:
 
     def _send_video_to_wandb(self, event: Event) -> None:
         if self._wandb and isinstance(event, VideoRendered):
-            self._wandb.rollout(event.env_steps, event.file)
+            self._wandb.record_video(event.env_steps, event.file)
 
     def _close_wandb(self, has_ended: bool) -> None:
         """Only a run that has ended in good order waits for the upload."""
         if self._wandb is None:
             return
-        problem = self._wandb.close(self.summary.as_json() if has_ended else None)
+        self._wandb.close(self.summary.as_json() if has_ended else None)
         self._wandb = None
-        if problem:
-            logger.warning(problem)
 
 
 def _first_summary(prepared: PreparedRun) -> Summary:

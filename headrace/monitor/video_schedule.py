@@ -1,15 +1,12 @@
 """The sink behind `--render-every`: it starts a video when one is due, and passes on the file."""
 
-import logging
 from collections.abc import Callable
 from contextlib import suppress
 
 from headrace.core.events import CheckpointsSaved, Event, FileProduced, Metrics, Sink, VideoRendered
-from headrace.monitor.videos import Rollouts
+from headrace.monitor.videos import VideoRenderer
 from headrace.runs import folder
 from headrace.runs.store import Place
-
-logger = logging.getLogger(__name__)
 
 LAST_VIDEO_SECONDS = 300.0
 
@@ -23,7 +20,7 @@ class VideoSchedule:
     def __init__(self, path: Place, every: int, saved_steps: int, sink: Sink) -> None:
         self._every = every
         self._sink = sink
-        self._renderer = Rollouts(path, logger.warning)
+        self._renderer = VideoRenderer(path)
         self._saved_steps = saved_steps
         self._rendered_steps = saved_steps
 

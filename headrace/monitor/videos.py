@@ -1,6 +1,6 @@
-"""Rollouts during training, each rendered by `headrace render` in a process that yields the CPU."""
+"""Renders videos during training, each with `headrace render` at the lowest CPU priority."""
 
-import contextlib
+import logging
 import os
 import shutil
 import signal
@@ -9,143 +9,163 @@ import sys
 import tempfile
 import time
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from headrace.system.processes import cpu_only, python_calling, when_parent_ends
+from headrace.runs.store import Place
+from headrace.system.child import Child, Parent
+from headrace.system.processes import cpu_only
+
+logger = logging.getLogger(__name__)
 
 _SUFFIXES = (".mp4", ".gif", ".html")  # the best first
 _LONGEST_SECONDS = 3600.0
+_POLL_SECONDS = 0.1
 _LOG = "render.log"
-_RUN, _STEM = "HEADRACE_ROLLOUT_RUN", "HEADRACE_ROLLOUT_STEM"
 _SOFTWARE_OPENGL = {"LIBGL_ALWAYS_SOFTWARE": "1", "LP_NUM_THREADS": "0"}
 
 
+class Video(NamedTuple):
+    env_steps: int  # as given to `start`
+    file: Path
+
+
 class _Job(NamedTuple):
-    child: subprocess.Popen[bytes]
+    child: Child
     env_steps: int
-    stem: Path  # the file, less its suffix
+    stem: Path  # the file without its suffix, in a scratch folder of its own
     deadline: float
 
 
-class Rollouts:
-    """A failure only warns. A file that `poll` gives stays until the next call of any method."""
+class VideoRenderer:
+    """Renders one video at a time. It warns of the first failure, and raises none.
 
-    def __init__(self, run_path: Any, say: Callable[[str], None]) -> None:
-        self._run, self._say = run_path, say
+    One thread calls it. A file that `poll` returns lasts until the next `start`, `poll` or `close`.
+    """
+
+    def __init__(self, run_path: Place) -> None:
+        self._run_path = run_path
         self._job: _Job | None = None
-        self._finished: list[tuple[int, Path]] = []
-        self._handed_out: list[Path] = []
-        self._warned = False
-        self._folders: set[Path] = set()
-        weakref.finalize(self, _remove, self._folders, self._folders)
+        self._finished: list[Video] = []
+        self._returned: list[Video] = []
+        self._has_warned = False
+        self._scratch_folders: set[Path] = set()
+        weakref.finalize(self, _remove_all, self._scratch_folders)
 
     def start(self, env_steps: int) -> None:
-        """Renders the run's `final` checkpoint, unless the last one is still being rendered."""
+        """Render the run's `final` checkpoint, unless the last video is still being rendered."""
         self._collect()
         if self._job:
             return
         try:
-            stem = Path(tempfile.mkdtemp(prefix="headrace-rollout-"), str(env_steps))
-            self._folders.add(stem.parent)
-            orders = {_RUN: str(self._run), _STEM: str(stem)}
-            with stem.with_name(_LOG).open("wb") as log:
-                child = subprocess.Popen(
-                    python_calling(serve),
-                    stdin=subprocess.PIPE,
+            scratch = Path(tempfile.mkdtemp(prefix="headrace-video-"))
+            self._scratch_folders.add(scratch)
+            stem = scratch / str(env_steps)
+            with (scratch / _LOG).open("wb") as log:
+                child = Child(
+                    _render,
+                    str(self._run_path),
+                    stem,
+                    variables=cpu_only(threads=1) | _SOFTWARE_OPENGL,
                     stdout=log,
                     stderr=log,
-                    env=os.environ | cpu_only(threads=1) | _SOFTWARE_OPENGL | orders,
-                    process_group=0,  # Ctrl-C is for the driver; a new session would undo `nice`
+                    new_session=False,  # Linux shares cores out by session, which would undo `nice`
                 )
         except OSError as error:
             self._warn(str(error))
             return
         self._job = _Job(child, env_steps, stem, time.monotonic() + _LONGEST_SECONDS)
 
-    def poll(self) -> list[tuple[int, Path]]:
-        """The rollouts finished since the last call, with the env steps given to `start`."""
+    def poll(self) -> list[Video]:
+        """The videos that have been finished since the last call."""
         self._collect()
-        finished, self._finished = self._finished, []
-        self._handed_out += [file.parent for _, file in finished]
-        return finished
+        videos = self._finished
+        self._finished = []
+        self._returned += videos
+        return videos
 
-    def wait(self, seconds: float, waiting: Callable[[], None]) -> None:
+    def wait(self, seconds: float, while_waiting: Callable[[], None]) -> None:
+        """Wait at most `seconds` for the video that is being rendered."""
         deadline = time.monotonic() + seconds
-        while self._job and self._job.child.poll() is None and time.monotonic() < deadline:
-            waiting()
-            time.sleep(0.1)
+        while self._job and self._job.child.status is None and time.monotonic() < deadline:
+            while_waiting()
+            time.sleep(_POLL_SECONDS)
 
     def close(self) -> None:
-        """Ends the rollout in hand. `poll` still gives the file of one that had finished."""
+        """Drop the video that is being rendered. `poll` still returns one that was finished."""
         try:
             self._collect()
         finally:
-            if self._job:
-                _remove(self._folders, [self._end().stem.parent])
+            if job := self._job:
+                self._job = None
+                job.child.kill()
+                self._remove(job.stem.parent)
 
     def _collect(self) -> None:
-        _remove(self._folders, self._handed_out)
-        self._handed_out = []
-        if self._job is None:
+        """Remove the files that were returned, and take the result of a job that is over."""
+        for video in self._returned:
+            self._remove(video.file.parent)
+        self._returned = []
+        job = self._job
+        if job is None:
             return
-        status = self._job.child.poll()
-        if status is None and time.monotonic() < self._job.deadline:
+        status = job.child.status
+        if status is None and time.monotonic() < job.deadline:
             return
-        _, env_steps, stem, _ = self._end()
+        self._job = None
+        job.child.kill()
         for suffix in _SUFFIXES:
-            if (file := stem.with_suffix(suffix)).exists():
-                self._finished.append((env_steps, file))
+            file = job.stem.with_suffix(suffix)
+            if file.exists():
+                self._finished.append(Video(job.env_steps, file))
                 return
-        overdue = f"it took over {_LONGEST_SECONDS:,.0f} s."
-        self._warn(overdue if status is None else _cause(stem.with_name(_LOG), status))
-        _remove(self._folders, [stem.parent])
+        if status is None:
+            self._warn(f"it took over {_LONGEST_SECONDS:,.0f} s.")
+        else:
+            self._warn(_failure_cause(job.stem.with_name(_LOG), status))
+        self._remove(job.stem.parent)
 
-    def _end(self) -> _Job:
-        job, self._job = self._job, None
-        assert job is not None
-        assert job.child.stdin is not None
-        with contextlib.suppress(OSError):  # they have all ended
-            os.killpg(job.child.pid, signal.SIGKILL)
-        job.child.stdin.close()
-        job.child.wait()
-        return job
+    def _remove(self, scratch: Path) -> None:
+        shutil.rmtree(scratch, ignore_errors=True)
+        self._scratch_folders.discard(scratch)
 
     def _warn(self, cause: str) -> None:
-        if not self._warned:
-            self._warned = True
-            self._say(f"A rollout could not be rendered, and training goes on: {cause}")
+        if not self._has_warned:
+            self._has_warned = True
+            logger.warning("A video could not be rendered, and training goes on: %s", cause)
 
 
-def _remove(known: set[Path], folders: Iterable[Path]) -> None:
-    for folder in list(folders):
+def _remove_all(folders: set[Path]) -> None:
+    for folder in folders:
         shutil.rmtree(folder, ignore_errors=True)
-        known.discard(folder)
 
 
-def _cause(log: Path, status: int) -> str:
-    """A refusal that no other format would get round, if there is one."""
+def _failure_cause(log: Path, status: int) -> str:
+    """The most telling line of a failed job's log. Best is an error that is not about a format."""
     lines = log.read_text(errors="replace").strip().splitlines() if log.exists() else []
-    refusals = [line.removeprefix("headrace: ") for line in lines if line.startswith("headrace: ")]
-    not_of_format = [line for line in refusals if not line.startswith("out: ")]
-    return (not_of_format or refusals or lines[-1:] or [f"its process ended with {status}."])[0]
+    errors = [line.removeprefix("headrace: ") for line in lines if line.startswith("headrace: ")]
+    for error in errors:
+        if not error.startswith("out: "):
+            return error
+    if errors:
+        return errors[0]
+    return lines[-1] if lines else f"its process ended with {status}."
 
 
-def serve() -> None:
-    """Tries each format in turn. It leads a process group, which it ends if the driver goes."""
-    run, stem = os.environ[_RUN], os.environ[_STEM]
-    scratch = str(Path(stem).parent)
+def _render(parent: Parent, run_path: str, stem: Path) -> None:
+    """In the child: try each format in turn. If the driver goes, end the whole process group."""
+    scratch = stem.parent
 
     def end_with_driver() -> None:
         shutil.rmtree(scratch, ignore_errors=True)
         os.killpg(0, signal.SIGKILL)
 
     os.nice(19)
-    when_parent_ends(end_with_driver)
-    os.environ.update(PYTHONPATH=os.pathsep.join(sys.path), TMPDIR=scratch)
+    parent.when_gone(end_with_driver)
+    os.environ.update(PYTHONPATH=os.pathsep.join(sys.path), TMPDIR=str(scratch))
     for suffix in _SUFFIXES:
-        command = [sys.executable, "-m", "headrace", "render", "--out", stem + suffix, "--", run]
-        if subprocess.run(command, stdin=subprocess.DEVNULL).returncode == 0:
+        arguments = ["render", "--out", f"{stem}{suffix}", "--", run_path]
+        if subprocess.run([sys.executable, "-m", "headrace", *arguments]).returncode == 0:
             return
     sys.exit(1)

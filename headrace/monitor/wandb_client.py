@@ -1,7 +1,6 @@
-"""The child process's side of `wandb_log`: the only code that imports W&B's client."""
+"""The child process's side of `wandb_log`, and the only code that imports W&B's client."""
 
 import contextlib
-import json
 import netrc
 import os
 import shutil
@@ -9,18 +8,49 @@ import signal
 import sys
 import threading
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urlsplit
 
-NO_LOGIN = 3  # an exit status
+from headrace.system.child import Parent
+
+if TYPE_CHECKING:
+    from wandb import Run
+
+NO_LOGIN = 3  # an exit status of `check`
+
 _FINISH_SECONDS = 120.0  # for when no driver is left to end this process
+_EVAL_METRICS = ("eval_return", "eval_return_std", "eval_episode_length")
 
 
-def check() -> None:
+class RunDescription(NamedTuple):
+    """The W&B run to start, or to resume."""
+
+    project: str
+    id: str
+    name: str
+    config: dict[str, Any]
+    folder: Path  # W&B makes its own inside
+
+
+class MetricsMessage(NamedTuple):
+    values: dict[str, Any]
+
+
+class VideoMessage(NamedTuple):
+    env_steps: int
+    file: Path  # in a folder of its own, which the child removes
+
+
+class SummaryMessage(NamedTuple):
+    values: dict[str, Any]
+
+
+def check(parent: Parent, project: str | None) -> None:
+    """Exit with 0 if W&B could log to `project`. Else exit with `NO_LOGIN`, or print the reason."""
     import wandb
 
     try:
-        settings = wandb.Settings(project=json.load(sys.stdin))
+        settings = wandb.Settings(project=project)
         settings.update_from_system_settings()
         settings.update_from_env_vars(dict(os.environ))
     except (wandb.Error, ValueError) as error:
@@ -41,43 +71,52 @@ def _in_netrc(url: str) -> bool:
     return False
 
 
-def _log_rollout(run: Any, file: Path, env_steps: int) -> None:
-    import wandb
-
-    if file.suffix == ".html":
-        media: dict[str, Any] = {
-            "rollout_viewer": wandb.Html(file.read_text("utf-8"), inject=False)
-        }
-    else:
-        media = {
-            "rollout": wandb.Video(str(file), format="gif" if file.suffix == ".gif" else "mp4")
-        }
-    run.log(media | {"env_steps": env_steps})
-    shutil.rmtree(file.parent)
-
-
-def serve() -> None:
-    import wandb
-
-    messages = (json.loads(text) for text in sys.stdin if text.endswith("\n"))
-    opening = next(messages)
-    quiet = wandb.Settings(console="off", silent=True, disable_git=True, save_code=False)
-    run = wandb.init(**opening | {"config": None}, resume="allow", settings=quiet)
-    run.config.update(opening["config"], allow_val_change=True)  # a resume may raise the limits
-    # W&B drops a step below one it has seen, and a resume repeats steps, so ours are a metric.
-    run.define_metric("*", step_metric="env_steps")
-    for name in ("eval_return", "eval_return_std", "eval_episode_length"):
-        run.define_metric(name, step_metric="eval_env_steps")
+def serve(parent: Parent, description: RunDescription) -> None:
+    """Log the parent's messages until it hangs up or dies, and then finish the W&B run."""
+    run = _start_run(description)
     status = "killed"
-    for message in messages:
-        if "line" in message:
-            run.log(message["line"])
-        elif "rollout" in message:
-            _log_rollout(run, Path(message["rollout"]), message["env_steps"])
-        else:
-            run.summary.update(message["summary"])
-            status = message["summary"].get("status", "done")
+    for message in parent.messages():
+        match message:
+            case MetricsMessage():
+                run.log(message.values)
+            case VideoMessage():
+                _log_video(run, message)
+            case SummaryMessage():
+                run.summary.update(message.values)
+                status = message.values.get("status", "done")
     deadline = threading.Timer(_FINISH_SECONDS, os.killpg, [0, signal.SIGKILL])
     deadline.daemon = True
     deadline.start()
-    run.finish(exit_code=int(status != "done"))
+    run.finish(exit_code=0 if status == "done" else 1)
+
+
+def _start_run(description: RunDescription) -> "Run":
+    import wandb
+
+    run = wandb.init(
+        project=description.project,
+        id=description.id,
+        name=description.name,
+        dir=str(description.folder),
+        resume="allow",
+        settings=wandb.Settings(console="off", silent=True, disable_git=True, save_code=False),
+    )
+    run.config.update(description.config, allow_val_change=True)  # a resume may raise the limits
+    # W&B drops a step below one it has seen, and a resume repeats steps, so ours are a metric.
+    run.define_metric("*", step_metric="env_steps")
+    for name in _EVAL_METRICS:
+        run.define_metric(name, step_metric="eval_env_steps")
+    return run
+
+
+def _log_video(run: "Run", video: VideoMessage) -> None:
+    import wandb
+
+    file = video.file
+    row: dict[str, Any] = {"env_steps": video.env_steps}
+    if file.suffix == ".html":
+        row["rollout_viewer"] = wandb.Html(file.read_text("utf-8"), inject=False)
+    else:
+        row["rollout"] = wandb.Video(str(file), format="gif" if file.suffix == ".gif" else "mp4")
+    run.log(row)
+    shutil.rmtree(file.parent)

@@ -1,17 +1,17 @@
 import json
 import os
-import signal
 import struct
 import sys
 
+import psutil
 import pytest
 from PIL import Image
 
 from headrace.core.errors import BadInput
-from headrace.monitor import wandb_log
 from headrace.monitor.wandb_log import WandbLog, require
 
-BLOCK, HEADER = 32768, 7
+BLOCK_BYTES = 32768
+HEADER_BYTES = 7
 
 
 @pytest.fixture(autouse=True)
@@ -29,16 +29,21 @@ def records(file):
     """A .wandb file is a LevelDB log of protobufs, each in pieces that do not cross a block."""
     from wandb.proto.wandb_internal_pb2 import Record
 
-    data, at, whole = file.read_bytes(), HEADER, b""
-    while at + HEADER <= len(data):
-        if (room := BLOCK - at % BLOCK) < HEADER:
-            at += room
+    data = file.read_bytes()
+    offset = HEADER_BYTES
+    record = b""
+    while offset + HEADER_BYTES <= len(data):
+        room = BLOCK_BYTES - offset % BLOCK_BYTES
+        if room < HEADER_BYTES:
+            offset += room
             continue
-        _, size, kind = struct.unpack_from("<IHB", data, at)
-        whole, at = whole + data[at + HEADER : at + HEADER + size], at + HEADER + size
+        _, size, kind = struct.unpack_from("<IHB", data, offset)
+        offset += HEADER_BYTES
+        record += data[offset : offset + size]
+        offset += size
         if kind in (1, 4):  # whole, or the last piece
-            yield Record.FromString(whole)
-            whole = b""
+            yield Record.FromString(record)
+            record = b""
 
 
 def values(items):
@@ -50,20 +55,23 @@ def of_kind(found, kind):
 
 
 @pytest.mark.slow
-def test_it_logs_quietly_and_a_resume_repeats_steps_in_the_same_run(tmp_path, capfd):
-    Image.new("RGB", (8, 8), "red").save(gif := tmp_path / "a.gif")
-    (html := tmp_path / "a.html").write_text("<p>ant</p>")
+def test_it_logs_quietly_and_a_resume_repeats_steps_in_the_same_run(tmp_path, capfd, caplog):
+    gif = tmp_path / "a.gif"
+    Image.new("RGB", (8, 8), "red").save(gif)
+    html = tmp_path / "a.html"
+    html.write_text("<p>ant</p>")
     picture = gif.read_bytes()
     first = WandbLog("robots", "abc123", "ant-ppo", {"steps": 2000}, tmp_path / "first")
     first.record({"env_steps": 1000, "value": 1.5, "kl": None})
     first.record({"env_steps": 2000, "eval_env_steps": 1500, "eval_return": 7.0})
     for file in (gif, html):
-        first.rollout(2000, file)
+        first.record_video(2000, file)
         file.unlink()
-    assert first.close({"status": "interrupted"}) is None
+    first.close({"status": "interrupted"})
     second = WandbLog("robots", "abc123", "ant-ppo", {"steps": 4000}, tmp_path / "second")
     second.record({"env_steps": 1000, "value": 2.5})
-    assert second.close({"status": "done", "best_eval_return": 9.0}) is None
+    second.close({"status": "done", "best_eval_return": 9.0})
+    assert caplog.messages == []
     assert capfd.readouterr() == ("", "")
 
     before, after = (
@@ -88,14 +96,16 @@ def test_it_logs_quietly_and_a_resume_repeats_steps_in_the_same_run(tmp_path, ca
     assert any(summary.get("best_eval_return") == 9.0 for summary in summaries)
 
 
-def test_a_stuck_client_holds_up_nothing(tmp_path, monkeypatch):
-    monkeypatch.setattr(wandb_log, "_CLOSE_SECONDS", 0)
+def test_a_stuck_client_holds_up_nothing(tmp_path, caplog):
+    before = set(psutil.Process().children())
     log = WandbLog("robots", "abc123", "ant-ppo", {}, tmp_path)
-    (child := log._child).send_signal(signal.SIGSTOP)
+    [client] = set(psutil.Process().children()) - before
+    client.suspend()
     for steps in range(20_000):  # far more than a pipe holds
         log.record({"env_steps": steps})
-    assert "wandb sync" in log.close({})
-    assert child.returncode == -signal.SIGKILL
+    log.close({}, seconds=0)
+    assert "wandb sync" in caplog.text
+    assert not client.is_running()
 
 
 def test_a_missing_extra_is_named_with_its_install_command(monkeypatch):
