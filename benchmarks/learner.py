@@ -15,9 +15,9 @@ from measures import one_core, one_jax_thread, run_parts, spread
 
 from headrace.agents import make_agent
 from headrace.config.settings import Settings
-from headrace.launch.runtime.ray.lone_shards import lone_shards
 from headrace.tools.bench import synthetic_rows
 from headrace.tools.bench.learner import Trial, local_shard, preset
+from headrace.tools.bench.replay import shards_on_ray
 from headrace.tools.bench.timing import calls_per_second
 
 TURNS = 5
@@ -25,10 +25,8 @@ TURNS = 5
 
 def fed() -> None:
     s = preset("cpu")
-    with lone_shards(s, synthetic_rows.SPEC, 1) as peers:
-        shard_stats = synthetic_rows.fill(peers, s.replay_capacity)
-        with closing(Trial(s, peers, shard_stats)) as trial:
-            turns = [(trial.fed(2), trial.resident(2)) for _ in range(TURNS)]
+    with shards_on_ray(s) as shards, closing(Trial(s, shards.peers, shards.stats)) as trial:
+        turns = [(trial.fed(2), trial.resident(2)) for _ in range(TURNS)]
     for name, seconds in zip(("fed", "resident"), zip(*turns, strict=True), strict=True):
         print(f"{name}: {spread([s.block_samples / t for t in seconds], ',.0f')} samples/s")
     print("share:", spread([resident / fed for fed, resident in turns], ".0%"))

@@ -5,20 +5,21 @@ import statistics
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from headrace.config import loader
 from headrace.config.settings import DataSettings, Settings
-from headrace.core.clients import Peer
 from headrace.core.messages import ChunkReport, Lease
 from headrace.core.peers import Peers
 from headrace.data_mode import data_mode
-from headrace.launch.runtime.ray.lone_shards import lone_shards
+from headrace.envs.api import EngineKind
+from headrace.envs.engines.engine import Engine
+from headrace.launch.plan import EnvInfo, Placement, Plan
+from headrace.launch.prepare import sizing
+from headrace.launch.runtime.ray.lone_shards import run_shards
 from headrace.learner.prefetch import Prefetcher
 from headrace.replay_server.writer import MAX_IN_FLIGHT, Writer
 from headrace.tools.bench import synthetic_rows
@@ -114,27 +115,19 @@ class FilledShards:
             prefetcher.stop()
 
 
-class _NotifyingPeer:
-    """Passes calls on, and sets `replied` after each reply."""
-
-    def __init__(self, peer: Peer, replied: threading.Event) -> None:
-        self.incarnation = peer.incarnation
-        self._peer = peer
-        self._replied = replied
-
-    def send(self, method: str, *args: Any) -> Future[Any]:
-        reply = self._peer.send(method, *args)
-        reply.add_done_callback(lambda _: self._replied.set())
-        return reply
+def _plan_for_shards(settings: Settings, count: int) -> Plan:
+    """Ray's object store is sized as for a run with these settings. Shards read no engine."""
+    env_info = EnvInfo(synthetic_rows.SPEC, synthetic_rows.LAYOUT, 0, 0, 1, 1, {}, False)
+    store_bytes = sizing.store_bytes(settings, env_info, 1, count)
+    placement = Placement(1, count, "cpu", 1, store_bytes)
+    return Plan(settings, env_info, placement, Engine(EngineKind.GYMNASIUM), 0, 0, 0)
 
 
 @contextmanager
 def shards_on_ray(settings: Settings, count: int = 1) -> Iterator[FilledShards]:
     """Start `count` shards on a private Ray, and fill them."""
     replied = threading.Event()
-    with lone_shards(settings, synthetic_rows.SPEC, count) as peers:
-        for name in peers.names():
-            peers.link(name, _NotifyingPeer(peers.shard(name).peer, replied))
+    with run_shards(_plan_for_shards(settings, count), on_reply=replied.set) as peers:
         yield FilledShards(peers, settings.replay_capacity, replied)
 
 

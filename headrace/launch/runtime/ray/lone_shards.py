@@ -2,17 +2,12 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import closing, contextmanager
 
-from headrace.config.settings import Settings
 from headrace.core.errors import Crashed, RunFailed
 from headrace.core.peers import Peers
 from headrace.core.roles import SHARD, kind_of
-from headrace.core.specs import EnvSpec, transition_layout
-from headrace.envs.api import EngineKind
-from headrace.envs.engines.engine import Engine
-from headrace.launch.plan import EnvInfo, Placement, Plan
-from headrace.launch.prepare import sizing
+from headrace.launch.plan import Plan
 from headrace.launch.runtime.ray import private_ray
 
 _ANSWER_SECONDS = 120.0
@@ -41,13 +36,6 @@ def run_shards(plan: Plan, on_reply: Callable[[], object] | None = None) -> Iter
                 raise RunFailed(
                     "a shard died or froze. Was the machine short of memory?"
                 ) from error
-
-
-# TRANSITIONAL: callers move to `run_shards`.
-def lone_shards(settings: Settings, spec: EnvSpec, count: int) -> AbstractContextManager[Peers]:
-    env_info = EnvInfo(spec, transition_layout(spec), 0, 0, 1, 1, {}, False)
-    placement = Placement(1, count, "cpu", 1, sizing.store_bytes(settings, env_info, 1, count))
-    return run_shards(Plan(settings, env_info, placement, Engine(EngineKind.GYMNASIUM), 0, 0, 0))
 
 
 def _wait_for_statuses(shards: Peers) -> None:
