@@ -1,4 +1,4 @@
-"""Files that are whole or absent, and the place for compiled code."""
+"""Atomic and checksummed file writes, and the cache folder for compiled code."""
 
 import hashlib
 import os
@@ -9,23 +9,25 @@ from pathlib import Path
 
 import platformdirs
 
+_DIGEST_BYTES = 32  # of SHA-256
+
 
 def write_atomically(path: Path, data: bytes) -> None:
-    """Write beside `path`, flush to the disk, then rename into place."""
-    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+    """Write a file that readers see whole or not at all, even after a power cut."""
+    temporary = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     try:
-        with draft.open("xb") as file:
+        with temporary.open("xb") as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        temporary.replace(path)
         _flush_folder(path.parent)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
 def _flush_folder(folder: Path) -> None:
-    """So that a power cut cannot keep a later rename and lose this one. Not every system can."""
+    """Put the folder's renames on the disk, so that they last in order. Not every system can."""
     with suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)
         try:
@@ -35,6 +37,7 @@ def _flush_folder(folder: Path) -> None:
 
 
 def write_checked(path: Path, body: bytes) -> None:
+    """Write `body` atomically, after a checksum that `read_checked` verifies."""
     write_atomically(path, hashlib.sha256(body).digest() + body)
 
 
@@ -44,11 +47,16 @@ def read_checked(path: Path) -> bytes | None:
         data = path.read_bytes()
     except OSError:
         return None
-    return data[32:] if hashlib.sha256(data[32:]).digest() == data[:32] else None
+    digest = data[:_DIGEST_BYTES]
+    body = data[_DIGEST_BYTES:]
+    return body if hashlib.sha256(body).digest() == digest else None
 
 
 def cache_folder(name: str) -> Path:
-    """Raises OSError unless the folder is this user's alone: what it holds is run as code."""
+    """The named folder in Headrace's cache, made if need be.
+
+    Raises `OSError` if another user could write to it, since what it holds is run as code.
+    """
     root = os.environ.get("HEADRACE_CACHE_DIR") or platformdirs.user_cache_dir("headrace")
     folder = Path(root).expanduser() / name
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -7,7 +7,10 @@ from contextlib import contextmanager
 
 @contextmanager
 def gc_paused() -> Iterator[None]:
-    """Imports, tracing and lowering make millions of objects, and it would walk them many times."""
+    """Turn the collector off for the block.
+
+    Imports, tracing and lowering make millions of objects, which it would walk many times.
+    """
     was_on = gc.isenabled()
     gc.disable()
     try:

@@ -1,4 +1,4 @@
-"""The thread that wraps a bounded `step`."""
+"""A thread that calls a bounded `step` function again and again."""
 
 import threading
 from collections.abc import Callable
@@ -7,7 +7,10 @@ _IDLE_SECONDS = 0.1  # deadlines are noticed this often even if nothing wakes th
 
 
 class Loop:
-    """Calls `step` until it fails or is stopped, and sleeps while it has nothing to do."""
+    """Calls `step` until it raises or `stop` is called, and sleeps whenever it returns False.
+
+    The loop's own thread calls `step`. Any thread may call the methods.
+    """
 
     def __init__(self, step: Callable[[], bool], name: str) -> None:
         self._step = step
@@ -20,9 +23,11 @@ class Loop:
         self._thread.start()
 
     def wake(self, *_: object) -> None:
+        """End the sleep. It ignores its arguments, so that it can be a future's callback."""
         self._woken.set()
 
     def stop(self) -> None:
+        """Let the thread end after the step that is running. This does not wait."""
         self._stopped = True
         self.wake()
 

@@ -1,6 +1,5 @@
-"""What this machine really offers: its affinity mask and cgroup limits count."""
+"""The cores, memory and GPU that this process may use, within its affinity and cgroup limits."""
 
-import math
 import os
 import shutil
 import subprocess
@@ -16,6 +15,8 @@ CUDA_ADVICE = "Install JAX's CUDA build: pip install '.[cuda]' in Headrace's che
 
 
 class Machine(NamedTuple):
+    """The resources that a run is sized for."""
+
     cores: int
     free_bytes: int
     has_gpu: bool
@@ -23,35 +24,42 @@ class Machine(NamedTuple):
     is_cluster: bool = False  # then it is the sum of the nodes, and may grow
 
     def share(self, runs: int) -> "Machine":
-        """What each of so many runs gets. They all use the GPU."""
+        """The part that each of `runs` simultaneous runs gets. They all use the GPU."""
         return self._replace(cores=self.cores // runs, free_bytes=self.free_bytes // runs)
 
 
 def local(wants_gpu: bool) -> Machine:
+    """This machine. The slow probe for a GPU is made only if one is wanted."""
     return Machine(cores(), free_bytes(), wants_gpu and jax_has_gpu())
 
 
 def cores(root: Path = Path("/")) -> int:
+    """The cores that this process may use. /proc and /sys are read under `root`."""
     allowed = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     for group in _cgroups(root):
-        quota = _numbers(group / "cpu.max") or [
-            *_numbers(group / "cpu.cfs_quota_us"),
-            *_numbers(group / "cpu.cfs_period_us"),
-        ]
-        if len(quota) == 2:  # "max" and -1 mean no limit, and are not read as numbers
-            allowed = min(allowed, max(1, math.floor(quota[0] / quota[1])))
+        numbers = _numbers(group / "cpu.max")
+        if not numbers:  # version 1 of cgroups
+            numbers = _numbers(group / "cpu.cfs_quota_us") + _numbers(group / "cpu.cfs_period_us")
+        if len(numbers) == 2:  # "max" and -1 mean no limit, and are not read as numbers
+            quota, period = numbers
+            allowed = min(allowed, max(1, quota // period))
     return allowed
 
 
 def free_bytes(root: Path = Path("/")) -> int:
+    """The memory that this process may still take. /proc and /sys are read under `root`."""
     free = psutil.virtual_memory().available
     for group in _cgroups(root):
         for limit in _numbers(group / "memory.max") or _numbers(group / "memory.limit_in_bytes"):
-            # File cache gives way, so only anonymous memory counts as used.
-            stat = _words(group / "memory.stat")
-            used = dict(zip(stat[::2], stat[1::2], strict=False))
-            free = min(free, limit - int(used.get("anon", used.get("total_rss", 0))))
+            free = min(free, limit - _used_bytes(group))
     return max(free, 0)
+
+
+def _used_bytes(group: Path) -> int:
+    """A cgroup's anonymous memory. Its file cache gives way, and so does not count."""
+    words = _words(group / "memory.stat")
+    counters = dict(zip(words[::2], words[1::2], strict=False))
+    return int(counters.get("anon", counters.get("total_rss", 0)))
 
 
 def _words(path: Path) -> list[str]:
@@ -80,7 +88,7 @@ def has_nvidia_card() -> bool:
 
 
 def jax_has_gpu() -> bool:
-    """Asks in another process, which takes no lasting hold of the GPU."""
+    """Whether JAX can use a GPU. Another process is asked, so that this one does not hold it."""
     if not entry_points(group="jax_plugins"):
         return False
     probe = [sys.executable, "-c", "import jax; jax.devices('gpu')"]
@@ -91,5 +99,6 @@ def jax_has_gpu() -> bool:
         return False
 
 
-def lacks_shared_memory(needed: int) -> bool:
-    return Path("/dev/shm").is_dir() and shutil.disk_usage("/dev/shm").free < 1.1 * needed
+def lacks_shared_memory(needed_bytes: int) -> bool:
+    """Whether /dev/shm exists and is too small for `needed_bytes`, with a tenth to spare."""
+    return Path("/dev/shm").is_dir() and shutil.disk_usage("/dev/shm").free < 1.1 * needed_bytes

@@ -1,14 +1,14 @@
-"""Whose code a file is."""
+"""Tells a user's own source files from those of libraries."""
 
 import sysconfig
 from pathlib import Path
 
-_NOT_THEIRS = (str(Path(__file__).parents[1]), sysconfig.get_path("stdlib"))
+_LIBRARY_FOLDERS = (str(Path(__file__).parents[1]), sysconfig.get_path("stdlib"))
 
 
 def is_users_file(filename: str) -> bool:
     """False for Python's own files, installed libraries and Headrace."""
     path = Path(filename)
-    installed = {"site-packages", "dist-packages"} & set(path.parts)
-    ours = any(map(path.is_relative_to, _NOT_THEIRS))
-    return not (installed or ours or filename.startswith("<frozen"))
+    if filename.startswith("<frozen") or {"site-packages", "dist-packages"} & set(path.parts):
+        return False
+    return not any(path.is_relative_to(folder) for folder in _LIBRARY_FOLDERS)

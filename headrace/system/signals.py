@@ -2,35 +2,42 @@
 
 import signal
 import threading
+from collections.abc import Callable
 from types import FrameType
-from typing import Any
+
+_Handler = Callable[[int, FrameType | None], object] | int | None  # as `signal.signal` returns it
 
 
 class Interrupted(KeyboardInterrupt):
+    """The run was stopped by the signal `number`."""
+
     def __init__(self, number: int) -> None:
         super().__init__(signal.Signals(number).name)
         self.number = number
 
 
 class Signals:
-    """The first signal is noted, so that the run can be saved. A second interrupts at once."""
+    """Notes the first signal in its block, so that the run can be saved. A second raises at once.
+
+    Python runs handlers on the main thread alone, so a block on another thread sees no signal.
+    """
 
     def __init__(self) -> None:
-        self.number: int | None = None
+        self.number: int | None = None  # of the first signal
         self.is_urgent = False  # a second has come
-        self._previous: dict[int, Any] = {}
+        self._previous: dict[int, _Handler] = {}
 
     def __enter__(self) -> "Signals":
         if threading.current_thread() is threading.main_thread():
-            numbers = (signal.SIGINT, signal.SIGTERM)
-            self._previous = {number: signal.signal(number, self._note) for number in numbers}
+            for number in (signal.SIGINT, signal.SIGTERM):
+                self._previous[number] = signal.signal(number, self._note)
         return self
 
-    def __exit__(self, failure: object, *_: object) -> None:
-        """A signal that nobody has acted on is not lost."""
+    def __exit__(self, error_type: object, *_: object) -> None:
+        """Put the earlier handlers back, and raise for a signal that nobody has acted on."""
         for number, handler in self._previous.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
-        if failure is None:
+        if error_type is None:
             self.raise_if_noted()
 
     def _note(self, number: int, frame: FrameType | None) -> None:
@@ -39,5 +46,6 @@ class Signals:
         self.number = number
 
     def raise_if_noted(self) -> None:
+        """Raise `Interrupted` if a signal has come."""
         if self.number is not None:
             raise Interrupted(self.number)

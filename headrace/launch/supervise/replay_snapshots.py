@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, wait
 from typing import TypeVar
 
@@ -27,7 +27,7 @@ from headrace.runs.replay import SavedReplay
 from headrace.system.background import BackgroundThread
 from headrace.system.stopwatch import Clock
 
-Restored = dict[str, ShardStats | None]  # the shards that took their rows. A queue has no stats
+Restored = Mapping[str, ShardStats | None]  # the shards that took their rows. A queue has no stats
 
 _PIECE_BYTES = 8 * 10**6
 _COMMIT_SECONDS = 2.0  # so that a long save that is cut short keeps what it has done
