@@ -1,7 +1,7 @@
-"""Test hosts: namespaces on a bridge, with no route to anything else.
+"""Machines for tests: Linux namespaces on a bridge, with no route to anything else.
 
 Each has its own processes, /tmp, home, /run and /dev/shm. `ray stop` kills by process name, so it
-is safe inside a host and nowhere else.
+is safe inside one of them and nowhere else.
 """
 
 import json
@@ -45,14 +45,18 @@ def require(*tools):
     """Skips the test without root, or without one of the tools."""
     if sys.platform != "linux" or os.geteuid() != 0:
         pytest.skip("needs root on Linux, for namespaces")
-    if missing := [tool for tool in ("unshare", "nsenter", *tools) if not shutil.which(tool)]:
+    missing = [tool for tool in ("unshare", "nsenter", *tools) if not shutil.which(tool)]
+    if missing:
         pytest.skip(f"needs {', '.join(missing)}")
     if subprocess.run(["unshare", *_NAMESPACES, "--fork", "true"], capture_output=True).returncode:
         pytest.skip("needs the right to make namespaces")
 
 
 class Namespaces:
-    """They last while a pipe from this process is open, so they end however the tests end."""
+    """A set of new namespaces, which the shell `script` sets up.
+
+    They last while a pipe from this process is open, so they end however the tests end.
+    """
 
     def __init__(self, script):
         command = ["unshare", *_NAMESPACES, "--fork", "--kill-child", "--mount-proc", "bash", "-ec"]
@@ -63,21 +67,24 @@ class Namespaces:
         self.pid = first.pid
 
     def ip(self, words):
+        """Runs `ip` in their network."""
         subprocess.run(
             ["nsenter", f"--target={self.pid}", "--net", "ip", *words.split()], check=True
         )
 
     def kill(self):
-        """Every process in them gets SIGKILL."""
+        """Sends SIGKILL to every process in them."""
         if self._keeper.poll() is None:
             self._keeper.communicate(timeout=60)
 
 
-class Host(Namespaces):
-    """`home` is its home folder as seen from outside. It offers Ray one core."""
+class Machine(Namespaces):
+    """A machine that offers Ray one core. `home` is its home folder as seen from outside."""
 
     def __init__(self, name, addresses, folder, switch):
-        self.name, self.address, self._switch = name, addresses[name], switch
+        self.name = name
+        self.address = addresses[name]
+        self._switch = switch
         self._tmp = folder / "tmp"
         self.home = self._tmp / "home"
         self.variables = {
@@ -93,36 +100,41 @@ class Host(Namespaces):
         self.write(".bashrc", "")
         self.write("ray_bootstrap_config.yaml", "{}")  # without it a head asks cloud metadata
         self._tmp.chmod(0o1777)
-        etc = {
+        commands = [["hostname", name], *self._etc_mounts(folder, addresses), *self._own_mounts()]
+        super().__init__("\n".join(shlex.join(map(str, command)) for command in commands))
+        switch.ip(f"link add {name} type veth peer name eth0 netns {self.pid}")
+        switch.ip(f"link set {name} master lan up")
+        self.ip(f"address add {self.address}/24 dev eth0")
+        self.ip("link set eth0 up")
+        self.ip("link set lo up")
+
+    def _etc_mounts(self, folder, addresses):
+        """Writes this machine's files of /etc, and yields the commands that mount them."""
+        names = "".join(f"{address} {name}\n" for name, address in addresses.items())
+        files = {
             "passwd": f"root:x:0:0::{HOME}:/bin/bash\nsshd:x:99:99::/run/sshd:/bin/false\n",
-            "hosts": "127.0.0.1 localhost\n" + "".join(f"{a} {n}\n" for n, a in addresses.items()),
+            "hosts": f"127.0.0.1 localhost\n{names}",
             "resolv.conf": "nameserver 127.0.0.1\n",
             "profile": "",
         }
-        steps = [["hostname", name]]
-        for file, text in etc.items():
+        for file, text in files.items():
             (folder / file).write_text(text)
-            steps.append(["mount", "--bind", folder / file, f"/etc/{file}"])
+            yield ["mount", "--bind", folder / file, f"/etc/{file}"]
+
+    def _own_mounts(self):
+        """Yields the commands that give this machine its own /run, /dev/shm and /tmp."""
         for needed in sorted({ROOT, Path(sys.prefix), Path(sys.base_prefix)}):
-            if needed.is_relative_to("/tmp"):  # the host's own /tmp would hide it
-                (inside := self._tmp / needed.relative_to("/tmp")).mkdir(
-                    parents=True, exist_ok=True
-                )
-                steps.append(["mount", "--bind", "--read-only", needed, inside])
-        steps += [["mount", "-t", "tmpfs", "tmpfs", place] for place in ("/run", "/dev/shm")]
-        steps.append(["mount", "--rbind", self._tmp, "/tmp"])
-        super().__init__("\n".join(shlex.join(map(str, step)) for step in steps))
-        switch.ip(f"link add {name} type veth peer name eth0 netns {self.pid}")
-        switch.ip(f"link set {name} master lan up")
-        for words in (
-            f"address add {self.address}/24 dev eth0",
-            "link set eth0 up",
-            "link set lo up",
-        ):
-            self.ip(words)
+            if needed.is_relative_to("/tmp"):  # the machine's own /tmp would hide it
+                inside = self._tmp / needed.relative_to("/tmp")
+                inside.mkdir(parents=True, exist_ok=True)
+                yield ["mount", "--bind", "--read-only", needed, inside]
+        for place in ("/run", "/dev/shm"):
+            yield ["mount", "-t", "tmpfs", "tmpfs", place]
+        yield ["mount", "--rbind", self._tmp, "/tmp"]
 
     def write(self, name, text, mode=0o600):
-        (path := self.home / name).parent.mkdir(parents=True, exist_ok=True)
+        path = self.home / name
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
         path.chmod(mode)
 
@@ -147,7 +159,8 @@ class Host(Namespaces):
         return output
 
     def read(self, name):
-        return path.read_text() if (path := self.home / name).exists() else ""
+        path = self.home / name
+        return path.read_text() if path.exists() else ""
 
     def serve_ssh(self, public_key):
         self.write(".ssh/authorized_keys", public_key)
@@ -157,7 +170,7 @@ class Host(Namespaces):
         self.run([shutil.which("sshd"), "-f", f"{HOME}/sshd.conf"])
 
     def cut_off(self):
-        """Its link stays up and its packets vanish, so nobody is told."""
+        """Drops its packets. Its link stays up, so nobody is told."""
         self._switch.ip(f"link set {self.name} nomaster")
 
     def reconnect(self):
@@ -183,13 +196,15 @@ class Host(Namespaces):
 
 @contextmanager
 def network(folder, *names):
+    """Yields a machine for each name, all on one bridge."""
     require("ip", "ss", "ps")
     addresses = {name: f"10.77.0.{number}" for number, name in enumerate(names, 10)}
     with ExitStack() as stack:
         switch = Namespaces("ip link add lan up type bridge")
         stack.callback(switch.kill)
-        hosts = []
+        machines = []
         for name in names:
-            hosts.append(Host(name, addresses, folder / name, switch))
-            stack.callback(hosts[-1].kill)
-        yield hosts
+            machine = Machine(name, addresses, folder / name, switch)
+            stack.callback(machine.kill)
+            machines.append(machine)
+        yield machines

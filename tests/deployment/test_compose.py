@@ -1,4 +1,4 @@
-"""The compose files. No engine runs them: their services' commands run on test hosts."""
+"""The compose files. No engine runs them: their services' commands run on test machines."""
 
 import json
 import os
@@ -16,16 +16,18 @@ from tests.waiting import exit_status, wait_for
 pytestmark = pytest.mark.slow
 
 
-def compose(*files, **variables):
+def compose_command():
     for command in (["docker", "compose"], ["docker-compose"]):
-        probe = [*command, "config", "--help"]
-        if (
-            shutil.which(command[0])
-            and b"--format" in subprocess.run(probe, capture_output=True).stdout
-        ):
-            break
-    else:
-        pytest.skip("needs Docker Compose 2 or later")
+        if shutil.which(command[0]):
+            usage = subprocess.run([*command, "config", "--help"], capture_output=True).stdout
+            if b"--format" in usage:
+                return command
+    pytest.skip("needs Docker Compose 2 or later")
+
+
+def compose(*files, **variables):
+    """Runs `compose config` on compose.yaml and these files over it."""
+    command = compose_command()
     command += [f"--file={ROOT}/docker/{name}" for name in ("compose.yaml", *files)]
     env = {name: os.environ[name] for name in ("PATH", "HOME")} | variables
     return subprocess.run(
@@ -48,24 +50,25 @@ def test_it_does_not_start_without_a_token():
 @pytest.mark.parametrize("files", [(), ("compose.gpu.yaml",)])
 def test_it_builds_stages_that_exist_and_publishes_ports_on_loopback_alone(files):
     for name, service in services(*files).items():
-        build, has_gpu = service["build"], bool(files) and name == "head"
+        build = service["build"]
+        has_gpu = bool(files) and name == "head"
         assert build["target"] == ("cuda" if has_gpu else "cpu")
         assert f" AS {build['target']}\n" in Path(build["context"], build["dockerfile"]).read_text()
         assert has_gpu == ("nvidia" in str(service.get("deploy")))
         assert all(port["host_ip"] == "127.0.0.1" for port in service.get("ports", ()))
 
 
-def test_its_services_own_commands_train_across_hosts(tmp_path):
+def test_its_services_own_commands_train_across_machines(tmp_path):
     given = TOY | {"env": "envs/robot.py:Homing", "steps": 5000, "actors": 2}
     found = services(HEADRACE_ARGS=" ".join(flags(**given)))
 
-    def start(host, name):
+    def start(machine, name):
         service = found[name]
         command = [*(service["entrypoint"] or ["headrace"]), *service["command"]]
-        return host.start(command, f"{name}.log", **service["environment"])
+        return machine.start(command, f"{name}.log", **service["environment"])
 
-    def is_healthy(host, name):
-        return exit_status(host.start(found[name]["healthcheck"]["test"][1:], "health.log")) == 0
+    def is_healthy(machine, name):
+        return exit_status(machine.start(found[name]["healthcheck"]["test"][1:], "health.log")) == 0
 
     with network(tmp_path, "head", "one", "two") as (head, *workers):
         assert not is_healthy(head, "head")
@@ -81,4 +84,4 @@ def test_its_services_own_commands_train_across_hosts(tmp_path):
         assert summary(head.home / "runs/compose")["status"] == "done"
         for worker in workers:
             assert f"is at work on {worker.address}" in head.read("runs/compose/train.log")
-        assert [host.attempts_to_leave() for host in (head, *workers)] == [0, 0, 0]
+        assert [machine.attempts_to_leave() for machine in (head, *workers)] == [0, 0, 0]

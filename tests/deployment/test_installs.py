@@ -25,7 +25,7 @@ def run(command, **options):
 
 
 def interpreter(version):
-    """From PATH, or else from pyenv, whose shims answer only for the version in use."""
+    """A Python from PATH, or else from pyenv, whose shims answer only for the version in use."""
     places = [shutil.which(f"python{version}")]
     if shutil.which("pyenv"):
         places += Path(run(["pyenv", "root"]).strip()).glob(f"versions/*/bin/python{version}")
@@ -42,14 +42,8 @@ def checkout(tmp_path_factory):
         pytest.skip("needs git, and a checkout")
     copy = tmp_path_factory.mktemp("checkout")
     run(["git", "init", copy])
-    git = [
-        "git",
-        f"--git-dir={copy}/.git",
-        "-c",
-        "user.name=Test",
-        "-c",
-        "user.email=test@localhost",
-    ]
+    author = ["-c", "user.name=Test", "-c", "user.email=test@localhost"]
+    git = ["git", f"--git-dir={copy}/.git", *author]
     run([*git, f"--work-tree={ROOT}", "add", "--all"])
     run([*git, f"--work-tree={copy}", "commit", "--no-gpg-sign", "--message=Copy the working tree"])
     run([*git, f"--work-tree={copy}", "reset", "--hard"])

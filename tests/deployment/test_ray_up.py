@@ -1,4 +1,4 @@
-"""A real `ray up` of the on-premise config onto test hosts. The tests share it, in order."""
+"""A real `ray up` of the on-premise config onto test machines. The tests share it, in order."""
 
 import json
 import re
@@ -12,14 +12,14 @@ import yaml
 
 from headrace.runs.logs import read_metrics
 from tests import toys
-from tests.deployment.hosts import HOME, ROOT, Host, network, require
+from tests.deployment.hosts import HOME, ROOT, Machine, network, require
 from tests.running import TOY, flags, summary
 from tests.waiting import exit_status, wait_for
 
 pytestmark = pytest.mark.slow
 
 DASHBOARD = "http://127.0.0.1:8265"
-FIGURES = {"env_steps_per_second", "samples_per_second", "policy_lag", "replay_rows", "restarts"}
+GAUGES = {"env_steps_per_second", "samples_per_second", "policy_lag", "replay_rows", "restarts"}
 ROBOT = {"env": "robot.py:Homing", "actors": 2, "out": "~/runs/robot"}
 SCRAPE = """
 import pathlib, sys, urllib.request as web
@@ -43,12 +43,12 @@ class Waiting(gymnasium.Env):
 
 
 class Cluster(NamedTuple):
-    launcher: Host
-    head: Host
-    workers: list[Host]
+    launcher: Machine
+    head: Machine
+    workers: list[Machine]
 
     def ray(self, verb, *words, expected=0):
-        """One of the commands that take the config, run from the checkout."""
+        """Runs one of Ray's commands that take the config, from the checkout."""
         line = f"cd {shlex.quote(str(ROOT))}; ray {verb} ~/cluster.yaml {shlex.join(words)}"
         return self.launcher.run(line, expected)
 
@@ -67,7 +67,7 @@ class Cluster(NamedTuple):
         return json.loads(self.head.read("doctor"))
 
     def wait_for(self, name, condition):
-        """While the job of that name runs."""
+        """Waits for `condition`, and fails at once if the job `name` shows an error."""
 
         def has_happened():
             log = self.head.read(f"../ray/session/logs/job-driver-{name}.log")
@@ -77,7 +77,18 @@ class Cluster(NamedTuple):
         return wait_for(has_happened, seconds=300)
 
 
+class StoppedJob(NamedTuple):
+    """What was seen of a job that trained for a while and was then stopped."""
+
+    gauges: dict[str, float]
+    roles: list[set[str]]  # on the head, and on each worker
+    env_steps: int  # in the time that `bytes_sent` covers
+    bytes_sent: int  # by all workers
+    summary: dict
+
+
 def latest(out, name):
+    """The last value of a metric, or 0."""
     lines = read_metrics(out) if (out / "metrics.jsonl").exists() else []
     return next((line[name] for line in reversed(lines) if name in line), 0)
 
@@ -85,24 +96,24 @@ def latest(out, name):
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     require("sshd", "ssh", "ssh-keygen", "rsync")
-    with network(tmp_path_factory.mktemp("hosts"), "launcher", "head", "one", "two") as hosts:
-        launcher, head, *workers = hosts
+    with network(tmp_path_factory.mktemp("machines"), "launcher", "head", "one", "two") as machines:
+        launcher, head, *workers = machines
         launcher.run("mkdir .ssh && ssh-keygen -q -t ed25519 -N '' -f .ssh/headrace")
         launcher.write("robot/robot.py", Path(toys.__file__).read_text())
         launcher.write("robot/waiting.py", WAITING)
-        for host in (head, *workers):
-            host.serve_ssh(launcher.read(".ssh/headrace.pub"))
+        for machine in (head, *workers):
+            machine.serve_ssh(launcher.read(".ssh/headrace.pub"))
 
         config = yaml.safe_load((ROOT / "headrace/launch/clusters/on-premise.yaml").read_text())
         config["provider"] |= {"head_ip": head.address, "worker_ips": [w.address for w in workers]}
         config["auth"]["ssh_user"] = "root"
-        # The hosts reach no package index, so they use our venv. The script has its own test.
+        # The machines reach no package index, so they use our venv. The script has its own test.
         config["setup_commands"] = ["test -f ~/headrace-src/headrace/launch/clusters/install.sh"]
         launcher.write("cluster.yaml", yaml.safe_dump(config))
 
         cluster = Cluster(launcher, head, workers)
         cluster.ray("up", "--yes")
-        # Ray's own link is absolute, and so leads nowhere from outside the host.
+        # Ray's own link is absolute, and so leads nowhere from outside the machine.
         head.run("cd /tmp/ray && ln -s $(basename $(readlink session_latest)) session")
         launcher.start(f"cd {shlex.quote(str(ROOT))}; ray dashboard ~/cluster.yaml", "tunnel.log")
         wait_for(lambda: all("raylet" in worker.run("ps -e") for worker in workers))
@@ -138,44 +149,50 @@ def test_a_machine_that_is_no_node_is_told_to_submit_a_job(cluster):
 
 @pytest.fixture(scope="module")
 def stopped(cluster):
-    """What was seen of a job that trained for a while and was then stopped."""
-    out, hosts = cluster.head.home / "runs/robot", (cluster.head, *cluster.workers)
+    out = cluster.head.home / "runs/robot"
     cluster.submit("first", "--no-wait", **ROBOT, steps="1G")
     cluster.wait_for("first", lambda: latest(out, "actors") == 2 and latest(out, "gradient_steps"))
 
-    def figures():
+    def gauges_in_training():
         page = cluster.launcher.run(["python", "-c", SCRAPE, cluster.head.address])
         found = re.findall(r"^ray_headrace_(\w+)\{.*\} (\S+)$", page, re.MULTILINE)
         values = {name: float(value) for name, value in found}
         time.sleep(1)
-        return values.keys() >= FIGURES and values["samples_per_second"] > 0 and values
+        if values.keys() >= GAUGES and values["samples_per_second"] > 0:
+            return values
+        return None
 
-    sent, steps = [worker.bytes_sent() for worker in cluster.workers], latest(out, "env_steps")
-    seen = {"figures": cluster.wait_for("first", figures), "roles": [h.roles() for h in hosts]}
-    cluster.wait_for("first", lambda: latest(out, "env_steps") > steps + 10_000)
-    seen["steps"] = latest(out, "env_steps") - steps
-    seen["sent"] = [w.bytes_sent() - count for w, count in zip(cluster.workers, sent, strict=True)]
+    def bytes_sent():
+        return sum(worker.bytes_sent() for worker in cluster.workers)
+
+    bytes_before = bytes_sent()
+    steps_before = latest(out, "env_steps")
+    gauges = cluster.wait_for("first", gauges_in_training)
+    roles = [machine.roles() for machine in (cluster.head, *cluster.workers)]
+    cluster.wait_for("first", lambda: latest(out, "env_steps") > steps_before + 10_000)
+    env_steps = latest(out, "env_steps") - steps_before
+    sent = bytes_sent() - bytes_before
     cluster.job("stop", "first")
-    return seen | {"summary": summary(out)}
+    return StoppedJob(gauges, roles, env_steps, sent, summary(out))
 
 
-def test_an_env_that_only_the_launcher_has_trains_with_chunks_crossing_hosts(stopped):
-    assert stopped["roles"] == [{"learner", "shard", "evaluator"}, {"actor"}, {"actor"}]
+def test_an_env_that_only_the_launcher_has_trains_with_chunks_crossing_machines(stopped):
+    assert stopped.roles == [{"learner", "shard", "evaluator"}, {"actor"}, {"actor"}]
     # A row holds at least two observations, an action and a reward, of 4 bytes each.
-    assert sum(stopped["sent"]) > 16 * stopped["steps"]
-    assert stopped["summary"]["engine"] == "lanes"
+    assert stopped.bytes_sent > 16 * stopped.env_steps
+    assert stopped.summary["engine"] == "lanes"
 
 
-def test_rays_metrics_endpoint_carries_our_figures(stopped):
-    figures = stopped["figures"]
-    assert 0 < figures["replay_rows"] <= stopped["summary"]["env_steps"]
-    assert figures["env_steps_per_second"] > 0
-    assert figures["policy_lag"] >= 0
-    assert figures["restarts"] == 0
+def test_rays_metrics_endpoint_carries_our_gauges(stopped):
+    gauges = stopped.gauges
+    assert 0 < gauges["replay_rows"] <= stopped.summary["env_steps"]
+    assert gauges["env_steps_per_second"] > 0
+    assert gauges["policy_lag"] >= 0
+    assert gauges["restarts"] == 0
 
 
 def test_a_stopped_job_saves_and_the_same_job_goes_on_from_there(cluster, stopped):
-    before = stopped["summary"]
+    before = stopped.summary
     assert before["status"] == "interrupted"
     steps = before["env_steps"] + 2000
     cluster.submit("second", **ROBOT, steps=steps)
@@ -232,8 +249,8 @@ def test_training_outlasts_a_worker_that_is_cut_off_and_one_that_is_killed(clust
     assert (summary(out)["status"], summary(out)["eval_return"]) == ("done", 10)
 
 
-def test_ray_down_stops_the_head_and_no_host_ever_tried_the_outside(cluster):
+def test_ray_down_stops_the_head_and_no_machine_ever_tried_the_outside(cluster):
     cluster.ray("down", "--yes")
     assert not re.search("raylet|gcs_server", cluster.head.run("ps -e"))
-    for host in (cluster.launcher, cluster.head, cluster.workers[0]):
-        assert host.attempts_to_leave() == 0, host.name
+    for machine in (cluster.launcher, cluster.head, cluster.workers[0]):
+        assert machine.attempts_to_leave() == 0, machine.name

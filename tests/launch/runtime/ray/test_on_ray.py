@@ -6,6 +6,8 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -20,6 +22,13 @@ from tests.running import HEADRACE, PPO, TOY, flags, started, summary, training
 pytestmark = pytest.mark.slow
 
 
+class FinishedRun(NamedTuple):
+    out: Path
+    stdout: str
+    stderr: str
+    processes_left: list
+
+
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
     out = tmp_path_factory.mktemp("run") / "a run é"
@@ -27,18 +36,18 @@ def finished(tmp_path_factory):
     given = {"steps": 30_000, "actors": 2, "shards": 4, "priority_exponent": 0.3}
     with training(out, options=cold, **given) as job:
         stdout, stderr = job.finish()
-        return out, stdout, stderr, job.processes()
+        return FinishedRun(out, stdout, stderr, job.processes())
 
 
 def test_it_learns_a_toy_env_to_its_known_best_return(finished):
-    result = summary(finished[0])
+    result = summary(finished.out)
     assert 9.3 <= result["eval_return"] <= result["best_eval_return"] <= 9.5
-    actions = headrace.load_policy(finished[0])([[99], [100], [101]])
+    actions = headrace.load_policy(finished.out)([[99], [100], [101]])
     np.testing.assert_allclose(actions.ravel(), [1, 0, -1], atol=0.1)
 
 
 def test_the_summary_holds_the_counts_and_the_ratio(finished):
-    result = summary(finished[0])
+    result = summary(finished.out)
     assert (result["status"], result["engine"], result["shards"]) == ("done", "lanes", 4)
     assert result["env_steps"] == 118 * 256  # whole chunks
     assert result["gradient_steps"] == 30 * 4 * 16  # whole draws of a block a shard
@@ -48,11 +57,11 @@ def test_the_summary_holds_the_counts_and_the_ratio(finished):
 
 
 def test_metrics_and_tensorboard_tell_the_same_story(finished):
-    lines = read_metrics(finished[0])
+    lines = read_metrics(finished.out)
     for name in ("wall_seconds", "env_steps"):
         assert [line[name] for line in lines] == sorted(line[name] for line in lines)
     assert [line["replay_rows"] for line in lines if "replay_rows" in line][-1] == 118 * 256
-    events = EventAccumulator(str(finished[0] / "tensorboard")).Reload()
+    events = EventAccumulator(str(finished.out / "tensorboard")).Reload()
     assert [(event.step, event.value) for event in events.Scalars("eval_return")] == [
         (line["eval_env_steps"], pytest.approx(line["eval_return"]))
         for line in lines
@@ -83,13 +92,13 @@ def test_off_a_terminal_it_prints_plain_lines_and_nothing_else(finished):
 
 
 def test_it_leaves_no_process_behind(finished):
-    assert finished[3] == []
+    assert finished.processes_left == []
 
 
 def test_eval_repeats_the_runs_own_score(finished):
-    with started([*HEADRACE, "eval", finished[0], "--json", "--checkpoint", "best"]) as job:
+    with started([*HEADRACE, "eval", finished.out, "--json", "--checkpoint", "best"]) as job:
         result = json.loads(job.finish()[0])
-    assert result["eval_return"] == pytest.approx(summary(finished[0])["best_eval_return"], 1e-5)
+    assert result["eval_return"] == pytest.approx(summary(finished.out)["best_eval_return"], 1e-5)
 
 
 def test_ppo_learns_from_lagging_actors_over_several_shards(tmp_path):
@@ -106,7 +115,7 @@ def test_a_gigabyte_goes_through_a_100_mb_object_store_and_nothing_spills(shard)
     script = f"""
 import pathlib, numpy as np
 from headrace.core.messages import Lease
-from headrace.launch.runtime.ray import private_ray
+from headrace.launch.runtime.ray import internals, private_ray
 from headrace.launch.plan import Placement
 from headrace.replay_server.queue import QueueShard
 from headrace.replay_server.shard import Shard
@@ -115,7 +124,7 @@ with private_ray.private(Placement(1, 1, "cpu", 1, 10**8)):
     import ray
 
     @ray.remote
-    class Host:
+    class ShardActor:
         def __init__(self):
             rng = np.random.default_rng(0)
             self.shard = {shard}
@@ -124,11 +133,12 @@ with private_ray.private(Placement(1, 1, "cpu", 1, 10**8)):
             self.shard.insert(Lease(0, number), rows)
             return len(self.shard)
 
-    host, rows = Host.remote(), np.ones((8000, 250), np.float32)
+    actor = ShardActor.remote()
+    rows = np.ones((8000, 250), np.float32)
     rows = rows.reshape(8, -1, 250) if "Queue" in {shard!r} else rows
     for number in range(125):
-        assert ray.get(host.insert.remote(number, rows)) > 0
-    session = pathlib.Path(ray._private.worker.global_worker.node.get_session_dir_path())
+        assert ray.get(actor.insert.remote(number, rows)) > 0
+    session = pathlib.Path(internals.session_folder())
     assert "Spilled" not in (session / "logs/raylet.out").read_text()
     assert not list(session.glob("ray_spilled_objects*/*"))
 """
@@ -185,7 +195,8 @@ def test_a_kernel_that_fails_its_check_costs_nothing_but_time(tmp_path):
 
 
 def test_a_users_file_and_what_lies_beside_it_reach_a_joined_cluster(tmp_path):
-    home, out = tmp_path / "my robot", tmp_path / "run"
+    home = tmp_path / "my robot"
+    out = tmp_path / "run"
     (home / "assets").mkdir(parents=True)
     (home / "assets" / "last.txt").write_text("3")
     (home / "beside.py").write_text("from tests.toys import Counting")
