@@ -5,7 +5,7 @@ import re
 import pytest
 import yaml
 
-from tests.deployment.hosts import ROOT
+from tests.deployment.machines import ROOT
 
 CLUSTERS = ROOT / "headrace/launch/clusters"
 

@@ -4,7 +4,7 @@ import ssl
 
 import pytest
 
-from tests.deployment.hosts import ROOT, require
+from tests.deployment.machines import ROOT, require
 from tests.running import started
 
 pytestmark = pytest.mark.slow

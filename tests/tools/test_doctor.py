@@ -8,7 +8,7 @@ import pytest
 
 from headrace.cli.main import main
 from headrace.launch.runtime.ray import node_facts
-from tests.deployment.hosts import require
+from tests.deployment.machines import require
 from tests.running import HEADRACE, started
 
 
