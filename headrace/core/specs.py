@@ -5,14 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-# TRANSITIONAL: all but `EnvSpec` and `Obs` are here for modules that still import them from here.
-from headrace.policies.spaces import (  # noqa: F401
-    STATE,
-    EnvSpec,
-    Obs,
-    action_to_choice,
-    choice_to_action,
-)
+from headrace.policies.spaces import EnvSpec, Obs
 
 
 class Field(NamedTuple):

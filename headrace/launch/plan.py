@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from headrace.config.settings import Settings
 from headrace.core.roles import ACTOR, EVALUATOR, LEARNER, SHARD, kind_of
-from headrace.core.specs import EnvSpec, RowLayout
+from headrace.core.specs import RowLayout
 from headrace.envs.engines.engine import Engine
 from headrace.policies.policy import PolicySpec
+from headrace.policies.spaces import EnvSpec
 from headrace.runs.origin import Origin
 
 

@@ -9,10 +9,11 @@ import psutil
 import pytest
 
 from headrace.config.settings import Settings
-from headrace.core.specs import EnvSpec, transition_layout
+from headrace.core.specs import transition_layout
 from headrace.launch.plan import EnvInfo
 from headrace.launch.prepare import last_env_info
 from headrace.monitor.display import Display
+from headrace.policies.spaces import EnvSpec
 from tests import toys
 from tests.running import HEADRACE, has_trained, started, summary, train, training, wait_for
 

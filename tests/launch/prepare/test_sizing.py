@@ -4,9 +4,10 @@ import pytest
 
 from headrace import BadInput
 from headrace.config.settings import Settings
-from headrace.core.specs import EnvSpec, transition_layout
+from headrace.core.specs import transition_layout
 from headrace.launch.plan import EnvInfo
 from headrace.launch.prepare import sizing
+from headrace.policies.spaces import EnvSpec
 from headrace.system import machine
 from headrace.system.machine import Machine
 
