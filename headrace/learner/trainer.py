@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
+from numpy.typing import NDArray
 
 from headrace.core.errors import RunFailed
 from headrace.core.status import Activity
@@ -93,8 +94,8 @@ class Trainer:
             return
         self._running = None
         result = self._wait_for(running)
-        skipped = self._count_skipped(result.made)
-        if skipped < len(result.made):
+        skipped = self._count_skipped(result.applied)
+        if skipped < len(result.applied):
             self.metrics = {name: float(value) for name, value in result.metrics.items()}
         if self._skipped_in_a_row:
             # After a non-finite update, keep publishing the last weights that trained cleanly.
@@ -113,7 +114,7 @@ class Trainer:
         A block that was rejected whole is run again, with each of its updates checked.
         """
         result = running.result
-        if not running.was_careful and not np.asarray(result.made).all():
+        if not running.was_careful and not np.asarray(result.applied).all():
             self.blocks_since_compile = 0  # so that the supervisor allows time for the compile
             with self.stopwatch.during(Activity.STARTING):
                 self._updates.be_careful()
@@ -121,16 +122,16 @@ class Trainer:
         on_host = jax.device_get(result._replace(carry=None))
         return on_host._replace(carry=result.carry)
 
-    def _count_skipped(self, made: np.ndarray) -> int:
+    def _count_skipped(self, applied: NDArray[np.bool_]) -> int:
         """Count a block's skipped updates, and end the run if too many came in a row."""
-        indices = np.flatnonzero(made)
+        indices = np.flatnonzero(applied)
         if indices.size:
-            self._skipped_in_a_row = len(made) - 1 - int(indices[-1])
+            self._skipped_in_a_row = len(applied) - 1 - int(indices[-1])
         else:
-            self._skipped_in_a_row += len(made)
+            self._skipped_in_a_row += len(applied)
         if self._skipped_in_a_row >= _MOST_SKIPPED_IN_A_ROW:
             raise RunFailed(
                 f"learning diverged: {self._skipped_in_a_row} updates in a row gave numbers that "
                 "are not finite. Resume with a lower --learning-rate."
             )
-        return len(made) - len(indices)
+        return len(applied) - len(indices)

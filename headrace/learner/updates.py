@@ -28,7 +28,7 @@ class UpdateResult(NamedTuple):
     params: PyTree  # what actors need
     metrics: dict[str, PyTree]  # means over the updates that were applied
     priorities: PyTree  # [K, B], or None if replay is uniform
-    made: PyTree  # [K]; False for an update that was skipped
+    applied: PyTree  # [K]; False for an update that was skipped
     carry: PyTree  # a `Carry`, left on the device until a checkpoint needs it
 
 
@@ -168,23 +168,24 @@ class Updates:
                 batch["weight"] = weights
             batch = jax.lax.with_sharding_constraint(batch, self._sharding(_BATCH_AXIS))
             new_state, priorities, metrics = self._agent.update(state, batch, key, progress)
-            made: jax.Array | bool = True
+            applied: jax.Array | bool = True
             if is_careful:
-                new_state, made = _keep_if_finite(new_state, state, metrics)
+                new_state, applied = _keep_if_finite(new_state, state, metrics)
             if weights is None:
-                return new_state, (None, metrics, made)
-            return new_state, (jnp.where(made, priorities, 1), metrics, made)
+                return new_state, (None, metrics, applied)
+            return new_state, (jnp.where(applied, priorities, 1), metrics, applied)
 
         keys = jax.random.split(key, len(batches) + 1)
         inputs = (batches, device_batch.weights, keys[1:])
-        state, (priorities, metrics, made) = jax.lax.scan(update, state, inputs)
+        state, (priorities, metrics, applied) = jax.lax.scan(update, state, inputs)
         if not is_careful:
             state, is_finite = _keep_if_finite(state, old_state, metrics)
-            made &= is_finite
-        means = {name: jnp.where(made, x, 0).sum() / made.sum() for name, x in metrics.items()}
+            applied &= is_finite
+        count = applied.sum()
+        means = {name: jnp.where(applied, x, 0).sum() / count for name, x in metrics.items()}
         new_carry = (state, keys[0])
         params = self._agent.params(state)
-        return new_carry, UpdateResult(params, means, priorities, made, new_carry)
+        return new_carry, UpdateResult(params, means, priorities, applied, new_carry)
 
     def _prepare(
         self, state: PyTree, rows: jax.Array, is_careful: bool

@@ -20,8 +20,8 @@ class NoUpdates:
         return device_batch
 
     def start(self, device_batch, progress):
-        made = np.ones(self._block_updates, bool)
-        return self.current()._replace(priorities=device_batch.weights, made=made)
+        applied = np.ones(self._block_updates, bool)
+        return self.current()._replace(priorities=device_batch.weights, applied=applied)
 
     def current(self):
         return UpdateResult({}, {}, None, None, ({"weight": np.zeros(1)}, np.zeros(2)))

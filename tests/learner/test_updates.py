@@ -115,13 +115,13 @@ def test_a_block_that_is_not_finite_changes_nothing_and_with_care_only_its_bad_u
     rows = np.array(block.rows)
     rows[2, 0, 0] = np.nan
     poisoned = updates.put(block._replace(rows=rows))
-    assert not np.any(updates.start(poisoned, 0).made)
+    assert not np.any(updates.start(poisoned, 0).applied)
     np.testing.assert_equal(updates.snapshot() | {"key": 0}, before | {"key": 0})
     updates.be_careful()
     result = updates.start(poisoned, 0)
     assert all(np.isfinite(array).all() for array in updates.snapshot().values())
     if name == "sac":  # one row of a trajectory is in every batch's advantages
-        assert result.made.tolist() == [True, True, False, True, True]
+        assert result.applied.tolist() == [True, True, False, True, True]
         assert np.isfinite([*result.metrics.values(), *result.priorities.ravel()]).all()
         assert updates.snapshot()["obs_moments/batches"] == 4
 
