@@ -48,8 +48,8 @@ class Pace:
 class RoleStatus:
     """The part of a status that every role has."""
 
-    activity: str = ""  # an `Activity`, for the roles that report one
-    seconds: dict[str, float] = field(default_factory=dict)  # in each activity so far
+    activity: Activity | None = None  # only actors and the learner report one
+    seconds: dict[Activity, float] = field(default_factory=dict)  # in each activity so far
     pace: Pace = Pace()
 
 

@@ -5,21 +5,23 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from time import monotonic
+from typing import Generic, TypeVar
 
 Clock = Callable[[], float]  # gives seconds, as `time.monotonic` does
+ActivityT = TypeVar("ActivityT")
 
 
-class Stopwatch:
+class Stopwatch(Generic[ActivityT]):
     """Books every moment to one activity. A lock lets any thread switch it or read it."""
 
-    def __init__(self, activity: str, clock: Clock = monotonic) -> None:
+    def __init__(self, activity: ActivityT, clock: Clock = monotonic) -> None:
         self.activity = activity
         self._clock = clock
         self._since = clock()
-        self._totals: dict[str, float] = defaultdict(float)
+        self._totals: dict[ActivityT, float] = defaultdict(float)
         self._lock = threading.Lock()
 
-    def switch(self, activity: str) -> None:
+    def switch(self, activity: ActivityT) -> None:
         with self._lock:
             now = self._clock()
             self._totals[self.activity] += now - self._since
@@ -27,7 +29,7 @@ class Stopwatch:
             self._since = now
 
     @contextmanager
-    def during(self, activity: str) -> Iterator[None]:
+    def during(self, activity: ActivityT) -> Iterator[None]:
         """Switch to `activity` for the block, and then back."""
         before = self.activity
         self.switch(activity)
@@ -36,7 +38,7 @@ class Stopwatch:
         finally:
             self.switch(before)
 
-    def totals(self) -> dict[str, float]:
+    def totals(self) -> dict[ActivityT, float]:
         """The seconds spent in each activity so far, the present one included."""
         with self._lock:
             running = self._totals[self.activity] + self._clock() - self._since

@@ -13,7 +13,7 @@ from headrace.core.status import EvaluatorStatus, LearnerStatus, RoleStatus, Sha
 from headrace.launch.plan import Plan
 from headrace.launch.runtime.base import Runtime
 from headrace.launch.supervise.health import WARM_STEPS, Failure, Health
-from headrace.launch.supervise.rates import Reading
+from headrace.launch.supervise.rates import Reading, Seconds
 from headrace.launch.supervise.replay_snapshots import ReplaySnapshots, Restored
 from headrace.system.stopwatch import Clock
 
@@ -56,7 +56,7 @@ class Membership:
         self._launches: Counter[str] = Counter()
         self._failures: Counter[str] = Counter()
         self._ever_lost: set[str] = set()
-        self._ended_seconds: dict[str, Counter[str]] = {kind: Counter() for kind in KINDS}
+        self._ended_seconds: dict[str, Seconds] = {kind: Counter() for kind in KINDS}
 
     def joined(self, kind: str = "") -> list[str]:
         return [name for name in self._joined if name.startswith(kind)]

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from headrace.config.settings import RunSettings
 from headrace.core.events import MetricsLine, Progressed
 from headrace.core.roles import ACTOR, LEARNER, SHARD
-from headrace.core.status import LearnerStatus
+from headrace.core.status import Activity, LearnerStatus
 from headrace.report.bottleneck import BUSY_SHARE
 
-Seconds = Counter[str]  # by activity: "work", or the part of the pipeline that was waited for
+Seconds = Counter[Activity]
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,8 @@ class Reading:
 def seconds_spent(before: Reading, after: Reading, kind: str) -> Seconds:
     """How the roles of one kind spent the time between two readings, once they had started."""
     seconds = after.seconds[kind] - before.seconds[kind]
-    del seconds["starting"]
-    del seconds["finished"]
+    del seconds[Activity.STARTING]
+    del seconds[Activity.FINISHED]
     return seconds
 
 
@@ -35,7 +35,7 @@ def _divide(numerator: float, denominator: float) -> float | None:
     return numerator / denominator if denominator else None
 
 
-def _share(seconds: Seconds, activity: str) -> float | None:
+def _share(seconds: Seconds, activity: Activity) -> float | None:
     return _divide(seconds[activity], seconds.total())
 
 
@@ -59,13 +59,13 @@ def metrics_between(before: Reading, after: Reading, in_process: bool) -> Metric
         "policy_lag": _divide(now.lag_sum - then.lag_sum, now.chunks - then.chunks),
         "replay_rows": after.replay_rows,
         "actors": after.actors,
-        "learner_busy": _share(learner, "work"),
-        "learner_wait_actors": _share(learner, "actors"),
-        "learner_wait_replay": _share(learner, "replay"),
-        "actors_busy": _share(actors, "work"),
-        "actors_wait_learner": _share(actors, "learner"),
-        "actors_wait_replay": _share(actors, "replay"),
-        "replay_busy": _share(shards, "work"),
+        "learner_busy": _share(learner, Activity.WORK),
+        "learner_wait_actors": _share(learner, Activity.ACTORS),
+        "learner_wait_replay": _share(learner, Activity.REPLAY),
+        "actors_busy": _share(actors, Activity.WORK),
+        "actors_wait_learner": _share(actors, Activity.LEARNER),
+        "actors_wait_replay": _share(actors, Activity.REPLAY),
+        "replay_busy": _share(shards, Activity.WORK),
         "bottleneck": bottleneck(learner, actors, shards, in_process),
         **after.learner.metrics,
     }
@@ -80,11 +80,18 @@ def bottleneck(learner: Seconds, actors: Seconds, shards: Seconds, in_process: b
     if not learner.total():
         return None
     if in_process:  # the roles take turns and none waits, so it is the one that works longest
-        work = {"learner": learner["work"], "actors": actors["work"], "replay": shards["work"]}
+        work = {
+            "learner": learner[Activity.WORK],
+            "actors": actors[Activity.WORK],
+            "replay": shards[Activity.WORK],
+        }
         return max(work, key=work.__getitem__)
-    if learner["work"] >= BUSY_SHARE * learner.total():
+    if learner[Activity.WORK] >= BUSY_SHARE * learner.total():
         return "learner"
-    if learner["replay"] > learner["actors"] or actors["replay"] > actors["work"]:
+    if (
+        learner[Activity.REPLAY] > learner[Activity.ACTORS]
+        or actors[Activity.REPLAY] > actors[Activity.WORK]
+    ):
         return "replay"
     return "actors"
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from headrace.config.formatting import short
 from headrace.config.settings import DataSettings
 from headrace.core.roles import ACTOR, LEARNER
+from headrace.core.status import Activity
 from headrace.launch.plan import Placement
 from headrace.launch.supervise.rates import Reading, seconds_spent
 
@@ -43,14 +44,14 @@ class Scaler:
         actors = seconds_spent(before, now, ACTOR)
         samples = now.learner.totals.samples - before.learner.totals.samples
         steps = now.learner.totals.env_steps - before.learner.totals.env_steps
-        if min(samples, steps, learner["work"], actors["work"]) <= 0:
+        if min(samples, steps, learner[Activity.WORK], actors[Activity.WORK]) <= 0:
             return None
         self._window_start = now
-        is_starved = learner["actors"] > _STARVED_SHARE * learner.total()
+        is_starved = learner[Activity.ACTORS] > _STARVED_SHARE * learner.total()
         if not self._ratio:
             return Decision(is_starved, None)
-        learner_speed = samples / learner["work"]
-        actor_speed = steps / actors["work"]
+        learner_speed = samples / learner[Activity.WORK]
+        actor_speed = steps / actors[Activity.WORK]
         return self._resize(is_starved, learner_speed, actor_speed, self._ratio)
 
     def _resize(

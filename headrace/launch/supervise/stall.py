@@ -1,6 +1,7 @@
 """Notices that a run has stopped moving, and names the part that is stuck."""
 
 from headrace.core.roles import ACTOR, EVALUATOR, SHARD
+from headrace.core.status import Activity
 from headrace.launch.supervise.membership import Membership
 
 _MOST_NAMES = 4
@@ -26,10 +27,10 @@ def diagnose(membership: Membership, has_ratio: bool) -> str:
     actors = membership.joined(ACTOR)
     if learner is None or not actors or not membership.joined(SHARD):
         return _missing_roles(membership)
-    if learner.activity == "work" and has_ratio:
+    if learner.activity == Activity.WORK and has_ratio:
         return "the learner is stuck in an update"
     activities = {membership.health.statuses[actor].activity for actor in actors}
-    if learner.activity == "replay" or activities == {"replay"}:
+    if learner.activity == Activity.REPLAY or activities == {Activity.REPLAY}:
         return "replay is stuck: the shards answer the driver, and not the learner or the actors"
     return (
         "the actors are stuck in the env's steps. If a chunk takes minutes, lower envs_per_actor "
