@@ -10,6 +10,9 @@ from headrace.core.messages import Checkpoint
 
 MetricsLine = dict[str, Any]  # one line of metrics.jsonl
 
+# A role that works for this share of its time is the bottleneck, in the metrics and in the report.
+BUSY_SHARE = 0.8
+
 
 class Event:
     """The base of all events. A sink ignores those that it has no use for."""

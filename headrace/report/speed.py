@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from headrace.report.bottleneck import BUSY_SHARE
+from headrace.core.events import BUSY_SHARE
 from headrace.report.formats import duration
 from headrace.report.reading import Run, is_number, mean, time_shares
 

@@ -4,10 +4,9 @@ from collections import Counter
 from dataclasses import dataclass
 
 from headrace.config.settings import RunSettings
-from headrace.core.events import MetricsLine, Progressed
+from headrace.core.events import BUSY_SHARE, MetricsLine, Progressed
 from headrace.core.roles import ACTOR, LEARNER, SHARD
 from headrace.core.status import Activity, LearnerStatus
-from headrace.report.bottleneck import BUSY_SHARE
 
 Seconds = Counter[Activity]
 
