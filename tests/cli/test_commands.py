@@ -17,8 +17,9 @@ from headrace.launch.runtime.ray import private_ray
 from headrace.system import machine
 from tests import toys
 from tests.running import HEADRACE, started, training
+from tests.saved import FIXTURES
 
-FIXTURE = Path(__file__).parents[1] / "fixtures" / "format-1"
+FIXTURE = FIXTURES / "format-1"
 
 
 @pytest.fixture
