@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-# For code that runs a few times. Unoptimised, that of XLA's newer emitters can be very slow.
+# Compiles quickly, for code that runs only a few times. XLA's newer emitters are switched off,
+# because their unoptimised code can be very slow.
 QUICK_XLA = {
     "JAX_DISABLE_MOST_OPTIMIZATIONS": "1",
     "XLA_FLAGS": "--xla_cpu_use_fusion_emitters=false",

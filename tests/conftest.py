@@ -3,6 +3,7 @@
 import gc
 import os
 from collections.abc import Iterator
+from pathlib import Path
 
 import jax
 import pytest
@@ -31,9 +32,9 @@ ONE_AT_A_TIME = (
 # The longest files start first, so that no worker is left with one when the others have finished.
 FIRST = (
     *ONE_AT_A_TIME,
-    "test_commands_in_docs.py",
-    "envs/test_engines.py",
-    "envs/test_wrong_kernels.py",
+    "docs/test_commands.py",
+    "envs/engines/test_selection.py",
+    "envs/engines/test_wrong_kernels.py",
     "deployment/test_image.py",
     "deployment/test_installs.py",
     "launch/runtime/ray/test_on_ray.py",
@@ -91,6 +92,7 @@ def optimised_xla() -> Iterator[None]:
 
 
 @pytest.fixture
-def empty_cache(tmp_path, monkeypatch):
+def empty_cache(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Path:
+    """Gives this test a cache of its own, and returns the folder that its kernels will go to."""
     monkeypatch.setenv("HEADRACE_CACHE_DIR", str(tmp_path / "cache"))
     return tmp_path / "cache" / "kernels"

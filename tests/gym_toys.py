@@ -10,7 +10,10 @@ from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
 
 class Echo(gymnasium.Env):
-    """Observes [its steps, the last action, a random tag]. The best action is 16."""
+    """Observes [its steps, the last action, a random tag]. The best action is 16.
+
+    It terminates at step `last`, and raises at step `crash_at`. 0 means never.
+    """
 
     observation_space = Box(-np.inf, np.inf, (3,), np.float64)
     action_space = Box(10, 18, (1,))
@@ -30,7 +33,9 @@ class Echo(gymnasium.Env):
         self.obs[:2] = self.obs[0] + 1, action[0]  # in place, as some envs do
         if self.obs[0] == self.crash_at:
             raise ZeroDivisionError("the gearbox broke")
-        return self.obs, -abs(action[0] - 16), self.obs[0] == self.last, False, {}
+        reward = -abs(action[0] - 16)
+        terminated = self.obs[0] == self.last
+        return self.obs, reward, terminated, False, {}
 
 
 class Naming(gymnasium.Env):
@@ -60,7 +65,7 @@ class Switching(Naming):
 
 
 class Obeying(Echo):
-    """Its step never returns while the file `hang` exists. With `once`, it takes the file away."""
+    """In an actor, its step hangs if the file `hang` exists. With `once`, it deletes the file."""
 
     def __init__(self, hang, once=False):
         super().__init__()

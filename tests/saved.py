@@ -14,7 +14,7 @@ from headrace.runs.checkpoints import Checkpoints
 FIXTURES = Path(__file__).parent / "fixtures"
 
 
-def new_run(settings):
+def new_run(settings: Settings) -> Path:
     """Makes the folder of a run that has no checkpoint yet."""
     path = folder.claim(settings, folder.MARK)
     folder.store_settings(path, settings)
@@ -42,7 +42,7 @@ def policy(obs_shape, outputs, hidden=(), scale=1.0, **spec_fields):
     return Policy(spec, {name: np.float32(x) for name, x in arrays.items()})
 
 
-def run(out, saved_policy, **settings):
+def run(out: Path, saved_policy: Policy, **settings) -> Path:
     """Makes the folder of a run whose one checkpoint holds this policy."""
     path = new_run(Settings(out=str(out), **settings))
     Checkpoints(path).save(Checkpoint(saved_policy, 1000, 10), 0.0)

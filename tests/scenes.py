@@ -27,11 +27,15 @@ def named(factory):
 
 @struct.dataclass
 class Data:
+    """The part of MJX's data that a renderer reads."""
+
     qpos: jax.Array
 
 
 @struct.dataclass
 class State:
+    """An env's state in Playground's form."""
+
     data: Data
     obs: jax.Array
     reward: jax.Array
@@ -40,6 +44,8 @@ class State:
 
 @struct.dataclass
 class Model:
+    """The part of MJX's model that `bigger` randomises."""
+
     geom_size: jax.Array
 
 

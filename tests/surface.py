@@ -18,6 +18,7 @@ FILE = Path(__file__).with_name("public_surface.toml")
 
 
 def released(section: str) -> set[str]:
+    """The facts in one section of the file."""
     return set(tomllib.loads(FILE.read_text()).get(section, ()))
 
 
@@ -44,6 +45,7 @@ def _listed(facts: set[str]) -> str:
 
 
 def python_api() -> Iterator[str]:
+    """Each public name, with its parameters, or its built-in bases and tuple fields."""
     for name in headrace.__all__:
         item = getattr(headrace, name)
         yield name
@@ -58,7 +60,7 @@ def python_api() -> Iterator[str]:
 
 
 def _parameters(name: str, function: Any) -> Iterator[str]:
-    """A keyword-only parameter has no position, so that a new one may go anywhere."""
+    """Each parameter. Keyword-only ones have no position, so a new one may go anywhere."""
     for position, parameter in enumerate(inspect.signature(function).parameters.values()):
         written = parameter.replace(annotation=parameter.empty)
         kind = parameter.kind.description

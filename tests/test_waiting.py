@@ -9,7 +9,7 @@ from tests.waiting import Usage, Watchdog, read_usage
 
 
 def watch(seconds: int, work: float, idle: float) -> None:
-    """`work` and `idle` are in cores."""
+    """Shows a watchdog a steady load for `seconds`. `work` and `idle` are in cores."""
     watchdog = Watchdog(Usage(0, 0, 0), stall_seconds=10, cpu_seconds=100)
     for second in range(1, seconds + 1):
         watchdog.check(Usage(second, second * work, second * idle))

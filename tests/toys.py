@@ -19,6 +19,7 @@ class Toy:
     action_size = 1
 
     def begin(self, obs, **parts):
+        """An episode's first state. `parts` are its `metrics` or `info`."""
         return State(None, obs, jnp.zeros(()), jnp.zeros(()), **parts)
 
 
@@ -31,7 +32,8 @@ class Homing(Toy):
     dt = 0.1
 
     def reset(self, key):
-        return self.begin(100 + jnp.where(jax.random.bernoulli(key, shape=(1,)), 1.0, -1.0))
+        side = jnp.where(jax.random.bernoulli(key, shape=(1,)), 1.0, -1.0)
+        return self.begin(100 + side)
 
     def step(self, state, action):
         obs = state.obs + 0.5 * action
@@ -116,6 +118,8 @@ class Growing(Homing):
 
 @struct.dataclass
 class Model:
+    """The physical constants of `Weighing`."""
+
     mass: jax.Array
     gravity: jax.Array
 
@@ -150,9 +154,11 @@ class Asymmetric(Homing):
         return self.split(super().reset(key))
 
     def step(self, state, action):
-        return self.split(super().step(state.replace(obs=state.obs["state"][:1]), action))
+        plain = state.replace(obs=state.obs["state"][:1])
+        return self.split(super().step(plain, action))
 
     def split(self, state):
+        """Turns the one number that `Homing` observes into the dict."""
         return state.replace(
             obs={"state": state.obs.repeat(3), "privileged_state": state.obs.repeat(5)}
         )

@@ -23,6 +23,7 @@ class Usage(NamedTuple):
 
 
 def read_usage() -> Usage:
+    """The totals at this moment."""
     this = psutil.Process()
     own = this.cpu_times()
     work = own.children_user + own.children_system
@@ -34,7 +35,7 @@ def read_usage() -> Usage:
 
 
 class Watchdog:
-    """Fails a wait whose processes stall for `stall_seconds`, or use `cpu_seconds` to no end.
+    """Fails a wait whose processes stall for `stall_seconds`, or need more than `cpu_seconds`.
 
     They stall while they leave a free core unused, or do not run at all. Time in which they work,
     or queue for a core behind other tests, does not count.
@@ -53,6 +54,7 @@ class Watchdog:
             self.check(read_usage())
 
     def check(self, now: Usage) -> None:
+        """Counts the time since the last check, and fails if a limit is passed."""
         elapsed = now.wall - self._last.wall
         work = max(now.work - self._last.work, 0)  # an orphan takes its total out of the sum
         unused = max(elapsed - work, 0)

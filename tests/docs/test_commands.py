@@ -3,15 +3,14 @@
 import re
 import shlex
 import sys
-from pathlib import Path
 
 import pytest
 
+from tests.paths import EXAMPLES, ROOT
 from tests.running import HEADRACE, started
 
 pytestmark = pytest.mark.slow
 
-ROOT = Path(__file__).parents[1]
 BUDGETS = {  # a later flag beats an earlier one
     "train": ["--steps=4k", "--episode-length=20"],
     "resume": ["--steps=20k"],
@@ -19,15 +18,16 @@ BUDGETS = {  # a later flag beats an earlier one
 }
 
 
-def commands(text):
-    lines = re.findall(
-        r"^(?:headrace|python examples/)\b.*", text.replace("\\\n", ""), re.MULTILINE
-    )
+def commands_in(text):
+    """The words of each line that runs Headrace or an example."""
+    joined = text.replace("\\\n", "")
+    lines = re.findall(r"^(?:headrace|python examples/)\b.*", joined, re.MULTILINE)
     return [shlex.split(line, comments=True) for line in lines]
 
 
-def run(commands, where):
-    (where / "examples").symlink_to(ROOT / "examples")
+def assert_all_succeed(commands, where):
+    """Runs the commands in turn in the folder `where`, with small budgets."""
+    (where / "examples").symlink_to(EXAMPLES)
     for program, *words in commands:
         start = HEADRACE if program == "headrace" else [sys.executable]
         with started([*start, *words, *BUDGETS.get(words[0], ())], cwd=where) as job:
@@ -38,11 +38,11 @@ def run(commands, where):
         assert job.returncode == 0 or has_fallen, f"{words}\n{stdout}{stderr}"
 
 
-def test_the_readme(tmp_path):
+def test_the_commands_and_the_script_of_the_readme_work(tmp_path):
     text = (ROOT / "README.md").read_text()
     script = re.search(r"```python\n(.*?)```", text, re.DOTALL)[1]
     (tmp_path / "script.py").write_text(script.replace('steps="2M"', "steps=1, episode_length=20"))
-    run([*commands(text), ["python", "script.py"]], tmp_path)
+    assert_all_succeed([*commands_in(text), ["python", "script.py"]], tmp_path)
     for made in ("ant.gif", "ant.onnx", "runs/ant/report.html", "runs/first/report.html"):
         assert (tmp_path / made).stat().st_size
 
@@ -50,7 +50,8 @@ def test_the_readme(tmp_path):
 @pytest.mark.parametrize(
     "example", ["arm/arm.py", "barkour_in_mujoco.py", "barkour_randomize.py", "rough/quadruped.py"]
 )
-def test_an_example(tmp_path, example):
-    found = commands((ROOT / "examples" / example).read_text().split('"""')[1])
+def test_the_commands_in_the_docstring_of_an_example_work(tmp_path, example):
+    docstring = (EXAMPLES / example).read_text().split('"""')[1]
+    found = commands_in(docstring)
     assert found
-    run(found, tmp_path)
+    assert_all_succeed(found, tmp_path)

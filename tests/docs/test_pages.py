@@ -1,8 +1,9 @@
+"""The manual's pages agree with the code and with each other."""
+
 import re
 import runpy
-from pathlib import Path
 
-ROOT = Path(__file__).parents[1]
+from tests.paths import ROOT
 
 
 def test_the_settings_page_is_current():
@@ -13,7 +14,8 @@ def test_the_settings_page_is_current():
 def test_links_lead_to_files_and_headings():
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
         for file, heading in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text()):
-            text = (page.parent / file if file else page).read_text("utf-8", "ignore")
+            target = page.parent / file if file else page
+            text = target.read_text("utf-8", "ignore")
             headings = re.findall(r"^#+ (.*)", text.lower().replace("`", ""), re.MULTILINE)
-            anchors = [h.replace(" ", "-") for h in headings]
+            anchors = [title.replace(" ", "-") for title in headings]
             assert not heading or heading in anchors, f"{page.name}: {file}#{heading}"

@@ -3,7 +3,6 @@
 import runpy
 import subprocess
 import sys
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -17,8 +16,9 @@ from headrace.lanes import cache
 from headrace.lanes.program import Program
 from headrace.tools import export
 from tests import saved
+from tests.paths import EXAMPLES
 
-EXAMPLE = Path(__file__).parents[1] / "examples" / "barkour_in_mujoco.py"
+EXAMPLE = EXAMPLES / "barkour_in_mujoco.py"
 
 
 @pytest.mark.slow
@@ -32,12 +32,15 @@ def test_its_observations_are_the_envs():
     actions = rng.uniform(-1, 1, (3, 12)).astype(np.float32)
     command = np.float32([0.5, -0.2, 0.3])
 
+    def step(state, action):
+        return env.step(state, action), None
+
     def play(qpos, qvel):
         state = env.reset(jax.random.PRNGKey(0))
         data = state.pipeline_state.replace(qpos=qpos, qvel=qvel)
         state = state.replace(pipeline_state=data, info=state.info | {"command": command})
-        state = jax.lax.scan(lambda s, a: (env.step(s, a), None), state, jnp.asarray(actions))[0]
-        return state.obs["state"]
+        last, _ = jax.lax.scan(step, state, jnp.asarray(actions))
+        return last.obs["state"]
 
     start = [np.float32(robot.data.qpos), np.float32(robot.data.qvel)]
     kernel = cache.build({"play": Program(play, *start)}).kernels["play"]  # XLA compiles slowly

@@ -1,13 +1,11 @@
 """The examples run, and learn what they say that they do."""
 
 import runpy
-from pathlib import Path
 
 import pytest
 
 import headrace
-
-EXAMPLES = Path(__file__).parents[1] / "examples"
+from tests.paths import EXAMPLES
 
 
 @pytest.mark.slow
@@ -30,7 +28,8 @@ def test_the_arm_learns_to_reach_on_lanes_under_randomisation(tmp_path):
     # Doing nothing leaves the tip 0.3 m away for 50 steps; a good reach is there in a few.
     assert untrained < -12
     assert result.summary["eval_return"] > -4
-    assert 0 < [line["env/distance"] for line in result.metrics if "env/distance" in line][-1] < 0.2
+    distances = [line["env/distance"] for line in result.metrics if "env/distance" in line]
+    assert 0 < distances[-1] < 0.2
 
 
 def test_an_outside_trainer_balances_the_pole(capsys):
