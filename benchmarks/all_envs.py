@@ -17,7 +17,7 @@ from headrace.envs import sources
 from headrace.envs.engines import selection as engines
 from headrace.envs.loading import load_task, open_envs
 from headrace.lanes import frames
-from headrace.lanes.checking.reference import BATCH
+from headrace.lanes.reference import BATCH
 from headrace.tools.bench.env import RandomPlay
 
 ENVS, XLA_ENVS = 256, 64

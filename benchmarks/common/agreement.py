@@ -9,14 +9,17 @@ from headrace.config.settings import Settings
 from headrace.envs import sources
 from headrace.envs.tasks.jax_task import Episode, JaxTask
 from headrace.lanes import frames
-from headrace.lanes.checking.reference import compile_quickly, typed
+from headrace.lanes.jaxprs import wrap_keys
+from headrace.lanes.reference import compile_quickly
 
 BAR = 1e-4  # for the 99th percentile
 
 
 def whole_episodes(task: JaxTask, words: frames.Words) -> Episode:
     """The lanes' episodes as the env's own states, with zeros for what no step reads."""
-    arrays = map(typed, task.reset.jaxpr.out_avals, frames.from_words(task.reset.outputs, words))
+    arrays = map(
+        wrap_keys, task.reset.jaxpr.out_avals, frames.from_words(task.reset.outputs, words)
+    )
     paths = (path for path, _ in jax.tree.leaves_with_path(task.reset.result))
     kept = dict(zip(paths, arrays, strict=True))
 

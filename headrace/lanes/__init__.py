@@ -1,4 +1,5 @@
-"""Internal: compiles a JAX function to SIMD machine code, one call of it in each lane.
+"""Internal: compiles a JAX function to SIMD machine code that runs one call of it in each lane.
 
-trace -> lower (graph, rules) -> schedule -> emit -> machine. See docs/lanes.md.
+`program.Program` drives the passes: trace to a jaxpr, lower to the scalar IR (`lowering`, `rules`,
+`ir`), schedule and emit LLVM IR (`codegen`), and assemble (`machine`). See docs/lanes.md.
 """

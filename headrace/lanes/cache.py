@@ -1,4 +1,7 @@
-"""Kernels and their verdict on disk. A cache that is damaged or out of reach only costs time."""
+"""Caches kernels and the verdict of their check on disk.
+
+A cache that is damaged or cannot be reached only costs time: the kernels are compiled again.
+"""
 
 import base64
 import hashlib
@@ -6,9 +9,9 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import filelock
 import llvmlite
@@ -19,80 +22,102 @@ from headrace.lanes.frames import Leaf
 from headrace.lanes.kernel import Kernel
 from headrace.system.files import cache_folder, read_checked, write_checked
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # it imports JAX, and an actor that only loads a `Build` must not
     from headrace.lanes.program import Program
 
-LOCK_SECONDS = 180.0  # after this long, a process stops waiting and does the work itself
+_LOCK_SECONDS = 180.0
 
 
 @dataclass(frozen=True)
 class Build:
     """Kernels that were compiled together and are checked together."""
 
-    key: str
+    key: str  # the name of the cache entry
     target: machine.Target
     kernels: dict[str, Kernel]
     checked: bool = False
-    mismatch: str | None = None
+    mismatch: str | None = None  # how the check failed, if it did
 
 
 def build(
-    programs: Mapping[str, "Program"], report: Callable[[str], None] = lambda phase: None
+    programs: Mapping[str, "Program"],
+    report: Callable[[str], None] = lambda phase: None,
+    *,
+    target: machine.Target | None = None,
+    lock_seconds: float = _LOCK_SECONDS,
 ) -> Build:
-    """The programs' kernels for this CPU, from the cache or newly compiled."""
-    target = machine.host()
-    digests = {name: program.code_digest for name, program in programs.items()}
-    identity = (digests, target, llvmlite.__version__, _compiler_digest())
-    key = hashlib.sha256(repr(identity).encode()).hexdigest()
-    numbers = {name: program.tunables.numbers.tobytes() for name, program in programs.items()}
+    """Reads the programs' kernels from the cache, or compiles and stores them. Links them too.
+
+    The target is this machine's CPU by default. If another process is compiling the same programs,
+    this one waits up to `lock_seconds` for it, and then compiles them itself.
+    """
     try:
-        found = _read_or_compile(key, numbers, programs, target, report)
-        for kernel in found.kernels.values():
-            _ = kernel.function  # linked now, while XLA can still stand in
+        result = _read_or_compile(programs, target or machine.host(), report, lock_seconds)
+        for kernel in result.kernels.values():
+            _ = kernel.function  # link now, while the caller can still fall back to XLA
     except UnsupportedOperation:
         raise
-    except RuntimeError as error:  # llvmlite's only kind
+    except RuntimeError as error:  # the only exception that llvmlite raises
         cause = str(error).strip().partition("\n")[0]
         raise UnsupportedOperation(
             f"a kernel that LLVM could not build or link ({cause})"
         ) from error
-    return found
-
-
-def _read_or_compile(
-    key: str,
-    numbers: Mapping[str, bytes],
-    programs: Mapping[str, "Program"],
-    target: machine.Target,
-    report: Callable[[str], None],
-) -> Build:
-    # Looking before locking lets a run start while another process holds the lock for the check.
-    if found := _read(key, numbers):
-        return found
-    with _lock(key):
-        if found := _read(key, numbers):
-            return found
-        kernels = {
-            name: program.compile(target, lambda phase: report(f"{phase} for {name}"))  # noqa: B023
-            for name, program in programs.items()
-        }
-        return _write(Build(key, target, kernels))
+    return result
 
 
 def verify(unchecked: Build, check: Callable[[], str | None]) -> Build:
-    """The build with its verdict. `check` returns what is wrong, and runs once for each key."""
+    """Returns the build with its verdict, and runs `check` only if none is cached.
+
+    `check` returns a description of the mismatch, or None if the kernels pass.
+    """
     if unchecked.checked:
         return unchecked
-    with _lock(unchecked.key):
+    with _lock(unchecked.key, _LOCK_SECONDS):
         numbers = {name: kernel.numbers for name, kernel in unchecked.kernels.items()}
-        found = _read(unchecked.key, numbers)
-        if found and found.checked:
-            return found
-        return _write(replace(unchecked, checked=True, mismatch=check()))
+        cached = _read(unchecked.key, numbers)
+        if cached and cached.checked:
+            return cached
+        checked = replace(unchecked, checked=True, mismatch=check())
+        _write(checked)
+        return checked
+
+
+def _read_or_compile(
+    programs: Mapping[str, "Program"],
+    target: machine.Target,
+    report: Callable[[str], None],
+    lock_seconds: float,
+) -> Build:
+    def report_for(name: str, phase: str) -> None:
+        report(f"{phase} for {name}")
+
+    key = _key(programs, target)
+    numbers = {name: program.tunables.numbers.tobytes() for name, program in programs.items()}
+    # Reading before locking lets a run start while another process holds the lock for the check.
+    if cached := _read(key, numbers):
+        return cached
+    with _lock(key, lock_seconds):
+        if cached := _read(key, numbers):
+            return cached
+        kernels = {
+            name: program.compile(target, partial(report_for, name))
+            for name, program in programs.items()
+        }
+        compiled = Build(key, target, kernels)
+        _write(compiled)
+        return compiled
+
+
+def _key(programs: Mapping[str, "Program"], target: machine.Target) -> str:
+    """Hashes all that the machine code depends on."""
+    sources = {name: (each.code_digest, each.thresholds) for name, each in programs.items()}
+    identity = (sources, target, llvmlite.__version__, _compiler_digest())
+    return hashlib.sha256(repr(identity).encode()).hexdigest()
 
 
 @cache
 def _compiler_digest() -> str:
+    """Hashes the source of this package, with its sub-folders."""
     sources = sorted(Path(__file__).parent.rglob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
@@ -102,34 +127,44 @@ def _path(key: str) -> Path:
 
 
 @contextmanager
-def _lock(key: str) -> Iterator[None]:
+def _lock(key: str, seconds: float) -> Iterator[None]:
+    """Holds an entry's lock if it can be had in time. The body runs either way."""
     with ExitStack() as stack:
-        with suppress(OSError):  # a timeout is one
+        with suppress(OSError):  # which includes a timeout
             path = _path(key).with_suffix(".lock")
-            stack.enter_context(filelock.FileLock(path, timeout=LOCK_SECONDS))
+            stack.enter_context(filelock.FileLock(path, timeout=seconds))
         yield
 
 
-def _write(entry: Build) -> Build:
-    body = json.dumps(asdict(entry), default=lambda code: base64.b64encode(code).decode()).encode()
+def _write(entry: Build) -> None:
+    body = json.dumps(asdict(entry), default=lambda data: base64.b64encode(data).decode())
     with suppress(OSError):
-        write_checked(_path(entry.key), body)
-    return entry
+        write_checked(_path(entry.key), body.encode())
 
 
 def _read(key: str, numbers: Mapping[str, bytes]) -> Build | None:
-    """The stored code, with these tunable numbers in place of those that it was built with."""
+    """The cached build, if there is one, with these tunable numbers in place of its own."""
     try:
         body = read_checked(_path(key))
     except OSError:
         return None
-    if body is None or (entry := json.loads(body))["key"] != key:
+    if body is None:
         return None
-    for name, kernel in entry["kernels"].items():
-        for side in ("inputs", "outputs"):
-            kernel[side] = tuple(Leaf(tuple(shape), dtype) for shape, dtype in kernel[side])
-        if entry["mismatch"] and base64.b64decode(kernel["numbers"]) != numbers[name]:
-            entry |= {"checked": False, "mismatch": None}  # the edit may have mended it
-        code = base64.b64decode(kernel["code"])
-        entry["kernels"][name] = Kernel(**kernel | {"code": code, "numbers": numbers[name]})
-    return Build(**entry | {"target": machine.Target(**entry["target"])})
+    entry = json.loads(body)
+    if entry["key"] != key:
+        return None
+    stored = {name: _decode_kernel(fields) for name, fields in entry["kernels"].items()}
+    kernels = {name: replace(kernel, numbers=numbers[name]) for name, kernel in stored.items()}
+    target = machine.Target(**entry["target"])
+    if entry["mismatch"] and kernels != stored:
+        return Build(key, target, kernels)  # check again: the edited numbers may pass
+    return Build(key, target, kernels, entry["checked"], entry["mismatch"])
+
+
+def _decode_kernel(fields: dict[str, Any]) -> Kernel:
+    decoded = dict(fields)
+    for name in ("code", "numbers"):
+        decoded[name] = base64.b64decode(fields[name])
+    for name in ("inputs", "outputs"):
+        decoded[name] = tuple(Leaf(tuple(shape), dtype) for shape, dtype in fields[name])
+    return Kernel(**decoded)

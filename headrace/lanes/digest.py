@@ -1,83 +1,130 @@
-"""Digests of all that decides what a jaxpr computes."""
+"""Hashes a jaxpr, for the kernel cache's key and for run folders.
+
+Run folders store these digests, so the text that is hashed must never change.
+"""
 
 import hashlib
-from typing import Any
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import jax
 import numpy as np
 from jax.extend.core import Literal
 
-from headrace.lanes.reference import raw
+from headrace.lanes.jaxprs import AnyJaxpr, Var, consts_by_var, is_jaxpr, open_jaxpr, unwrap_keys
 from headrace.lanes.tunables import Tunables
 
-# The flags that act after tracing; the others have already shaped the jaxpr.
+# The flags that act after tracing. The others have already shaped the jaxpr.
 _FLAGS = ("jax_enable_x64", "jax_threefry_partitionable", "jax_random_seed_offset")
 
-
-def digest(closed: Any, left_out: Tunables | None = None) -> str:
-    """With `left_out`, jaxprs that differ only in those numbers have one digest."""
-    flags = [jax.__version__, *(getattr(jax.config, name, None) for name in _FLAGS)]
-    return _hash(flags, _Describer(left_out).describe(closed))
+T = TypeVar("T")
 
 
-def _hash(*parts: Any) -> str:
+class Views(NamedTuple, Generic[T]):
+    """Two descriptions of one jaxpr, or of a part of one."""
+
+    exact: T  # covers all that decides what it computes
+    code: T  # leaves out the values of the tunable numbers
+
+
+def hash_jaxpr(jaxpr: AnyJaxpr, tunables: Tunables) -> Views[str]:
+    """Computes both hashes in one walk of the jaxpr."""
+    return _Hasher(tunables).jaxpr(jaxpr)
+
+
+def with_jax_config(jaxpr_hash: str) -> str:
+    """Makes a digest from a jaxpr's hash, JAX's version and its current flags."""
+    config = [jax.__version__, *(getattr(jax.config, name, None) for name in _FLAGS)]
+    return _hash(config, jaxpr_hash)
+
+
+def _hash(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
-class _Describer:
-    def __init__(self, left_out: Tunables | None) -> None:
-        self._left_out = left_out
-        self._seen: dict[int, str] = {}
+def _describe_leaf(value: Any) -> object:
+    """Describes a constant, or a parameter that contains no jaxpr."""
+    if isinstance(value, type):
+        return repr(value)
+    if hasattr(value, "__array__"):
+        array = np.asarray(unwrap_keys(value))
+        return array.dtype.name, array.shape, hashlib.sha256(array.tobytes()).hexdigest()
+    if callable(value) or hasattr(value, "call_wrapped"):
+        return None  # a derivative rule: no kernel runs it, and its repr holds an address
+    return repr(value)
 
-    def describe(self, thing: Any) -> Any:
-        """A jaxpr, or a parameter of one of its equations."""
-        if hasattr(thing, "eqns"):
-            if id(thing) not in self._seen:
-                self._seen[id(thing)] = self._jaxpr(thing)
-            return self._seen[id(thing)]
-        if hasattr(thing, "expand"):  # JAX 0.12's high-level primitives, which are callable
-            return type(thing).__qualname__, self.describe(sorted(thing.params.items()))
-        if isinstance(thing, tuple | list):
-            return [self.describe(item) for item in thing]
-        if hasattr(thing, "__array__") and not isinstance(thing, type):
-            array = np.asarray(raw(thing))
-            return array.dtype.name, array.shape, hashlib.sha256(array.tobytes()).hexdigest()
-        # Functions are derivative rules, which no kernel runs, and their text holds an address.
-        is_function = hasattr(thing, "call_wrapped") or (
-            callable(thing) and not isinstance(thing, type)
-        )
-        return None if is_function else repr(thing)
 
-    def _jaxpr(self, closed: Any) -> str:
-        jaxpr, left_out = getattr(closed, "jaxpr", closed), self._left_out
-        consts = getattr(closed, "consts", ())
-        numbers: dict[Any, int] = {}
-        unread: dict[
-            Any, Any
-        ] = {}  # constants that count from their first folded use, if they have one
+class _Names:
+    """Describes the variables of one jaxpr: by type when first seen, and by number afterwards."""
 
-        def name(var: Any) -> Any:
-            aval = var.aval
-            if isinstance(var, Literal):
-                return self.describe(var.val), aval.dtype.name
-            if var in numbers:
-                return numbers[var]
-            numbers[var] = len(numbers)
-            return (str(aval), self.describe(unread[var])) if var in unread else str(aval)
+    def __init__(self, first_mentions: dict[Var, object]) -> None:
+        self._first_mentions = first_mentions
+        self._numbers: dict[Var, int] = {}
 
-        def operand(eqn: Any, n: int) -> Any:
-            places = left_out.places(eqn, n) if left_out else None
-            aval = eqn.invars[n].aval
-            return name(eqn.invars[n]) if places is None else (aval.dtype.name, aval.shape, places)
+    def __call__(self, var: Var) -> object:
+        if isinstance(var, Literal):
+            return _describe_leaf(var.val), var.aval.dtype.name
+        if var in self._numbers:
+            return self._numbers[var]
+        self._numbers[var] = len(self._numbers)
+        return self._first_mentions[var]
 
-        parts: list[Any] = []
-        if left_out:
-            unread.update(zip(jaxpr.constvars, consts, strict=True))
-        else:
-            parts += [self.describe(consts), list(map(name, jaxpr.constvars))]
-        parts.append(list(map(name, jaxpr.invars)))
+
+class _Hasher:
+    """Hashes a jaxpr and those nested in it, each only once."""
+
+    def __init__(self, tunables: Tunables) -> None:
+        self._tunables = tunables
+        self._hashes: dict[int, Views[str]] = {}  # by a jaxpr's id
+
+    def jaxpr(self, closed: AnyJaxpr) -> Views[str]:
+        if id(closed) not in self._hashes:
+            self._hashes[id(closed)] = self._hash_jaxpr(closed)
+        return self._hashes[id(closed)]
+
+    def _hash_jaxpr(self, closed: AnyJaxpr) -> Views[str]:
+        jaxpr = open_jaxpr(closed)
+        consts = {var: _describe_leaf(value) for var, value in consts_by_var(closed).items()}
+        results = [var for eqn in jaxpr.eqns for var in eqn.outvars]
+        types: dict[Var, object] = {
+            var: str(var.aval) for var in (*consts, *jaxpr.invars, *results)
+        }
+
+        # The exact view lists the constants first. The code view describes one where it is first
+        # folded, and so leaves out a constant whose uses are all tunable.
+        exact_name = _Names(types)
+        code_name = _Names(types | {var: (types[var], value) for var, value in consts.items()})
+        exact: list[object] = [list(consts.values()), list(map(exact_name, consts))]
+        exact.append(list(map(exact_name, jaxpr.invars)))
+        code: list[object] = [list(map(code_name, jaxpr.invars))]
+
         for eqn in jaxpr.eqns:
-            params = [(key, self.describe(value)) for key, value in sorted(eqn.params.items())]
-            inputs = [operand(eqn, n) for n in range(len(eqn.invars))]
-            parts.append((eqn.primitive.name, params, [*inputs, *map(name, eqn.outvars)]))
-        return _hash(parts, list(map(name, jaxpr.outvars)))
+            exact_vars = list(map(exact_name, (*eqn.invars, *eqn.outvars)))
+            code_vars = []
+            for position, var in enumerate(eqn.invars):
+                indices = self._tunables.indices(eqn, position)
+                if indices is None:
+                    code_vars.append(code_name(var))
+                else:
+                    code_vars.append((var.aval.dtype.name, var.aval.shape, indices))
+            code_vars += map(code_name, eqn.outvars)
+            params = [(key, self._parameter(value)) for key, value in sorted(eqn.params.items())]
+            name = eqn.primitive.name
+            exact.append((name, [(key, views.exact) for key, views in params], exact_vars))
+            code.append((name, [(key, views.code) for key, views in params], code_vars))
+        return Views(
+            exact=_hash(exact, list(map(exact_name, jaxpr.outvars))),
+            code=_hash(code, list(map(code_name, jaxpr.outvars))),
+        )
+
+    def _parameter(self, value: Any) -> Views[object]:
+        if is_jaxpr(value):
+            return Views(*self.jaxpr(value))
+        if hasattr(value, "expand"):  # one of JAX 0.12's high-level primitives
+            name = type(value).__qualname__
+            params = self._parameter(sorted(value.params.items()))
+            return Views((name, params.exact), (name, params.code))
+        if isinstance(value, tuple | list):
+            items = [self._parameter(item) for item in value]
+            return Views([item.exact for item in items], [item.code for item in items])
+        leaf = _describe_leaf(value)
+        return Views(leaf, leaf)

@@ -1,4 +1,4 @@
-"""Compiles a short NumPy formula to a kernel, in a process that has no JAX."""
+"""Compiles a short NumPy formula to a kernel, without importing JAX."""
 
 import math
 import operator
@@ -26,9 +26,9 @@ _NAMESPACE = SimpleNamespace(
 
 
 class _Tracer(np.ndarray):
-    """An array of `Scalar`s. NumPy itself does its indexing, broadcasting, arithmetic and sums."""
+    """An object array of `Scalar`s, on which NumPy's own operations build the graph."""
 
-    def __array_namespace__(self, **_: Any) -> Any:
+    def __array_namespace__(self, **_: object) -> Any:
         return _NAMESPACE
 
     def __pow__(self, power: int) -> Any:  # type: ignore[override]
@@ -41,7 +41,7 @@ class _Tracer(np.ndarray):
 def compile_formula(
     formula: Callable[..., Sequence[Any]], shapes: Sequence[tuple[int, ...]], target: machine.Target
 ) -> Kernel:
-    """A kernel for `formula`, which takes float arrays of these shapes and returns a list of more.
+    """Compiles `formula`, which takes float arrays of these shapes and returns a list of arrays.
 
     It may use arithmetic, positive whole powers, `sum`, `clip`, and the `exp`, `log` and `tanh` of
     its arrays' `__array_namespace__()`.
@@ -54,8 +54,8 @@ def compile_formula(
 
     results = formula(*map(new_input, shapes))
     plan = schedule(graph, [scalar.node for result in results for scalar in result.flat])
-    ir, scratch_slots = emit(graph, plan, target, numbers=0)
+    module = emit(plan, target, tunable_count=0)
     inputs = tuple(Leaf(shape, "float32") for shape in shapes)
     outputs = tuple(Leaf(result.shape, "float32") for result in results)
-    code = machine.assemble(ir, target)
-    return Kernel(code, target.width, scratch_slots, plan.operations, inputs, outputs)
+    code = machine.assemble(module.text, target)
+    return Kernel(code, target.width, module.scratch_slots, plan.operations, inputs, outputs)

@@ -1,4 +1,9 @@
-"""Lane layout: a batch as 32-bit words, [group, slot, lane]. Row `r` is lane `r % width`."""
+"""Converts batches to and from lane layout, which is the layout of a kernel's inputs and outputs.
+
+In lane layout a batch is an array of 32-bit words, [group, slot, lane]. A group is `width` rows,
+one in each lane, and row `r` is lane `r % width` of group `r // width`. A slot is one vector, which
+holds one scalar of each row. A frame is all the slots of one group.
+"""
 
 import math
 from collections.abc import Sequence
@@ -11,7 +16,7 @@ Words = NDArray[np.int32]
 
 
 class Leaf(NamedTuple):
-    """One array of one row."""
+    """The shape and dtype of one array of a row, without the batch axis."""
 
     shape: tuple[int, ...]
     dtype: str
@@ -26,7 +31,7 @@ def slot_count(leaves: Sequence[Leaf]) -> int:
 
 
 def allocate(*shape: int) -> Words:
-    """Zeros that start on a cache line, so that no vector straddles two."""
+    """Allocates zeros that are aligned to a cache line, so that no vector straddles two."""
     size = math.prod(shape)
     raw = np.zeros(size + 16, np.int32)
     start = -raw.ctypes.data % 64 // 4
@@ -34,7 +39,7 @@ def allocate(*shape: int) -> Words:
 
 
 def to_words(leaves: Sequence[Leaf], arrays: Sequence[Any], rows: int) -> Words:
-    """Arrays with a leading axis of `rows`, side by side as [row, slot]."""
+    """Packs arrays with a leading axis of `rows` into [row, slot]. True becomes all ones."""
     words = np.empty((rows, slot_count(leaves)), np.int32)
     start = 0
     for leaf, array in zip(leaves, arrays, strict=True):
@@ -47,7 +52,8 @@ def to_words(leaves: Sequence[Leaf], arrays: Sequence[Any], rows: int) -> Words:
 
 def from_words(leaves: Sequence[Leaf], words: Words) -> list[NDArray[Any]]:
     """The inverse of `to_words`, for any leading axes."""
-    arrays, start = [], 0
+    arrays = []
+    start = 0
     for leaf in leaves:
         flat = words[..., start : start + leaf.size]
         is_word = np.dtype(leaf.dtype).itemsize == 4
@@ -58,9 +64,12 @@ def from_words(leaves: Sequence[Leaf], words: Words) -> list[NDArray[Any]]:
 
 
 def to_lanes(words: Words, width: int) -> Words:
-    """[row, slot] to frames. Spare lanes copy the last row, so that they loop no longer than it."""
+    """Converts [row, slot] to lane layout.
+
+    Spare lanes get a copy of the last row, so that they keep no loop running longer than it does.
+    """
     rows, slots = words.shape
-    groups = -(-rows // width)
+    groups = math.ceil(rows / width)
     if rows % width:
         words = np.concatenate([words, np.repeat(words[-1:], groups * width - rows, axis=0)])
     frames = allocate(groups, slots, width)
@@ -69,6 +78,6 @@ def to_lanes(words: Words, width: int) -> Words:
 
 
 def from_lanes(frames: Words, rows: int) -> Words:
-    """Frames to a new [row, slot] array."""
+    """Converts lane layout to a new array of [row, slot]."""
     groups, slots, width = frames.shape
     return frames.transpose(0, 2, 1).copy().reshape(groups * width, slots)[:rows]

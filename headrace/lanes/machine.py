@@ -1,4 +1,4 @@
-"""The CPU to compile for, and LLVM's part: IR to object code, object code to a callable."""
+"""Wraps LLVM: describes the target CPU, assembles IR to object code, and links that code."""
 
 import ctypes
 import itertools
@@ -13,12 +13,14 @@ import llvmlite.binding as llvm
 from headrace.core.errors import UnsupportedOperation
 
 _SIGNATURE = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4, *[ctypes.c_int64] * 3)
-_LLVM = threading.Lock()
-_LIBRARIES = itertools.count()
+_LLVM_LOCK = threading.Lock()  # any thread may compile, and one at a time uses LLVM
+_LIBRARY_NUMBERS = itertools.count()
 
 
 @dataclass(frozen=True)
 class Target:
+    """A CPU to compile for, in LLVM's terms."""
+
     triple: str
     cpu: str
     features: str
@@ -26,6 +28,7 @@ class Target:
 
     @property
     def architecture(self) -> str:
+        """The instruction set. Raises `UnsupportedOperation` unless it is x86_64 or aarch64."""
         name = self.triple.split("-")[0].replace("arm64", "aarch64")
         if name not in ("x86_64", "aarch64"):
             raise UnsupportedOperation(f"lanes cannot compile for {platform.machine()} CPUs")
@@ -34,12 +37,18 @@ class Target:
 
 @cache
 def host() -> Target:
+    """This machine's CPU, with the widest vectors that it has."""
     features = llvm.get_host_cpu_features()
-    width = 16 if features.get("avx512f") else 8 if features.get("avx") else 4
+    if features.get("avx512f"):
+        width = 16
+    elif features.get("avx"):
+        width = 8
+    else:
+        width = 4
     return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features.flatten(), width)
 
 
-def _machine(target: Target) -> Any:
+def _target_machine(target: Target) -> llvm.TargetMachine:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     return llvm.Target.from_triple(target.triple).create_target_machine(
@@ -48,8 +57,9 @@ def _machine(target: Target) -> Any:
 
 
 def assemble(ir: str, target: Target) -> bytes:
-    with _LLVM, llvm.create_context() as context, llvm.parse_assembly(ir, context) as module:
-        machine = _machine(target)
+    """Compiles LLVM IR to an object file."""
+    with _LLVM_LOCK, llvm.create_context() as context, llvm.parse_assembly(ir, context) as module:
+        machine = _target_machine(target)
         module.triple, module.data_layout = target.triple, str(machine.target_data)
         module.verify()
         # The graph is already simplified, and LLVM's optimiser finds nothing worth its time.
@@ -60,23 +70,27 @@ def assemble(ir: str, target: Target) -> bytes:
 
 
 @cache
-def _linker() -> Any:
-    """JITLink keeps code and constants in one block. LLVM's older linker may put them over 2 GB
-    apart in a large process, out of the code's reach, and then aborts.
+def _linker() -> llvm.LLJIT:
+    """The process's JIT linker.
+
+    It uses JITLink, which keeps code and constants in one block. In a large process, LLVM's older
+    linker may put them over 2 GB apart, out of the code's reach, and then aborts.
     """
-    return llvm.create_lljit_compiler(_machine(host()), use_jit_link=True)
+    return llvm.create_lljit_compiler(_target_machine(host()), use_jit_link=True)
 
 
 def load(code: bytes, signature: Any = _SIGNATURE, numbers: bytes = b"") -> Any:
-    """The `kernel` function of an object file, as this ctypes type. It releases the GIL.
+    """Links an object file, and returns its `kernel` function as the ctypes type `signature`.
 
-    `numbers` fill the global of that name, of which each load has its own.
+    `numbers` are copied into the global of that name, of which each load has its own copy. A call
+    of the function releases the GIL.
     """
-    with _LLVM:
+    with _LLVM_LOCK:
         builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
         if numbers:
             builder.export_symbol("numbers")
-        library = builder.export_symbol("kernel").link(_linker(), f"kernel{next(_LIBRARIES)}")
+        name = f"kernel{next(_LIBRARY_NUMBERS)}"
+        library = builder.export_symbol("kernel").link(_linker(), name)
     if numbers:
         ctypes.memmove(library["numbers"], numbers, len(numbers))
     function: Any = signature(library["kernel"])

@@ -1,4 +1,4 @@
-"""What XLA makes of a jaxpr, on its inputs as they are or nudged by a few roundings."""
+"""Runs a jaxpr on XLA, as the reference that a kernel is checked against."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,106 +7,109 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Literal, jaxpr_as_fun
-from numpy.typing import NDArray
+from jax.stages import Compiled, Lowered
+from numpy.typing import ArrayLike, NDArray
 
+from headrace.lanes import jaxprs
 from headrace.lanes.frames import Leaf
-from headrace.lanes.rules.context import is_key
+from headrace.lanes.jaxprs import Aval, Var, is_key, unwrap_keys, wrap_keys
 
-BATCH = 67  # rows compared at a time: it leaves a part-filled vector at every width
-_JITTERS = 64  # for each row; a longer draw goes round them again
+BATCH = 67  # rows compared at a time, which leaves a part-filled vector at every width
+_JITTER_SIZE = 64  # factors for each row's random draws; a larger draw reuses them
 
 Arrays = list[NDArray[Any]]
 
 
-def raw(array: Any) -> Any:
-    """An array as it is stored: a typed PRNG key becomes its two words."""
-    return jax.random.key_data(array) if is_key(array.dtype) else array
+def compile_quickly(lowered: Lowered) -> Compiled:
+    """Compiles with little optimisation, for code that runs only a few times.
 
-
-def typed(aval: Any, array: Any) -> Any:
-    """The inverse of `raw`."""
-    return jax.random.wrap_key_data(array, impl="threefry2x32") if is_key(aval.dtype) else array
-
-
-def compile_quickly(lowered: Any) -> Any:
-    """For code that runs a few times only.
-
-    Unoptimised, the code of XLA's newer fusion emitters is a hundred times slower on some models.
+    It avoids XLA's newer fusion emitters, whose unoptimised code can be a hundred times slower.
     """
+    old_emitters: dict[str, Any] = {
+        "xla_backend_optimization_level": 0,
+        "xla_cpu_use_fusion_emitters": False,
+    }
+    new_emitters: dict[str, Any] = {"xla_backend_optimization_level": 1}
     try:
-        return lowered.compile(
-            {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
-        )
-    except jax.errors.JaxRuntimeError:  # an XLA that has only the newer ones
-        return lowered.compile({"xla_backend_optimization_level": 1})
+        return lowered.compile(old_emitters)
+    except jax.errors.JaxRuntimeError:  # this XLA has only the newer emitters
+        return lowered.compile(new_emitters)
 
 
 class Reference:
-    """The function under `jit` on the CPU, from batches of raw arrays to batches of raw arrays.
+    """A jaxpr compiled by XLA for the CPU. It maps batches of arrays, with PRNG keys as words.
 
-    It takes one row at a time. Under `vmap`, two factorisations can each wait for the other's
-    thread in XLA's pool, for ever, on a machine with few cores.
-
-    A function of keys alone, such as a reset, has no input to nudge: its random draws stand in.
+    It runs one row at a time, because under `vmap` two factorisations can deadlock in XLA's thread
+    pool on a machine with few cores.
     """
 
     def __init__(self, jaxpr: ClosedJaxpr, inputs: Sequence[Leaf]) -> None:
-        def flat(jitter: Any, *arrays: Any) -> list[Any]:
-            arguments = list(map(typed, jaxpr.in_avals, arrays))
+        def one_row(jitter: jax.Array, *arrays: jax.Array) -> list[jax.Array]:
+            arguments = list(map(wrap_keys, jaxpr.in_avals, arrays))
             if any(map(_is_float, jaxpr.in_avals)):
-                return list(map(raw, jaxpr_as_fun(jaxpr)(*arguments)))
-            return list(map(raw, _with_jittered_draws(jaxpr, arguments, jitter)))
+                results = jaxpr_as_fun(jaxpr)(*arguments)
+            else:
+                results = _run_with_jittered_draws(jaxpr, arguments, jitter)
+            return list(map(unwrap_keys, results))
 
-        self._cpu = jax.sharding.SingleDeviceSharding(jax.devices("cpu")[0])
-        shapes = [
-            jax.ShapeDtypeStruct(shape, dtype, sharding=self._cpu)
-            for shape, dtype in (((_JITTERS,), "float32"), *inputs)
-        ]
-        self._compiled = compile_quickly(jax.jit(flat).lower(*shapes))
+        cpu = jax.sharding.SingleDeviceSharding(jax.devices("cpu")[0])
+        leaves = [Leaf((_JITTER_SIZE,), "float32"), *inputs]
+        shapes = [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=cpu) for leaf in leaves]
+        self._compiled = compile_quickly(jax.jit(one_row).lower(*shapes))
 
-    def __call__(self, arrays: Sequence[Any], jitter: Any = None) -> Arrays:
-        jitter = np.ones((len(arrays[0]), _JITTERS), np.float32) if jitter is None else jitter
+    def __call__(self, arrays: Sequence[NDArray[Any]]) -> Arrays:
+        return self._run(_no_jitter(len(arrays[0])), arrays)
+
+    def perturbed(self, arrays: Arrays, size: float, rng: np.random.Generator) -> Arrays:
+        """The results after each float input has had a random relative change of up to `size`.
+
+        If no input is a float, as in a reset, the function's random draws are changed instead.
+        """
+
+        def perturb(array: NDArray[Any]) -> NDArray[Any]:
+            if array.dtype.kind != "f":
+                return array
+            with np.errstate(all="ignore"):
+                factors = 1 + size * rng.uniform(-1, 1, array.T.shape).T
+                return (array * factors).astype(array.dtype)
+
+        inputs = list(map(perturb, arrays))
+        return self._run(perturb(_no_jitter(len(arrays[0]))), inputs)
+
+    def _run(self, jitter: NDArray[np.float32], arrays: Sequence[ArrayLike]) -> Arrays:
         batches = [jitter, *map(np.asarray, arrays)]
         rows = [self._compiled(*(x[row, ...] for x in batches)) for row in range(len(jitter))]
         return [np.stack(output) for output in zip(*rows, strict=True)]
 
-    def nudged(self, arrays: Arrays, sizes: NDArray[Any], rng: np.random.Generator) -> Arrays:
-        """Each row's floats move by up to its size, relatively."""
 
-        def moved(array: NDArray[Any]) -> NDArray[Any]:
-            if array.dtype.kind != "f":
-                return array
-            with np.errstate(all="ignore"):
-                factors = 1 + sizes * rng.uniform(-1, 1, array.T.shape)
-                return (array.T * factors).T.astype(array.dtype)
-
-        return self(list(map(moved, arrays)), moved(np.ones((len(sizes), _JITTERS), np.float32)))
+def _no_jitter(rows: int) -> NDArray[np.float32]:
+    return np.ones((rows, _JITTER_SIZE), np.float32)
 
 
-def _is_float(aval: Any) -> bool:
+def _is_float(aval: Aval) -> bool:
     return not is_key(aval.dtype) and aval.dtype.kind == "f"
 
 
-def _is_random(aval: Any) -> bool:
+def _is_random(aval: Aval) -> bool:
     return is_key(aval.dtype) or aval.dtype == np.uint32
 
 
-def _with_jittered_draws(closed: ClosedJaxpr, arguments: list[Any], jitter: Any) -> list[Any]:
-    """Runs the jaxpr, and scales every float that an equation makes from a key."""
-    jaxpr = closed.jaxpr
-    values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*closed.consts, *arguments], strict=True))
+def _run_with_jittered_draws(
+    closed: ClosedJaxpr, arguments: list[jax.Array], jitter: jax.Array
+) -> list[jax.Array]:
+    """Interprets the jaxpr, and scales by `jitter` each float that is made from random bits."""
+    jaxpr = jaxprs.open_jaxpr(closed)
+    values = jaxprs.consts_by_var(closed)
+    values.update(zip(jaxpr.invars, arguments, strict=True))
 
-    def read(var: Any) -> Any:
+    def read(var: Var) -> Any:
         return var.val if isinstance(var, Literal) else values[var]
 
     for eqn in jaxpr.eqns:
-        primitive, draws = eqn.primitive, any(_is_random(var.aval) for var in eqn.invars)
-        with eqn.ctx.manager:
-            results = primitive.bind(
-                *map(read, eqn.invars), **primitive.get_bind_params(eqn.params)
-            )
-        for var, x in zip(
-            eqn.outvars, results if primitive.multiple_results else [results], strict=True
-        ):
-            values[var] = x * jnp.resize(jitter, x.shape) if draws and _is_float(x) else x
+        is_draw = any(_is_random(var.aval) for var in eqn.invars)
+        results = jaxprs.evaluate(eqn, list(map(read, eqn.invars)))
+        for var, result in zip(eqn.outvars, results, strict=True):
+            if is_draw and _is_float(result):
+                result = result * jnp.resize(jitter, result.shape)
+            values[var] = result
     return list(map(read, jaxpr.outvars))

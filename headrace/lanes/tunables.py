@@ -1,158 +1,187 @@
-"""Constants that a kernel reads when it is loaded, so that editing one needs no new code.
+"""Finds the constants that a kernel reads when it is loaded, so that editing one compiles nothing.
 
-Folding is what makes physics fast, so a constant that reaches a folded library's code stays in the
-code. So do the zeros of arrays, and large tables. The other numbers of the function are tunable.
+Constant folding is what makes physics fast, so a constant that reaches a physics library's code is
+folded into the kernel. So are the zeros of arrays, and large tables. All others are tunable.
 """
 
 import os
-from collections.abc import Sequence
 from typing import Any
 
 import jax
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Literal
+from numpy.typing import ArrayLike
 
 from headrace.lanes.frames import Words
+from headrace.lanes.jaxprs import AnyJaxpr, Eqn, Var, consts_by_var, is_jaxpr, open_jaxpr
 from headrace.lanes.rules import elementwise
-from headrace.lanes.rules.context import Table
 
-Places = list[int | None]  # each element's place among the numbers; None for a zero that is folded
+# For each element of a constant, its index among the tunable numbers, or None for a folded zero.
+NumberIndices = list[int | None]
+_Use = tuple[int, int]  # an equation's id, and an operand's position
 
-_LANES = os.path.dirname(__file__)
-_JAX = os.path.dirname(jax.__file__) + os.sep
+_LANES_FOLDER = os.path.dirname(__file__)
+_JAX_FOLDER = os.path.dirname(jax.__file__) + os.sep
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 
 
 class Tunables:
-    """The tunable uses of a jaxpr's constants.
+    """The uses of a jaxpr's constants that are tunable, and their values.
 
-    `folded` holds the paths of the libraries whose constants are folded. With None, all are.
+    `folded` holds the paths of the libraries whose constants are folded. With None, every constant
+    is folded.
     """
 
-    def __init__(self, closed: Any, folded: tuple[str, ...] | None) -> None:
-        self._closed = closed
-        self._folded = folded or ()
-        self._places: dict[tuple[int, int], Places] = {}  # by an equation's id and an operand
-        self._zero_factors: set[tuple[int, int]] = set()
+    def __init__(
+        self, jaxpr: ClosedJaxpr, folded: tuple[str, ...] | None, min_table_size: int
+    ) -> None:
+        self._jaxpr = jaxpr
+        self._folded_paths = folded or ()
+        self._min_table_size = min_table_size
+        self._indices: dict[_Use, NumberIndices] = {}
+        self._zero_factors: set[_Use] = set()
         self._words: list[int] = []
-        self._searched: dict[int, list[bool]] = {}
+        self._folded_inputs: dict[int, list[bool]] = {}  # by the id of each jaxpr analysed
         if folded is not None:
-            self._search(closed)
+            self._analyse(jaxpr)
 
-    def places(self, eqn: Any, operand: int) -> Places | None:
-        return self._places.get((id(eqn), operand))
+    def indices(self, eqn: Eqn, position: int) -> NumberIndices | None:
+        """Where an operand's elements are among `numbers`, or None if it is not tunable."""
+        return self._indices.get((id(eqn), position))
 
     @property
     def numbers(self) -> Words:
+        """The tunable numbers, one word each."""
         return np.array(self._words, np.int32)
 
     @property
     def zero_factors(self) -> list[int]:
-        """The places of the numbers that are 0 and multiply something."""
-        return [n for use in self._zero_factors for n in self._places[use] if n is not None]
+        """The indices of the numbers that are 0 and multiply something."""
+        return [n for use in self._zero_factors for n in self._indices[use] if n is not None]
 
-    def with_unit_factors(self) -> Any:
-        """The jaxpr with 1 for each of those."""
-        return self._rewrite(self._closed)
+    def with_unit_factors(self) -> ClosedJaxpr:
+        """A copy of the jaxpr with 1 in place of each of the `zero_factors`."""
+        return self._replace_zero_factors(self._jaxpr)
 
-    def _rewrite(self, thing: Any) -> Any:
-        if isinstance(thing, tuple) and thing and all(id(x) in self._searched for x in thing):
-            return tuple(map(self._rewrite, thing))
-        if id(thing) not in self._searched:
-            return thing
-        jaxpr = getattr(thing, "jaxpr", thing)
+    def _replace_zero_factors(self, value: Any) -> Any:
+        """Rewrites a jaxpr, or an equation's parameter that may hold some."""
+        analysed = self._folded_inputs
+        if isinstance(value, tuple) and value and all(id(item) in analysed for item in value):
+            return tuple(map(self._replace_zero_factors, value))
+        if id(value) not in analysed:
+            return value
+        jaxpr = open_jaxpr(value)
         eqns = []
         for eqn in jaxpr.eqns:
             invars = [
                 Literal(np.float32(1), var.aval) if (id(eqn), n) in self._zero_factors else var
                 for n, var in enumerate(eqn.invars)
             ]
-            params = {name: self._rewrite(value) for name, value in eqn.params.items()}
+            params = {name: self._replace_zero_factors(x) for name, x in eqn.params.items()}
             eqns.append(eqn.replace(invars=invars, params=params))
         rewritten = jaxpr.replace(eqns=eqns)
-        return rewritten if jaxpr is thing else ClosedJaxpr(rewritten, thing.consts)
+        return rewritten if jaxpr is value else ClosedJaxpr(rewritten, value.consts)
 
-    def _search(self, closed: Any) -> list[bool]:
-        """Notes this jaxpr's tunable uses, and says which of its inputs must be folded."""
-        if id(closed) in self._searched:
-            return self._searched[id(closed)]
-        jaxpr = getattr(closed, "jaxpr", closed)
-        consts = dict(zip(jaxpr.constvars, getattr(closed, "consts", ()), strict=True))
-        static = set(consts)
+    def _analyse(self, closed: AnyJaxpr) -> list[bool]:
+        """Records a jaxpr's tunable uses, in a backward pass. Returns which inputs must fold."""
+        if id(closed) in self._folded_inputs:
+            return self._folded_inputs[id(closed)]
+        jaxpr = open_jaxpr(closed)
+        consts = consts_by_var(closed)
+        static = set(consts)  # the variables that depend on constants alone
         for eqn in jaxpr.eqns:
             if all(isinstance(var, Literal) or var in static for var in eqn.invars):
                 static.update(eqn.outvars)
-        needed: set[Any] = set()  # to be folded
+        must_fold: set[Var] = set()
         for eqn in reversed(jaxpr.eqns):
-            is_static = static.issuperset(eqn.outvars)
-            folds = self._operands_to_fold(eqn, is_static, not needed.isdisjoint(eqn.outvars))
-            for n, (var, is_folded) in enumerate(zip(eqn.invars, folds, strict=True)):
-                is_literal = isinstance(var, Literal)
-                if is_folded and not is_literal:
-                    needed.add(var)
-                elif not is_folded and (is_literal or var in consts):
-                    self._note(eqn, n, var.val if is_literal else consts[var])
-        self._searched[id(closed)] = [var in needed for var in jaxpr.invars]
-        return self._searched[id(closed)]
+            folds = self._operands_to_fold(
+                eqn,
+                is_static=static.issuperset(eqn.outvars),
+                result_must_fold=not must_fold.isdisjoint(eqn.outvars),
+            )
+            for position, (var, is_folded) in enumerate(zip(eqn.invars, folds, strict=True)):
+                if isinstance(var, Literal):
+                    if not is_folded:
+                        self._record(eqn, position, var.val)
+                elif is_folded:
+                    must_fold.add(var)
+                elif var in consts:
+                    self._record(eqn, position, consts[var])
+        self._folded_inputs[id(closed)] = [var in must_fold for var in jaxpr.invars]
+        return self._folded_inputs[id(closed)]
 
-    def _operands_to_fold(self, eqn: Any, is_static: bool, is_needed: bool) -> list[bool]:
-        count, name = len(eqn.invars), eqn.primitive.name
+    def _operands_to_fold(self, eqn: Eqn, is_static: bool, result_must_fold: bool) -> list[bool]:
+        count = len(eqn.invars)
         if self._is_in_folded_library(eqn):
             return [True] * count
-        if is_static and (is_needed or any(var.aval.dtype != np.float32 for var in eqn.outvars)):
+        if is_static and (result_must_fold or not all(map(_is_float, eqn.outvars))):
             return [True] * count
-        if bodies := _own_bodies(eqn):
+        if bodies := _user_bodies(eqn):
             # In every kind of call and loop, a body's inputs line up with the last operands.
-            needs = [[False] * count + self._search(body) for body in bodies]
-            return [any(need[n - count] for need in needs) for n in range(count)]
-        if any(map(_is_large, eqn.outvars)):
+            padded = [[False] * count + self._analyse(body) for body in bodies]
+            return [any(folds[n - count] for folds in padded) for n in range(count)]
+        if any(map(self._is_table, eqn.outvars)):
             return [True] * count
-        if name == "pow":
-            return [False, True]  # a known exponent is a few products
-        return [is_needed and not _is_arithmetic(eqn)] * count
+        if eqn.primitive.name == "pow":
+            return [False, True]  # a constant exponent turns into a few multiplications
+        return [result_must_fold and not _is_arithmetic(eqn)] * count
 
-    def _is_in_folded_library(self, eqn: Any) -> bool:
+    def _is_in_folded_library(self, eqn: Eqn) -> bool:
         traceback = eqn.source_info.traceback
-        for code in traceback.raw_frames()[0] if traceback else ():
-            if code.co_filename.startswith(self._folded):
+        if not traceback:
+            return False
+        for code in traceback.raw_frames()[0]:
+            if code.co_filename.startswith(self._folded_paths):
                 return True
-            if code.co_filename.startswith(_LANES):  # beyond is whoever asked for the trace
-                break
+            if code.co_filename.startswith(_LANES_FOLDER):
+                break  # the remaining frames are those of whoever asked for the trace
         return False
 
-    def _note(self, eqn: Any, operand: int, value: Any) -> None:
-        var, name = eqn.invars[operand], eqn.primitive.name
-        is_limit = var.aval.dtype == np.int32 and name in _COMPARISONS and not var.aval.shape
-        if _is_large(var) or not (var.aval.dtype == np.float32 or is_limit):
+    def _is_table(self, var: Var) -> bool:
+        return getattr(var.aval, "size", 0) >= self._min_table_size
+
+    def _record(self, eqn: Eqn, position: int, value: ArrayLike) -> None:
+        """Makes a constant operand tunable, if it holds floats or is an integer limit."""
+        var = eqn.invars[position]
+        name = eqn.primitive.name
+        is_scalar = not var.aval.shape
+        is_limit = var.aval.dtype == np.int32 and name in _COMPARISONS and is_scalar
+        if self._is_table(var) or not (_is_float(var) or is_limit):
             return
         values = np.asarray(value, var.aval.dtype).ravel()
-        keeps_zero = _is_arithmetic(eqn) and not var.aval.shape
-        places: Places = []
+        zero_is_tunable = _is_arithmetic(eqn) and is_scalar
+        indices: NumberIndices = []
         for element, word in zip(values.tolist(), values.view(np.int32).tolist(), strict=True):
-            if word == 0 and not keeps_zero:
-                places.append(None)
+            if word == 0 and not zero_is_tunable:
+                indices.append(None)
                 continue
-            places.append(len(self._words))
+            indices.append(len(self._words))
             self._words.append(word)
             if element == 0 and name == "mul":
-                self._zero_factors.add((id(eqn), operand))
-        self._places[id(eqn), operand] = places
+                self._zero_factors.add((id(eqn), position))
+        self._indices[id(eqn), position] = indices
 
 
-def _is_large(var: Any) -> bool:
-    return getattr(var.aval, "size", 0) >= Table.LEAST_SIZE
+def _is_float(var: Var) -> bool:
+    return var.aval.dtype == np.float32
 
 
-def _is_arithmetic(eqn: Any) -> bool:
-    """As opposed to moving numbers about. JAX's own jitted functions, such as `clip`, count."""
+def _is_arithmetic(eqn: Eqn) -> bool:
+    """Whether it computes, and does not just move data. JAX's jitted functions (`clip`) count."""
     return eqn.primitive.name in elementwise.RULES or eqn.primitive.name == "jit"
 
 
-def _own_bodies(eqn: Any) -> Sequence[Any]:
-    """The jaxprs in an equation's parameters, apart from those of JAX's own functions."""
-    values = (value if isinstance(value, tuple) else (value,) for value in eqn.params.values())
-    bodies = [body for group in values for body in group if hasattr(body, "eqns")]
-    if eqn.primitive.name == "jit":
-        source = getattr(bodies[0], "jaxpr", bodies[0]).debug_info.func_filename or ""
-        return [] if source.startswith(_JAX) else bodies
-    return bodies if eqn.primitive.name in ("scan", "while", "cond", "closed_call") else []
+def _user_bodies(eqn: Eqn) -> list[AnyJaxpr]:
+    """The bodies of a call, branch or loop, unless it is one of JAX's own jitted functions."""
+    name = eqn.primitive.name
+    if name not in ("jit", "scan", "while", "cond", "closed_call"):
+        return []
+    bodies: list[AnyJaxpr] = []
+    for value in eqn.params.values():
+        items = value if isinstance(value, tuple) else (value,)
+        bodies += filter(is_jaxpr, items)
+    if name == "jit":
+        source = open_jaxpr(bodies[0]).debug_info.func_filename or ""
+        if source.startswith(_JAX_FOLDER):
+            return []
+    return bodies

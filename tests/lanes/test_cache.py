@@ -1,3 +1,5 @@
+"""Kernels and their verdicts are made once, and a bad cache only costs time."""
+
 import dataclasses
 from concurrent.futures import ThreadPoolExecutor
 
@@ -19,10 +21,10 @@ def program(weights=None, inner=jnp.sin):
     return Program(lambda x: jax.jit(lambda v: jax.nn.relu(inner(v @ weights)))(x), ROW)
 
 
-def build(programs=None):
+def build(programs=None, **options):
     """The build, and whether it had to be compiled."""
     phases = []
-    return cache.build({"fn": programs or program()}, phases.append), bool(phases)
+    return cache.build({"fn": programs or program()}, phases.append, **options), bool(phases)
 
 
 def test_code_and_verdict_are_made_once(empty_cache):
@@ -37,15 +39,14 @@ def test_code_and_verdict_are_made_once(empty_cache):
     assert empty_cache.stat().st_mode & 0o077 == 0
 
 
-def test_the_key_sees_constants_nested_code_flags_and_the_cpu(monkeypatch):
+def test_the_key_sees_constants_nested_code_flags_and_the_cpu():
     changed = np.ones(2000, np.float32)
     changed[1000] = 2  # hidden in the "..." of a printed array
     keys = [build(p)[0].key for p in (program(), program(changed), program(inner=jnp.cos))]
     with jax.threefry_partitionable(False):
         keys.append(build()[0].key)
     other = dataclasses.replace(machine.host(), cpu="generic")
-    monkeypatch.setattr(machine, "host", lambda: other)
-    keys.append(build()[0].key)
+    keys.append(build(target=other)[0].key)
     assert len(set(keys)) == 5
 
 
@@ -89,9 +90,8 @@ def test_one_compiles_while_the_others_wait():
     assert sum(was_compiled for _, was_compiled in results) == 1
 
 
-def test_the_wait_has_a_deadline(empty_cache, monkeypatch):
-    monkeypatch.setattr(cache, "LOCK_SECONDS", 0.1)
+def test_the_wait_has_a_deadline(empty_cache):
     path = empty_cache / build()[0].key
     path.unlink()
     with filelock.FileLock(path.with_suffix(".lock")):
-        assert build()[1]
+        assert build(lock_seconds=0.1)[1]

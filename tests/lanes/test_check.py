@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from headrace.lanes.checking import check
-from tests.lanes.harness import compiled, floats
+from tests.lanes.harness import compiled, floats, traced
 
 X = floats(100, 40)
 
@@ -16,7 +16,7 @@ def right(x):
 
 
 def verdict(fn, reference=right, x=X):
-    return check.mismatch(compiled(reference, x)[0], compiled(fn, x)[1], [x])
+    return check.mismatch(traced(reference, x), compiled(fn, x), [x])
 
 
 def test_a_right_kernel_passes():
@@ -54,7 +54,7 @@ def test_a_nan_on_xla_must_be_one_on_lanes():
 
 
 def test_a_chaotic_reset_is_judged_by_nudging_its_random_draws():
-    def settling(drift, growth=4.0):
+    def chaotic(drift, growth=4.0):
         def reset(key):
             start = jax.random.uniform(key, (3,), minval=0.2, maxval=0.8) * drift
             return jax.lax.fori_loop(0, 14, lambda _, x: growth * x * (1 - x), start)
@@ -62,8 +62,8 @@ def test_a_chaotic_reset_is_judged_by_nudging_its_random_draws():
         return reset
 
     keys = np.random.default_rng(0).integers(0, 2**32, (20, 2), np.uint32)
-    assert verdict(settling(1 + 3e-7), settling(1), keys) is None
-    assert verdict(settling(1, growth=3.99), settling(1), keys) is not None
+    assert verdict(chaotic(1 + 3e-7), chaotic(1), keys) is None
+    assert verdict(chaotic(1, growth=3.99), chaotic(1), keys) is not None
 
 
 @pytest.mark.slow
@@ -84,6 +84,6 @@ def test_a_row_counts_unless_both_sides_call_it_unusable():
         return jnp.sqrt(x), jnp.bool(False)
 
     x = np.float32([1, -1])
-    program = compiled(flagged(jnp.sqrt), x)[0]
-    assert check.mismatch(program, compiled(flagged(jnp.abs), x)[1], [x], unusable=1) is None
-    assert check.mismatch(program, compiled(never_flagged, x)[1], [x], unusable=1)
+    program = traced(flagged(jnp.sqrt), x)
+    assert check.mismatch(program, compiled(flagged(jnp.abs), x), [x], unusable=1) is None
+    assert check.mismatch(program, compiled(never_flagged, x), [x], unusable=1)

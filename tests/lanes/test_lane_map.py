@@ -1,3 +1,5 @@
+"""`headrace.lane_map` stands in for `jit(vmap(fn))`."""
+
 import inspect
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,7 +10,7 @@ import pytest
 
 import headrace
 from headrace.lanes import machine
-from tests.lanes.harness import compiled, floats, on_lanes
+from tests.lanes.harness import compiled, floats, on_lanes, traced
 
 
 @pytest.mark.parametrize("rows", [0, 1, 7, 8, 100])
@@ -79,7 +81,7 @@ def test_threads_share_a_kernel_but_not_its_scratch():
     def fn(x):
         return jax.lax.fori_loop(0, 5000, lambda _, v: v + x, x)
 
-    _, kernel = compiled(fn, floats(1))
+    kernel = compiled(fn, floats(1))
     with ThreadPoolExecutor(4) as pool:
         results = pool.map(lambda n: kernel([np.full(4000, n, np.float32)])[0], range(8))
         assert [set(result) for result in results] == [{5001 * n} for n in range(8)]
@@ -97,6 +99,6 @@ def test_it_compiles_for_other_cpus(target, elf_machine):
     def fn(x):
         return jax.lax.while_loop(lambda v: v < 9, lambda v: jnp.exp(v) + jnp.sin(v) // 1, x)
 
-    code = compiled(fn, floats(1))[0].compile(target, lambda phase: None).code
+    code = traced(fn, floats(1)).compile(target).code
     assert code[:4] == b"\x7fELF"
     assert int.from_bytes(code[18:20], "little") == elf_machine

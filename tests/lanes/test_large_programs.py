@@ -9,8 +9,8 @@ import pytest
 from jax.scipy.linalg import cho_factor, cho_solve
 
 from headrace import UnsupportedOperation
-from headrace.lanes.ir import graph
 from headrace.lanes.rules.algebra.elimination import minimum_degree
+from headrace.lanes.thresholds import Thresholds
 from tests.lanes.harness import assert_matches_jax, compiled, floats, on_lanes
 
 
@@ -26,7 +26,7 @@ def test_the_code_for_many_pairs_is_no_larger_than_for_a_few():
     def pairs(count):
         return floats(9, count, 4, 3), floats(9, count, 3, seed=1)
 
-    few, many = (compiled(jax.vmap(deepest), *pairs(count))[1].operations for count in (60, 200))
+    few, many = (compiled(jax.vmap(deepest), *pairs(count)).operations for count in (60, 200))
     assert many == few
     assert_matches_jax(jax.vmap(deepest), *pairs(200), atol=1e-4)
 
@@ -37,7 +37,7 @@ def test_loops_nest_and_end_where_the_work_reads_across_them():
         return jax.vmap(deepest)(shapes - points.mean(0), points)[0].sum(0)
 
     arrays = floats(5, 4, 50, 4, 3), floats(5, 4, 3, seed=1)
-    assert compiled(jax.vmap(nearest), *arrays)[1].operations < 10_000
+    assert compiled(jax.vmap(nearest), *arrays).operations < 10_000
     assert_matches_jax(jax.vmap(nearest), *arrays, atol=1e-3)
 
 
@@ -50,7 +50,7 @@ def test_a_trees_matrix_is_solved_in_time_linear_in_its_size():
     def solve(x):
         return cho_solve(cho_factor(arrow(x)), x)
 
-    assert compiled(solve, floats(1, 40))[1].operations < 40 * 25  # in order, it takes over 20,000
+    assert compiled(solve, floats(1, 40)).operations < 40 * 25  # in order, it takes over 20,000
     assert_matches_jax(solve, floats(9, 40))
 
 
@@ -79,17 +79,16 @@ def test_a_hessian_is_right_however_many_of_its_rows_are_active(active_share):
 
     active = np.random.default_rng(0).random((19, 74)) < active_share
     arrays = floats(19, 60, 14), floats(19, 74, seed=1), active
-    assert compiled(hessian, *arrays)[1].operations < 1000  # of the 29,000 in the plain product
+    assert compiled(hessian, *arrays).operations < 1000  # of the 29,000 in the plain product
     assert_matches_jax(hessian, *arrays, atol=1e-4)
 
 
-def test_a_refusal_names_the_line_that_costs_most_and_not_the_one_that_crosses(monkeypatch):
+def test_a_refusal_names_the_line_that_costs_most_and_not_the_one_that_crosses():
     def fn(x):
         ranked = jnp.sort(x)
         return jnp.sin(ranked)
 
-    whole = compiled(fn, floats(1, 40))[1].operations
-    monkeypatch.setattr(graph, "MAX_NODES", whole - 100)
+    whole = compiled(fn, floats(1, 40)).operations
     line = inspect.getsourcelines(fn)[1] + 1
     with pytest.raises(UnsupportedOperation, match=rf"^`sort` at \S+programs.py:{line} \(\d\d%\)"):
-        compiled(fn, floats(1, 40))
+        compiled(fn, floats(1, 40), thresholds=Thresholds(max_nodes=whole - 100))

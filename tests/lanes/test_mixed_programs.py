@@ -3,7 +3,6 @@
 A failure prints its program. `HEADRACE_TEST_SEEDS=100:600` tries those seeds instead of the usual.
 """
 
-import dataclasses
 import os
 import random
 from functools import partial
@@ -13,23 +12,23 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from headrace.lanes import machine
-from headrace.lanes.program import Program
 from headrace.lanes.reference import compile_quickly
+from headrace.lanes.thresholds import Thresholds
+from tests.lanes.harness import assert_same, on_lanes
 from tests.lanes.program_writer import write_program
 
 # Values for the compiler's thresholds at which a small program takes the paths of a large one.
 LOW_THRESHOLDS = {
-    "codegen.schedule.PIECE_NODES": 7,
-    "rules.control._CHEAP": 0,
-    "rules.algebra.products._DENSE_TERMS": 0,
-    "rules.context.Table.LEAST_SIZE": 6,
-    "rules.algebra.gram.LEAST_LOOP_TERMS": 0,
-    "rules.algebra.products.LEAST_INNER": 0,
-    "rules.sorting._LEAST_INSERTED": 0,
-    "ir.memory.MOST_SELECTS": 1,
-    "lowering.rolling.LEAST_SAVING": 5,
-    "lowering.rolling.LEAST_WORK_A_WORD": 0,
+    "piece_nodes": 7,
+    "max_inline_cost": 0,
+    "min_matmul_terms": 0,
+    "min_table_size": 6,
+    "min_gram_terms": 0,
+    "min_matmul_inner": 0,
+    "min_top_k_insertions": 0,
+    "max_selects": 1,
+    "min_rolling_saving": 5,
+    "min_work_per_word": 0,
 }
 
 
@@ -55,11 +54,14 @@ def inputs(seed):
     )
 
 
-def on_lanes(program, arrays, width, folded):
-    print(f"# width = {width}, folded = {folded}")
-    rows = [jax.ShapeDtypeStruct(x.shape[1:], x.dtype) for x in arrays]
-    target = dataclasses.replace(machine.host(), width=width)
-    return Program(program, *rows, folded=folded).compile(target, lambda phase: None)(arrays)
+def compiler_options(seed):
+    rng = random.Random(seed)
+    lowered = {name: value for name, value in LOW_THRESHOLDS.items() if rng.random() < 0.6}
+    return {
+        "thresholds": Thresholds(**lowered),
+        "width": rng.choice([4, 8, 16]),
+        "folded": rng.choice([None, ()]),
+    }
 
 
 def on_xla(program, arrays):
@@ -68,25 +70,13 @@ def on_xla(program, arrays):
     return compile_quickly(jax.jit(jax.vmap(selecting)).lower(*arrays))(*arrays)
 
 
-def check(source, seed, monkeypatch):
+@pytest.mark.parametrize("seed", seeds())
+def test_a_mixed_program_matches_xla(seed):
+    source = write_program(seed)
+    options = compiler_options(seed)
+    print(f"{source}\n# {options}")
     namespace = {}
     exec(source, namespace)
-    program, arrays, rng = namespace["program"], inputs(seed), random.Random(seed)
-    for name, value in LOW_THRESHOLDS.items():
-        if rng.random() < 0.6:
-            print(f"# {name} = {value}")
-            monkeypatch.setattr(f"headrace.lanes.{name}", value)
-    results = on_lanes(program, arrays, rng.choice([4, 8, 16]), folded=rng.choice([None, ()]))
-    for number, (got, want) in enumerate(zip(results, on_xla(program, arrays), strict=True)):
-        message = f"result {number}"
-        if want.dtype.kind == "f":
-            np.testing.assert_allclose(got, want, rtol=0, atol=1e-4, err_msg=message, strict=True)
-        else:
-            np.testing.assert_array_equal(got, want, err_msg=message, strict=True)
-
-
-@pytest.mark.parametrize("seed", seeds())
-def test_a_mixed_program_matches_xla(seed, monkeypatch):
-    source = write_program(seed)
-    print(source)
-    check(source, seed, monkeypatch)
+    program = namespace["program"]
+    arrays = inputs(seed)
+    assert_same(on_lanes(program, *arrays, **options), on_xla(program, arrays), rtol=0, atol=1e-4)

@@ -1,7 +1,6 @@
 """Random small programs give what JAX gives, at every vector width and piece size."""
 
 from functools import partial
-from unittest import mock
 
 import jax.numpy as jnp
 import numpy as np
@@ -10,8 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from jax import lax
 
-from headrace.lanes.codegen import schedule
-from headrace.lanes.rules import control
+from headrace.lanes.thresholds import Thresholds
 from tests.lanes.harness import assert_matches_jax
 
 pytestmark = pytest.mark.slow
@@ -98,9 +96,12 @@ def branch(body, pair):
 
 
 def check(steps, inputs, width, piece):
-    cheap = mock.patch.object(control, "_CHEAP", piece // 10)  # small pieces keep every loop too
-    with mock.patch.object(schedule, "PIECE_NODES", piece), cheap:
-        assert_matches_jax(lambda *x: run(steps, x)[-3:], *inputs, width=width, atol=1e-4)
+    def program(*arrays):
+        return run(steps, arrays)[-3:]
+
+    # With small pieces, every loop is kept too.
+    thresholds = Thresholds(piece_nodes=piece, max_inline_cost=piece // 10)
+    assert_matches_jax(program, *inputs, width=width, thresholds=thresholds, atol=1e-4)
 
 
 SHAPES = {

@@ -21,7 +21,7 @@ def test_a_row_of_a_motion_clip_costs_the_same_however_long_the_clip_is(width):
         return lambda frame: clip[frame]
 
     rows = indices(21, high=3000)
-    short, long = (compiled(reader(frames), rows)[1].operations for frames in (30, 3000))
+    short, long = (compiled(reader(frames), rows).operations for frames in (30, 3000))
     assert short == long < 200
     assert_matches_jax(reader(3000), rows, width=width)
 
@@ -33,7 +33,7 @@ def test_a_height_scan_reads_a_table_that_was_scaled_in_the_function():
         return jax.scipy.ndimage.map_coordinates(0.1 * field.T, list(points.T), 1, mode="nearest")
 
     points = 128 + 80 * floats(9, 35, 2)
-    assert compiled(scan, points)[1].operations < 35 * 100
+    assert compiled(scan, points).operations < 35 * 100
     assert_matches_jax(scan, points)
 
 
@@ -49,7 +49,7 @@ def test_an_array_of_each_envs_own_is_read_where_it_lies():
         return terrain[at[0], at[1]], lax.dynamic_slice(terrain, (at[1], at[0], 1), (2, 3, 1))
 
     terrain, at = floats(19, 40, 30, 2), indices(19, 2, high=40)
-    assert compiled(read, terrain, at)[1].operations < 100
+    assert compiled(read, terrain, at).operations < 100
     assert_matches_jax(read, terrain, at)
 
 
@@ -58,7 +58,7 @@ def test_a_computed_array_is_stored_once_for_all_its_reads():
         return (x * x + 1)[at]
 
     x, at = floats(19, 200), indices(19, 50, high=200)
-    assert compiled(read, x, at)[1].operations < 3 * 200 + 50 * 12
+    assert compiled(read, x, at).operations < 3 * 200 + 50 * 12
     assert_matches_jax(read, x, at)
 
 
@@ -69,11 +69,11 @@ def test_a_scan_reads_its_slices_from_a_table():
     def filtered(x):
         return lax.scan(lambda v, step: (0.9 * v + step * x, v[0]), x, steps, reverse=True)
 
-    assert compiled(filtered, floats(1, 3))[1].operations < 50
+    assert compiled(filtered, floats(1, 3)).operations < 50
     assert_matches_jax(filtered, floats(9, 3), atol=1e-4)
 
 
 def test_the_largest_few_of_many_are_found_by_a_loop_and_ties_keep_their_order():
     x = np.rint(3 * floats(19, 2, 363))
-    assert compiled(lambda v: lax.top_k(v, 12), x)[1].operations < 10_000
+    assert compiled(lambda v: lax.top_k(v, 12), x).operations < 10_000
     assert_matches_jax(lambda v: lax.top_k(v, 12), x)

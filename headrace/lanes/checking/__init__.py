@@ -1,1 +1,1 @@
-"""Internal: compares a kernel with XLA."""
+"""Internal: tests a kernel against XLA, allowing for float32 rounding."""

@@ -1,12 +1,15 @@
-"""Compares a kernel with XLA, element by element, against how far float32 itself moves there.
+"""Compares a kernel's outputs with XLA's, allowing for each output's sensitivity to rounding.
 
-On a stiff model or at a contact's threshold, one rounding changes a result by a lot. So an element
-that is off passes if the neighbours of its row, which differ from it by a few roundings, span the
-difference. A wrong kernel could hide in that span on one row, but not on all: over the rows, it
-must also be no further from XLA than roundings alone move a result. No output is excused by
-its name.
+On a stiff model or at a contact's threshold, one rounding changes a result by a lot. So the check
+has two tests, and exempts no output:
+
+- In each row, an element that differs passes if both values lie in the range that it takes over
+  the row's neighbours, which are runs that differ from the row by a few roundings.
+- A wrong kernel could pass that test on one row, but not on all. Over all the rows, it must be no
+  further from XLA than rounding alone moves a result.
 """
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
@@ -14,14 +17,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace.lanes.checking.rounding import TOLERANCE, Sides, Span, within
+from headrace.lanes.checking.rounding import TOLERANCE, Runner, ValueRange, within
 from headrace.lanes.kernel import Kernel
 from headrace.lanes.program import Program
 from headrace.lanes.reference import BATCH, Arrays
 
-_POOLED_ROWS = 4 * BATCH  # at most, for the test over all rows: XLA must run each one again
-_FAR = 10  # times as far from XLA, for a row to count against one side
-_CHANCE_ROWS = 12  # the margin that keeps one of two equally good sides from losing by chance
+# For the test over all rows:
+_MAX_SAMPLED_ROWS = 4 * BATCH  # XLA must run each one again
+_ERROR_RATIO = 10  # a row counts when its error and its sensitivity are this many times apart
+_MARGIN_ROWS = 12  # keeps a correct kernel from failing by chance
+
+_Distances = NDArray[np.float64]  # [output, row]
 
 
 def mismatch(
@@ -31,116 +37,127 @@ def mismatch(
     unusable: int | None = None,
     report: Callable[[str], None] = lambda phase: None,
 ) -> str | None:
-    """What is wrong with the kernel on these rows, in words; else None.
+    """Checks a kernel on a batch of inputs. Returns a description of its first fault, or None.
 
-    Output number `unusable` is a flag. Where both sides set it, the rest of the row is not used.
+    `unusable` is the index of a boolean output. A row is skipped if both engines set it.
     """
-    sides, names, count = Sides(program, kernel, report), program.output_names, len(inputs[0])
+    runner = Runner(program, kernel, report)
+    names = program.output_names
+    rows = len(inputs[0])
     samples = []
-    for start in range(0, count, BATCH):
+    for start in range(0, rows, BATCH):
         if start % (3 * BATCH) == 0:
-            report(f"comparing from row {start + 1} of {count}")
-        batch = _Batch(sides, [array[start : start + BATCH] for array in inputs], unusable)
-        if not batch.suspects():
+            report(f"comparing from row {start + 1} of {rows}")
+        batch = _Batch(runner, [array[start : start + BATCH] for array in inputs], unusable)
+        if not batch.differing_rows():
             continue
-        if found := batch.unexplained(names):
-            return found
-        samples.append(batch.sample(every=-(-count // _POOLED_ROWS)))
-    if not samples:
-        return None
-    errors = np.hstack([sample.errors for sample in samples])
-    moves = np.hstack([sample.moves for sample in samples])
-    if _too_far(names, errors, moves) is None:
-        return None
-    # No nudge breaks a tie as a fused product does, so see how far random roundings move the rows.
-    noisy = [_distances(*sides.with_and_without_noise(sample.inputs)) for sample in samples]
-    return _too_far(names, errors, np.maximum(moves, np.hstack(noisy)))
-
-
-def _too_far(names: list[str], errors: NDArray[Any], moves: NDArray[Any]) -> str | None:
-    """The first output whose error is far above rounding's much more often than far below."""
-    worse = (errors > TOLERANCE + _FAR * moves).sum(1)
-    better = (moves > TOLERANCE + _FAR * errors).sum(1)
-    for name, lost, won in zip(names, worse, better, strict=True):
-        if lost > 2 * won + _CHANCE_ROWS:
-            return f"{name} is further from XLA than rounding explains, in {lost} rows"
-    return None
+        if fault := batch.unexplained_difference(names):
+            return fault
+        samples.append(batch.sample(stride=math.ceil(rows / _MAX_SAMPLED_ROWS)))
+    return _test_over_all_rows(runner, names, samples) if samples else None
 
 
 class _Sample(NamedTuple):
-    """Rows for the test over all rows. The distances are [output, row]."""
+    """Some rows of a batch, for the test over all rows."""
 
     inputs: Arrays
-    errors: NDArray[Any]  # from XLA to the kernel
-    moves: NDArray[Any]  # from XLA to itself, once nudged
+    errors: _Distances  # between XLA and the kernel
+    sensitivities: _Distances  # between XLA on these inputs and on perturbed ones
+
+
+def _test_over_all_rows(runner: Runner, names: list[str], samples: list[_Sample]) -> str | None:
+    errors = np.hstack([sample.errors for sample in samples])
+    sensitivities = np.hstack([sample.sensitivities for sample in samples])
+    if _systematic_error(names, errors, sensitivities) is None:
+        return None
+    # A fused multiply-add can break a tie that no perturbed input breaks, so before failing, also
+    # measure how far random rounding errors move the results.
+    to_noise = [_distances(*runner.with_and_without_noise(sample.inputs)) for sample in samples]
+    return _systematic_error(names, errors, np.maximum(sensitivities, np.hstack(to_noise)))
+
+
+def _systematic_error(
+    names: list[str], errors: _Distances, sensitivities: _Distances
+) -> str | None:
+    """Names an output whose error is far above its sensitivity much more often than far below."""
+    rows_above = (errors > TOLERANCE + _ERROR_RATIO * sensitivities).sum(1)
+    rows_below = (sensitivities > TOLERANCE + _ERROR_RATIO * errors).sum(1)
+    for name, above, below in zip(names, rows_above, rows_below, strict=True):
+        if above > 2 * below + _MARGIN_ROWS:
+            return f"{name} is further from XLA than rounding explains, in {above} rows"
+    return None
 
 
 class _Batch:
-    """Some rows on both sides, and the elements that differ for no known reason."""
+    """Both engines' outputs for some rows, and the differences that are not yet explained."""
 
-    def __init__(self, sides: Sides, inputs: Arrays, unusable: int | None) -> None:
-        self._sides = sides
+    def __init__(self, runner: Runner, inputs: Arrays, unusable: int | None) -> None:
+        self._runner = runner
         self._inputs = inputs
-        self._got = sides.on_lanes(self._inputs)
-        self._expected = sides.on_xla(self._inputs)
-        self._counts = np.ones(len(inputs[0]), bool)
+        self._actual = runner.on_lanes(inputs)
+        self._expected = runner.on_xla(inputs)
+        is_usable = np.ones(len(inputs[0]), bool)
         if unusable is not None:
-            self._counts &= ~(self._got[unusable] & self._expected[unusable])
-        pairs = zip(self._got, self._expected, strict=True)
-        self._off = [~within(got, expected, expected) for got, expected in pairs]
+            is_usable &= ~(self._actual[unusable] & self._expected[unusable])
+        self._usable_rows = np.flatnonzero(is_usable)
+        pairs = zip(self._actual, self._expected, strict=True)
+        self._differs = [~within(actual, expected, expected) for actual, expected in pairs]
 
-    def _is_off(self, row: int) -> bool:
-        return any(off[row].any() for off in self._off)
+    def _row_differs(self, row: int) -> bool:
+        return any(differs[row].any() for differs in self._differs)
 
-    def suspects(self) -> list[int]:
-        return [row for row in np.flatnonzero(self._counts).tolist() if self._is_off(row)]
+    def differing_rows(self) -> list[int]:
+        return [row for row in self._usable_rows.tolist() if self._row_differs(row)]
 
-    def unexplained(self, names: list[str]) -> str | None:
-        """The first element that rounding does not account for, in words."""
-        sides = self._sides
-        for row in self.suspects():
+    def unexplained_difference(self, names: list[str]) -> str | None:
+        """Describes the first difference that rounding does not account for."""
+        runner = self._runner
+        for row in self.differing_rows():
             inputs = [array[row, ...] for array in self._inputs]
-            for neighbours in (sides.kernel_neighbours, sides.noisy_neighbours):
-                if self._is_off(row):
-                    self._clear(row, neighbours(inputs))
-            if self._is_off(row):
-                own = [expected[row : row + 1] for expected in self._expected]
-                self._clear(row, chain([own], sides.xla_neighbours(inputs)))
-            for name, off, got, expected in zip(
-                names, self._off, self._got, self._expected, strict=True
-            ):
-                if off[row].any():
-                    index = np.argwhere(off[row, ...])[0].tolist()
-                    at, element = (row, *index), name + (str(index) if index else "")
-                    return f"{element} is {got[at]!s} on lanes and {expected[at]!s} on XLA"
+            self._explain(row, runner.kernel_neighbours(inputs))
+            if self._row_differs(row):
+                self._explain(row, runner.noisy_neighbours(inputs))
+            if self._row_differs(row):
+                unperturbed = [expected[row : row + 1] for expected in self._expected]
+                self._explain(row, chain([unperturbed], runner.xla_neighbours(inputs)))
+            for output, name in enumerate(names):
+                if self._differs[output][row].any():
+                    return self._describe(name, output, row)
         return None
 
-    def _clear(self, row: int, neighbours: Iterable[Arrays]) -> None:
-        """Excuses each element whose values on both sides lie among those of the neighbours."""
-        spans = [Span() for _ in self._off]
+    def _explain(self, row: int, neighbours: Iterable[Arrays]) -> None:
+        """Accepts each element whose values on both engines lie in the neighbours' range."""
+        ranges = [ValueRange() for _ in self._differs]
         for outputs in neighbours:
-            for n, (span, values) in enumerate(zip(spans, outputs, strict=True)):
-                span.widen(values)
-                is_spanned = span.holds(self._got[n][row]) & span.holds(self._expected[n][row])
-                self._off[n][row] &= ~is_spanned
-            if not self._is_off(row):
+            for output, (seen, values) in enumerate(zip(ranges, outputs, strict=True)):
+                seen.include(values)
+                has_actual = seen.contains(self._actual[output][row])
+                has_expected = seen.contains(self._expected[output][row])
+                self._differs[output][row] &= ~(has_actual & has_expected)
+            if not self._row_differs(row):
                 return
 
-    def sample(self, every: int) -> _Sample:
-        rows = np.flatnonzero(self._counts)[::every]
-        inputs, got, expected = (
-            [array[rows] for array in arrays]
-            for arrays in (self._inputs, self._got, self._expected)
-        )
-        moved = self._sides.nudged_on_xla(inputs)
-        return _Sample(inputs, _distances(got, expected), _distances(moved, expected))
+    def _describe(self, name: str, output: int, row: int) -> str:
+        index = np.argwhere(self._differs[output][row, ...])[0].tolist()
+        element = f"{name}{index}" if index else name
+        actual = self._actual[output][(row, *index)]
+        expected = self._expected[output][(row, *index)]
+        return f"{element} is {actual!s} on lanes and {expected!s} on XLA"
+
+    def sample(self, stride: int) -> _Sample:
+        rows = self._usable_rows[::stride]
+        inputs = [array[rows] for array in self._inputs]
+        actual = [array[rows] for array in self._actual]
+        expected = [array[rows] for array in self._expected]
+        perturbed = self._runner.perturbed_on_xla(inputs)
+        return _Sample(inputs, _distances(actual, expected), _distances(perturbed, expected))
 
 
-def _distances(outputs: Arrays, expected: Arrays) -> NDArray[Any]:
+def _distances(outputs: Arrays, expected: Arrays) -> _Distances:
     return np.array(list(map(_distance, outputs, expected)))
 
 
-def _distance(values: NDArray[Any], expected: NDArray[Any]) -> NDArray[Any]:
+def _distance(values: NDArray[Any], expected: NDArray[Any]) -> NDArray[np.float64]:
     """Each row's largest difference, relative to 1 + |expected|."""
     with np.errstate(all="ignore"):
         gaps = abs(values.astype(float) - expected) / (1 + abs(expected.astype(float)))

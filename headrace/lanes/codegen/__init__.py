@@ -1,1 +1,1 @@
-"""Internal: from the scalar IR to LLVM IR."""
+"""Internal: the back end, which schedules the scalar IR and emits LLVM IR. It needs no JAX."""

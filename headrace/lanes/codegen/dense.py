@@ -1,34 +1,37 @@
-"""A dense layer in lane layout. Its weights are data, shared by all lanes."""
+"""Generates a neural network's dense layer in lane layout. Its weights are data, not code."""
 
-from typing import Any
+import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 
 class Dense:
-    """`x @ kernel + bias`, a tile of outputs at a time, with the tile's sums in registers.
+    """Computes `x @ kernel + bias` a tile of outputs at a time, with the tile's sums in registers.
 
-    It writes `slots` outputs: its own, and then zeros up to a whole tile.
+    All lanes share the weights. The layer writes `slots` outputs: its own, and then zeros up to a
+    whole number of tiles.
     """
 
     def __init__(self, inputs: int, outputs: int, width: int) -> None:
         self.inputs = inputs
         self.tile = 16 if width == 16 else 8  # half of the registers of AVX-512, and of AVX2
-        self.tiles = -(-outputs // self.tile)
+        self.tiles = math.ceil(outputs / self.tile)
         self.slots = self.tiles * self.tile
         self.weights = np.zeros((self.tiles, 1 + inputs, self.tile), np.float32)
         self._width = width
 
-    def set_weights(self, kernel: Any, bias: Any) -> None:
-        """Copy them into `weights`, in the order that the loop reads them."""
+    def set_weights(self, kernel: NDArray[np.float32], bias: NDArray[np.float32]) -> None:
+        """Copies new weights in place, in the order in which the loop reads them."""
         matrix = np.zeros((1 + self.inputs, self.slots), np.float32)
         matrix[0, : len(bias)] = bias
         matrix[1:, : len(bias)] = kernel
         self.weights[...] = matrix.reshape(-1, self.tiles, self.tile).swapaxes(0, 1)
 
     def definition(self) -> str:
-        """`@dense(in, out, weights, inputs, tiles)` in LLVM IR, for any layer of this width."""
-        vector, outputs = f"<{self._width} x float>", range(self.tile)
+        """Defines `@dense(in, out, weights, inputs, tiles)`, for any layer of this width."""
+        vector = f"<{self._width} x float>"
+        outputs = range(self.tile)
 
         def broadcasts(name: str, row: str) -> str:
             return "\n".join(

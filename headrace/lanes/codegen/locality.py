@@ -1,101 +1,109 @@
-"""Reorders straight-line code so that a value is used up while it is still in a register.
+"""Reorders straight-line code so that a value's uses come while it is still in a register.
 
-Depth-first order finishes one long sum before it starts the next, and so fetches the terms that
-they share once for each. Here, work that ends a value's life is done as soon as it can be.
+Depth-first order finishes one long sum before it starts the next, and so loads the terms that they
+share once for each. This list scheduler runs an instruction early if that ends a live range.
 """
 
 from collections import defaultdict
 
-from headrace.lanes.codegen.steps import Item, Piece, Put, operands
+from headrace.lanes.codegen.steps import Instruction, Piece, StorePacked, operands
 from headrace.lanes.ir.graph import Graph
 
-_MOST_FUSED = 4  # operations in a small expression that moves as one
-_FEW_USES = 2  # a value is used up at once if it has no more than this left, and all are ready
-_MANY_USES = 16  # a value with this many is made early, so that its users can go side by side
+_MAX_CLUSTER = 4  # instructions
+_FEW_USES = 2  # a value's remaining users run at once if there are this few, and all can run
+_MANY_USES = 16  # a value with this many is computed early, so that its users can run together
 
 
 def reorder(graph: Graph, code: Piece) -> Piece:
-    """The same items. They must depend on each other only through their operands."""
-    return _Reordering(graph, code).run()
+    """Reorders instructions, which must depend on each other only through their operands."""
+    return _ListScheduler(graph, code).run()
 
 
-class _Reordering:
-    """Works on units: an item, after the small expression that only it uses."""
+class _ListScheduler:
+    """Schedules clusters, which it refers to by their position in the original order."""
 
     def __init__(self, graph: Graph, code: Piece) -> None:
-        self._units = _fuse(graph, code)
-        self._needs: list[list[int]] = []  # each unit's operands that take a register
-        self._users: dict[int, dict[int, None]] = defaultdict(dict)  # value -> unplaced units
-        self._makes = [_result(unit[-1]) for unit in self._units]
-        self._unmade: dict[int | None, int] = defaultdict(int)  # value -> its unplaced makers
-        for value in self._makes:
-            self._unmade[value] += 1
-        self._waiting: list[int] = []  # each unit's operands that are not yet made
-        for number, unit in enumerate(self._units):
-            read = dict.fromkeys(node for item in unit for node in operands(graph, item))
-            needs = [node for node in read if node not in graph.values and node not in unit]
-            self._needs.append(needs)
-            self._waiting.append(sum(self._unmade[node] > 0 for node in needs))
-            for node in needs:
-                self._users[node][number] = None
-        self._is_placed = [False] * len(self._units)
+        self._clusters = _cluster(graph, code)
+        self._results = [_result(cluster[-1]) for cluster in self._clusters]
+        # By value: how many clusters have yet to write it, and which have yet to read it.
+        self._pending_writes: dict[int | None, int] = defaultdict(int)
+        self._users: dict[int, dict[int, None]] = defaultdict(dict)
+        # By cluster: its operands that take a register, and how many are not yet computed.
+        self._operands: list[list[int]] = []
+        self._missing: list[int] = []
+        self._is_scheduled = [False] * len(self._clusters)
         self._order: Piece = []
 
+        for value in self._results:
+            self._pending_writes[value] += 1
+        for number, cluster in enumerate(self._clusters):
+            read = dict.fromkeys(node for each in cluster for node in operands(graph, each))
+            external = [n for n in read if n not in graph.constants and n not in cluster]
+            self._operands.append(external)
+            self._missing.append(sum(self._pending_writes[node] > 0 for node in external))
+            for node in external:
+                self._users[node][number] = None
+
     def run(self) -> Piece:
-        everything = range(len(self._units))
-        early = [n for n in everything if not self._waiting[n] and self._is_shared_widely(n)]
-        for number in (*early, *everything):
+        in_order = range(len(self._clusters))
+        early = [n for n in in_order if not self._missing[n] and self._has_many_users(n)]
+        for number in (*early, *in_order):
             stack = [number]
             while stack:
-                unit = stack.pop()
-                if not self._is_placed[unit]:
-                    stack += reversed(self._place(unit))
+                cluster = stack.pop()
+                if not self._is_scheduled[cluster]:
+                    stack += reversed(self._schedule(cluster))
         return self._order
 
-    def _is_shared_widely(self, unit: int) -> bool:
-        value = self._makes[unit]
+    def _has_many_users(self, cluster: int) -> bool:
+        value = self._results[cluster]
         return value is not None and len(self._users[value]) >= _MANY_USES
 
-    def _place(self, unit: int) -> list[int]:
-        """Returns the units that should follow at once."""
-        self._is_placed[unit] = True
-        self._order += self._units[unit]
-        for node in self._needs[unit]:
-            del self._users[node][unit]
-        touched, following = self._needs[unit], []
-        value = self._makes[unit]
-        self._unmade[value] -= 1
-        if value is not None and not self._unmade[value]:
-            touched = [value, *touched]
+    def _schedule(self, cluster: int) -> list[int]:
+        """Appends a cluster to the order. Returns the clusters that should follow at once."""
+        self._is_scheduled[cluster] = True
+        self._order += self._clusters[cluster]
+        in_registers = self._operands[cluster]
+        for node in in_registers:
+            del self._users[node][cluster]
+        successors = []
+        value = self._results[cluster]
+        self._pending_writes[value] -= 1
+        if value is not None and not self._pending_writes[value]:
+            in_registers = [value, *in_registers]
             for user in self._users[value]:
-                self._waiting[user] -= 1
-                if not self._waiting[user] and self._is_shared_widely(user):
-                    following.append(user)
-        for node in reversed(touched):
+                self._missing[user] -= 1
+                if not self._missing[user] and self._has_many_users(user):
+                    successors.append(user)
+        for node in reversed(in_registers):
             users = self._users[node]
-            if len(users) <= _FEW_USES and not any(self._waiting[user] for user in users):
-                following[:0] = users
-        return following
+            if len(users) <= _FEW_USES and not any(self._missing[user] for user in users):
+                successors[:0] = users
+        return successors
 
 
-def _result(item: Item) -> int | None:
-    if isinstance(item, int):
-        return item
-    return item.block if isinstance(item, Put) else None
+def _result(instruction: Instruction) -> int | None:
+    """The value or block that an instruction writes, if others may read it."""
+    if isinstance(instruction, int):
+        return instruction
+    return instruction.block if isinstance(instruction, StorePacked) else None
 
 
-def _fuse(graph: Graph, code: Piece) -> list[Piece]:
-    uses: dict[int, int] = defaultdict(int)
-    for item in code:
-        for node in set(operands(graph, item)):
-            uses[node] += 1
-    units: dict[int, Piece] = {}  # by the node that each makes; one that makes none counts from -1
-    for number, item in enumerate(code):
-        unit: Piece = []
-        for node in operands(graph, item):
-            part = units.get(node)
-            is_term = part is not None and graph.ops[node] not in ("add", "sub")
-            if part and uses[node] == 1 and is_term and len(unit) + len(part) < _MOST_FUSED:
-                unit += units.pop(node)
-        units[item if isinstance(item, int) else -1 - number] = [*unit, item]
-    return list(units.values())
+def _cluster(graph: Graph, code: Piece) -> list[Piece]:
+    """Groups each instruction with the small expression that only it uses, to move as one."""
+    use_counts: dict[int, int] = defaultdict(int)
+    for instruction in code:
+        for node in set(operands(graph, instruction)):
+            use_counts[node] += 1
+    clusters: dict[int, Piece] = {}  # by the node that each computes; a store has a negative key
+    for position, instruction in enumerate(code):
+        cluster: Piece = []
+        for node in operands(graph, instruction):
+            feeder = clusters.get(node)
+            if feeder is None or use_counts[node] > 1 or graph.ops[node] in ("add", "sub"):
+                continue
+            if len(cluster) + len(feeder) < _MAX_CLUSTER:
+                cluster += clusters.pop(node)
+        key = instruction if isinstance(instruction, int) else -1 - position
+        clusters[key] = [*cluster, instruction]
+    return list(clusters.values())

@@ -1,80 +1,52 @@
-"""Large dense matrix products, as one small loop instead of thousands of nodes.
+"""Generates the loops that compute "matmul" nodes.
 
-Straight-line code of that length runs only as fast as the core can fetch it. The loop works on
-tiles whose sums fill the 16 registers of AVX2, and finds its operands in scratch through tables.
+A large product as straight-line code would run only as fast as the core can fetch it. The loop
+keeps one tile's sums in registers, and finds its operands in scratch through tables of offsets.
+A Gram product's loop skips each row whose weight is zero in every lane.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from itertools import product
 
 import numpy as np
 
 from headrace.lanes.frames import Words
+from headrace.lanes.ir.matmul import TILE_COLUMNS, TILE_ROWS, Matmul
 
-_ROWS, _COLUMNS = 4, 3
+
+def operand_tables(shape: Matmul, offsets: Sequence[int]) -> list[Words]:
+    """Builds the tables that the loop reads, from each operand's byte offset in scratch."""
+    first, second = np.split(np.array(offsets), [len(offsets) - shape.inner * shape.columns])
+    right = second.reshape(shape.inner, shape.columns).T
+    left = right if shape.is_gram else first.reshape(shape.rows, shape.inner)
+    starts = np.array(list(shape.tiles)) * (TILE_ROWS, TILE_COLUMNS) * shape.inner
+    weights = first[: shape.inner]  # read only by a Gram product
+    tables = (_by_tile(left, TILE_ROWS), _by_tile(right, TILE_COLUMNS), weights, starts)
+    return [table.astype(np.int32).ravel() for table in tables]
 
 
-@dataclass(frozen=True)
-class Product:
-    """[rows, inner] times [inner, columns]. Its operands are both of those, row by row.
-
-    A Gram product is `A' diag(w) A`, and its operands are `w` and then `A`. It makes one triangle,
-    and passes over each row of `A` whose weight is zero in every lane.
-    """
-
-    rows: int
-    inner: int
-    columns: int
-    is_gram: bool = False
-
-    @cached_property
-    def _tiles(self) -> dict[tuple[int, int], int]:
-        """The number of each tile that is made, by its row and column."""
-        every = product(range(-(-self.rows // _ROWS)), range(-(-self.columns // _COLUMNS)))
-        made = (t for t in every if not self.is_gram or t[1] * _COLUMNS < (t[0] + 1) * _ROWS)
-        return {tile: number for number, tile in enumerate(made)}
-
-    @property
-    def result_slots(self) -> int:
-        return len(self._tiles) * _ROWS * _COLUMNS
-
-    def result_place(self, row: int, column: int) -> int:
-        if self.is_gram and column > row:
-            row, column = column, row
-        tile = self._tiles[row // _ROWS, column // _COLUMNS]
-        return (tile * _ROWS + row % _ROWS) * _COLUMNS + column % _COLUMNS
-
-    def tables(self, offsets: Sequence[int]) -> list[Words]:
-        """What the loop reads, from each operand's byte offset in scratch."""
-        first, second = np.split(np.array(offsets), [len(offsets) - self.inner * self.columns])
-        right = second.reshape(self.inner, self.columns).T
-        left = right if self.is_gram else first.reshape(self.rows, self.inner)
-        starts = np.array(list(self._tiles)) * (_ROWS, _COLUMNS) * self.inner
-        weights = first[: self.inner]  # unread unless it is a Gram product
-        tables = (_by_tile(left, _ROWS), _by_tile(right, _COLUMNS), weights, starts)
-        return [table.astype(np.int32).ravel() for table in tables]
-
-    def call(self, tables: Sequence[str], result: str) -> str:
-        arguments = ", ".join([*tables, result, f"i32 {len(self._tiles)}", f"i32 {self.inner}"])
-        return f"call void @{'gram' if self.is_gram else 'matmul'}(ptr %scratch, {arguments})"
+def call(shape: Matmul, tables: Sequence[str], result: str) -> str:
+    """The instruction that runs the loop, given the addresses of its tables and its result."""
+    function = "gram" if shape.is_gram else "matmul"
+    arguments = ", ".join([*tables, result, f"i32 {len(shape.tiles)}", f"i32 {shape.inner}"])
+    return f"call void @{function}(ptr %scratch, {arguments})"
 
 
 def _by_tile(matrix: Words, size: int) -> Words:
-    """[n, inner] as [tile, inner, size], padded to whole tiles."""
+    """Rearranges [n, inner] as [tile, inner, size], padded to whole tiles."""
     padded = np.pad(matrix, ((0, -len(matrix) % size), (0, 0)), "edge")
     return padded.reshape(-1, size, matrix.shape[1]).swapaxes(1, 2)
 
 
 def definitions(types: dict[str, str]) -> str:
-    """`@matmul` and `@gram` in LLVM IR."""
+    """Defines `@matmul` and `@gram` in LLVM IR."""
     return _definition(types, is_gram=False) + _definition(types, is_gram=True)
 
 
-def _operand(name: str, table: str, place: str, vector: str) -> str:
+def _load_operand(name: str, table: str, index: str, vector: str) -> str:
+    """Code that loads `%name` from the offset in scratch that a table's entry gives."""
     return (
-        f"%{name}.cell = getelementptr i32, ptr {table}, i32 {place}\n"
+        f"%{name}.cell = getelementptr i32, ptr {table}, i32 {index}\n"
         f"%{name}.offset = load i32, ptr %{name}.cell\n"
         f"%{name}.at = getelementptr i8, ptr %scratch, i32 %{name}.offset\n"
         f"%{name} = load {vector}, ptr %{name}.at, align 4\n"
@@ -82,21 +54,24 @@ def _operand(name: str, table: str, place: str, vector: str) -> str:
 
 
 def _definition(types: dict[str, str], is_gram: bool) -> str:
-    vector, cells = types["F"], list(product(range(_ROWS), range(_COLUMNS)))
+    """The function first lists the terms to sum (`sift`), and then sums them for each tile."""
+    vector = types["F"]
+    cells = list(product(range(TILE_ROWS), range(TILE_COLUMNS)))
     if is_gram:
         wanted = (
-            _operand("weight", "%weights", "%row", vector)
+            _load_operand("weight", "%weights", "%row", vector)
             + f"%weighs = fcmp une {vector} %weight, zeroinitializer\n"
             f"%wanted = call i1 @llvm.vector.reduce.or.{types['b']}({types['B']} %weighs)"
         )
-        right = _operand("w", "%weights", "%k", vector) + "".join(
-            _operand(f"raw{j}", "%b.k", str(j), vector) + f"%b{j} = fmul {vector} %raw{j}, %w\n"
-            for j in range(_COLUMNS)
+        right = _load_operand("w", "%weights", "%k", vector) + "".join(
+            _load_operand(f"raw{j}", "%b.k", str(j), vector)
+            + f"%b{j} = fmul {vector} %raw{j}, %w\n"
+            for j in range(TILE_COLUMNS)
         )
     else:
         wanted = "%wanted = or i1 true, true"
-        right = "".join(_operand(f"b{j}", "%b.k", str(j), vector) for j in range(_COLUMNS))
-    left = "".join(_operand(f"a{i}", "%a.k", str(i), vector) for i in range(_ROWS))
+        right = "".join(_load_operand(f"b{j}", "%b.k", str(j), vector) for j in range(TILE_COLUMNS))
+    left = "".join(_load_operand(f"a{i}", "%a.k", str(i), vector) for i in range(TILE_ROWS))
     sums = "\n".join(
         f"%s{i}{j} = phi {vector} [zeroinitializer, %tile], [%t{i}{j}, %term]" for i, j in cells
     )
@@ -146,8 +121,8 @@ sum:
 term:
   %k.at = getelementptr i32, ptr %terms, i32 %m
   %k = load i32, ptr %k.at
-  %a.k = getelementptr [{_ROWS} x i32], ptr %a, i32 %k
-  %b.k = getelementptr [{_COLUMNS} x i32], ptr %b, i32 %k
+  %a.k = getelementptr [{TILE_ROWS} x i32], ptr %a, i32 %k
+  %b.k = getelementptr [{TILE_COLUMNS} x i32], ptr %b, i32 %k
   {right}
   {left}
   {products}

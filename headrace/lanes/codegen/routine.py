@@ -1,4 +1,4 @@
-"""Writes LLVM IR that calls kernels and moves one vector's words between them."""
+"""Generates glue code in LLVM IR, which calls kernels and moves data between their frames."""
 
 import ctypes
 import itertools
@@ -15,45 +15,52 @@ Pointer = str  # an LLVM value of type `ptr`
 
 
 class Routine:
-    """Instructions, and the functions that they call, for a caller to put inside its own loop.
+    """Collects instructions, and the functions that they call, for a caller to put in its own loop.
 
-    Arrays and kernels go in by address, so the code is for this process alone, and the routine must
-    be kept for as long as the code is run.
+    The code refers to arrays and kernels by address, so it is valid in this process only. The
+    routine keeps them alive, and must itself be kept for as long as the code is run.
     """
 
     def __init__(self, width: int) -> None:
         self._width = width
         self._lines: list[str] = []
         self._definitions: dict[str, str] = {}
-        self._kept: list[Any] = []
-        self._numbers = itertools.count()
-        self.stuck = self.address(frames.allocate(width))  # kernels set its lanes, and never clear
+        self._kept: list[object] = []
+        self._name_numbers = itertools.count()
+        # One vector. A kernel sets the lanes that it cuts off in a loop, and never clears one.
+        self.stuck = self.address(frames.allocate(width))
 
     def take_instructions(self) -> str:
-        """Those written since the last call."""
-        lines, self._lines = self._lines, []
-        return "\n".join(lines)
+        """Returns the instructions written since the last call, and forgets them."""
+        text = "\n".join(self._lines)
+        self._lines.clear()
+        return text
 
     def definitions(self) -> str:
+        """The functions that the instructions call."""
         return "\n".join(self._definitions.values())
 
     def address(self, array: NDArray[Any]) -> Pointer:
+        """A pointer to an array's data."""
         self._kept.append(array)
         return f"inttoptr (i64 {array.ctypes.data} to ptr)"
 
     def new_frame(self, slots: int) -> Pointer:
+        """Allocates a frame of zeros."""
         return self.address(frames.allocate(slots, self._width))
 
     def word(self, pointer: Pointer, index: int) -> Pointer:
-        name = f"%word{next(self._numbers)}"
+        """Advances a pointer by `index` words."""
+        name = f"%word{next(self._name_numbers)}"
         self._lines.append(f"{name} = getelementptr i32, ptr {pointer}, i64 {index}")
         return name
 
     def slot(self, frame: Pointer, index: int) -> Pointer:
+        """Advances a pointer by `index` slots."""
         return self.word(frame, index * self._width)
 
     def call(self, kernel: Kernel, source: Pointer, target: Pointer, groups: int = 1) -> None:
-        """Run a kernel on `groups` frames that lie end to end."""
+        """Runs a kernel on `groups` consecutive frames."""
         self._kept.append(kernel)
         entry = ctypes.cast(kernel.function, ctypes.c_void_p).value
         pointers = source, target, self.stuck, self.new_frame(kernel.scratch_slots)
@@ -61,36 +68,37 @@ class Routine:
         self._call(f"inttoptr (i64 {entry} to ptr)", pointers, sizes)
 
     def dense(self, layer: Dense, source: Pointer, target: Pointer) -> None:
+        """Runs a dense layer on one frame."""
         self._definitions["@dense"] = layer.definition()
         pointers = source, target, self.address(layer.weights)
         self._call("@dense", pointers, (layer.inputs, layer.tiles))
 
     def copy(self, source: Pointer, target: Pointer, slots: int, stride: int | None = None) -> None:
-        """Copy whole slots. In the target they start `stride` words apart, or lie end to end."""
+        """Copies whole slots. In the target they are consecutive, or `stride` words apart."""
         self._copy(self._width, source, target, slots, stride or self._width)
 
     def copy_lane(self, source: Pointer, target: Pointer, slots: int) -> None:
-        """Copy one lane of each slot. Both pointers are to that lane of the first."""
+        """Copies one lane of each slot. Both pointers point at that lane of the first slot."""
         self._copy(1, source, target, slots, self._width)
 
     def prefetch(self, pointer: Pointer, words: int) -> None:
-        """Start to fetch memory that will soon be written."""
+        """Prefetches memory that will soon be written."""
         self._definitions["@prefetch"] = _PREFETCH
         self._call("@prefetch", (pointer,), (words,))
 
     def to_rows(self, frame: Pointer, rows: Pointer, slots: int, stride: int) -> None:
-        """Write each lane's slots as a row. The rows start `stride` words apart."""
+        """Transposes a frame to one row for each lane. The rows start `stride` words apart."""
         for first in range(0, slots, self._width):
             shape = min(self._width, slots - first), self._width
-            ends = self.slot(frame, first), self.word(rows, first)
-            self._transpose(shape, ends, (self._width, stride))
+            pointers = self.slot(frame, first), self.word(rows, first)
+            self._transpose(shape, pointers, (self._width, stride))
 
     def to_lanes(self, rows: Pointer, frame: Pointer, slots: int, stride: int) -> None:
         """The inverse of `to_rows`."""
         for first in range(0, slots, self._width):
             shape = self._width, min(self._width, slots - first)
-            ends = self.word(rows, first), self.slot(frame, first)
-            self._transpose(shape, ends, (stride, self._width))
+            pointers = self.word(rows, first), self.slot(frame, first)
+            self._transpose(shape, pointers, (stride, self._width))
 
     def _call(self, function: str, pointers: Iterable[Pointer], sizes: Iterable[int]) -> None:
         arguments = [f"ptr {pointer}" for pointer in pointers] + [f"i64 {size}" for size in sizes]
@@ -103,12 +111,12 @@ class Routine:
             self._call(name, (source, target), (self._width, stride, slots))
 
     def _transpose(
-        self, shape: tuple[int, int], ends: tuple[Pointer, Pointer], strides: tuple[int, int]
+        self, shape: tuple[int, int], pointers: tuple[Pointer, Pointer], strides: tuple[int, int]
     ) -> None:
         name = "@transpose{}x{}".format(*shape)
         if name not in self._definitions:
             self._definitions[name] = _transpose_definition(name, *shape, self._width)
-        self._call(name, ends, strides)
+        self._call(name, pointers, strides)
 
 
 _PREFETCH = """
@@ -150,7 +158,7 @@ exit:
 
 
 def _transpose_definition(name: str, rows: int, columns: int, width: int) -> str:
-    """A function that transposes a block of up to `width` by `width` words, in registers.
+    """Defines a function that transposes a block of up to `width` by `width` words, in registers.
 
     Each round interleaves the first half of the vectors with the second. After log2(width) rounds,
     every word's row and column have changed places.
@@ -162,8 +170,8 @@ def _transpose_definition(name: str, rows: int, columns: int, width: int) -> str
         return f"%v{len(lines) - 1}"
 
     def shuffle(size: int, a: str, b: str, order: Iterable[int]) -> str:
-        picks = [f"i32 {n}" for n in order]
-        mask = f"<{len(picks)} x i32> <{', '.join(picks)}>"
+        indices = [f"i32 {n}" for n in order]
+        mask = f"<{len(indices)} x i32> <{', '.join(indices)}>"
         return write(f"shufflevector <{size} x i32> {a}, <{size} x i32> {b}, {mask}")
 
     def row_address(side: str, row: int) -> str:

@@ -1,4 +1,4 @@
-"""What a schedule is made of: straight-line pieces, and loops round them."""
+"""The parts of a schedule: pieces of straight-line code, and the loops around them."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -7,47 +7,53 @@ from typing import NamedTuple
 from headrace.lanes.ir.graph import Graph, Loop
 
 
-class Output(NamedTuple):
+class StoreOutput(NamedTuple):
+    """Stores a node in a slot of the output frame."""
+
     node: int
     slot: int
 
 
-class Assign(NamedTuple):
-    """Give a loop's carry a value."""
+class StoreCarry(NamedTuple):
+    """Stores a node as the value of a loop's carry."""
 
     node: int
     carry: int
 
 
-class Put(NamedTuple):
-    """Store a node at its place in a pack."""
+class StorePacked(NamedTuple):
+    """Stores a node at its offset in a "pack" block."""
 
     node: int
     block: int
-    place: int
+    offset: int
 
 
-Item = int | Output | Assign | Put  # a number computes that node
-Piece = list[Item]
+Instruction = int | StoreOutput | StoreCarry | StorePacked  # a node's number means "compute it"
+Piece = list[Instruction]
 
 
 @dataclass
-class Repeat:
-    """`body`, then `advance` and `body` again for each further trip."""
+class LoopStep:
+    """A loop, which runs `body`, and then `latch` and `body` for each further trip."""
 
     loop: Loop
     body: list["Step"]
-    advance: list["Step"]
+    latch: list["Step"]  # updates the carries
     stacks: list[int]  # the blocks that its trips fill
 
 
-Step = Piece | Repeat
+Step = Piece | LoopStep
 
 
-def items(steps: Iterable[Step]) -> Iterator[Item]:
+def instructions(steps: Iterable[Step]) -> Iterator[Instruction]:
+    """All the instructions of these steps, with those of nested loops."""
     for step in steps:
-        yield from items([*step.body, *step.advance]) if isinstance(step, Repeat) else step
+        if isinstance(step, LoopStep):
+            yield from instructions([*step.body, *step.latch])
+        else:
+            yield from step
 
 
-def operands(graph: Graph, item: Item) -> tuple[int, ...]:
-    return graph.args[item] if isinstance(item, int) else (item.node,)
+def operands(graph: Graph, instruction: Instruction) -> tuple[int, ...]:
+    return graph.args[instruction] if isinstance(instruction, int) else (instruction.node,)

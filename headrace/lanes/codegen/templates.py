@@ -1,8 +1,14 @@
-"""The fixed parts of a kernel's LLVM IR. `{F}`, `{I}` and `{B}` are the vector types."""
+"""The fixed parts of a kernel's LLVM IR, as format strings.
 
-FRAME = "ptr noalias %in, ptr noalias %out, ptr noalias %scratch"
+`{F}`, `{I}` and `{B}` are the vector types, `{f}` and `{b}` their suffixes in intrinsics' names,
+and `{n}` is a loop's label.
+"""
 
-# The polynomials' own reduction loses digits on huge angles, so those take the C library's.
+from typing import NamedTuple
+
+PIECE_PARAMETERS = "ptr noalias %in, ptr noalias %out, ptr noalias %scratch"
+
+# The range reduction of sin and cos loses digits on huge angles, so the C library wraps those.
 SMALL_ANGLE = """
 define internal {F} @small_angle({F} %x) alwaysinline nounwind {{
   %size = call {F} @llvm.fabs.{f}({F} %x)
@@ -24,9 +30,17 @@ define internal {F} @wrap_angle({F} %x) noinline cold nounwind {{
 }}
 """
 
-# Denormals are flushed to zero, as in XLA: the lines that set the mode, and those that restore it.
-FLUSH = {
-    "x86_64": (
+
+class ModeSwitch(NamedTuple):
+    """The code that sets a floating-point mode, and the code that restores the caller's."""
+
+    enter: str
+    leave: str
+
+
+# Kernels flush denormals to zero, as XLA does.
+FLUSH_DENORMALS = {
+    "x86_64": ModeSwitch(
         """%mode = alloca i32
         call void @llvm.x86.sse.stmxcsr(ptr %mode)
         %saved = load i32, ptr %mode
@@ -36,7 +50,7 @@ FLUSH = {
         """store i32 %saved, ptr %mode
         call void @llvm.x86.sse.ldmxcsr(ptr %mode)""",
     ),
-    "aarch64": (
+    "aarch64": ModeSwitch(
         """%saved = call i64 @llvm.aarch64.get.fpcr()
         %flushing = or i64 %saved, 16777216
         call void @llvm.aarch64.set.fpcr(i64 %flushing)""",
@@ -44,6 +58,7 @@ FLUSH = {
     ),
 }
 
+# The entry point, which runs the body once for each group.
 KERNEL = """
 define void @kernel(ptr %ins, ptr %outs, ptr %stucks, ptr %scratch,
                     i64 %groups, i64 %in_stride, i64 %out_stride) nounwind {{
@@ -69,7 +84,8 @@ exit:
 }}
 """
 
-REPEAT = """
+# A loop that tests at the end of each trip. `test` is one of the two tests below.
+LOOP = """
   br label %{n}.enter
 {n}.enter:
   br label %{n}.body
@@ -80,15 +96,16 @@ REPEAT = """
   {test}
   br i1 %{n}.again, label %{n}.advance, label %{n}.done
 {n}.advance:
-  {advance}
+  {latch}
   br label %{n}.round
 {n}.round:
   %{n}.next = add i32 %{n}.trip, 1
   br label %{n}.body
 {n}.done:
-  {flag}
+  {mark_stuck}
 """
 
+# A branch, which is skipped unless some lane takes it.
 GUARDED = """
   {load}
   %{n}.any = call i1 @llvm.vector.reduce.or.{b}({B} {guard})
@@ -99,12 +116,15 @@ GUARDED = """
 {n}.done:
 """
 
+COUNTED_TEST = "%{n}.again = and i1 %{n}.allowed, true"
+
 WHILE_TEST = """
   %{n}.any = call i1 @llvm.vector.reduce.or.{b}({B} {active})
   %{n}.again = and i1 %{n}.any, %{n}.allowed
 """
 
-WHILE_FLAG = """
+# A lane that is still active after a `while` loop has reached the trip limit.
+MARK_STUCK = """
   %{n}.before = load {I}, ptr %stuck, align 4
   %{n}.after = select {B} {active}, {I} splat (i32 1), {I} %{n}.before
   store {I} %{n}.after, ptr %stuck, align 4

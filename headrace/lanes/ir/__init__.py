@@ -1,1 +1,1 @@
-"""Internal: the scalar IR."""
+"""Internal: the scalar IR, its simplifier and its maths library. It needs no JAX."""

@@ -1,22 +1,26 @@
-"""The scalar operations: what each yields, how it folds, and its LLVM IR.
+"""The scalar IR's operations: each one's result kind, constant folder and LLVM IR template.
 
-Values are float32 ("f"), 32-bit integers held as signed ("i"), or booleans ("b").
-In the IR, `{0}` is an operand, `{r}` the result, `{F}`, `{I}` and `{B}` the vector types, `{T}` the
-result's type and `{f}`, `{i}` the suffixes of intrinsics.
+In a template, `{0}` is an operand and `{r}` the result. `{F}`, `{I}` and `{B}` are the vector
+types, `{T}` is the result's type, and `{f}` and `{i}` are the type suffixes of intrinsics.
 """
 
 import math
 import operator
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+# A node's type: float32, a 32-bit integer (whose constants are held as signed), or a boolean.
+Kind = Literal["f", "i", "b"]
+
 
 class Op(NamedTuple):
-    kind: str | None  # None: that of the last operand
-    fold: Callable[..., Any]
-    ir: str
+    """The definition of one operation."""
+
+    kind: Kind | None  # of the result; None for that of the last operand
+    fold: Callable[..., Any]  # computes it on constants
+    template: str
     commutes: bool = False
 
 
@@ -29,7 +33,7 @@ def unsigned(value: int) -> int:
 
 
 def _to_integer(instruction: str, low: int, high: int) -> Op:
-    """A cast that saturates, and takes NaN as 0. On x86, LLVM's own goes one lane at a time."""
+    """A saturating cast that maps NaN to 0. LLVM's own is not vectorised on x86."""
 
     def fold(x: float) -> int:
         return 0 if math.isnan(x) else int(min(max(float(x), low), high))
@@ -55,13 +59,14 @@ def _intrinsic(name: str, fold: Callable[..., Any], arity: int = 1) -> Op:
     return Op("f", fold, f"{{r}} = call {{F}} @llvm.{name}.{{f}}({operands})")
 
 
-def _extreme(loses: str, fold: Callable[..., Any]) -> Op:
-    """A maximum or minimum that keeps a NaN on either side. Of two zeros, it gives the first.
+def _extreme(predicate: str, fold: Callable[..., Any]) -> Op:
+    """A maximum or minimum that propagates NaN. Of two zeros, it gives the first.
 
-    On x86 this is one instruction if the second is a constant, and otherwise three.
+    `predicate` tests whether the second operand wins. On x86 this is one instruction if that
+    operand is a constant, and otherwise three.
     """
     lines = (
-        f"{{r}}.loses = fcmp {loses} {{F}} {{0}}, {{1}}",
+        f"{{r}}.loses = fcmp {predicate} {{F}} {{0}}, {{1}}",
         "{r}.best = select {B} {r}.loses, {F} {1}, {F} {0}",
         "{r}.nan = fcmp uno {F} {1}, {1}",
         "{r} = select {B} {r}.nan, {F} {1}, {F} {r}.best",
@@ -69,13 +74,13 @@ def _extreme(loses: str, fold: Callable[..., Any]) -> Op:
     return Op("f", fold, "\n".join(lines))
 
 
-def _bitwise(name: str, fold: Callable[..., Any], commutes: bool = False) -> Op:
+def _integer(name: str, fold: Callable[..., Any], commutes: bool = False) -> Op:
     return Op(None, fold, f"{{r}} = {name} {{T}} {{0}}, {{1}}", commutes)
 
 
-def _compare(test: str, fold: Callable[..., Any], commutes: bool = False) -> Op:
-    operand = "{F}" if test.startswith("f") else "{I}"
-    return Op("b", fold, f"{{r}} = {test} {operand} {{0}}, {{1}}", commutes)
+def _compare(instruction: str, fold: Callable[..., Any], commutes: bool = False) -> Op:
+    operand = "{F}" if instruction.startswith("f") else "{I}"
+    return Op("b", fold, f"{{r}} = {instruction} {operand} {{0}}, {{1}}", commutes)
 
 
 def _as_unsigned(fold: Callable[[int, int], Any]) -> Callable[[int, int], Any]:
@@ -99,7 +104,7 @@ OPS: dict[str, Op] = {
     "fma": _intrinsic("fma", lambda a, b, c: float(a) * float(b) + float(c), 3),
     "max": _extreme("olt", np.maximum),
     "min": _extreme("ogt", np.minimum),
-    "small_angle": Op(
+    "small_angle": Op(  # an equivalent angle, small enough for the range reduction of sin and cos
         "f",
         lambda x: x if abs(x) < 8192 else np.arctan2(np.sin(float(x)), np.cos(float(x))),
         "{r} = call {F} @small_angle({F} {0})",
@@ -108,18 +113,18 @@ OPS: dict[str, Op] = {
     "le": _compare("fcmp ole", operator.le),
     "eq": _compare("fcmp oeq", operator.eq, commutes=True),
     "ne": _compare("fcmp une", operator.ne, commutes=True),
-    "iadd": _bitwise("add", operator.add, commutes=True),
-    "isub": _bitwise("sub", operator.sub),
-    "imul": _bitwise("mul", operator.mul, commutes=True),
-    # The rules keep divisors off 0 and shifts under 32, where LLVM's are undefined.
-    "sdiv": _bitwise("sdiv", lambda a, b: int(a / b)),
-    "udiv": _bitwise("udiv", _as_unsigned(operator.floordiv)),
-    "shl": _bitwise("shl", operator.lshift),
-    "lshr": _bitwise("lshr", _as_unsigned(operator.rshift)),
-    "ashr": _bitwise("ashr", operator.rshift),
-    "and": _bitwise("and", operator.and_, commutes=True),
-    "or": _bitwise("or", operator.or_, commutes=True),
-    "xor": _bitwise("xor", operator.xor, commutes=True),
+    "iadd": _integer("add", operator.add, commutes=True),
+    "isub": _integer("sub", operator.sub),
+    "imul": _integer("mul", operator.mul, commutes=True),
+    # LLVM leaves division by 0 and shifts of 32 or more undefined, so `arithmetic` avoids them.
+    "sdiv": _integer("sdiv", lambda a, b: int(a / b)),
+    "udiv": _integer("udiv", _as_unsigned(operator.floordiv)),
+    "shl": _integer("shl", operator.lshift),
+    "lshr": _integer("lshr", _as_unsigned(operator.rshift)),
+    "ashr": _integer("ashr", operator.rshift),
+    "and": _integer("and", operator.and_, commutes=True),
+    "or": _integer("or", operator.or_, commutes=True),
+    "xor": _integer("xor", operator.xor, commutes=True),
     "not": Op("b", operator.not_, "{r} = xor {B} {0}, splat (i1 true)"),
     "popcount": Op(
         "i", lambda x: unsigned(x).bit_count(), "{r} = call {I} @llvm.ctpop.{i}({I} {0})"

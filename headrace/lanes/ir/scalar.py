@@ -1,14 +1,19 @@
-"""A node with Python's operators, so that formulas read as formulas."""
+"""Wraps a node in Python's operators, so that a lowering rule reads as a formula."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from headrace.lanes.ir.graph import Graph
+from headrace.lanes.ir.ops import Kind
 
 
 class Scalar:
-    """Arithmetic follows the node's kind; integers compare as signed and shift logically."""
+    """A node of a graph. Its operators add nodes to that graph, and accept plain numbers too.
+
+    The node's kind selects float or integer operations. Integers compare as signed, and `>>` is a
+    logical shift. `==` is not overloaded: use `equals`.
+    """
 
     __slots__ = ("graph", "node")
 
@@ -17,27 +22,32 @@ class Scalar:
         self.node = node
 
     @property
-    def kind(self) -> str:
+    def kind(self) -> Kind:
         return self.graph.kinds[self.node]
 
     @property
-    def known(self) -> Any:
-        """The value of a constant, else None."""
-        return self.graph.values.get(self.node)
+    def constant(self) -> Any:
+        """The node's value if it is a constant, and otherwise None."""
+        return self.graph.constants.get(self.node)
 
-    def like(self, value: Operand, kind: str | None = None) -> Scalar:
+    def lift(self, value: Operand, kind: Kind | None = None) -> Scalar:
+        """Turns a plain number into a constant of this graph, by default of this node's kind."""
         if isinstance(value, Scalar):
             return value
         return Scalar(self.graph, self.graph.const(kind or self.kind, value))
 
     def op(self, name: str, *others: Operand) -> Scalar:
-        nodes = (self.like(other).node for other in others)
+        """Applies an operation of `ops.OPS`, with this node as its first operand."""
+        nodes = (self.lift(other).node for other in others)
         return Scalar(self.graph, self.graph.make(name, self.node, *nodes))
 
-    def pick(self, yes: Operand, no: Operand, kind: str = "f") -> Scalar:
-        """`yes` where this is true, else `no`. `kind` is for when both are plain numbers."""
-        kind = next((side.kind for side in (yes, no) if isinstance(side, Scalar)), kind)
-        return self.op("select", self.like(yes, kind), self.like(no, kind))
+    def select(self, if_true: Operand, if_false: Operand, kind: Kind = "f") -> Scalar:
+        """Selects by this boolean. `kind` is the result's, when both sides are plain numbers."""
+        if isinstance(if_true, Scalar):
+            kind = if_true.kind
+        elif isinstance(if_false, Scalar):
+            kind = if_false.kind
+        return self.op("select", self.lift(if_true, kind), self.lift(if_false, kind))
 
     def _by_kind(self, for_floats: str, for_integers: str, other: Operand) -> Scalar:
         return self.op(for_floats if self.kind == "f" else for_integers, other)
@@ -58,22 +68,22 @@ class Scalar:
     __rmul__ = __mul__
 
     def __rsub__(self, other: float) -> Scalar:
-        return self.like(other) - self
+        return self.lift(other) - self
 
     def __rtruediv__(self, other: float) -> Scalar:
-        return self.like(other) / self
+        return self.lift(other) / self
 
     def __neg__(self) -> Scalar:
         return self.op("neg") if self.kind == "f" else 0 - self
 
     def __abs__(self) -> Scalar:
-        return self.op("abs") if self.kind == "f" else (self < 0).pick(-self, self)
+        return self.op("abs") if self.kind == "f" else (self < 0).select(-self, self)
 
     def __lt__(self, other: Operand) -> Scalar:
         return self._by_kind("lt", "ilt", other)
 
     def __gt__(self, other: Operand) -> Scalar:
-        return self.like(other) < self
+        return self.lift(other) < self
 
     def equals(self, other: Operand) -> Scalar:
         return ~(self ^ other) if self.kind == "b" else self._by_kind("eq", "ieq", other)
@@ -100,12 +110,12 @@ class Scalar:
         return self.op("lshr", other)
 
     def __bool__(self) -> bool:
-        raise TypeError("a node has no truth value while compiling: use pick()")
+        raise TypeError("a node has no truth value while compiling: use select()")
 
     def clip(self, low: float, high: float) -> Scalar:
-        """Keeps a NaN."""
-        raised = (self < low).pick(low, self)
-        return (raised > high).pick(high, raised)
+        """Clamps to a range. NaN stays NaN."""
+        raised = (self < low).select(low, self)
+        return (raised > high).select(high, raised)
 
 
 Operand = Scalar | float

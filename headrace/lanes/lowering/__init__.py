@@ -1,1 +1,1 @@
-"""Internal: from a jaxpr to the scalar IR."""
+"""Internal: the front end, which lowers a jaxpr to the scalar IR and finds loops in it."""

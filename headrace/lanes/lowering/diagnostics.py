@@ -1,81 +1,97 @@
-"""Words a refusal: which primitive, at which of the user's lines, or which lines cost most."""
+"""Writes the error for a program that cannot be compiled, with the source lines to blame."""
 
 import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import chain, takewhile
-from typing import Any
+from typing import Protocol
 
 from headrace.core.errors import UnsupportedOperation
+from headrace.lanes.jaxprs import Eqn
 from headrace.system.origins import is_users_file
 
-_LANES = os.path.dirname(os.path.dirname(__file__))
-_COSTLIEST_EQUATIONS = 2000  # reading a traceback is slow, and the rest add little
-_NAMED_LINES = 3
-_LOOPS = ("scan", "while", "cond")
+_LANES_FOLDER = os.path.dirname(os.path.dirname(__file__))
+_MAX_EQUATIONS = 2000  # reading a traceback is slow, and the cheaper equations add little
+_MAX_LINES = 3
+_CONTROL = ("scan", "while", "cond")
 
-Calls = Sequence[Any]  # an equation, after the calls and loops that it is inside
+# The calls and loops around an equation, outermost first, and then the equation.
+CallStack = Sequence[Eqn]
 
 
-def unsupported(calls: Calls, what: str) -> UnsupportedOperation:
-    error = UnsupportedOperation(f"{_name(calls)}: lanes cannot compile {what}")
-    error.places = _places(calls)
+class _Frame(Protocol):
+    """A frame of one of JAX's tracebacks."""
+
+    file_name: str
+    function_name: str
+    line_num: int
+
+
+def unsupported(stack: CallStack, what: str) -> UnsupportedOperation:
+    """The error for one equation. `what` completes "lanes cannot compile"."""
+    error = UnsupportedOperation(f"{_describe(stack)}: lanes cannot compile {what}")
+    error.places = _functions(stack)
     return error
 
 
-def too_large(costs: Iterable[tuple[Calls, float]], what: str) -> UnsupportedOperation:
-    """`costs` gives what each equation has added to the program."""
+def too_large(costs: Iterable[tuple[CallStack, float]], what: str) -> UnsupportedOperation:
+    """The error for a size limit. `costs` gives what each equation has added to the program."""
     ranked = sorted(costs, key=lambda pair: -pair[1])
     total = sum(cost for _, cost in ranked)
-    by_line: Counter[str] = Counter()
-    costliest: dict[str, Calls] = {}
-    for calls, cost in ranked[:_COSTLIEST_EQUATIONS]:
-        line = _line(calls)
-        by_line[line] += round(1000 * cost / total)
-        costliest.setdefault(line, calls)
-    named = [(line, share) for line, share in by_line.most_common(_NAMED_LINES) if share >= 10]
-    named = named or by_line.most_common(1)
-    lines = ", ".join(f"{_name(costliest[line])} ({share / 1000:.0%})" for line, share in named)
+    permille: Counter[str] = Counter()  # by source line
+    costliest: dict[str, CallStack] = {}
+    for stack, cost in ranked[:_MAX_EQUATIONS]:
+        line = _source_line(stack)
+        permille[line] += round(1000 * cost / total)
+        costliest.setdefault(line, stack)
+    named = [(line, share) for line, share in permille.most_common(_MAX_LINES) if share >= 10]
+    if not named:
+        named = permille.most_common(1)
+    lines = ", ".join(f"{_describe(costliest[line])} ({share / 1000:.0%})" for line, share in named)
     error = UnsupportedOperation(f"{lines}: lanes cannot compile {what}")
-    error.places = _places(costliest[named[0][0]])
+    worst_line, _ = named[0]
+    error.places = _functions(costliest[worst_line])
     return error
 
 
-def _tracebacks(calls: Calls) -> list[list[Any]]:
-    """Each call's frames, innermost call and frame first."""
-    tracebacks = (eqn.source_info.traceback for eqn in reversed(calls))
-    # What lies beyond the tracer is whoever asked for the trace.
-    return [
-        list(takewhile(lambda f: not f.file_name.startswith(_LANES), found.frames if found else ()))
-        for found in tracebacks
-    ]
+def _frames(eqn: Eqn) -> list[_Frame]:
+    """An equation's frames, innermost first, without those of whoever asked for the trace."""
+    traceback = eqn.source_info.traceback
+    if not traceback:
+        return []
+    return list(takewhile(lambda f: not f.file_name.startswith(_LANES_FOLDER), traceback.frames))
 
 
-def _line(calls: Calls) -> str:
-    """The user's innermost line, or else a library's."""
-    tracebacks = _tracebacks(calls)
-    # JAX reuses the trace of a jitted function, so only the outer equations' callers are sure.
-    frames = [frame for traceback in tracebacks[::-1] for frame in traceback]
-    theirs = [[f for f in traceback if is_users_file(f.file_name)] for traceback in tracebacks]
-    outermost = next((found for found in theirs[::-1] if found), [])
-    callers = {(f.file_name, f.function_name) for f in outermost}
-    beneath = (
-        found[0]
-        for found in theirs
-        if any((f.file_name, f.function_name) in callers for f in found)
-    )
-    # A loop's body is traced afresh, so its own frames are sure, and say more than the loop's.
-    loops = sum(1 for _ in takewhile(lambda eqn: eqn.primitive.name in _LOOPS, calls[:-1]))
-    frames = [frame for traceback in tracebacks[::-1][loops:] for frame in traceback] + frames
-    not_jax = (f for f in frames if f"{os.sep}jax{os.sep}" not in f.file_name)
-    frame = next(chain(beneath, not_jax), None)
+def _source_line(stack: CallStack) -> str:
+    """The phrase that names the user's innermost line, or else a library's. It may be empty."""
+    tracebacks = list(map(_frames, stack))
+    frame = _users_frame(tracebacks) or _library_frame(stack, tracebacks)
     return f" at {frame.file_name}:{frame.line_num}" if frame else ""
 
 
-def _name(calls: Calls) -> str:
-    return f"`{calls[-1].primitive.name}`{_line(calls)}"
+def _users_frame(tracebacks: list[list[_Frame]]) -> _Frame | None:
+    # JAX reuses the trace of a jitted function, so an inner traceback may be from another call.
+    # It is trusted only if it shares a function with the outermost one that has the user's code.
+    users = [[f for f in frames if is_users_file(f.file_name)] for frames in tracebacks]
+    outermost: list[_Frame] = next(filter(None, users), [])
+    callers = {(f.file_name, f.function_name) for f in outermost}
+    for frames in reversed(users):
+        if any((f.file_name, f.function_name) in callers for f in frames):
+            return frames[0]
+    return None
 
 
-def _places(calls: Calls) -> tuple[str, ...]:
-    frames = chain.from_iterable(_tracebacks(calls)[::-1])
-    return tuple(f"{frame.file_name}:{frame.function_name}" for frame in frames)
+def _library_frame(stack: CallStack, tracebacks: list[list[_Frame]]) -> _Frame | None:
+    # A loop's body is traced afresh, so its frames can be trusted, and say more than the loop's.
+    loops = len(list(takewhile(lambda eqn: eqn.primitive.name in _CONTROL, stack[:-1])))
+    frames = chain(*tracebacks[loops:], *tracebacks)
+    return next((f for f in frames if f"{os.sep}jax{os.sep}" not in f.file_name), None)
+
+
+def _describe(stack: CallStack) -> str:
+    return f"`{stack[-1].primitive.name}`{_source_line(stack)}"
+
+
+def _functions(stack: CallStack) -> tuple[str, ...]:
+    """Each frame as "FILE:FUNCTION"."""
+    return tuple(f"{f.file_name}:{f.function_name}" for eqn in stack for f in _frames(eqn))

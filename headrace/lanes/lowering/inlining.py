@@ -1,12 +1,14 @@
-"""A jaxpr as one flat list of equations over numbered values, with its calls inlined."""
+"""Flattens a jaxpr to one list of equations over numbered values, by inlining its calls."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from jax.extend.core import Literal
+from numpy.typing import ArrayLike
 
-from headrace.lanes.tunables import Places, Tunables
+from headrace.lanes.jaxprs import AnyJaxpr, Aval, Eqn, Var, consts_by_var, open_jaxpr
+from headrace.lanes.tunables import NumberIndices, Tunables
 
 # Each primitive that only calls a jaxpr, and the parameter that holds it.
 _CALLS = {
@@ -20,58 +22,72 @@ _CALLS = {
 
 
 class Equation(NamedTuple):
-    eqn: Any
+    """An equation of a `FlatJaxpr`. Its inputs and outputs are the numbers of values."""
+
+    eqn: Eqn
     inputs: list[int]
     outputs: list[int]
-    callers: tuple[Any, ...]  # the calls that it was inlined from, outermost first
+    callers: tuple[Eqn, ...]  # the calls that it was inlined from, outermost first
 
 
 class Constant(NamedTuple):
-    value: Any
-    number_places: Places | None  # if it is tunable
+    value: ArrayLike
+    number_indices: NumberIndices | None  # None unless it is tunable
 
 
 @dataclass
-class Flat:
-    avals: list[Any] = field(default_factory=list)  # of each value
+class FlatJaxpr:
+    """A jaxpr with no calls in it. Branches and loops keep their bodies."""
+
+    avals: list[Aval] = field(default_factory=list)  # of each value
     constants: dict[int, Constant] = field(default_factory=dict)
     equations: list[Equation] = field(default_factory=list)
     inputs: list[int] = field(default_factory=list)
     outputs: list[int] = field(default_factory=list)
 
-    def add_value(self, var: Any) -> int:
+    def add_value(self, var: Var) -> int:
         self.avals.append(var.aval)
         return len(self.avals) - 1
 
 
-def inline(closed: Any, tunables: Tunables) -> Flat:
-    flat = Flat()
-    flat.inputs = [flat.add_value(var) for var in getattr(closed, "jaxpr", closed).invars]
+def inline(closed: AnyJaxpr, tunables: Tunables) -> FlatJaxpr:
+    flat = FlatJaxpr()
+    flat.inputs = [flat.add_value(var) for var in open_jaxpr(closed).invars]
     flat.outputs = _append(flat, closed, flat.inputs, (), tunables)
     return flat
 
 
 def _append(
-    flat: Flat, closed: Any, operands: Sequence[int], callers: tuple[Any, ...], tunables: Tunables
+    flat: FlatJaxpr,
+    closed: AnyJaxpr,
+    operands: Sequence[int],
+    callers: tuple[Eqn, ...],
+    tunables: Tunables,
 ) -> list[int]:
-    jaxpr = getattr(closed, "jaxpr", closed)
-    consts = dict(zip(jaxpr.constvars, getattr(closed, "consts", ()), strict=True))
+    """Appends a jaxpr's equations to `flat`, and returns the values of its results."""
+    jaxpr = open_jaxpr(closed)
+    consts = consts_by_var(closed)
     values = dict(zip(jaxpr.invars, operands, strict=True))
 
-    def read(var: Any, places: Places | None = None) -> int:
-        is_literal = isinstance(var, Literal)
-        if not is_literal and places is None and var in values:
-            return values[var]
+    def add_constant(var: Var, constant: Constant) -> int:
         value = flat.add_value(var)
-        flat.constants[value] = Constant(var.val if is_literal else consts[var], places)
-        if not is_literal and places is None:
-            values[var] = value
+        flat.constants[value] = constant
         return value
 
+    def read(var: Var, indices: NumberIndices | None = None) -> int:
+        if isinstance(var, Literal):
+            return add_constant(var, Constant(var.val, indices))
+        if indices is not None:  # each tunable use of a constant has numbers of its own
+            return add_constant(var, Constant(consts[var], indices))
+        if var not in values:
+            values[var] = add_constant(var, Constant(consts[var], None))
+        return values[var]
+
     for eqn in jaxpr.eqns:
-        inputs = [read(var, tunables.places(eqn, n)) for n, var in enumerate(eqn.invars)]
-        if (parameter := _CALLS.get(eqn.primitive.name)) is not None:
-            outputs = _append(flat, eqn.params[parameter], inputs, (*callers, eqn), tunables)
+        inputs = [read(var, tunables.indices(eqn, n)) for n, var in enumerate(eqn.invars)]
+        if eqn.primitive.name in _CALLS:
+            callee = eqn.params[_CALLS[eqn.primitive.name]]
+            outputs = _append(flat, callee, inputs, (*callers, eqn), tunables)
         else:
             outputs = list(map(flat.add_value, eqn.outvars))
             flat.equations.append(Equation(eqn, inputs, outputs, callers))

@@ -1,4 +1,8 @@
-"""How each JAX primitive becomes nodes. A new one takes a rule and a line in its module's table."""
+"""Internal: the lowering rule of each JAX primitive, by the primitive's name.
+
+A rule turns arrays of nodes into arrays of nodes (see `context`). To add a primitive, write its
+rule in the module of its family, and add it to that module's `RULES`.
+"""
 
 from headrace.lanes.rules import (
     bits,

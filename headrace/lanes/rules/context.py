@@ -1,55 +1,34 @@
-"""What a rule is given: one equation, and the means to make nodes for it."""
+"""What a lowering rule works with: arrays of nodes, and the context of one equation."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-import jax
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from headrace.core.errors import UnsupportedOperation
+from headrace.lanes.ir.arithmetic import DType, kind_of
 from headrace.lanes.ir.graph import Graph
 from headrace.lanes.ir.memory import as_words
 from headrace.lanes.ir.scalar import Scalar
+from headrace.lanes.jaxprs import AnyJaxpr, Aval, Eqn, is_key, unwrap_keys
 
 Nodes = NDArray[np.int64]  # an array's elements as node numbers; a PRNG key adds a last axis of 2
-
-NARROW = ("int8", "uint8", "int16", "uint16")  # held in 32 bits, and wrapped after each equation
-_KINDS = {
-    "float32": "f",
-    "bool": "b",
-    **dict.fromkeys(("int32", "uint32", "key<fry>", *NARROW), "i"),
-}
+Scalars = NDArray[Any]  # an object array of `Scalar`s
 
 
-def is_key(dtype: Any) -> bool:
-    return jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key)
-
-
-def kind_of(dtype: Any) -> str:
-    if dtype.name not in _KINDS:
-        raise UnsupportedOperation(f"values of type {dtype.name}")
-    return _KINDS[dtype.name]
-
-
-def stored_shape(aval: Any) -> tuple[int, ...]:
-    return (*aval.shape, 2) if is_key(aval.dtype) else tuple(aval.shape)
-
-
-def constants(graph: Graph, array: Any, dtype: Any) -> Nodes:
+def constant_nodes(graph: Graph, array: ArrayLike, dtype: DType) -> Nodes:
+    """Makes a constant node for each element of an array."""
     kind = kind_of(dtype)
-    values = np.asarray(jax.random.key_data(array)) if is_key(dtype) else np.asarray(array, dtype)
-    graph.spend(values.size)
+    values = np.asarray(unwrap_keys(array)) if is_key(dtype) else np.asarray(array, dtype)
+    graph.charge(values.size)
     nodes = [graph.const(kind, value) for value in values.ravel().tolist()]
     return np.array(nodes, np.int64).reshape(values.shape)
 
 
 class Table:
     """A large constant. Indexing reads it from memory, so its elements need not become nodes."""
-
-    LEAST_SIZE = 1024
 
     def __init__(self, graph: Graph, values: NDArray[Any]) -> None:
         self._graph = graph
@@ -59,7 +38,7 @@ class Table:
 
     @cached_property
     def nodes(self) -> Nodes:
-        return constants(self._graph, self.values, self.values.dtype)
+        return constant_nodes(self._graph, self.values, self.values.dtype)
 
     @cached_property
     def _block(self) -> int:
@@ -68,13 +47,78 @@ class Table:
     def load(self, index: Scalar, offset: int) -> int:
         """The node of element `index + offset` of the flattened table."""
         kind = kind_of(self.values.dtype)
-        if index.known is not None:
-            return self._graph.const(kind, self.values.flat[index.known + offset])
+        if index.constant is not None:
+            return self._graph.const(kind, self.values.flat[index.constant + offset])
         return self._graph.load(self._block, offset, index.node, kind)
 
 
-def as_nodes(x: Nodes | Table) -> Nodes:
+Value = Nodes | Table  # a lowered array
+
+
+def as_nodes(x: Value) -> Nodes:
     return x.nodes if isinstance(x, Table) else x
+
+
+MatrixKey = tuple[int, ...]  # the nodes of a matrix, or of its lower triangle
+
+
+@dataclass
+class CholeskyHistory:
+    """What a program has lowered so far, by which `algebra.linalg` recognises a Cholesky solve."""
+
+    # factor -> the matrix that was factored
+    matrices: dict[MatrixKey, Scalars] = field(default_factory=dict)
+    # (factor, result of a forward substitution with it) -> the right-hand side
+    right_sides: dict[tuple[MatrixKey, MatrixKey], Scalars] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Context:
+    """A rule's first argument: the equation to lower, and the graph that receives its nodes."""
+
+    graph: Graph
+    eqn: Eqn
+    lower_jaxpr: Callable[[AnyJaxpr, Sequence[Value]], list[Nodes]]  # for a nested jaxpr
+    cholesky: CholeskyHistory
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return self.eqn.params
+
+    @property
+    def in_dtype(self) -> DType:
+        """The dtype of the first operand."""
+        return self.eqn.invars[0].aval.dtype
+
+    @property
+    def out_aval(self) -> Aval:
+        """The shape and dtype of the first result."""
+        return self.eqn.outvars[0].aval
+
+    def constant(self, value: ArrayLike) -> Nodes:
+        """Constants of the first result's dtype."""
+        return constant_nodes(self.graph, value, self.out_aval.dtype)
+
+    def map(self, formula: Callable[..., Scalar], *arrays: Nodes) -> Nodes:
+        """Applies `formula` element by element, with broadcasting."""
+        graph = self.graph
+        broadcast = np.broadcast_arrays(*arrays)
+        distinct = _without_repeats(broadcast) if broadcast[0].size > 4 else broadcast
+        graph.charge(distinct[0].size)
+        rows = zip(*(array.ravel().tolist() for array in distinct), strict=True)
+        nodes = [formula(*[Scalar(graph, node) for node in row]).node for row in rows]
+        result = np.array(nodes, np.int64).reshape(distinct[0].shape)
+        if distinct is broadcast:
+            return result
+        return np.broadcast_to(result, broadcast[0].shape).copy()
+
+    def select(self, test: Nodes | Scalar, if_true: Nodes, if_false: Nodes) -> Nodes:
+        """Selects element by element, by an array of booleans or by a single one."""
+        if isinstance(test, Scalar):
+            if test.constant is not None:
+                return if_true if test.constant else if_false
+            test = np.array(test.node)
+        return self.map(Scalar.select, test, if_true, if_false)
 
 
 def _without_repeats(arrays: Sequence[Nodes]) -> Sequence[Nodes]:
@@ -86,44 +130,5 @@ def _without_repeats(arrays: Sequence[Nodes]) -> Sequence[Nodes]:
     return arrays
 
 
-@dataclass(frozen=True)
-class Site:
-    graph: Graph
-    eqn: Any
-    call: Callable[[Any, Sequence[Any]], list[Nodes]]  # lowers a nested jaxpr
-
-    def __getitem__(self, parameter: str) -> Any:
-        return self.eqn.params[parameter]
-
-    @property
-    def in_dtype(self) -> Any:
-        return self.eqn.invars[0].aval.dtype
-
-    @property
-    def out(self) -> Any:
-        """The shape and dtype of the first result."""
-        return self.eqn.outvars[0].aval
-
-    def constant(self, value: Any) -> Nodes:
-        """Constants of the first result's dtype."""
-        return constants(self.graph, value, self.out.dtype)
-
-    def each(self, formula: Callable[..., Scalar], *arrays: Nodes) -> Nodes:
-        """Apply `formula` element by element, with broadcasting."""
-        graph, spread = self.graph, np.broadcast_arrays(*arrays)
-        distinct = _without_repeats(spread) if spread[0].size > 4 else spread
-        graph.spend(distinct[0].size)
-        rows = zip(*(array.ravel().tolist() for array in distinct), strict=True)
-        nodes = [formula(*[Scalar(graph, node) for node in row]).node for row in rows]
-        result = np.array(nodes, np.int64).reshape(distinct[0].shape)
-        return result if distinct is spread else np.broadcast_to(result, spread[0].shape).copy()
-
-    def select(self, test: Nodes | Scalar, yes: Nodes, no: Nodes) -> Nodes:
-        if isinstance(test, Scalar):
-            if test.known is not None:
-                return yes if test.known else no
-            test = np.array(test.node)
-        return self.each(Scalar.pick, test, yes, no)
-
-
-Rule = Callable[..., Any]  # (site, *operands) -> Nodes, or a list of them
+# Takes a `Context` and the equation's operands, and returns its result or a list of its results.
+Rule = Callable[..., Nodes | list[Nodes]]

@@ -1,157 +1,165 @@
-"""Branches and loops."""
+"""Lowering rules for branches and loops."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from headrace.lanes.ir.graph import Loop
+from headrace.lanes.ir.arithmetic import kind_of
+from headrace.lanes.ir.graph import Graph, Loop
 from headrace.lanes.ir.scalar import Scalar
+from headrace.lanes.jaxprs import stored_shape
 from headrace.lanes.rules.arrays import read_slice, stack_slices
-from headrace.lanes.rules.context import Nodes, Rule, Site, Table, as_nodes, kind_of, stored_shape
+from headrace.lanes.rules.context import Context, Nodes, Rule, Table, Value, as_nodes
 from headrace.lanes.rules.elementwise import select_n
 
-MAX_WHILE_TRIPS = 1_000_000
-_CHEAP = 100  # up to this cost, a loop is unrolled and a branch always runs
-_MOST_UNROLLED = 4000  # past this cost, a scan is a loop even if it mostly moves slices about
 
-
-def _cond(site: Site, index: Nodes, *operands: Nodes | Table) -> list[Nodes]:
-    """Each lane picks its branch's results. A long branch is skipped when no lane takes it."""
-    graph, branches = site.graph, site["branches"]
-    chosen = Scalar(graph, int(index)).clip(0, len(branches) - 1)
-    if chosen.known is not None:
-        return site.call(branches[chosen.known], operands)
-    results = []
-    for number, branch in enumerate(branches):
-        if _cost(branch) <= _CHEAP:
-            results.append(site.call(branch, operands))
-            continue
-        inside = partial(graph.inside, outer=graph.scope)
-        taken = graph.make("and", chosen.equals(number).node, graph.live)
-        with graph.loop(1, guard=taken):
-            graph.live = taken
-            tied = [x if isinstance(x, Table) else _nodewise(inside, [x])[0] for x in operands]
-            values = site.call(branch, tied)
-        results.append(_nodewise(graph.last, values))
-    return [select_n(site, index, *cases) for cases in zip(*results, strict=True)]
-
-
-def _platform_index(site: Site) -> Nodes:
-    groups = site["platforms"]  # the default, None, comes last
-    return site.constant(next(n for n, group in enumerate(groups) if not group or "cpu" in group))
-
-
-def _nodewise(change: Callable[[int], int], arrays: Sequence[Nodes | Table]) -> list[Nodes]:
+def _map_nodes(function: Callable[[int], int], arrays: Sequence[Value]) -> list[Nodes]:
     return [
-        np.array([change(node) for node in array.ravel().tolist()], np.int64).reshape(array.shape)
+        np.array(list(map(function, array.ravel().tolist())), np.int64).reshape(array.shape)
         for array in map(as_nodes, arrays)
     ]
 
 
-def _loop(
-    site: Site,
-    trips: int,
-    first: Sequence[Nodes | Table],
-    body: Callable[[Loop, list[Nodes]], list[Nodes]],
-) -> list[Nodes]:
-    with site.graph.loop(trips) as loop:
-        carries = _nodewise(site.graph.carry, first)
-        following = body(loop, carries)
-        for old, new in zip(carries, following, strict=True):
-            loop.following.update(zip(old.ravel().tolist(), new.ravel().tolist(), strict=True))
-    return _nodewise(site.graph.last, following)
-
-
-def _cost(thing: Any) -> int:
-    """A rough count of the operations in a jaxpr: the largest operand of each equation."""
-    if isinstance(thing, tuple):
-        return sum(map(_cost, thing))
+def _cost(value: object) -> int:
+    """Estimates the operations in a jaxpr, or a tuple of them, from each equation's operands."""
+    if isinstance(value, tuple):
+        return sum(map(_cost, value))
     return sum(
         _cost(tuple(eqn.params.values())) or max((v.aval.size for v in eqn.invars), default=0)
-        for eqn in getattr(thing, "eqns", ())
+        for eqn in getattr(value, "eqns", ())
     )
 
 
-def _scan(site: Site, *operands: Any) -> list[Nodes]:
-    body, length = site["jaxpr"], site["length"]
-    if "ft_in" in site.eqn.params:  # newer JAX gives the operands' groups in place of their counts
-        fixed, carried, _ = map(len, site["ft_in"].unpack())
+def _cond(ctx: Context, index: Nodes, *operands: Value) -> list[Nodes]:
+    """Each lane selects its branch's results. A long branch is skipped when no lane takes it."""
+    graph = ctx.graph
+    branches = ctx.params["branches"]
+    selected = Scalar(graph, int(index)).clip(0, len(branches) - 1)
+    if selected.constant is not None:
+        return ctx.lower_jaxpr(branches[selected.constant], operands)
+    results = []
+    for number, branch in enumerate(branches):
+        if _cost(branch) <= graph.thresholds.max_inline_cost:
+            results.append(ctx.lower_jaxpr(branch, operands))
+            continue
+        pin = partial(graph.inside, outer=graph.scope)
+        taken = graph.make("and", selected.equals(number).node, graph.live_mask)
+        with graph.loop(1, guard=taken):
+            graph.live_mask = taken
+            pinned = [x if isinstance(x, Table) else _map_nodes(pin, [x])[0] for x in operands]
+            values = ctx.lower_jaxpr(branch, pinned)
+        results.append(_map_nodes(graph.last, values))
+    return [select_n(ctx, index, *cases) for cases in zip(*results, strict=True)]
+
+
+def _platform_index(ctx: Context) -> Nodes:
+    groups = ctx.params["platforms"]  # the default, None, comes last
+    return ctx.constant(next(n for n, group in enumerate(groups) if not group or "cpu" in group))
+
+
+def _set_updates(loop: Loop, carries: list[Nodes], updated: list[Nodes]) -> None:
+    """Gives each carry its value for the next trip."""
+    for old, new in zip(carries, updated, strict=True):
+        loop.updated.update(zip(old.ravel().tolist(), new.ravel().tolist(), strict=True))
+
+
+def _scan(ctx: Context, *operands: Value) -> list[Nodes]:
+    if "ft_in" in ctx.params:  # newer JAX gives the operands' groups in place of their counts
+        const_count, carry_count, _ = map(len, ctx.params["ft_in"].unpack())
     else:
-        fixed, carried = site["num_consts"], site["num_carry"]
-    consts, carry = operands[:fixed], list(map(as_nodes, operands[fixed : fixed + carried]))
-    way = -1 if site["reverse"] else 1
+        const_count = ctx.params["num_consts"]
+        carry_count = ctx.params["num_carry"]
+    xs_start = const_count + carry_count
+    consts = operands[:const_count]
+    initial = list(map(as_nodes, operands[const_count:xs_start]))
+    direction = -1 if ctx.params["reverse"] else 1
     xs = [
-        Table(site.graph, x.values[::way]) if isinstance(x, Table) else x[::way]
-        for x in operands[fixed + carried :]
+        Table(ctx.graph, x.values[::direction]) if isinstance(x, Table) else x[::direction]
+        for x in operands[xs_start:]
     ]
-    stacked = [var.aval for var in site.eqn.outvars[carried:]]
-    cost, moved = _cost(body), sum(array.size for array in (*xs, *stacked))
-    is_worth_a_loop = moved <= 2 * cost or length * cost > _MOST_UNROLLED
-    as_loop = length > 1 and length * cost > _CHEAP and is_worth_a_loop
-    carry, ys = (_looped if as_loop else _unrolled)(site, consts, carry, xs)
-    return [*carry, *(y[::way] for y in ys)]
+    sliced_elements = sum(x.size for x in xs)
+    sliced_elements += sum(var.aval.size for var in ctx.eqn.outvars[carry_count:])
+    lower_scan = _scan_as_loop if _is_worth_a_loop(ctx, sliced_elements) else _scan_unrolled
+    final, ys = lower_scan(ctx, consts, initial, xs)
+    return [*final, *(y[::direction] for y in ys)]
 
 
-def _looped(
-    site: Site, consts: Sequence[Any], carry: list[Nodes], xs: list[Any]
+def _is_worth_a_loop(ctx: Context, sliced_elements: int) -> bool:
+    """Whether a scan stays a loop, which must pass its `sliced_elements` through memory."""
+    thresholds = ctx.graph.thresholds
+    length = ctx.params["length"]
+    cost = _cost(ctx.params["jaxpr"])
+    if length <= 1 or length * cost <= thresholds.max_inline_cost:
+        return False
+    return sliced_elements <= 2 * cost or length * cost > thresholds.max_unrolled_cost
+
+
+def _scan_as_loop(
+    ctx: Context, consts: Sequence[Value], initial: list[Nodes], xs: Sequence[Value]
 ) -> tuple[list[Nodes], list[Nodes]]:
-    graph = site.graph
-    trips: list[tuple[Nodes, Scalar]] = []
-
-    def trip(loop: Loop, values: list[Nodes]) -> list[Nodes]:
+    graph = ctx.graph
+    with graph.loop(ctx.params["length"]) as loop:
+        carries = _map_nodes(graph.carry, initial)
         counter = Scalar(graph, graph.counter())
         slices = [read_slice(x, counter) for x in xs]
-        results = site.call(site["jaxpr"], [*consts, *values, *slices])
-        trips.extend((y, counter) for y in results[len(carry) :])
-        return results[: len(carry)]
+        results = ctx.lower_jaxpr(ctx.params["jaxpr"], [*consts, *carries, *slices])
+        updated = results[: len(carries)]
+        _set_updates(loop, carries, updated)
+    final = _map_nodes(graph.last, updated)
+    return final, [stack_slices(graph, y, counter) for y in results[len(carries) :]]
 
-    last = _loop(site, site["length"], carry, trip)
-    return last, [stack_slices(graph, y, counter) for y, counter in trips]
 
-
-def _unrolled(
-    site: Site, consts: Sequence[Any], carry: list[Nodes], xs: list[Any]
+def _scan_unrolled(
+    ctx: Context, consts: Sequence[Value], initial: list[Nodes], xs: Sequence[Value]
 ) -> tuple[list[Nodes], list[Nodes]]:
+    carries = initial
     ys = [
-        np.full(stored_shape(var.aval), site.graph.const(kind_of(var.aval.dtype), 0))
-        for var in site.eqn.outvars[len(carry) :]
+        np.full(stored_shape(var.aval), ctx.graph.const(kind_of(var.aval.dtype), 0))
+        for var in ctx.eqn.outvars[len(carries) :]
     ]
-    for n in range(site["length"]):
-        results = site.call(site["jaxpr"], [*consts, *carry, *(as_nodes(x)[n, ...] for x in xs)])
-        carry = results[: len(carry)]
-        for y, value in zip(ys, results[len(carry) :], strict=True):
-            y[n] = value
-    return carry, ys
+    for trip in range(ctx.params["length"]):
+        slices = [as_nodes(x)[trip, ...] for x in xs]
+        results = ctx.lower_jaxpr(ctx.params["jaxpr"], [*consts, *carries, *slices])
+        carries = results[: len(carries)]
+        for y, value in zip(ys, results[len(carries) :], strict=True):
+            y[trip] = value
+    return carries, ys
 
 
-def _while(site: Site, *operands: Nodes | Table) -> list[Nodes]:
-    graph, wanted = site.graph, site.graph.live
-    tested, used = site["cond_nconsts"], site["cond_nconsts"] + site["body_nconsts"]
+def _while(ctx: Context, *operands: Value) -> list[Nodes]:
+    """Loops until every lane is done. A lane that is done keeps its state."""
+    graph = ctx.graph
+    outer_mask = graph.live_mask
+    cond_end = ctx.params["cond_nconsts"]
+    body_end = cond_end + ctx.params["body_nconsts"]
 
-    def goes_on(values: Sequence[Nodes | Table]) -> Nodes:
-        return site.call(site["cond_jaxpr"], [*operands[:tested], *values])[0]
+    def condition(state: Sequence[Value]) -> Nodes:
+        return ctx.lower_jaxpr(ctx.params["cond_jaxpr"], [*operands[:cond_end], *state])[0]
 
-    def lanes_going(flags: Nodes) -> int:
-        """A vmap inside the function gives one flag for each of its rows."""
-        node = graph.const("b", False)
-        for flag in flags.ravel().tolist():
-            node = graph.make("or", node, flag)
-        return graph.make("and", node, wanted)
+    initial = operands[body_end:]
+    initially_active = condition(initial)
+    with graph.loop(graph.thresholds.max_while_trips) as loop:
+        carries = _map_nodes(graph.carry, [initially_active, *initial])
+        active, *old = carries
+        # A lane that is done must keep no inner loop going.
+        graph.live_mask = _active_lanes(graph, active, outer_mask)
+        new = ctx.lower_jaxpr(ctx.params["body_jaxpr"], [*operands[cond_end:body_end], *old])
+        graph.live_mask = outer_mask
+        state = [select_n(ctx, active, *pair) for pair in zip(old, new, strict=True)]
+        still_active = condition(state)
+        loop.active = _active_lanes(graph, still_active, outer_mask)
+        updated = [still_active, *state]
+        _set_updates(loop, carries, updated)
+    return _map_nodes(graph.last, updated)[1:]
 
-    def body(loop: Loop, values: list[Nodes]) -> list[Nodes]:
-        active, *old = values
-        graph.live = lanes_going(active)  # a lane that has finished keeps no inner loop going
-        new = site.call(site["body_jaxpr"], [*operands[tested:used], *old])
-        graph.live = wanted
-        kept = [select_n(site, active, *pair) for pair in zip(old, new, strict=True)]
-        active = goes_on(kept)
-        loop.active = lanes_going(active)
-        return [active, *kept]
 
-    first = operands[used:]
-    return _loop(site, MAX_WHILE_TRIPS, [goes_on(first), *first], body)[1:]
+def _active_lanes(graph: Graph, flags: Nodes, outer_mask: int) -> int:
+    """The mask of the live lanes with any flag set. A `vmap` in the function gives several."""
+    any_flag = graph.const("b", False)
+    for flag in flags.ravel().tolist():
+        any_flag = graph.make("or", any_flag, flag)
+    return graph.make("and", any_flag, outer_mask)
 
 
 RULES: dict[str, Rule] = {

@@ -1,4 +1,4 @@
-"""Rejection samplers and distribution functions, traced from JAX's own code for them.
+"""Lowering rules for rejection samplers and distribution functions, traced from JAX's own code.
 
 A sampler draws what XLA draws only if it is the same algorithm, key for key.
 """
@@ -13,14 +13,14 @@ import jax.numpy as jnp
 from jax import Array
 
 from headrace.core.errors import UnsupportedOperation
-from headrace.lanes.rules.context import Rule, Site
+from headrace.lanes.rules.context import Context, Rule
 from headrace.lanes.rules.tracing import traced
 
 
 def _private(module: str, *names: str) -> Callable[..., Array]:
-    """A function inside JAX, by any name that a release has given it.
+    """Finds a private function of JAX's, by any name that a release has given it.
 
-    It is looked up on use, so a move costs only its own primitive.
+    It is looked up on use, so that if JAX moves it, only its own primitive is lost.
     """
     for name in names:
         with suppress(ImportError, AttributeError):
@@ -28,18 +28,18 @@ def _private(module: str, *names: str) -> Callable[..., Array]:
     raise UnsupportedOperation(f"this primitive on JAX {jax.__version__}")
 
 
-def _gamma(site: Site, keys: Array, shapes: Array) -> Array:
+def _gamma(ctx: Context, keys: Array, shapes: Array) -> Array:
     """Beta, Dirichlet, chi-squared and t draws are made from these."""
     sample = _private("random.core", "_gamma_impl_local", "_gamma_impl")
-    return sample(keys, shapes, log_space=site["log_space"])
+    return sample(keys, shapes, log_space=ctx.params["log_space"])
 
 
-def _poisson(site: Site, keys: Array, rates: Array) -> Array:
-    return _private("random.core", "_poisson_impl_local")(keys, rates, dtype=site["dtype"])
+def _poisson(ctx: Context, keys: Array, rates: Array) -> Array:
+    return _private("random.core", "_poisson_impl_local")(keys, rates, dtype=ctx.params["dtype"])
 
 
-def _cumulative(name: str, site: Site, *operands: Array) -> Array:
-    return _private("lax.special", name)(*jnp.broadcast_arrays(*operands), dtype=site.out.dtype)
+def _cumulative(name: str, ctx: Context, *operands: Array) -> Array:
+    return _private("lax.special", name)(*jnp.broadcast_arrays(*operands), dtype=ctx.out_aval.dtype)
 
 
 RULES: dict[str, Rule] = {

@@ -1,18 +1,15 @@
-"""Sums and their kin, and running totals."""
+"""Lowering rules for reductions, cumulative reductions, `argmin` and `argmax`."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial, reduce
 from itertools import accumulate
-from typing import Any
 
 import numpy as np
 
+from headrace.lanes.ir.arithmetic import BinaryOp, add, less, maximum, minimum, multiply
 from headrace.lanes.ir.scalar import Scalar
-from headrace.lanes.rules.context import Nodes, Rule, Site
-from headrace.lanes.rules.elementwise import add, less, maximum, minimum, multiply
-
-Combine = Callable[[Any, Scalar, Scalar], Scalar]
+from headrace.lanes.rules.context import Context, Nodes, Rule
 
 
 def grouped(x: Nodes, *groups: Sequence[int]) -> Nodes:
@@ -23,39 +20,40 @@ def grouped(x: Nodes, *groups: Sequence[int]) -> Nodes:
     return x.transpose([axis for group in order for axis in group]).reshape(sizes)
 
 
-def _reduce(combine: Combine, empty: int | None, site: Site, x: Nodes) -> Nodes:
-    columns = grouped(x, site["axes"]).T
+def _reduce(combine: BinaryOp, identity: int | None, ctx: Context, x: Nodes) -> Nodes:
+    columns = grouped(x, ctx.params["axes"]).T
     if not len(columns):  # JAX itself refuses the maximum or minimum of nothing
-        return site.constant(np.full(site.out.shape, empty).astype(site.out.dtype))
-    pair = partial(site.each, partial(combine, site.in_dtype))
+        return ctx.constant(np.full(ctx.out_aval.shape, identity).astype(ctx.out_aval.dtype))
+    pair = partial(ctx.map, partial(combine, ctx.in_dtype))
     # In short runs, which the core overlaps: one long chain would wait on each addition in turn.
     totals = [reduce(pair, columns[n : n + 8]) for n in range(0, len(columns), 8)]
-    return reduce(pair, totals).reshape(site.out.shape)
+    return reduce(pair, totals).reshape(ctx.out_aval.shape)
 
 
-def _running(combine: Combine, site: Site, x: Nodes) -> Nodes:
+def _cumulative(combine: BinaryOp, ctx: Context, x: Nodes) -> Nodes:
     if not x.size:
         return x
-    way = -1 if site["reverse"] else 1
-    parts = np.moveaxis(x, site["axis"], 0)[::way]
-    totals = list(accumulate(parts, partial(site.each, partial(combine, site.in_dtype))))
-    return np.stack(totals[::way], site["axis"])
+    direction = -1 if ctx.params["reverse"] else 1
+    parts = np.moveaxis(x, ctx.params["axis"], 0)[::direction]
+    totals = list(accumulate(parts, partial(ctx.map, partial(combine, ctx.in_dtype))))
+    return np.stack(totals[::direction], ctx.params["axis"])
 
 
-def _position(largest: bool, site: Site, x: Nodes) -> Nodes:
+def _arg_extreme(largest: bool, ctx: Context, x: Nodes) -> Nodes:
     def first_best(best: Scalar, *rest: Scalar) -> Scalar:
-        index = best.like(0, "i")
+        index = best.lift(0, "i")
         for number, value in enumerate(rest, 1):
             low, high = (best, value) if largest else (value, best)
             if value.kind == "f":  # the first NaN wins
                 wins = ~(high.op("le", low) | best.is_nan())
             else:
-                wins = less(site.in_dtype, low, high)
-            best, index = wins.pick(value, best), wins.pick(number, index)
+                wins = less(ctx.in_dtype, low, high)
+            best = wins.select(value, best)
+            index = wins.select(number, index)
         return index
 
-    site.graph.spend(x.size // 8)
-    return site.each(first_best, *grouped(x, site["axes"]).T).reshape(site.out.shape)
+    ctx.graph.charge(x.size // 8)
+    return ctx.map(first_best, *grouped(x, ctx.params["axes"]).T).reshape(ctx.out_aval.shape)
 
 
 RULES: dict[str, Rule] = {
@@ -66,10 +64,10 @@ RULES: dict[str, Rule] = {
     "reduce_and": partial(_reduce, lambda dtype, a, b: a & b, -1),
     "reduce_or": partial(_reduce, lambda dtype, a, b: a | b, 0),
     "reduce_xor": partial(_reduce, lambda dtype, a, b: a ^ b, 0),
-    "cumsum": partial(_running, add),
-    "cumprod": partial(_running, multiply),
-    "cummax": partial(_running, maximum),
-    "cummin": partial(_running, minimum),
-    "argmax": partial(_position, True),
-    "argmin": partial(_position, False),
+    "cumsum": partial(_cumulative, add),
+    "cumprod": partial(_cumulative, multiply),
+    "cummax": partial(_cumulative, maximum),
+    "cummin": partial(_cumulative, minimum),
+    "argmax": partial(_arg_extreme, True),
+    "argmin": partial(_arg_extreme, False),
 }

@@ -1,69 +1,78 @@
-"""Primitives that only move node numbers about, and so cost nothing at run time."""
+"""Lowering rules for primitives that only rearrange nodes, and so cost nothing at run time."""
 
 import numpy as np
 
-from headrace.lanes.rules.context import Nodes, Rule, Site, constants, is_key, stored_shape
+from headrace.lanes.jaxprs import stored_dtype, stored_shape
+from headrace.lanes.rules.context import Context, Nodes, Rule, constant_nodes
 
 
-def _broadcast_in_dim(site: Site, x: Nodes) -> Nodes:
-    shape, axes = stored_shape(site.out), site["broadcast_dimensions"]
-    lined_up = [1] * len(site["shape"])
+def _broadcast_in_dim(ctx: Context, x: Nodes) -> Nodes:
+    shape = stored_shape(ctx.out_aval)
+    axes = ctx.params["broadcast_dimensions"]
+    aligned = [1] * len(ctx.params["shape"])
     for axis, size in zip(axes, x.shape, strict=False):
-        lined_up[axis] = size
-    return np.broadcast_to(x.reshape((*lined_up, *x.shape[len(axes) :])), shape)
+        aligned[axis] = size
+    return np.broadcast_to(x.reshape((*aligned, *x.shape[len(axes) :])), shape)
 
 
 def _permute(x: Nodes, axes: tuple[int, ...]) -> Nodes:
     return x.transpose((*axes, *range(len(axes), x.ndim)))
 
 
-def _reshape(site: Site, x: Nodes) -> Nodes:
-    return _permute(x, site.eqn.params.get("dimensions") or ()).reshape(stored_shape(site.out))
+def _reshape(ctx: Context, x: Nodes) -> Nodes:
+    return _permute(x, ctx.params.get("dimensions") or ()).reshape(stored_shape(ctx.out_aval))
 
 
-def _slice(site: Site, x: Nodes) -> Nodes:
-    strides = site["strides"] or [1] * len(site["start_indices"])
-    return x[tuple(map(slice, site["start_indices"], site["limit_indices"], strides))]
+def _slice(ctx: Context, x: Nodes) -> Nodes:
+    strides = ctx.params["strides"] or [1] * len(ctx.params["start_indices"])
+    return x[tuple(map(slice, ctx.params["start_indices"], ctx.params["limit_indices"], strides))]
 
 
-def _pad(site: Site, x: Nodes, filler: Nodes) -> Nodes:
-    padded = np.broadcast_to(filler, stored_shape(site.out)).copy()
-    sources, targets = [], []
-    for axis, (low, _, gap) in enumerate(site["padding_config"]):
-        places = low + np.arange(x.shape[axis]) * (gap + 1)
-        inside = (places >= 0) & (places < padded.shape[axis])  # negative padding crops
+def _pad(ctx: Context, x: Nodes, fill_value: Nodes) -> Nodes:
+    padded = np.broadcast_to(fill_value, stored_shape(ctx.out_aval)).copy()
+    sources = []
+    targets = []
+    for axis, (low, _, gap) in enumerate(ctx.params["padding_config"]):
+        positions = low + np.arange(x.shape[axis]) * (gap + 1)
+        inside = (positions >= 0) & (positions < padded.shape[axis])  # negative padding crops
         sources.append(np.flatnonzero(inside))
-        targets.append(places[inside])
+        targets.append(positions[inside])
     padded[np.ix_(*targets)] = x[np.ix_(*sources)]
     return padded
 
 
-def _iota(site: Site) -> Nodes:
-    return site.constant(np.indices(site["shape"])[site["dimension"]])
+def _tile(ctx: Context, x: Nodes) -> Nodes:
+    repeats = ctx.params["reps"]
+    key_axes = (1,) * (x.ndim - len(repeats))
+    return np.tile(x, (*repeats, *key_axes))
 
 
-def _empty(site: Site) -> Nodes:
+def _iota(ctx: Context) -> Nodes:
+    return ctx.constant(np.indices(ctx.params["shape"])[ctx.params["dimension"]])
+
+
+def _empty(ctx: Context) -> Nodes:
     """Zeros, which is what XLA gives on a CPU."""
-    dtype = np.dtype(np.uint32) if is_key(site.out.dtype) else site.out.dtype
-    return constants(site.graph, np.zeros(stored_shape(site.out)), dtype)
+    zeros = np.zeros(stored_shape(ctx.out_aval))
+    return constant_nodes(ctx.graph, zeros, stored_dtype(ctx.out_aval))
 
 
-def unchanged(site: Site, *arrays: Nodes) -> list[Nodes]:
+def unchanged(ctx: Context, *arrays: Nodes) -> list[Nodes]:
     return list(arrays)
 
 
 RULES: dict[str, Rule] = {
     "broadcast_in_dim": _broadcast_in_dim,
     "reshape": _reshape,
-    "squeeze": lambda site, x: x.reshape(stored_shape(site.out)),
-    "transpose": lambda site, x: _permute(x, site["permutation"]),
+    "squeeze": lambda ctx, x: x.reshape(stored_shape(ctx.out_aval)),
+    "transpose": lambda ctx, x: _permute(x, ctx.params["permutation"]),
     "slice": _slice,
-    "rev": lambda site, x: np.flip(x, site["dimensions"]),
-    "concatenate": lambda site, *xs: np.concatenate(xs, site["dimension"]),
-    "stack": lambda site, *xs: np.stack(xs, site["axis"]),
-    "unstack": lambda site, x: list(np.moveaxis(x, site["axis"], 0)),
-    "split": lambda site, x: np.split(x, np.cumsum(site["sizes"])[:-1], site["axis"]),
-    "tile": lambda site, x: np.tile(x, (*site["reps"], *[1] * (x.ndim - len(site["reps"])))),
+    "rev": lambda ctx, x: np.flip(x, ctx.params["dimensions"]),
+    "concatenate": lambda ctx, *xs: np.concatenate(xs, ctx.params["dimension"]),
+    "stack": lambda ctx, *xs: np.stack(xs, ctx.params["axis"]),
+    "unstack": lambda ctx, x: list(np.moveaxis(x, ctx.params["axis"], 0)),
+    "split": lambda ctx, x: np.split(x, np.cumsum(ctx.params["sizes"])[:-1], ctx.params["axis"]),
+    "tile": _tile,
     "pad": _pad,
     "iota": _iota,
     "empty": _empty,

@@ -1,18 +1,20 @@
-"""Sorting with a fixed network of compares, since lanes cannot branch apart."""
+"""Lowering rules for sorting. They use a sorting network, since all lanes run the same code."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
+from headrace.lanes.ir.arithmetic import DType, less
 from headrace.lanes.ir.scalar import Scalar
-from headrace.lanes.rules.context import Nodes, Rule, Site, constants
-from headrace.lanes.rules.elementwise import less, typed
+from headrace.lanes.rules.context import Context, Nodes, Rule, constant_nodes
+from headrace.lanes.rules.elementwise import typed
 
-_INSERTED_A_TRIP = 4
-_LEAST_INSERTED = 32
+_INSERTIONS_PER_TRIP = 4
+
+_Carry = tuple[Array, Array, Array]  # the best keys so far, their positions, and the next position
 
 
 def _network(count: int) -> Iterator[tuple[int, int]]:
@@ -29,10 +31,10 @@ def _network(count: int) -> Iterator[tuple[int, int]]:
 def _total_order(x: Scalar) -> Scalar:
     """A float as an integer that sorts the same way, with NaN beyond infinity."""
     bits = x.op("to_bits")
-    return (bits < 0).pick(bits ^ (2**31 - 1), bits)
+    return (bits < 0).select(bits ^ (2**31 - 1), bits)
 
 
-def _precedes(dtype: Any, a: Scalar, b: Scalar) -> Scalar:
+def _precedes(dtype: DType, a: Scalar, b: Scalar) -> Scalar:
     """`a < b` in the total order, by which `searchsorted` compares."""
     if a.kind == "f":
         return _total_order(a) < _total_order(b)
@@ -41,80 +43,89 @@ def _precedes(dtype: Any, a: Scalar, b: Scalar) -> Scalar:
 
 def _sort_key(x: Scalar) -> Scalar:
     """JAX's sort takes both zeros as equal, and puts every NaN last."""
-    return x.is_nan().pick(2**31 - 1, x.equals(0).pick(0, _total_order(x)))
+    return x.is_nan().select(2**31 - 1, x.equals(0).select(0, _total_order(x)))
 
 
-def _sorted(site: Site, keys: list[tuple[Nodes, np.dtype]], carried: list[Nodes]) -> list[Nodes]:
-    """`carried` in the stable order of `keys` along the first axis, and each one's old position."""
-    shape, int32 = carried[0].shape, np.dtype(np.int32)
-    keys = [*keys, (constants(site.graph, np.indices(shape)[0], int32), int32)]
-    columns = [np.array(column) for column in (*(key for key, _ in keys), *carried)]
+def _sorted(ctx: Context, keys: list[tuple[Nodes, DType]], payloads: list[Nodes]) -> list[Nodes]:
+    """Stably sorts `payloads` by `keys` along the first axis. The last result is the argsort."""
+    shape = payloads[0].shape
+    int32 = np.dtype(np.int32)
+    keys = [*keys, (constant_nodes(ctx.graph, np.indices(shape)[0], int32), int32)]
+    columns = [np.array(column) for column in (*(key for key, _ in keys), *payloads)]
 
     def comes_first(*pairs: Scalar) -> Scalar:
-        first = pairs[0].like(False, "b")
+        first = pairs[0].lift(False, "b")
         for (_, dtype), a, b in reversed(list(zip(keys, pairs[::2], pairs[1::2], strict=True))):
             first = less(dtype, a, b) | (a.equals(b) & first)
         return first
 
     for i, j in _network(shape[0]):
-        swap = site.each(comes_first, *(c[n, ...] for c in columns[: len(keys)] for n in (j, i)))
+        swap = ctx.map(comes_first, *(c[n, ...] for c in columns[: len(keys)] for n in (j, i)))
         for column in columns:
-            low, high = column[i, ...].copy(), column[j, ...].copy()
-            column[i], column[j] = site.select(swap, high, low), site.select(swap, low, high)
+            low = column[i, ...].copy()
+            high = column[j, ...].copy()
+            column[i] = ctx.select(swap, high, low)
+            column[j] = ctx.select(swap, low, high)
     return [*columns[len(keys) :], columns[len(keys) - 1]]
 
 
-def _sort(site: Site, *operands: Nodes) -> list[Nodes]:
-    axis, keys = site["dimension"], []
+def _sort(ctx: Context, *operands: Nodes) -> list[Nodes]:
+    axis = ctx.params["dimension"]
+    keys: list[tuple[Nodes, DType]] = []
     arrays = [np.moveaxis(x, axis, 0) for x in operands]
-    for x, var in zip(arrays[: site["num_keys"]], site.eqn.invars, strict=False):
-        dtype = var.aval.dtype
-        keys.append(
-            (site.each(_sort_key, x), np.dtype(np.int32)) if dtype.kind == "f" else (x, dtype)
-        )
-    return [np.moveaxis(x, 0, axis) for x in _sorted(site, keys, arrays)[:-1]]
+    for x, var in zip(arrays[: ctx.params["num_keys"]], ctx.eqn.invars, strict=False):
+        if var.aval.dtype.kind == "f":
+            keys.append((ctx.map(_sort_key, x), np.dtype(np.int32)))
+        else:
+            keys.append((x, var.aval.dtype))
+    return [np.moveaxis(x, 0, axis) for x in _sorted(ctx, keys, arrays)[:-1]]
 
 
-def _top_k(site: Site, x: Nodes) -> list[Nodes]:
-    axis, k = site.eqn.params.get("axis", -1), site["k"]
+def _top_k(ctx: Context, x: Nodes) -> list[Nodes]:
+    """Sorts a short array whole. Of a long one it sorts a few, and inserts the rest in a loop."""
+    axis = ctx.params.get("axis", -1)
+    k = ctx.params["k"]
     x = np.moveaxis(x, axis, 0)
-    is_float = site.in_dtype.kind == "f"
-    descending = site.each(lambda value: ~(_total_order(value) if is_float else value), x)
-    dtype = np.dtype(np.int32) if is_float else site.in_dtype
-    inserted = (len(x) - k) // _INSERTED_A_TRIP * _INSERTED_A_TRIP
-    if not k or inserted < max(k, _LEAST_INSERTED):
-        results = _sorted(site, [(descending, dtype)], [x])
+    is_float = ctx.in_dtype.kind == "f"
+    descending = ctx.map(lambda value: ~(_total_order(value) if is_float else value), x)
+    dtype = np.dtype(np.int32) if is_float else ctx.in_dtype
+    inserted = (len(x) - k) // _INSERTIONS_PER_TRIP * _INSERTIONS_PER_TRIP
+    if not k or inserted < max(k, ctx.graph.thresholds.min_top_k_insertions):
+        results = _sorted(ctx, [(descending, dtype)], [x])
         return [np.moveaxis(y[:k], 0, axis) for y in results]
-    first, rest = descending[:-inserted], descending[-inserted:]
-    keys, places = (y[:k] for y in _sorted(site, [(first, dtype)], [first]))
+    first = descending[:-inserted]
+    rest = descending[-inserted:]
+    keys, positions = (y[:k] for y in _sorted(ctx, [(first, dtype)], [first]))
     shapes = [jax.ShapeDtypeStruct(y.shape, dtype) for y in (keys, rest)]
-    shapes += [jax.ShapeDtypeStruct(places.shape, np.int32)]
-    shapes += [jax.ShapeDtypeStruct(x.shape, site.in_dtype)]
-    results = site.call(jax.make_jaxpr(_insert_all)(*shapes), [keys, rest, places, x])
+    shapes += [jax.ShapeDtypeStruct(positions.shape, np.int32)]
+    shapes += [jax.ShapeDtypeStruct(x.shape, ctx.in_dtype)]
+    results = ctx.lower_jaxpr(jax.make_jaxpr(_insert_all)(*shapes), [keys, rest, positions, x])
     return [np.moveaxis(y, 0, axis) for y in results]
 
 
-def _insert_all(keys: Any, rest: Any, places: Any, x: Any) -> tuple[Any, Any]:
-    """The values and places of the least keys, given those of all but the `rest` of `x`.
+def _insert_all(keys: Array, rest: Array, positions: Array, x: Array) -> tuple[Array, Array]:
+    """The values and positions of the least keys, given those of all but the `rest` of `x`.
 
     This is a loop, whose code does not grow with the length of `x`.
     """
 
-    def insert(kept: Any, goes_before: Any, new: Any) -> Any:
+    def insert(kept: Array, goes_before: Array, new: Array) -> Array:
         moved_down = jnp.where(goes_before[:-1], kept[:-1], new)
         return jnp.where(goes_before, jnp.concatenate([new[None], moved_down]), kept)
 
-    def trip(carry: Any, new_keys: Any) -> Any:
-        keys, places, place = carry
+    def trip(carry: _Carry, new_keys: Array) -> tuple[_Carry, None]:
+        keys, positions, position = carry
         for n, key in enumerate(new_keys):
             goes_before = key < keys
             keys = insert(keys, goes_before, key)
-            places = insert(places, goes_before, jnp.full(key.shape, place + n))
-        return (keys, places, place + len(new_keys)), None
+            positions = insert(positions, goes_before, jnp.full(key.shape, position + n))
+        return (keys, positions, position + len(new_keys)), None
 
-    trips = rest.reshape(-1, _INSERTED_A_TRIP, *rest.shape[1:])
-    (_, places, _), _ = jax.lax.scan(trip, (keys, places, jnp.int32(len(x) - len(rest))), trips)
-    return jnp.take_along_axis(x, places, 0, mode="promise_in_bounds"), places
+    trips = rest.reshape(-1, _INSERTIONS_PER_TRIP, *rest.shape[1:])
+    (_, positions, _), _ = jax.lax.scan(
+        trip, (keys, positions, jnp.int32(len(x) - len(rest))), trips
+    )
+    return jnp.take_along_axis(x, positions, 0, mode="promise_in_bounds"), positions
 
 
 RULES: dict[str, Rule] = {

@@ -9,8 +9,7 @@ import pytest
 from headrace.envs.engines import selection
 from headrace.envs.loading import open_envs
 from headrace.envs.robots.barkour import build_model
-from headrace.lanes.ir import graph
-from headrace.lanes.lowering import rolling
+from headrace.lanes.thresholds import Thresholds
 from tests.envs.helpers import (
     checked_engine,
     load,
@@ -57,10 +56,14 @@ def test_its_height_field_runs_on_lanes():
     assert (engine.name, engine.reason) == ("lanes", "")
 
 
-def test_its_height_field_is_named_when_that_keeps_it_off_lanes(empty_cache, monkeypatch):
-    monkeypatch.setattr(rolling, "LEAST_SAVING", math.inf)
-    monkeypatch.setattr(graph, "MAX_NODES", 40_000)
+def test_its_height_field_is_named_when_that_keeps_it_off_lanes(empty_cache):
     task = load("barkour_joystick", env_args={"terrain": "hfield"})
+    # Both limits shrink alike, since a line's share of the blame is its share of each limit.
+    small_and_unrolled = Thresholds(
+        max_nodes=40_000, max_elements=320_000, min_rolling_saving=math.inf
+    )
+    task.reset = task.reset.with_thresholds(small_and_unrolled)
+    task.step = task.step.with_thresholds(small_and_unrolled)
     engine = selection.choose(task, "auto")
     assert engine.name == "xla"
     assert "the height field (hfield_floor)" in engine.reason

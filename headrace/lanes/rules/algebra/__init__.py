@@ -1,1 +1,1 @@
-"""Internal: rules for products and factorisations."""
+"""Internal: lowering rules for matrix products and factorisations."""

@@ -1,6 +1,6 @@
-"""Products of the form `A' diag(w) A`, such as a solver's Hessian, found from their nodes.
+"""Recognises and lowers Gram products, `A' diag(w) A`, such as a solver's Hessian.
 
-They are symmetric, so one triangle is enough. Rows of `A` with like zeros are taken together.
+They are symmetric, so one triangle is enough. Rows of `A` of similar sparsity form a group.
 """
 
 import math
@@ -9,13 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from headrace.lanes.codegen.matmul import Product
 from headrace.lanes.ir.graph import Graph
+from headrace.lanes.ir.matmul import Matmul
 from headrace.lanes.rules.context import Nodes
 
-LEAST_LOOP_TERMS = 300
-_WIDENING = 1.3
-_DEPTH = 6  # of nested products that are taken apart
+_MAX_WIDENING = 1.3  # how many times wider than its own pattern a row's group may be
+_MAX_DEPTH = 6  # of nested products that are taken apart
 
 
 class _Monomial(NamedTuple):
@@ -34,12 +33,12 @@ def row_weights(graph: Graph, left: Nodes, right: Nodes) -> dict[int, int]:
 
 def _row_ratio(graph: Graph, left: list[int], right: list[int]) -> _Monomial | None:
     found = None
-    for above, below in zip(left, right, strict=True):
-        if graph.values.get(below) == 0:
-            if graph.values.get(above) != 0:
+    for dividend_node, divisor_node in zip(left, right, strict=True):
+        if graph.constants.get(divisor_node) == 0:
+            if graph.constants.get(dividend_node) != 0:
                 return None
             continue
-        ratio = _ratio(graph, above, below)
+        ratio = _ratio(graph, dividend_node, divisor_node)
         if ratio is None:
             return None
         found = found or ratio
@@ -49,30 +48,36 @@ def _row_ratio(graph: Graph, left: list[int], right: list[int]) -> _Monomial | N
     return found or _Monomial(0, Counter())
 
 
-def _ratio(graph: Graph, above: int, below: int) -> _Monomial | None:
-    """The divisor is kept whole, unless the graph has simplified it away in the product."""
-    for whole in (graph.operand(below, "neg") or below, None):
-        dividend, divisor = (_expand(graph, node, whole, _DEPTH) for node in (above, below))
+def _ratio(graph: Graph, dividend_node: int, divisor_node: int) -> _Monomial | None:
+    """The quotient as a monomial, or None.
+
+    The divisor is taken as one factor, unless the graph has simplified it away in the product.
+    """
+    for atom in (graph.operand_if(divisor_node, "neg") or divisor_node, None):
+        dividend, divisor = (
+            _expand(graph, node, atom, _MAX_DEPTH) for node in (dividend_node, divisor_node)
+        )
         if divisor.factors <= dividend.factors and 0 < abs(divisor.coefficient) < math.inf:
             coefficient = dividend.coefficient / divisor.coefficient
             return _Monomial(coefficient, dividend.factors - divisor.factors)
     return None
 
 
-def _expand(graph: Graph, node: int, whole: int | None, depth: int) -> _Monomial:
-    """`node` as a product, in which `whole` is not taken apart."""
-    op, args = graph.ops[node], graph.args[node]
+def _expand(graph: Graph, node: int, atom: int | None, depth: int) -> _Monomial:
+    """`node` as a product, in which `atom` is not taken apart."""
+    op = graph.ops[node]
+    args = graph.args[node]
     if op == "const":
-        return _Monomial(float(graph.values[node]), Counter())
-    if depth and node != whole:
+        return _Monomial(float(graph.constants[node]), Counter())
+    if depth and node != atom:
         if op == "neg":
-            inner = _expand(graph, args[0], whole, depth)
+            inner = _expand(graph, args[0], atom, depth)
             return _Monomial(-inner.coefficient, inner.factors)
         if op == "mul":
-            a, b = (_expand(graph, arg, whole, depth - 1) for arg in args)
+            a, b = (_expand(graph, arg, atom, depth - 1) for arg in args)
             return _Monomial(a.coefficient * b.coefficient, a.factors + b.factors)
-        if op == "select" and graph.values.get(args[2]) == 0:
-            inner = _expand(graph, args[1], whole, depth - 1)
+        if op == "select" and graph.constants.get(args[2]) == 0:
+            inner = _expand(graph, args[1], atom, depth - 1)
             return _Monomial(inner.coefficient, inner.factors + Counter([args[0]]))
     return _Monomial(1, Counter([node]))
 
@@ -92,9 +97,13 @@ def gram(graph: Graph, weights: list[int], matrix: Nodes) -> Nodes:
     size = matrix.shape[1]
     total = np.full((size, size), graph.const("f", 0))
     for columns, rows in _by_pattern(graph, matrix).items():
-        its_weights, part = [weights[k] for k in rows], matrix[np.ix_(rows, columns)]
-        is_large = len(columns) >= 6 and part.size * len(columns) // 2 >= LEAST_LOOP_TERMS
-        sums = (_by_loop if is_large else _in_full)(graph, its_weights, part)
+        its_weights = [weights[k] for k in rows]
+        part = matrix[np.ix_(rows, columns)]
+        terms = part.size * len(columns) // 2
+        if len(columns) >= 6 and terms >= graph.thresholds.min_gram_terms:
+            sums = _as_loop(graph, its_weights, part)
+        else:
+            sums = _unrolled(graph, its_weights, part)
         for (i, j), node in sums.items():
             here = columns[i], columns[j]
             total[here] = total[here[::-1]] = graph.make("add", int(total[here]), node)
@@ -104,19 +113,19 @@ def gram(graph: Graph, weights: list[int], matrix: Nodes) -> Nodes:
 def _by_pattern(graph: Graph, matrix: Nodes) -> dict[tuple[int, ...], list[int]]:
     """Groups of rows, by their nonzero columns. A row may join a group that is a little wider."""
     patterns = [
-        frozenset(n for n, node in enumerate(row) if graph.values.get(node) != 0)
+        frozenset(n for n, node in enumerate(row) if graph.constants.get(node) != 0)
         for row in matrix.tolist()
     ]
     groups: dict[frozenset[int], list[int]] = defaultdict(list)
     for k in sorted(range(len(patterns)), key=lambda k: -len(patterns[k])):
         own = patterns[k]
-        fits = (wide for wide in groups if own <= wide and len(wide) <= _WIDENING * len(own))
+        fits = (wide for wide in groups if own <= wide and len(wide) <= _MAX_WIDENING * len(own))
         groups[min(fits, key=len, default=own)].append(k)
     return {tuple(sorted(columns)): rows for columns, rows in groups.items()}
 
 
-def _in_full(graph: Graph, weights: list[int], matrix: Nodes) -> dict[tuple[int, int], int]:
-    graph.spend(matrix.size * matrix.shape[1] // 2)
+def _unrolled(graph: Graph, weights: list[int], matrix: Nodes) -> dict[tuple[int, int], int]:
+    graph.charge(matrix.size * matrix.shape[1] // 2)
     sums: dict[tuple[int, int], int] = defaultdict(lambda: graph.const("f", 0))
     for weight, row in zip(weights, matrix.tolist(), strict=True):
         for i, node in enumerate(row):
@@ -126,9 +135,9 @@ def _in_full(graph: Graph, weights: list[int], matrix: Nodes) -> dict[tuple[int,
     return sums
 
 
-def _by_loop(graph: Graph, weights: list[int], matrix: Nodes) -> dict[tuple[int, int], int]:
+def _as_loop(graph: Graph, weights: list[int], matrix: Nodes) -> dict[tuple[int, int], int]:
     inner, size = matrix.shape
-    product = Product(size, inner, size, is_gram=True)
+    product = Matmul(size, inner, size, is_gram=True)
     block = graph.matmul(product, [*weights, *matrix.ravel().tolist()])
     lower = ((i, j) for i in range(size) for j in range(i + 1))
-    return {at: graph.entry(block, product.result_place(*at), "f") for at in lower}
+    return {at: graph.entry(block, product.result_offset(*at), "f") for at in lower}

@@ -1,16 +1,17 @@
-"""The QR decomposition by Householder reflections, with LAPACK's choice of signs."""
+"""The lowering rule for QR, by Householder reflections, with LAPACK's choice of signs."""
 
 import jax.numpy as jnp
 from jax import Array
 
 from headrace.core.errors import UnsupportedOperation
-from headrace.lanes.rules.context import Rule, Site
+from headrace.lanes.rules.context import Context, Rule
 from headrace.lanes.rules.tracing import traced
 
 
 def _reflection(column: Array) -> tuple[Array, Array]:
     """`v` and `tau` such that `I - tau v v'` clears `column` [..., N] below its first entry."""
-    head, tail = column[..., :1], column[..., 1:]
+    head = column[..., :1]
+    tail = column[..., 1:]
     is_clear = (tail == 0).all(-1, keepdims=True)
     scale = abs(column).max(-1, keepdims=True)  # keeps the squares in range
     length = scale * jnp.linalg.norm(column / scale, axis=-1, keepdims=True)
@@ -27,8 +28,8 @@ def _reflect(v: Array, tau: Array, matrix: Array) -> Array:
     return jnp.concatenate([kept, rows - v[..., :, None] * weights[..., None, :]], -2)
 
 
-def _qr(site: Site, matrix: Array) -> tuple[Array, Array]:
-    if site["pivoting"]:
+def _qr(ctx: Context, matrix: Array) -> tuple[Array, Array]:
+    if ctx.params["pivoting"]:
         raise UnsupportedOperation("a QR decomposition with pivoting")
     rows, columns = matrix.shape[-2:]
     reflections = []
@@ -36,8 +37,8 @@ def _qr(site: Site, matrix: Array) -> tuple[Array, Array]:
         v, tau = _reflection(matrix[..., k:, k])
         matrix = _reflect(v, tau, matrix)
         reflections.append((v, tau))
-    identity = jnp.eye(rows, site.out.shape[-1], dtype=matrix.dtype)
-    q = jnp.broadcast_to(identity, site.out.shape)
+    identity = jnp.eye(rows, ctx.out_aval.shape[-1], dtype=matrix.dtype)
+    q = jnp.broadcast_to(identity, ctx.out_aval.shape)
     for v, tau in reversed(reflections):
         q = _reflect(v, tau, q)
     return q, jnp.triu(matrix[..., : q.shape[-1], :])

@@ -1,2 +1,0 @@
-# TRANSITIONAL: benchmarks/ imports these from here.
-from headrace.lanes.reference import BATCH, compile_quickly, typed  # noqa: F401
