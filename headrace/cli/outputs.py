@@ -58,9 +58,9 @@ def render(options: Namespace) -> None:
     policy = checkpoints.load(run, options.checkpoint).policy
     settings = shared.playback_settings(folder.stored_settings(run), overrides)
     with shared.loading_env(options):
-        from headrace.tools.render import rollout
+        from headrace.tools.render import recording
 
-        data, remark = rollout.render(settings, policy, out.suffix.lower(), steps, width)
+        data, remark = recording.render(settings, policy, out.suffix.lower(), steps, width)
     _write(out, data, remark)
 
 
