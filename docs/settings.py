@@ -1,10 +1,13 @@
-"""Prints the tables of settings.md: `python docs/settings.py`. A test keeps the page in step."""
+"""`python docs/settings.py` rewrites the tables of settings.md. A test fails if they are stale."""
+
+from pathlib import Path
 
 from headrace.cli.flags import shown_default
 from headrace.config.declaration import Group, Setting
 from headrace.config.kinds import Choice, Count
 from headrace.config.settings import SETTINGS
 
+PAGE = Path(__file__).with_suffix(".md")
 HEADER = ["| Setting | Default | Only for | Meaning |", "| --- | --- | --- | --- |"]
 
 
@@ -25,5 +28,11 @@ def tables() -> str:
     return "\n".join(lines)
 
 
+def rewrite_page() -> None:
+    """Keeps the page's introduction, which is all before its first section."""
+    introduction, _, _ = PAGE.read_text().partition("\n## ")
+    PAGE.write_text(f"{introduction}\n{tables()}")
+
+
 if __name__ == "__main__":
-    print(tables(), end="")
+    rewrite_page()

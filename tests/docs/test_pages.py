@@ -8,7 +8,8 @@ from tests.paths import ROOT
 
 def test_the_settings_page_is_current():
     tables = runpy.run_path(str(ROOT / "docs" / "settings.py"))["tables"]()
-    assert (ROOT / "docs" / "settings.md").read_text().endswith(tables)
+    is_current = (ROOT / "docs" / "settings.md").read_text().endswith(tables)
+    assert is_current, "Run `python docs/settings.py`."
 
 
 def test_links_lead_to_files_and_headings():
