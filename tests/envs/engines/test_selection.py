@@ -1,5 +1,7 @@
 """An env runs on lanes where they compile and pass their check, and else on XLA with a reason."""
 
+from dataclasses import replace
+
 import pytest
 
 from headrace import BadInput
@@ -9,10 +11,7 @@ from headrace.envs.engines.table import ENGINES
 from headrace.envs.tasks.jax_task import JaxTask
 from headrace.lanes import machine
 from tests import gym_toys, toys
-from tests.envs.helpers import (
-    checked_engine,
-    load,
-)
+from tests.envs.helpers import checked_engine, load
 
 # Each classic env once, and one of every other kind. benchmarks/all_envs.py checks them all.
 SLOW = {
@@ -59,12 +58,34 @@ def test_an_unsupported_operation_falls_back_and_says_why():
         selection.choose(task, "lanes")
 
 
-def test_a_kernel_that_does_not_link_falls_back_and_says_why(empty_cache, monkeypatch):
-    assemble = machine.assemble
-    missing = "declare void @not_in_any_library()\n@use = global ptr @not_in_any_library\n"
-    monkeypatch.setattr(machine, "assemble", lambda ir, target: assemble(missing + ir, target))
+class Unlinkable:
+    """A program whose kernel calls a function that no library has."""
+
+    IR = """
+    declare void @not_in_any_library()
+    @numbers = global [4096 x i8] zeroinitializer
+    define void @kernel() {
+      call void @not_in_any_library()
+      ret void
+    }
+    """
+
+    def __init__(self, program):
+        self._program = program
+
+    def __getattr__(self, name):
+        return getattr(self._program, name)
+
+    def compile(self, target, report):
+        kernel = self._program.compile(target, report)
+        return replace(kernel, code=machine.assemble(self.IR, target))
+
+
+def test_a_kernel_that_does_not_link_falls_back_and_says_why(empty_cache):
+    task = JaxTask(toys.Homing(), 10)
+    task.step = Unlinkable(task.step)
     for _ in ("newly built", "from the cache"):
-        engine = selection.choose(JaxTask(toys.Homing(), 10), "auto")
+        engine = selection.choose(task, "auto")
         assert engine.kind is EngineKind.XLA
         assert "could not build or link" in engine.reason
 
