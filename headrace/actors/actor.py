@@ -14,7 +14,7 @@ from headrace.core.messages import BadStep, ChunkReport, Lease, Weights
 from headrace.core.peers import Peers
 from headrace.core.roles import LEARNER, ActorRole
 from headrace.core.status import Activity, ActorStatus
-from headrace.envs.api import StepResult, culprit, ended
+from headrace.envs.api import StepResult, bad_field_name, ended
 from headrace.replay_server.writer import Writer
 from headrace.system.stopwatch import Clock, Stopwatch
 
@@ -92,7 +92,7 @@ class Actor(ActorRole):
         # The learner cannot use the chunk before this one until it is reported, so report early.
         chunk = self._collector.collect(weights.params, self._chunk_steps, self._report_completed)
         self._fail_if_env_is_broken(chunk)
-        report = self._summarise(chunk.outcome, lease, weights.version)
+        report = self._summarise(chunk.result, lease, weights.version)
         rows = self._builder.build_rows(chunk, weights.version)
         self._stopwatch.switch(Activity.REPLAY)
         self._writer.send(report, rows)
@@ -106,12 +106,12 @@ class Actor(ActorRole):
             self._chunks_reported += 1
 
     def _fail_if_env_is_broken(self, chunk: Chunk) -> None:
-        if not chunk.outcome.bad.all():
+        if not chunk.result.bad.all():
             self._bad_steps_in_a_row = 0
             return
-        self._bad_steps_in_a_row += chunk.outcome.bad.size
+        self._bad_steps_in_a_row += chunk.result.bad.size
         if self._bad_steps_in_a_row >= _MOST_BAD_STEPS_IN_A_ROW:
-            field = culprit(chunk.next_obs, chunk.outcome.reward) or culprit(chunk.obs)
+            field = bad_field_name(chunk.next_obs, chunk.result.reward) or bad_field_name(chunk.obs)
             raise RunFailed(
                 f"every step of the env gives NaN or huge numbers in {field or 'its physics'}"
             )

@@ -22,7 +22,7 @@ def _packed_rows(layout: RowLayout, chunk: Chunk, lead: int = 0) -> NDArray[np.f
 
     If the collector has already written them so, nothing is copied.
     """
-    steps, envs = chunk.outcome.reward.shape
+    steps, envs = chunk.result.reward.shape
     packed = chunk.packed
     if packed is not None and packed.layout == layout and len(packed.rows) == lead + steps:
         return packed.rows
@@ -84,7 +84,7 @@ class NStepBuilder(ChunkBuilder):
 
         rows = steps.rows[:complete]
         windows = self._windows(steps, complete)
-        next_obs = packed[: len(chunk.outcome.reward), :, self._next_obs_words]
+        next_obs = packed[: len(chunk.result.reward), :, self._next_obs_words]
         self._fix_short_windows(rows, windows.length, next_obs)
         columns = self._layout.unpack(rows)
         columns["reward"][...] = windows.reward
@@ -96,7 +96,7 @@ class NStepBuilder(ChunkBuilder):
 
     def _join_to_tail(self, chunk: Chunk, packed: NDArray[np.float32]) -> _Steps:
         """The steps that have been waiting, and then the chunk's."""
-        result = chunk.outcome
+        result = chunk.result
         reward = np.where(result.bad, 0, result.reward)
         signals = (reward, result.terminated, result.bad, ended(result))
         tail = self._tail
@@ -156,7 +156,7 @@ class TrajectoryBuilder(ChunkBuilder):
         self._discount = discount
 
     def build_rows(self, chunk: Chunk, version: int) -> NDArray[np.float32]:
-        result = chunk.outcome
+        result = chunk.result
         rows = _packed_rows(self._layout, chunk)
         columns = self._layout.unpack(rows)
         columns["reward"][...] = result.reward

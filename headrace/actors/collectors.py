@@ -15,7 +15,7 @@ from headrace.policies.layers import Arrays
 from headrace.policies.spaces import Array, EnvSpec, Obs
 
 
-class Packed(NamedTuple):
+class PackedRows(NamedTuple):
     """Rows that hold a chunk's observations, actions and extra fields. The other fields are unset.
 
     Step `t` is in row `lead + t`, except for its next observation, which is in row `t`. With a lead
@@ -32,49 +32,53 @@ class Chunk(NamedTuple):
     obs: Obs
     action: Array
     extra_fields: dict[str, Array]
-    outcome: StepResult
+    result: StepResult
     next_obs: Obs  # the true one, before any reset
-    packed: Packed | None = None  # if the arrays above are views of rows
+    packed: PackedRows | None = None  # if the arrays above are views of rows
 
 
-def each_array(function: Callable[..., Any], *chunks: Any) -> Any:
+def map_arrays(function: Callable[..., Any], *chunks: Any) -> Any:
     """`jax.tree.map` for chunks and their parts, without JAX."""
     first = chunks[0]
-    if first is None or isinstance(first, Packed):
+    if first is None or isinstance(first, PackedRows):
         return None  # the new arrays are not views of those rows
     if isinstance(first, dict):
-        return {key: each_array(function, *(chunk[key] for chunk in chunks)) for key in first}
+        return {key: map_arrays(function, *(chunk[key] for chunk in chunks)) for key in first}
     if isinstance(first, Chunk | StepResult):
-        return type(first)(*(each_array(function, *parts) for parts in zip(*chunks, strict=True)))
+        return type(first)(*(map_arrays(function, *parts) for parts in zip(*chunks, strict=True)))
     return function(*chunks)
 
 
 def bad_step(chunk: Chunk, index: int | tuple[int, int], episode: list[Array]) -> BadStep:
     """Copies the step at `index` out of a chunk. `episode` is the env's state before that step."""
-    step = each_array(lambda x: np.array(x[index]), chunk)
-    return BadStep(step.obs, episode, step.action, step.outcome.reward, step.next_obs)
+    step = map_arrays(lambda x: np.array(x[index]), chunk)
+    return BadStep(step.obs, episode, step.action, step.result.reward, step.next_obs)
 
 
 def do_nothing() -> None:
-    pass
+    """The `poll` of a caller that has no messages to handle."""
 
 
 class Collector(Protocol):
     """Steps a fixed number of envs with one behaviour. Episodes go on from chunk to chunk."""
 
-    first_bad_step: BadStep | None
+    first_bad_step: BadStep | None  # the first that gave NaN or huge numbers, kept for diagnosis
 
     def restart(self, rng: np.random.Generator) -> None:
         """Begins a new episode in every env, and draws from `rng` from now on."""
 
-    def collect(
-        self, arrays: Arrays, steps: int, meanwhile: Callable[[], None] = do_nothing
-    ) -> Chunk:
-        """Takes `steps` steps in every env with these weights, and calls `meanwhile` often."""
+    def collect(self, arrays: Arrays, steps: int, poll: Callable[[], None] = do_nothing) -> Chunk:
+        """Takes `steps` steps in every env with these weights.
+
+        It calls `poll` often, so that the caller can handle its messages while a chunk is made.
+        """
 
 
 class SteppingCollector:
-    """A Python loop over lanes or Gymnasium envs. On a small policy, NumPy is faster than XLA."""
+    """Collects in a Python loop over lanes or Gymnasium envs.
+
+    The policy runs in NumPy, which is faster than XLA on a small network.
+    """
 
     def __init__(self, envs: Envs, spec: EnvSpec, count: int, behaviour: Behaviour) -> None:
         self._envs = envs
@@ -89,18 +93,16 @@ class SteppingCollector:
         self._envs.reset(np.arange(self._count), rng)
         self._carry = self._behaviour.initial_carry(self._count)
 
-    def collect(
-        self, arrays: Arrays, steps: int, meanwhile: Callable[[], None] = do_nothing
-    ) -> Chunk:
+    def collect(self, arrays: Arrays, steps: int, poll: Callable[[], None] = do_nothing) -> Chunk:
         taken = []
         obs = self._envs.observe()
         with self._thread_pools.limit(limits=1, user_api="blas"):  # other roles use the other cores
             for noise in draw_noise(self._spec, self._rng, steps, self._count):
-                meanwhile()
+                poll()
                 step = self._step(arrays, obs, noise)
                 taken.append(step)
                 obs = self._reset_ended(step)
-        return each_array(lambda *parts: np.array(parts), *taken)
+        return map_arrays(lambda *parts: np.array(parts), *taken)
 
     def _step(self, arrays: Arrays, obs: Obs, noise: Array) -> Chunk:
         """Takes one step. The chunk that it returns has no time axis."""
@@ -112,12 +114,12 @@ class SteppingCollector:
 
     def _reset_ended(self, step: Chunk) -> Obs:
         """Starts new episodes where this step ended one, and returns what to act on next."""
-        episode_ended = ended(step.outcome)
+        episode_ended = ended(step.result)
         ended_envs = episode_ended.nonzero()[0]
         if not ended_envs.size:
             return step.next_obs
-        if self.first_bad_step is None and step.outcome.bad.any():
-            env = int(step.outcome.bad.argmax())
+        if self.first_bad_step is None and step.result.bad.any():
+            env = int(step.result.bad.argmax())
             self.first_bad_step = bad_step(step, env, self._envs.before_step(env))
         self._envs.reset(ended_envs, self._rng)
         initial = self._behaviour.initial_carry(self._count)

@@ -73,7 +73,7 @@ class Evaluator(EvaluatorRole):
         if not job.has_started:
             collector.restart(seeds.stream(self._seed, 0, EVALUATOR))
             job.has_started = True
-        job.add(collector.collect(job.policy.arrays, _CHUNK_STEPS).outcome)
+        job.add(collector.collect(job.policy.arrays, _CHUNK_STEPS).result)
         if not job.playing.any():
             self._status = EvaluatorStatus(ticket=job.ticket, evaluation=job.score)
         self.done += 1

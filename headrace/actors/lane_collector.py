@@ -8,7 +8,7 @@ from headrace.actors.array_pool import ArrayPool
 from headrace.actors.collectors import (
     Chunk,
     Collector,
-    Packed,
+    PackedRows,
     SteppingCollector,
     bad_step,
     do_nothing,
@@ -59,9 +59,7 @@ class LaneCollector:
         if self.loop is not None:
             self.loop.clear_pending_resets()
 
-    def collect(
-        self, arrays: Arrays, steps: int, meanwhile: Callable[[], None] = do_nothing
-    ) -> Chunk:
+    def collect(self, arrays: Arrays, steps: int, poll: Callable[[], None] = do_nothing) -> Chunk:
         if self.loop is None:
             self.loop = self._compile(arrays)
         loop = self.loop
@@ -72,7 +70,7 @@ class LaneCollector:
         turns = groups * steps
         turn = 0
         while turn < turns:
-            meanwhile()
+            poll()
             self._envs.starts.refill_if_empty(self._rng)
             stop_if_bad = self.first_bad_step is None
             reached = run(turn, min(turn + groups, turns), stop_if_bad)
@@ -118,7 +116,7 @@ class LaneCollector:
         )
         extra_fields = {field.name: columns[field.name] for field in loop.policy.extra_fields}
         next_obs = observation(loop.layout.unpack(rows[:steps]), "next_obs")
-        packed = Packed(loop.layout, rows)
+        packed = PackedRows(loop.layout, rows)
         return Chunk(
             observation(columns), columns["action"], extra_fields, result, next_obs, packed
         )

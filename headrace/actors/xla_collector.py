@@ -13,7 +13,7 @@ from headrace.actors.collectors import Chunk, bad_step, do_nothing
 from headrace.core import seeds
 from headrace.core.messages import BadStep
 from headrace.envs.api import ended
-from headrace.envs.engines.xla_envs import blank, on_cpu, plain_arrays, renew
+from headrace.envs.engines.xla_envs import on_cpu, plain_arrays, reset_where, zero_episodes
 from headrace.envs.tasks.jax_task import Episode, JaxTask
 from headrace.policies.exploring import Behaviour, draw_noise, reset_carry
 from headrace.policies.layers import Arrays
@@ -49,23 +49,21 @@ class XlaCollector:
     def restart(self, rng: np.random.Generator) -> None:
         self._rng = rng
         self._state = _ScanState(
-            episodes=blank(self._task, self._count),
+            episodes=zero_episodes(self._task, self._count),
             episode_ended=on_cpu(np.ones(self._count, bool)),
             carry=on_cpu(self._behaviour.initial_carry(self._count)),
         )
 
-    def collect(
-        self, arrays: Arrays, steps: int, meanwhile: Callable[[], None] = do_nothing
-    ) -> Chunk:
+    def collect(self, arrays: Arrays, steps: int, poll: Callable[[], None] = do_nothing) -> Chunk:
         keys = seeds.keys(self._rng, steps)
         noise = draw_noise(self._task.spec, self._rng, steps, self._count)
         self._state, output = self._compiled_scan(on_cpu(arrays), self._state, keys, noise)
         while not output.chunk.action.is_ready():
-            meanwhile()
+            poll()
             time.sleep(_POLL_SECONDS)
         chunk = jax.device_get(output.chunk)
-        if self.first_bad_step is None and chunk.outcome.bad.any():
-            step, env = np.argwhere(chunk.outcome.bad)[0]
+        if self.first_bad_step is None and chunk.result.bad.any():
+            step, env = np.argwhere(chunk.result.bad)[0]
             episode = [np.array(x)[step, ...] for x in output.bad_episode]
             self.first_bad_step = bad_step(chunk, (step, env), episode)
         return chunk
@@ -83,7 +81,7 @@ def _scan(
     count = len(state.episode_ended)
 
     def reset_episodes(state: _ScanState, key: Array) -> Episode:
-        return renew(task, state.episodes, state.episode_ended, jax.random.split(key, count))
+        return reset_where(task, state.episodes, state.episode_ended, jax.random.split(key, count))
 
     def keep_episodes(state: _ScanState, key: Array) -> Episode:
         return state.episodes

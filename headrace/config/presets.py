@@ -39,7 +39,7 @@ def entries() -> list[Entry]:
     return found
 
 
-def spelt_plainly(name: str) -> str:
+def canonical_name(name: str) -> str:
     """A built-in env's name in its standard spelling, however it was typed."""
     return name.strip().lower().replace("-", "_")
 
@@ -49,7 +49,7 @@ def lookup(algo: str, env: str, device: str) -> dict[str, Any]:
     run = {
         "algo": algo,
         "reads": algorithms.load(algo).reads.value,
-        "env": env.lower() if ":" in env else spelt_plainly(env),
+        "env": env.lower() if ":" in env else canonical_name(env),
         "device": device,
     }
     values: dict[str, Any] = {}

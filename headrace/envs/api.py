@@ -96,7 +96,7 @@ class Envs(Protocol):
         """Release what the envs hold outside Python."""
 
 
-def culprit(obs: Obs, reward: Array = 0.0) -> str | None:
+def bad_field_name(obs: Obs, reward: Array = 0.0) -> str | None:
     """The name of the first observation, or else the reward, that holds NaN or a huge number."""
     fields = {f"obs[{key!r}]": values for key, values in obs.items()}
     fields["reward"] = reward

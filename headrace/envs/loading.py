@@ -62,5 +62,5 @@ def _jax_task(env: RawEnv, settings: TaskSettings) -> Task:
         )
     compat.refuse_warp_model(env, settings.env)
     randomize = user_code.find("randomize", settings.randomize) if settings.randomize else None
-    with user_code.blamed("env", settings.env):
+    with user_code.as_bad_input("env", settings.env):
         return JaxTask(env, settings.episode_length, settings.action_repeat, randomize)

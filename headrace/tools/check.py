@@ -7,7 +7,7 @@ import numpy as np
 
 from headrace.agents import make_agent
 from headrace.config.settings import Settings
-from headrace.envs.api import culprit
+from headrace.envs.api import bad_field_name
 from headrace.envs.loading import open_envs
 from headrace.policies.spaces import Obs
 from headrace.tools.bench.env import RandomPlay
@@ -95,8 +95,8 @@ def _play(play: RandomPlay, first_obs: Obs) -> _Trial:
         result = play()
         trial.bad_steps += int(result.bad.sum())
         if result.bad.any() and trial.first_bad_field is None:
-            from_reset = culprit(first_obs) if step == 0 else None
-            trial.first_bad_field = from_reset or culprit(play.obs, result.reward)
+            from_reset = bad_field_name(first_obs) if step == 0 else None
+            trial.first_bad_field = from_reset or bad_field_name(play.obs, result.reward)
         trial.rewards.update(result.reward[~result.bad][:4].tolist())
     return trial
 

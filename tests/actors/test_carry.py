@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from headrace.actors.collectors import each_array
+from headrace.actors.collectors import map_arrays
 from headrace.actors.evaluator import Evaluator
 from headrace.actors.opening import collector_for
 from headrace.config.settings import Settings
@@ -69,8 +69,8 @@ def assert_counts_the_episodes_steps(chunk):
 def test_the_carry_follows_each_envs_episode_across_chunks(collector):
     collector.restart(np.random.default_rng(0))
     chunks = [collector.collect({}, 5) for _ in range(4)]
-    whole = each_array(lambda *parts: np.concatenate(parts), *chunks)
-    results = whole.outcome
+    whole = map_arrays(lambda *parts: np.concatenate(parts), *chunks)
+    results = whole.result
     assert results.terminated.any()
     assert results.truncated.any()
     assert results.bad.any()

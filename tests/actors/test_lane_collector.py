@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from headrace.actors.builders import NStepBuilder, TrajectoryBuilder
-from headrace.actors.collectors import SteppingCollector, each_array
+from headrace.actors.collectors import SteppingCollector, map_arrays
 from headrace.actors.lane_collector import LaneCollector, collector_on_lanes
 from headrace.agents import make_exploration
 from headrace.config.settings import ALGOS, Settings
@@ -84,10 +84,10 @@ def test_it_gives_the_rows_of_the_python_loop(algo, width, count):
     collector, weights = native(task, build, count, algo)
     got = collector.collect(weights, 301 if count == 1 else 41)
     want = plain(task, build, count, algo).collect(weights, len(got.action))
-    assert (want.outcome.terminated | want.outcome.bad).any()
-    assert want.outcome.truncated.any()
-    each_array(assert_close, got, want)
-    each_array(assert_close, stored_rows(task.spec, algo, got), stored_rows(task.spec, algo, want))
+    assert (want.result.terminated | want.result.bad).any()
+    assert want.result.truncated.any()
+    map_arrays(assert_close, got, want)
+    map_arrays(assert_close, stored_rows(task.spec, algo, got), stored_rows(task.spec, algo, want))
 
 
 @pytest.mark.parametrize("n", [1, 3, 5], ids=["a shorter lead", "its lead", "a longer lead"])
@@ -97,7 +97,7 @@ def test_building_rows_in_place_gives_the_rows_built_from_a_copy(n):
     in_place, on_copies = (NStepBuilder(transition_layout(task.spec), n, 0.9) for _ in range(2))
     for steps in (1, 2, 9, 1, 16):
         chunk = collector.collect(weights, steps)
-        want = on_copies.build_rows(each_array(np.copy, chunk))
+        want = on_copies.build_rows(map_arrays(np.copy, chunk))
         np.testing.assert_array_equal(in_place.build_rows(chunk), want, strict=True)
 
 
@@ -109,7 +109,7 @@ def test_episodes_go_on_from_chunk_to_chunk_with_each_chunks_weights(hidden):
     for seed, steps in enumerate([3, 1, 4, 5]):
         _, weights = random_policy(task.spec, "ppo", hidden, seed)
         got, want = (each.collect(weights, steps) for each in (collector, reference))
-        each_array(assert_close, got, want)
+        map_arrays(assert_close, got, want)
 
 
 def test_every_episode_has_a_start_of_its_own_even_across_chunks():
@@ -124,7 +124,7 @@ def test_a_restart_repeats_the_chunks():
     collector, weights = native(*built(toys.Counting, 3), 35, "sac")
     first = collector.collect(weights, 9)  # its last step ends every episode
     collector.restart(np.random.default_rng(1))
-    each_array(np.testing.assert_array_equal, collector.collect(weights, 9), first)
+    map_arrays(np.testing.assert_array_equal, collector.collect(weights, 9), first)
 
 
 @pytest.mark.parametrize("steps_before", [1, 2])
@@ -134,7 +134,7 @@ def test_the_first_bad_step_is_kept_with_the_episode_before_it(steps_before):
     assert collector.first_bad_step is None
     chunk = collector.collect(weights, 20)
     kept = collector.first_bad_step
-    step, env = np.argwhere(chunk.outcome.bad)[0]
+    step, env = np.argwhere(chunk.result.bad)[0]
     assert kept.obs["state"].tolist() == [4, chunk.obs["state"][step, env, 1]]
     assert kept.action == chunk.action[step, env]
     assert np.isnan(kept.next_obs["state"]).all()
@@ -146,7 +146,7 @@ def test_a_bad_step_in_a_spare_lane_is_no_bad_step():
     collector, weights = native(task, build, 1, "sac")
     chunk = collector.collect(weights, 8)
     assert chunk.obs["state"][0, 0, 1] >= 0.25  # this one does not blow
-    assert not chunk.outcome.bad.any()
+    assert not chunk.result.bad.any()
     assert collector.first_bad_step is None
 
 
@@ -155,12 +155,12 @@ def test_a_loop_that_never_ends_is_a_bad_step_of_that_env_alone():
     chunk = collector.collect(weights, 4)
     spins = chunk.obs["state"][0, :, 1] < 0.5
     assert 0 < spins.sum() < 19
-    assert chunk.outcome.bad[2].tolist() == spins.tolist()
-    assert chunk.outcome.bad.sum() == spins.sum()
+    assert chunk.result.bad[2].tolist() == spins.tolist()
+    assert chunk.result.bad.sum() == spins.sum()
     assert chunk.obs["state"][3, :, 0].tolist() == np.where(spins, 0, 3).tolist()
 
 
-def test_meanwhile_is_called_at_least_once_for_each_step():
+def test_poll_is_called_at_least_once_for_each_step():
     collector, weights = native(*built(Calm, 100), 35, "sac")
     calls = []
     collector.collect(weights, 9, lambda: calls.append(None))
@@ -198,14 +198,14 @@ def test_a_row_ends_where_its_window_does_however_the_steps_are_cut_into_chunks(
     rows = []
     for steps in (1, 1, 2, 9, 1, 3, 16, 2):
         chunk = collector.collect(weights, steps)
-        chunks.append(each_array(np.copy, chunk))
+        chunks.append(map_arrays(np.copy, chunk))
         rows.append(builder.build_rows(chunk))
-    whole = each_array(lambda *parts: np.concatenate(parts), *chunks)
-    over = ended(whole.outcome)
+    whole = map_arrays(lambda *parts: np.concatenate(parts), *chunks)
+    over = ended(whole.result)
     wanted = []
-    for step, env in np.argwhere(~whole.outcome.bad[: len(over) - n + 1]):
+    for step, env in np.argwhere(~whole.result.bad[: len(over) - n + 1]):
         last = step
-        while last < step + n - 1 and not (over[last, env] or whole.outcome.bad[last + 1, env]):
+        while last < step + n - 1 and not (over[last, env] or whole.result.bad[last + 1, env]):
             last += 1
         wanted.append([whole.obs["twice"][step, env], whole.next_obs["twice"][last, env]])
     columns = layout.unpack(np.concatenate(rows))

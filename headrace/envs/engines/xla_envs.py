@@ -21,7 +21,7 @@ def on_cpu(tree: Tree) -> Tree:
     return jax.device_put(tree, jax.devices("cpu")[0])
 
 
-def blank(task: JaxTask, count: int) -> Episode:
+def zero_episodes(task: JaxTask, count: int) -> Episode:
     """A batch of episodes of zeros, which have yet to be reset."""
 
     def zeros(leaf: jax.ShapeDtypeStruct) -> Array:
@@ -40,13 +40,13 @@ def _is_prng_key(array: jax.Array | jax.ShapeDtypeStruct) -> bool:
     return not isinstance(array.dtype, np.dtype)
 
 
-def renew(task: JaxTask, episodes: Episode, over: jax.Array, keys: jax.Array) -> Episode:
-    """Resets the episodes that are `over`, each with its own key, and keeps the others."""
+def reset_where(task: JaxTask, episodes: Episode, ended: jax.Array, keys: jax.Array) -> Episode:
+    """Resets the episodes that have `ended`, each with its own key, and keeps the others."""
 
-    def reset_if_over(episode: Episode, is_over: jax.Array, key: jax.Array) -> Episode:
-        return jax.tree.map(partial(jnp.where, is_over), task.reset(key), episode)
+    def reset_if_ended(episode: Episode, has_ended: jax.Array, key: jax.Array) -> Episode:
+        return jax.tree.map(partial(jnp.where, has_ended), task.reset(key), episode)
 
-    return jax.vmap(reset_if_over)(episodes, over, keys)
+    return jax.vmap(reset_if_ended)(episodes, ended, keys)
 
 
 class XlaEnvs:
@@ -54,20 +54,20 @@ class XlaEnvs:
 
     def __init__(self, task: JaxTask, count: int) -> None:
         self._count = count
-        self._episodes = blank(task, count)
+        self._episodes = zero_episodes(task, count)
         self._previous = self._episodes
-        self._reset = jax.jit(partial(renew, task))
+        self._reset = jax.jit(partial(reset_where, task))
         self._step = jax.jit(jax.vmap(task.step))
 
     def observe(self) -> Obs:
         return jax.tree.map(np.array, self._episodes.obs)
 
     def reset(self, which: NDArray[np.intp], rng: np.random.Generator) -> None:
-        over = np.zeros(self._count, bool)
-        over[which] = True
+        ended = np.zeros(self._count, bool)
+        ended[which] = True
         keys = np.zeros((self._count, 2), np.uint32)
         keys[which] = seeds.keys(rng, len(which))
-        self._episodes = self._reset(self._episodes, over, keys)
+        self._episodes = self._reset(self._episodes, ended, keys)
 
     def step(self, actions: NDArray[np.float32]) -> StepResult:
         self._previous = self._episodes

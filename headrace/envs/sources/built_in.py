@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from headrace.config.presets import spelt_plainly
+from headrace.config.presets import canonical_name
 from headrace.config.settings import BACKENDS, TaskSettings
 from headrace.core.errors import BadInput, suggestion
 from headrace.envs.sources.base import RawEnv, Source, keywords_with_backend
@@ -37,7 +37,7 @@ class BuiltInSource(Source):
         return not (":" in env or env.startswith("<") or env.endswith(".py"))
 
     def locate(self, env: str) -> str:
-        name = spelt_plainly(env)
+        name = canonical_name(env)
         if name not in BUILT_IN:
             raise BadInput(
                 f"env: {env!r} is not known.{suggestion(name, BUILT_IN)} "

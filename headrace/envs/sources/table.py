@@ -64,7 +64,7 @@ def factory(settings: TaskSettings) -> Callable[[], RawEnv]:
         make = source.factory(located)
 
     def make_env() -> RawEnv:
-        with user_code.blamed("env", located.env), patches():
+        with user_code.as_bad_input("env", located.env), patches():
             return make()
 
     return make_env

@@ -46,7 +46,7 @@ def locate(setting: str, name: str) -> str:
 
 def find(setting: str, name: str) -> Callable[..., Any]:
     """Imports or unpickles the function or class that `name` stands for."""
-    with blamed(setting, name):
+    with as_bad_input(setting, name):
         if isinstance(name, Pickled):
             return name.load()
         where, _, attribute = name.rpartition(":")
@@ -61,7 +61,7 @@ def find(setting: str, name: str) -> Callable[..., Any]:
 
 
 @contextlib.contextmanager
-def blamed(setting: str, name: str) -> Iterator[None]:
+def as_bad_input(setting: str, name: str) -> Iterator[None]:
     """Turns an exception into `BadInput`, with the part of its traceback that is the user's."""
     try:
         yield

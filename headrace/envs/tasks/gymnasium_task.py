@@ -69,7 +69,7 @@ class GymnasiumTask:
     @contextmanager
     def calling_env(self) -> Iterator[None]:
         """The context for a call of the env's own code. An exception in it becomes `BadInput`."""
-        with user_code.blamed("env", self.name), self._patch:
+        with user_code.as_bad_input("env", self.name), self._patch:
             yield
 
 

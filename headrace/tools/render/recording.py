@@ -24,6 +24,8 @@ _DEFAULT_PERIOD = 0.04  # seconds a step, for an env with no `dt`
 
 
 class Recording(NamedTuple):
+    """A recorded episode, to be written to a file."""
+
     data: bytes  # of the file
     description: str  # a sentence on what it shows
 

@@ -58,7 +58,7 @@ class Numbering:
     def restart(self, rng):
         pass
 
-    def collect(self, params, steps, meanwhile=None):
+    def collect(self, params, steps, poll=None):
         shape = (steps, self.count)
         obs = {
             "state": np.fromiter(self.numbers, np.float32, steps * self.count).reshape(*shape, 1)
