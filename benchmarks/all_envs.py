@@ -5,72 +5,103 @@ python benchmarks/all_envs.py [WORD ...]      only the rows that contain one of 
 
 import re
 import sys
-from typing import Any
+from typing import NamedTuple, cast
 
 import numpy as np
-from agreement import Agreement, whole_episodes
-from measures import alone, on_each_core, under_way
 
+from common.agreement import Agreement, measure_agreement, warmed_up_envs, whole_episodes
+from common.arguments import is_selected
+from common.processes import alone, on_each_core
+from common.tables import print_header, print_row
 from headrace import BadInput
 from headrace.config.settings import Settings
 from headrace.envs import sources
-from headrace.envs.engines import selection as engines
+from headrace.envs.engines import selection
 from headrace.envs.loading import load_task, open_envs
+from headrace.envs.sources.built_in import BUILT_IN
+from headrace.envs.tasks.jax_task import JaxTask
 from headrace.lanes import frames
+from headrace.lanes.cache import Build
 from headrace.lanes.reference import BATCH
 from headrace.tools.bench.env import RandomPlay
 
-ENVS, XLA_ENVS = 256, 64
+LANE_ENVS = 256
+XLA_ENVS = 64
 
 
-def rows() -> dict[str, Settings]:
+class Case(NamedTuple):
+    """An env on one backend."""
+
+    settings: Settings
+    backend: str  # as the table shows it
+
+
+class Result(NamedTuple):
+    """A case's cells, and a note for below the table."""
+
+    engine: str
+    speed: str = "-"
+    percentile_99: str = "-"
+    worst: str = "-"
+    note: str = ""
+
+
+def all_cases() -> list[Case]:
     sources.load(Settings(env="fast"))  # imports MuJoCo without its notices
     from mujoco_playground import dm_control_suite
 
-    found = {
-        f"{env} | {backend or '-'}": Settings(env=env, backend=backend)
-        for env, backends in sources.BUILT_IN.items()
-        for backend in backends or [None]
-    }
-    for name in dm_control_suite.ALL_ENVS:
-        found[f"playground:{name} | mjx"] = Settings(env=f"playground:{name}")
-    return found
+    cases = []
+    for env, backends in BUILT_IN.items():
+        if not backends:
+            cases.append(Case(Settings(env=env), "-"))
+        cases += [Case(Settings(env=env, backend=backend), backend) for backend in backends]
+    cases += [Case(Settings(env=f"playground:{name}"), "mjx") for name in dm_control_suite.ALL_ENVS]
+    return cases
 
 
-def agreement_of(settings: Settings, task: Any, build: Any) -> Agreement:
-    envs, actions = under_way(build, task.spec, BATCH)
-    start, action = envs.episodes(), actions()
+def agreement_of(settings: Settings, task: JaxTask, build: Build) -> Agreement:
+    """Compares one step of the kernel with the reference that its check uses."""
+    envs, random_actions = warmed_up_envs(build, task.spec, BATCH)
+    start = envs.episodes()
+    action = random_actions()
     words = np.hstack([start, action.view(np.int32)])
-    expected = task.step.reference(frames.from_words(task.step.inputs, words))[: len(task.spec.obs)]
+    outputs = task.step.reference(frames.from_words(task.step.inputs, words))
+    expected = outputs[: len(task.spec.obs)]
     envs.step(action)
-    return Agreement.of(envs.observe(), expected, settings, whole_episodes(task, start), action)
+    episodes = whole_episodes(task, start)
+    return measure_agreement(envs.observe(), expected, settings, episodes, action)
 
 
-def examine(settings: Settings) -> tuple[str, str]:
-    """A row's cells, and a note if it needs one."""
+def measure(case: Case) -> Result:
     try:
-        task: Any = load_task(settings)
+        task = cast(JaxTask, load_task(case.settings))
     except BadInput as error:
-        return "none | - | - | -", f"it does not load: {str(error).splitlines()[0]}"
-    engine = engines.verify(task, engines.choose(task, "auto"), "auto")
-    count = ENVS if engine.build else XLA_ENVS
+        return Result("none", note=f"it does not load: {str(error).splitlines()[0]}")
+    engine = selection.verify(task, selection.choose(task, "auto"), "auto")
+    count = LANE_ENVS if engine.build else XLA_ENVS
     play = RandomPlay(open_envs(task, engine, count), count, task.spec.action_size)
     play()  # XLA compiles here
     with alone():
-        speed = play.steps_per_second(seconds=0.3)
+        speed = f"{play.steps_per_second(seconds=0.3):,.0f}"
     if engine.build is None:
-        return f"xla | {speed:,.0f} | - | -", re.sub(r"\S*site-packages/", "", str(engine))
-    agreement = agreement_of(settings, task, engine.build)
-    return f"lanes | {speed:,.0f} | {agreement.cells}", agreement.note
+        return Result(engine.name, speed, note=re.sub(r"\S*site-packages/", "", str(engine)))
+    return Result(engine.name, speed, *agreement_of(case.settings, task, engine.build))
+
+
+def main(words: list[str]) -> None:
+    cases = [
+        case for case in all_cases() if is_selected(f"{case.settings.env} | {case.backend}", words)
+    ]
+    print_header("Env", "Backend", "Engine", "Steps/s", "Error, p99", "Worst")
+    notes = []
+    for case, result in zip(cases, on_each_core(measure, cases), strict=True):
+        *cells, note = result
+        print_row(case.settings.env, case.backend, *cells)
+        if note:
+            notes.append(f"- {case.settings.env}, {case.backend}: {note}")
+            print(notes[-1], file=sys.stderr, flush=True)
+    print("", *notes, sep="\n")
 
 
 if __name__ == "__main__":
-    chosen = {name: s for name, s in rows().items() if any(w in name for w in sys.argv[1:] or [""])}
-    print("| Env | Backend | Engine | Steps/s | Error, p99 | Worst |\n" + "| --- " * 6 + "|")
-    notes = []
-    for name, (cells, note) in zip(chosen, on_each_core(examine, [*chosen.values()]), strict=True):
-        print(f"| {name} | {cells} |", flush=True)
-        if note:
-            notes.append(f"- {name.replace(' |', ',')}: {note}")
-            print(notes[-1], file=sys.stderr, flush=True)
-    print("", *notes, sep="\n")
+    main(sys.argv[1:])

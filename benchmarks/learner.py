@@ -6,13 +6,15 @@ python benchmarks/learner.py [fed] [matmul]
 import math
 from contextlib import closing
 from dataclasses import replace
-from typing import Any
 
 import jax
 import numpy as np
+from jax.extend.core import Jaxpr, subjaxprs
 from jax.interpreters.partial_eval import dce_jaxpr
-from measures import one_core, one_jax_thread, run_parts, spread
 
+from common.arguments import run_parts
+from common.processes import one_core, one_jax_thread
+from common.tables import print_header, print_row, spread
 from headrace.agents import make_agent
 from headrace.config.settings import Settings
 from headrace.tools.bench import synthetic_rows
@@ -24,16 +26,22 @@ TURNS = 5
 
 
 def fed() -> None:
-    s = preset("cpu")
-    with shards_on_ray(s) as shards, closing(Trial(s, shards.peers, shards.stats)) as trial:
-        turns = [(trial.fed(2), trial.resident(2)) for _ in range(TURNS)]
-    for name, seconds in zip(("fed", "resident"), zip(*turns, strict=True), strict=True):
-        print(f"{name}: {spread([s.block_samples / t for t in seconds], ',.0f')} samples/s")
-    print("share:", spread([resident / fed for fed, resident in turns], ".0%"))
+    """Prints the speed on blocks from a shard on Ray, and on one that stays on the device."""
+    settings = preset("cpu")
+    with (
+        shards_on_ray(settings) as shards,
+        closing(Trial(settings, shards.peers, shards.stats)) as trial,
+    ):
+        seconds = np.array([(trial.fed(2), trial.resident(2)) for _ in range(TURNS)])
+    fed_rates, resident_rates = settings.block_samples / seconds.T
+    print(f"fed: {spread(fed_rates, ',.0f')} samples/s")
+    print(f"resident: {spread(resident_rates, ',.0f')} samples/s")
+    print("share:", spread(fed_rates / resident_rates, ".0%"))
 
 
-def _matrix_flops(jaxpr: Any) -> int:
-    flops = sum(map(_matrix_flops, jax.extend.core.subjaxprs(jaxpr)))
+def matrix_flops(jaxpr: Jaxpr) -> int:
+    """The floating-point operations in a jaxpr's matrix products."""
+    flops = sum(map(matrix_flops, subjaxprs(jaxpr)))
     for eqn in jaxpr.eqns:
         if eqn.primitive.name == "dot_general":
             (contracted, _), _ = eqn.params["dimension_numbers"]
@@ -42,35 +50,48 @@ def _matrix_flops(jaxpr: Any) -> int:
     return flops
 
 
-def flops_an_update(s: Settings) -> int:
-    """In the matrix products that its results depend on."""
-    agent, key = make_agent(s, synthetic_rows.SPEC), np.zeros(2, np.uint32)
-    batch = synthetic_rows.LAYOUT.unpack(synthetic_rows.rows(s.batch_size))
-    jaxpr = jax.make_jaxpr(agent.update)(jax.eval_shape(agent.init, key), batch, key, 0.0).jaxpr
-    return _matrix_flops(dce_jaxpr(jaxpr, [True] * len(jaxpr.outvars))[0])
+def flops_per_update(settings: Settings) -> int:
+    """Counts the matrix products that an update's results depend on."""
+    agent = make_agent(settings, synthetic_rows.SPEC)
+    key = np.zeros(2, np.uint32)
+    state = jax.eval_shape(agent.init, key)
+    batch = synthetic_rows.LAYOUT.unpack(synthetic_rows.rows(settings.batch_size))
+    jaxpr = jax.make_jaxpr(agent.update)(state, batch, key, 0.0).jaxpr
+    live, _ = dce_jaxpr(jaxpr, [True] * len(jaxpr.outvars))
+    return matrix_flops(live)
 
 
-def peak(size: int = 768) -> float:
-    """The faster of OpenBLAS and XLA."""
-    square, product = np.ones((size, size), np.float32), jax.jit(jax.numpy.matmul)
+def peak_flops(size: int = 768) -> float:
+    """The rate of a large matrix product, in the faster of OpenBLAS and XLA."""
+    square = np.ones((size, size), np.float32)
+    product = jax.jit(jax.numpy.matmul)
     resident = jax.block_until_ready(product(square, square))
-    ways = lambda: square @ square, lambda: product(resident, resident).block_until_ready()
-    return 2 * size**3 * max(calls_per_second(way, 0.3) for way in ways)
+    in_openblas = calls_per_second(lambda: square @ square, 0.3)
+    in_xla = calls_per_second(lambda: product(resident, resident).block_until_ready(), 0.3)
+    return 2 * size**3 * max(in_openblas, in_xla)
 
 
 def matmul() -> None:
-    print("| Width | Samples/s | GFLOP/s | Peak | Share |\n" + "| --- " * 5 + "|")
-    replay = local_shard(10**5)
+    """Prints the share of one core's peak that the updates reach, by the networks' width."""
+    print_header("Width", "Samples/s", "GFLOP/s", "Peak", "Share")
+    peers, shard_stats = local_shard(10**5)
     for width in (64, 128, 256):
-        layers = {"policy_layers": (width, width), "critic_layers": (width, width)}
-        s = replace(preset("cpu"), **layers, updates_per_call=8)
-        with closing(Trial(s, *replay)) as trial, one_core():
-            turns = [(s.updates_per_call / trial.resident(1), peak()) for _ in range(TURNS)]
-        updates, peaks = np.array(turns).T
-        flops = updates * flops_an_update(s)
-        cells = [spread(updates * s.batch_size, ",.0f")]
-        cells += [spread(x / 1e9, ".0f") for x in (flops, peaks)] + [spread(flops / peaks, ".0%")]
-        print(f"| {width} |", " | ".join(cells), "|", flush=True)
+        layers = (width, width)
+        settings = replace(
+            preset("cpu"), policy_layers=layers, critic_layers=layers, updates_per_call=8
+        )
+        with closing(Trial(settings, peers, shard_stats)) as trial, one_core():
+            turns = [(trial.resident(1), peak_flops()) for _ in range(TURNS)]
+        block_seconds, peaks = np.array(turns).T
+        update_rates = settings.updates_per_call / block_seconds
+        flops = update_rates * flops_per_update(settings)
+        print_row(
+            width,
+            spread(update_rates * settings.batch_size, ",.0f"),
+            spread(flops / 1e9, ".0f"),
+            spread(peaks / 1e9, ".0f"),
+            spread(flops / peaks, ".0%"),
+        )
 
 
 if __name__ == "__main__":

@@ -10,34 +10,40 @@ import math
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Generator
 from contextlib import closing
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, cast
 
 import numpy as np
-import peer
-import races
-from races import STATES, Finish
 
+from common import peer, races
+from common.races import CACHED, COLD, RaceResult
+from headrace.actors.collectors import SteppingCollector
 from headrace.actors.evaluator import Evaluator
-from headrace.actors.opening import collector_for
 from headrace.config import loader
 from headrace.envs import sources
+from headrace.envs.loading import open_envs
+from headrace.policies.layers import Arrays
+from headrace.policies.policy import Carry, Policy, PolicySpec
+from headrace.policies.spaces import Array, Obs
 from headrace.system.machine import cores
 from headrace.system.processes import cpu_only, environment
 from headrace.tools.simulator import prepare
 
 TARGET = 3500
 
-# `batch_size` counts trajectories for PPO. Brax is judged after each round.
-ON_CPU: dict[str, dict[str, Any]] = {
+BraxSettings = dict[str, Any]  # the arguments of peers/brax_train.py
+
+# `batch_size` counts trajectories for PPO. Brax is evaluated after each round.
+ON_CPU: dict[str, BraxSettings] = {
     "ppo": {
         "activation": "swish",
         "rounds": 60,
-        "steps_a_round": 32_768,
+        "steps_per_round": 32_768,
         "num_envs": 128,
         "unroll_length": 16,
         "batch_size": 16,
@@ -53,7 +59,7 @@ ON_CPU: dict[str, dict[str, Any]] = {
     "sac": {
         "activation": "relu",
         "rounds": 40,
-        "steps_a_round": 32_768,
+        "steps_per_round": 32_768,
         "num_envs": 256,
         "batch_size": 256,
         "grad_updates_per_step": 8,
@@ -66,11 +72,11 @@ ON_CPU: dict[str, dict[str, Any]] = {
         "networks": {"hidden_layer_sizes": [128, 128]},
     },
 }
-ON_GPU: dict[str, dict[str, Any]] = {  # as in Brax's own training notebook
+ON_GPU: dict[str, BraxSettings] = {  # as in Brax's own training notebook
     "ppo": {
         "activation": "swish",
         "rounds": 200,
-        "steps_a_round": 655_360,
+        "steps_per_round": 655_360,
         "num_envs": 4096,
         "unroll_length": 5,
         "batch_size": 2048,
@@ -83,84 +89,112 @@ ON_GPU: dict[str, dict[str, Any]] = {  # as in Brax's own training notebook
         "networks": {},
     },
 }
-_ACTIVATIONS = {"relu": partial(np.maximum, 0), "swish": lambda x: x * (1 + np.tanh(x / 2)) / 2}
+_ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "relu": lambda x: np.maximum(x, 0),
+    "swish": lambda x: x * (1 + np.tanh(x / 2)) / 2,
+}
 
 
-class BraxDesign(NamedTuple):
+@dataclass(frozen=True)
+class BraxPolicySpec:
     """Stands in for a `PolicySpec`, so that Headrace's evaluator can play Brax's policy."""
 
     activation: str
+    layer_count: int
 
-    def act(self, arrays: dict[str, Any], obs: dict[str, Any]) -> np.ndarray:
+    def initial_carry(self, count: int) -> Carry:
+        return {}
+
+    def outputs(self, arrays: Arrays, obs: Obs, carry: Carry) -> tuple[Array, Carry]:
         x = (np.asarray(obs["state"]) - arrays["mean"]) / arrays["std"]
-        for n, (kernel, bias) in enumerate(arrays["layers"]):
-            x = (_ACTIVATIONS[self.activation](x) if n else x) @ kernel + bias
-        return np.tanh(x[:, : x.shape[1] // 2])
+        for n in range(self.layer_count):
+            if n > 0:
+                x = _ACTIVATIONS[self.activation](x)
+            x = x @ arrays[f"kernel_{n}"] + arrays[f"bias_{n}"]
+        return x, carry
+
+    def to_actions(self, outputs: Array) -> Array:
+        means, _ = np.split(outputs, 2, axis=1)
+        return np.tanh(means)
 
 
-class BraxPolicy(NamedTuple):
-    policy_spec: BraxDesign
-    arrays: dict[str, Any]
+def read_policy(message: peer.Message, activation: str) -> Policy:
+    """The policy that peers/brax_train.py has sent."""
+    lists = {"mean": message["mean"], "std": message["std"]}
+    for n, layer in enumerate(message["layers"]):
+        lists[f"kernel_{n}"] = layer["kernel"]
+        lists[f"bias_{n}"] = layer["bias"]
+    arrays = {name: np.array(values, np.float32) for name, values in lists.items()}
+    spec = BraxPolicySpec(activation, len(message["layers"]))
+    return Policy(cast(PolicySpec, spec), arrays)
 
-    @classmethod
-    def of(cls, message: dict[str, Any], activation: str) -> "BraxPolicy":
-        arrays: dict[str, Any] = {name: np.float32(message[name]) for name in ("mean", "std")}
-        layers = [(np.float32(x["kernel"]), np.float32(x["bias"])) for x in message["layers"]]
-        return cls(BraxDesign(activation), arrays | {"layers": layers})
 
-
-def judge(seed: int) -> Evaluator:
-    """The one that a run with this seed has, so both sides play from the same starts."""
+def make_evaluator(seed: int) -> Evaluator:
+    """The evaluator of a run with this seed, so that both sides play from the same starts."""
     settings = sources.locate(loader.resolve({"env": "ant", "seed": seed}))
-    return Evaluator(settings, partial(collector_for, *prepare(settings), settings.eval_episodes))
+    task, engine = prepare(settings)
+    count = settings.eval_episodes
+    envs = open_envs(task, engine, count)
+    return Evaluator(settings, partial(SteppingCollector, envs, task.spec, count))
 
 
-def rounds(
-    settings: dict[str, Any], gpu: bool, cache: Path | None = None
-) -> Iterator[tuple[float, BraxPolicy]]:
+def mean_return(evaluator: Evaluator, ticket: int, policy: Policy) -> float:
+    evaluator.submit(ticket, policy)
+    while evaluator.step():
+        pass
+    evaluation = evaluator.status().evaluation
+    assert evaluation is not None
+    return float(evaluation.returns.mean())
+
+
+def brax_rounds(
+    settings: BraxSettings, gpu: bool, cache: Path | None = None
+) -> Generator[tuple[float, Policy], None, None]:
     """Brax's seconds and policy at its start and after each round. Its clock stops in between.
 
     On a CPU it has an XLA device for each core, as far as they divide its batches.
     """
-    name, devices = "brax-gpu" if gpu else "brax", math.gcd(cores(), 16)
-    variables = {} if gpu else {"XLA_FLAGS": f"--xla_force_host_platform_device_count={devices}"}
-    variables |= races.jax_cache(cache) if cache else {}
-    peer.python(name)
-    seconds, resumed = 0.0, time.monotonic()
-    with peer.running(name, "brax_train.py", settings, **variables) as conversation:
-        for message in conversation:
+    name = "brax-gpu" if gpu else "brax"
+    variables = races.jax_cache(cache) if cache else {}
+    if not gpu:
+        variables["XLA_FLAGS"] = f"--xla_force_host_platform_device_count={math.gcd(cores(), 16)}"
+    peer.install(name)  # before the clock starts
+    seconds = 0.0
+    resumed = time.monotonic()
+    with peer.running(name, "brax_train.py", settings, **variables) as connection:
+        for message in connection:
             seconds += time.monotonic() - resumed
-            yield seconds, BraxPolicy.of(message, settings["activation"])
+            yield seconds, read_policy(message, settings["activation"])
             resumed = time.monotonic()
-            conversation.go_on()
+            connection.resume()
 
 
-def start_up(times: list[float]) -> float:
-    """The first round holds the compile."""
+def start_up_seconds(times: list[float]) -> float:
+    """The time to the end of the first round, which holds the compile, less a usual round."""
     return times[1] - float(np.median(np.diff(times[1:])))
 
 
-def brax(settings: dict[str, Any], gpu: bool) -> Finish:
-    evaluator, times = judge(settings["seed"]), []
-    with closing(rounds(settings, gpu)) as going:
-        for seconds, policy in going:
+def race_brax(settings: BraxSettings, gpu: bool) -> RaceResult:
+    evaluator = make_evaluator(settings["seed"])
+    times = []
+    reached = False
+    with closing(brax_rounds(settings, gpu)) as rounds:
+        for seconds, policy in rounds:
             times.append(seconds)
-            evaluator.submit(len(times), policy)
-            while evaluator.step():
-                pass
-            if reached := evaluator.status().evaluation.returns.mean() >= TARGET:
+            reached = mean_return(evaluator, len(times), policy) >= TARGET
+            if reached:
                 break
-    steps = (len(times) - 1) * settings["steps_a_round"]
-    return Finish(times[-1], start_up(times), steps, bool(reached))
+    steps = (len(times) - 1) * settings["steps_per_round"]
+    return RaceResult(times[-1], start_up_seconds(times), steps, reached)
 
 
-def cached_start_up(settings: dict[str, Any], gpu: bool) -> float:
-    """With JAX's compilation cache, which a first short run fills."""
+def cached_start_up_seconds(settings: BraxSettings, gpu: bool) -> float:
+    """Brax's start-up with JAX's compilation cache, which a first short run fills."""
     with tempfile.TemporaryDirectory() as folder:
         for count in (2, 3):
-            with closing(rounds(settings, gpu, Path(folder))) as going:
-                times = [seconds for seconds, _ in islice(going, count)]
-    return start_up(times)
+            with closing(brax_rounds(settings, gpu, Path(folder))) as rounds:
+                times = [seconds for seconds, _ in islice(rounds, count)]
+    return start_up_seconds(times)
 
 
 def main(seeds: list[int], gpu: bool) -> None:
@@ -168,21 +202,24 @@ def main(seeds: list[int], gpu: bool) -> None:
         import jax
 
         jax.devices()
-    finishes: dict[str, list[Finish]] = defaultdict(list)
-    entries = {algo: own | {"algo": algo} for algo, own in (ON_GPU if gpu else ON_CPU).items()}
-    warm = {algo: cached_start_up(settings, gpu) for algo, settings in entries.items()}
+    tuned = ON_GPU if gpu else ON_CPU
+    contenders = {algo: settings | {"algo": algo} for algo, settings in tuned.items()}
+    start_ups = {algo: cached_start_up_seconds(contenders[algo], gpu) for algo in contenders}
+    device = "gpu" if gpu else "cpu"
+    results: races.Results = defaultdict(list)
     for seed in seeds:
-        flags = "--env=ant", "--algo=ppo", f"--seed={seed}", f"--device={'gpu' if gpu else 'cpu'}"
-        for state, finish in races.headrace(TARGET, "wall_seconds", *flags).items():
-            finishes[f"Headrace PPO, {state}"].append(finish)
-        for algo, settings in entries.items():
-            cold = brax(settings | {"seed": seed}, gpu)
-            cached = cold._replace(seconds=warm[algo] + cold.training, start_up=warm[algo])
-            for state, finish in zip(STATES, (cold, cached), strict=True):
-                finishes[f"Brax {algo.upper()}, {state}"].append(finish)
-        print(f"seed {seed}:", {name: runs[-1] for name, runs in finishes.items()}, flush=True)
-    races.show(finishes)
-    races.show_ratios(finishes, "seconds")
+        flags = "--algo=ppo", f"--seed={seed}", f"--device={device}"
+        for state, result in races.race_headrace("ant", TARGET, "wall_seconds", *flags).items():
+            results[f"Headrace PPO, {state}"].append(result)
+        for algo, settings in contenders.items():
+            cold = race_brax(settings | {"seed": seed}, gpu)
+            start_up = start_ups[algo]
+            cached = cold._replace(seconds=start_up + cold.training, start_up=start_up)
+            results[f"Brax {algo.upper()}, {COLD}"].append(cold)
+            results[f"Brax {algo.upper()}, {CACHED}"].append(cached)
+        print(f"seed {seed}:", {name: runs[-1] for name, runs in results.items()}, flush=True)
+    races.print_results(results)
+    races.print_ratios(results, "seconds")
 
 
 if __name__ == "__main__":

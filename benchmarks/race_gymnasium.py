@@ -8,12 +8,10 @@ import tempfile
 import time
 from collections import defaultdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import peer
-import races
-from races import STATES, Finish
-
+from common import peer, races
+from common.races import CACHE_STATES, COLD, RaceResult
 from headrace.core import seeds
 from headrace.core.roles import EVALUATOR
 
@@ -21,14 +19,31 @@ EPISODES = 10
 PATIENCE = 60  # seconds, after which a peer is given up
 FAR_BEHIND = 20  # seconds: settings that take this long on the first seed get no other
 
+SbxSettings = dict[str, Any]  # the arguments of peers/sbx_train.py
+
+
+class Race(NamedTuple):
+    """An env, the return to reach in it, and who takes part."""
+
+    env: str
+    target: float
+    headrace_algo: str
+    fastest_peer: str  # the one that is also run with a warm cache
+    peers: dict[str, SbxSettings]
+
+
 _SMALL = {"net_arch": [64, 64], "activation_fn": "tanh"}
-RACES: dict[tuple[str, str, float], dict[str, dict[str, Any]]] = {
-    ("Pendulum-v1", "sac", -200): {
-        "SAC, defaults": {"algo": "sac", "envs": 1, "every": 250},
+PENDULUM = Race(
+    env="Pendulum-v1",
+    target=-200,
+    headrace_algo="sac",
+    fastest_peer="SAC, tuned",
+    peers={
+        "SAC, defaults": {"algo": "sac", "envs": 1, "eval_every": 250},
         "SAC, tuned": {
             "algo": "sac",
             "envs": 16,
-            "every": 250,
+            "eval_every": 250,
             "train_freq": 8,
             "gradient_steps": 16,
             "learning_starts": 1000,
@@ -40,11 +55,11 @@ RACES: dict[tuple[str, str, float], dict[str, dict[str, Any]]] = {
             "ent_coef": "auto_0.1",
             "policy_kwargs": {"net_arch": [64, 64]},
         },
-        "PPO, defaults": {"algo": "ppo", "envs": 1, "every": 1},
+        "PPO, defaults": {"algo": "ppo", "envs": 1, "eval_every": 1},
         "PPO, tuned": {
             "algo": "ppo",
             "envs": 32,
-            "every": 1,
+            "eval_every": 1,
             "n_steps": 64,
             "batch_size": 256,
             "learning_rate": 2e-3,
@@ -52,12 +67,18 @@ RACES: dict[tuple[str, str, float], dict[str, dict[str, Any]]] = {
             "policy_kwargs": _SMALL,
         },
     },
-    ("CartPole-v1", "ppo", 475): {
-        "PPO, defaults": {"algo": "ppo", "envs": 1, "every": 1},
+)
+CARTPOLE = Race(
+    env="CartPole-v1",
+    target=475,
+    headrace_algo="ppo",
+    fastest_peer="PPO, tuned",
+    peers={
+        "PPO, defaults": {"algo": "ppo", "envs": 1, "eval_every": 1},
         "PPO, tuned": {
             "algo": "ppo",
             "envs": 32,
-            "every": 1,
+            "eval_every": 1,
             "n_steps": 32,
             "batch_size": 256,
             "learning_rate": 4e-3,
@@ -67,37 +88,49 @@ RACES: dict[tuple[str, str, float], dict[str, dict[str, Any]]] = {
             "policy_kwargs": _SMALL,
         },
     },
-}
-CONTENDERS = {"Pendulum-v1": ["SAC, tuned"], "CartPole-v1": ["PPO, tuned"]}  # run cached too
+)
 
 
-def sbx(env: str, target: float, seed: int, settings: dict[str, Any], cache: Path) -> Finish:
-    """It is judged from the starts that Headrace's evaluator takes for this seed."""
+def race_sbx(race: Race, seed: int, settings: SbxSettings, cache: Path) -> RaceResult:
+    """Trains SBX, and evaluates it from the starts that Headrace's evaluator has for this seed."""
     rng = seeds.stream(seed, 0, EVALUATOR)
-    starts = [int(rng.integers(2**32)) for _ in range(EPISODES)]
-    peer.python("sbx")
-    race = {"env": env, "target": target, "starts": starts, "seed": seed, "patience": PATIENCE}
-    race["commanded"] = time.time()
-    facts = peer.ask("sbx", "sbx_train.py", settings | race, **races.jax_cache(cache))
-    return Finish(*(facts[name] for name in Finish._fields))
+    peer.install("sbx")  # before the clock starts
+    rules = {
+        "env": race.env,
+        "target": race.target,
+        "eval_seeds": [int(rng.integers(2**32)) for _ in range(EPISODES)],
+        "seed": seed,
+        "patience": PATIENCE,
+        "started": time.time(),
+    }
+    answer = peer.ask("sbx", "sbx_train.py", settings | rules, **races.jax_cache(cache))
+    return RaceResult(**answer)
 
 
-def main(chosen: list[int]) -> None:
-    for (env, algo, target), entries in RACES.items():
-        finishes: dict[str, list[Finish]] = defaultdict(list)
-        for seed in chosen:
-            flags = f"--env=gymnasium:{env}", f"--algo={algo}", f"--seed={seed}", "--eval-every=1"
-            for state, finish in races.headrace(target, "eval_wall_seconds", *flags).items():
-                finishes[f"Headrace {algo.upper()}, {state}"].append(finish)
-            with tempfile.TemporaryDirectory() as folder:
-                for label, settings in entries.items():
-                    for state in STATES if label in CONTENDERS[env] else STATES[:1]:
-                        runs = finishes[f"SBX {label}, {state}"]
-                        if not runs or runs[0].training < FAR_BEHIND:
-                            runs.append(sbx(env, target, seed, settings, Path(folder, label)))
-        print(f"\n{env}, to {target}\n")
-        races.show(finishes)
-        races.show_ratios(finishes, "training", "seconds")
+def run_seed(race: Race, seed: int, results: races.Results) -> None:
+    """Adds each contender's results for one seed."""
+    flags = f"--algo={race.headrace_algo}", f"--seed={seed}", "--eval-every=1"
+    ours = races.race_headrace(f"gymnasium:{race.env}", race.target, "eval_wall_seconds", *flags)
+    for state, result in ours.items():
+        results[f"Headrace {race.headrace_algo.upper()}, {state}"].append(result)
+    with tempfile.TemporaryDirectory() as caches:
+        for label, settings in race.peers.items():
+            states = CACHE_STATES if label == race.fastest_peer else (COLD,)
+            for state in states:
+                runs = results[f"SBX {label}, {state}"]
+                if not runs or runs[0].training < FAR_BEHIND:
+                    runs.append(race_sbx(race, seed, settings, Path(caches, label)))
+
+
+def main(run_seeds: list[int]) -> None:
+    for race in (PENDULUM, CARTPOLE):
+        results: races.Results = defaultdict(list)
+        for seed in run_seeds:
+            run_seed(race, seed, results)
+        print(f"\n{race.env}, to {race.target}\n")
+        races.print_results(results)
+        races.print_ratios(results, "training")
+        races.print_ratios(results, "seconds")
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 python benchmarks/reliability.py [chaos] [recovery] [long]
 """
 
-import contextlib
 import json
 import random
 import signal
@@ -14,195 +13,268 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import psutil
 import safetensors.numpy
-from measures import memory
+from numpy.typing import NDArray
 
+from common.processes import memory
+from common.runs import HEADRACE, read_summary, train_command
+from common.tables import figure, print_header, print_row
 from headrace.config import loader
 from headrace.runs.logs import read_metrics
 
-HEADRACE = [sys.executable, "-m", "headrace"]
 ROLES = ("actor-0", "shard-0", "learner")
 FAULTS = {"killed": signal.SIGKILL, "frozen": signal.SIGSTOP}
-FAULT_SECONDS, FEWEST_FAULTS, EPISODES = 60, 10, 512
+SEEDS = (0, 1, 2)
+SECONDS_BETWEEN_FAULTS = 60
+FEWEST_FAULTS = 10
+EVAL_EPISODES = 512
 ROW_BYTES = 260
+STEPS_IN_FLIGHT = 3 * 4096  # an actor's three leases
+SAVED_REPLAY = "resume/replay"
 
 
 class Run(psutil.Popen):
-    def __init__(self, out: Path, *flags: object) -> None:
-        command = [*HEADRACE, "train", "--env", "ant", "--out", out, *flags]
-        super().__init__(list(map(str, command)), stdout=subprocess.DEVNULL)
+    """`headrace train` on Ant, in a process of its own."""
+
+    def __init__(self, out: Path, *flags: str) -> None:
+        super().__init__(train_command("ant", out, *flags), stdout=subprocess.DEVNULL)
         self.out = out
 
     def role(self, name: str) -> psutil.Process | None:
+        """The process of the named role, if it has one now."""
         for process in self.children(recursive=True):
-            with contextlib.suppress(psutil.Error, IndexError):
+            with suppress(psutil.Error, IndexError):
                 if " ".join(process.cmdline()).startswith(f"ray::headrace-{name}"):
                     return process
         return None
 
-    def newest(self, key: str) -> float:
-        return next((line[key] for line in reversed(read_metrics(self.out)) if key in line), 0)
+    def newest(self, metric: str) -> float:
+        """The metric's last value, or 0."""
+        for line in reversed(read_metrics(self.out)):
+            if metric in line:
+                return line[metric]
+        return 0
 
-    def until(self, condition: Callable[[], object]) -> None:
+    def wait_until(self, condition: Callable[[], object]) -> None:
         while not condition():
             assert self.poll() is None, "the run has ended"
             time.sleep(0.2)
 
-    def summary(self) -> dict[str, Any]:
+    def finish(self) -> dict[str, Any]:
+        """Waits for the run to succeed, and returns its summary."""
         assert self.wait() == 0, f"{self.out} failed"
-        return json.loads((self.out / "summary.json").read_text())
+        return read_summary(self.out)
 
 
-class Census:
-    """A 64-bit hash of every row that replay saves. A restored row is not saved again."""
+class RowHashes:
+    """Finds doubled rows, by a 64-bit hash of every row that replay saves.
+
+    A row that was restored is not saved again, so it does not count twice.
+    """
 
     def __init__(self, out: Path) -> None:
-        self._folder, self._hashes = out / "resume/replay", dict[str, np.ndarray]()
-        self._weights = np.random.default_rng(0).integers(2**64, size=ROW_BYTES // 4, dtype="u8")
+        self._folder = out / SAVED_REPLAY
+        self._hashes_by_file: dict[str, NDArray[np.uint64]] = {}
+        rng = np.random.default_rng(0)
+        self._factors = rng.integers(2**64, size=ROW_BYTES // 4, dtype=np.uint64)
 
-    def look(self) -> None:
-        with contextlib.suppress(FileNotFoundError):
-            for piece in json.loads((self._folder / "manifest.json").read_text())["pieces"]:
-                if (name := piece["file"]) not in self._hashes:
+    def read_new_files(self) -> None:
+        with suppress(FileNotFoundError):
+            manifest = json.loads((self._folder / "manifest.json").read_text())
+            for piece in manifest["pieces"]:
+                name = piece["file"]
+                if name not in self._hashes_by_file:
                     rows = safetensors.numpy.load((self._folder / name).read_bytes())["rows"]
-                    self._hashes[name] = rows.view("u4").astype("u8") @ self._weights
+                    words = rows.view(np.uint32).astype(np.uint64)
+                    self._hashes_by_file[name] = words @ self._factors
 
     def counts(self) -> tuple[int, int]:
         """Rows seen, and rows seen twice."""
-        hashes = np.concatenate(list(self._hashes.values()))
+        hashes = np.concatenate(list(self._hashes_by_file.values()))
         return len(hashes), len(hashes) - len(np.unique(hashes))
 
 
-def one_run(root: Path, seed: int, is_calm: bool) -> dict[str, Any]:
-    out = root / f"{'calm' if is_calm else 'chaos'}-{seed}"
-    run = Run(out, "--seed", seed, "--steps", "2M", "--replay-seconds", 10)
-    rng, census, faults = random.Random(seed), Census(out), 0
-    run.until(lambda: run.newest("gradient_steps"))
-    due = time.monotonic() + FAULT_SECONDS
+class ChaosResult(NamedTuple):
+    """One row of the table of `chaos`."""
+
+    name: str
+    seconds: float
+    faults: int
+    restarts: str
+    rows_lost: int
+    rows_seen: int
+    rows_seen_twice: int
+    eval_return: float
+
+
+def inject_fault(run: Run, rng: random.Random) -> bool:
+    """Kills or freezes a random role. Returns False if that role has no process now."""
+    with suppress(psutil.Error):
+        if victim := run.role(rng.choice(ROLES)):
+            victim.send_signal(rng.choice(list(FAULTS.values())))
+            return True
+    return False
+
+
+def train_under_watch(root: Path, seed: int, with_faults: bool) -> ChaosResult:
+    out = root / f"{'chaos' if with_faults else 'calm'}-{seed}"
+    run = Run(out, f"--seed={seed}", "--steps=2M", "--replay-seconds=10")
+    rng = random.Random(seed)
+    hashes = RowHashes(out)
+    faults = 0
+    run.wait_until(lambda: run.newest("gradient_steps"))
+    next_fault = time.monotonic() + SECONDS_BETWEEN_FAULTS
     while run.poll() is None:
-        census.look()
-        if not is_calm and time.monotonic() >= due:
-            with contextlib.suppress(psutil.Error):
-                if victim := run.role(rng.choice(ROLES)):
-                    victim.send_signal(rng.choice(list(FAULTS.values())))
-                    faults, due = faults + 1, due + FAULT_SECONDS
+        hashes.read_new_files()
+        if with_faults and time.monotonic() >= next_fault and inject_fault(run, rng):
+            faults += 1
+            next_fault += SECONDS_BETWEEN_FAULTS
         time.sleep(1)
-    census.look()
-    summary, (seen, twice) = run.summary(), census.counts()
-    score = subprocess.check_output([*HEADRACE, "eval", out, "--json", f"--episodes={EPISODES}"])
-    return {
-        "Run": out.name,
-        "Seconds": summary["wall_seconds"],
-        "Faults": faults,
-        "Restarts: actor, shard, learner": ", ".join(
-            str(summary["restarts"][kind]) for kind in ("actor", "shard", "learner")
-        ),
-        "Rows lost": summary["rows_lost"],
-        "Rows seen": seen,
-        "Seen twice": twice,
-        "Return": json.loads(score)["eval_return"],
-    }
-
-
-def table(rows: list[dict[str, Any]]) -> None:
-    def cell(value: Any) -> str:
-        if isinstance(value, str):
-            return value
-        return f"{value:,.{2 if isinstance(value, float) and value < 10 else 0}f}"
-
-    for cells in (rows[0], ["---"] * len(rows[0]), *(map(cell, row.values()) for row in rows)):
-        print("|", " | ".join(cells), "|")
-    print(flush=True)
+    hashes.read_new_files()
+    summary = run.finish()
+    restarts = [summary["restarts"][kind] for kind in ("actor", "shard", "learner")]
+    rows_seen, rows_seen_twice = hashes.counts()
+    evaluate = [*HEADRACE, "eval", str(out), "--json", f"--episodes={EVAL_EPISODES}"]
+    evaluation = json.loads(subprocess.check_output(evaluate))
+    return ChaosResult(
+        name=out.name,
+        seconds=summary["wall_seconds"],
+        faults=faults,
+        restarts=", ".join(map(str, restarts)),
+        rows_lost=summary["rows_lost"],
+        rows_seen=rows_seen,
+        rows_seen_twice=rows_seen_twice,
+        eval_return=evaluation["eval_return"],
+    )
 
 
 def chaos(root: Path) -> None:
-    """All six at once: a return does not depend on speed, and a slow run meets more faults."""
-    Run(root / "warm-up", "--steps", "20k").summary()
-    runs = [(seed, is_calm) for is_calm in (True, False) for seed in range(3)]
-    with ThreadPoolExecutor(len(runs)) as pool:
-        rows = list(pool.map(lambda run: one_run(root, *run), runs))
-    table(rows)
-    calm, struck = (statistics.median(row["Return"] for row in x) for x in (rows[:3], rows[3:]))
-    print(f"Median return {struck:,.0f} against {calm:,.0f} when calm: {struck / calm - 1:+.1%}\n")
-    assert min(row["Faults"] for row in rows[3:]) >= FEWEST_FAULTS, "too few faults: slow it down"
+    """Compares runs under faults with calm ones.
+
+    All six run at once: a return does not depend on speed, and a slow run meets more faults.
+    """
+    Run(root / "warm-up", "--steps=20k").finish()
+    with ThreadPoolExecutor(2 * len(SEEDS)) as pool:
+        calm_runs = [pool.submit(train_under_watch, root, seed, False) for seed in SEEDS]
+        faulty_runs = [pool.submit(train_under_watch, root, seed, True) for seed in SEEDS]
+    calm = [run.result() for run in calm_runs]
+    faulty = [run.result() for run in faulty_runs]
+    print_header(
+        "Run",
+        "Seconds",
+        "Faults",
+        "Restarts: actor, shard, learner",
+        "Rows lost",
+        "Rows seen",
+        "Seen twice",
+        "Return",
+    )
+    for result in calm + faulty:
+        print_row(*(cell if isinstance(cell, str) else figure(cell) for cell in result))
+    calm_return = statistics.median(result.eval_return for result in calm)
+    faulty_return = statistics.median(result.eval_return for result in faulty)
+    print(f"\nMedian return {faulty_return:,.0f} against {calm_return:,.0f} when calm:", end=" ")
+    print(f"{faulty_return / calm_return - 1:+.1%}\n")
+    assert min(result.faults for result in faulty) >= FEWEST_FAULTS, "too few faults: slow it down"
 
 
-def seconds_to_recover(run: Run, name: str, number: int) -> float:
-    def returns() -> int:
+def seconds_to_recover(run: Run, name: str, fault: signal.Signals) -> float:
+    """Signals a role, and waits until it is back and both env steps and updates go on."""
+
+    def recoveries() -> int:
         return (run.out / "train.log").read_text().count(f"{name} is at work again")
 
-    before, start = returns(), time.monotonic()
-    run.role(name).send_signal(number)
-    run.until(lambda: returns() > before)
-    steps, updates = run.newest("env_steps"), run.newest("gradient_steps")
-    lines = len(read_metrics(run.out))
+    recoveries_before = recoveries()
+    start = time.monotonic()
+    process = run.role(name)
+    assert process is not None, f"{name} has no process"
+    process.send_signal(fault)
+    run.wait_until(lambda: recoveries() > recoveries_before)
+    steps = run.newest("env_steps")
+    updates = run.newest("gradient_steps")
+    old_lines = len(read_metrics(run.out))
 
-    def has_moved() -> bool:
-        """In a line whose whole interval lies after the return, or with more than was in flight."""
-        fresh = [line for line in read_metrics(run.out)[lines:] if "gradient_steps" in line]
-        return any(
-            (n or line["env_steps"] > steps + 3 * 4096) and line["gradient_steps"] > updates
-            for n, line in enumerate(fresh)
-            if line["env_steps_per_second"]
-        )
+    def has_progressed() -> bool:
+        lines = [line for line in read_metrics(run.out)[old_lines:] if "gradient_steps" in line]
+        for number, line in enumerate(lines):
+            # The first line's interval began before the role was back, so it must show more steps
+            # than were in flight.
+            is_new_work = number > 0 or line["env_steps"] > steps + STEPS_IN_FLIGHT
+            if is_new_work and line["env_steps_per_second"] and line["gradient_steps"] > updates:
+                return True
+        return False
 
-    run.until(has_moved)
+    run.wait_until(has_progressed)
     return time.monotonic() - start
 
 
 def recovery(root: Path) -> None:
-    run = Run(root / "recovery", "--steps", "1G", "--replay-seconds", 10)
-    run.until((run.out / "resume/replay/manifest.json").exists)
-    rows = []
+    """Times each role's recovery from each fault, and then the run's response to SIGTERM."""
+    run = Run(root / "recovery", "--steps=1G", "--replay-seconds=10")
+    run.wait_until((run.out / SAVED_REPLAY / "manifest.json").exists)
+    print_header("Seconds until steps and updates go on", *FAULTS)
     for name in ROLES:
-        rows.append({"Seconds until steps and updates go on": name.partition("-")[0]})
-        for fault, number in FAULTS.items():
-            turns = 3 if name == "actor-0" else 1
-            rows[-1][fault] = max(seconds_to_recover(run, name, number) for _ in range(turns))
-    table(rows)
+        turns = 3 if name == "actor-0" else 1
+        cells = []
+        for fault in FAULTS.values():
+            slowest = max(seconds_to_recover(run, name, fault) for _ in range(turns))
+            cells.append(figure(slowest))
+        print_row(name.partition("-")[0], *cells)
     start = time.monotonic()
     run.terminate()
-    run.until(lambda: '"interrupted"' in (run.out / "summary.json").read_text())
+    run.wait_until(lambda: read_summary(run.out)["status"] == "interrupted")
     saved = time.monotonic() - start
     run.wait()
-    print(f"SIGTERM: learner saved in {saved:.1f} s, gone in {time.monotonic() - start:.1f} s\n")
+    print(f"\nSIGTERM: learner saved in {saved:.1f} s, gone in {time.monotonic() - start:.1f} s\n")
+
+
+class MemorySample(NamedTuple):
+    """A run's memory at one moment."""
+
+    env_steps: float
+    replay_rows: float
+    gb: float
+
+    @property
+    def gb_less_replay(self) -> float:
+        return self.gb - self.replay_rows * ROW_BYTES / 1e9
 
 
 def long(root: Path) -> None:
+    """Prints the speed and memory in each tenth of a run ten times as long as the preset's."""
     preset = loader.preset("sac", "ant")
-    steps, capacity = 10 * preset["steps"], 10 * preset["replay_capacity"]
-    run, samples = Run(root / "long", "--steps", steps, "--replay-capacity", capacity), []
+    steps = 10 * preset["steps"]
+    capacity = 10 * preset["replay_capacity"]
+    run = Run(root / "long", f"--steps={steps}", f"--replay-capacity={capacity}")
+    samples = []
     while run.poll() is None:
-        samples.append((run.newest("env_steps"), run.newest("replay_rows"), memory(run)[0]))
+        sample = MemorySample(run.newest("env_steps"), run.newest("replay_rows"), memory(run).gb)
+        if sample.replay_rows:
+            samples.append(sample)
         time.sleep(10)
-    run.summary()
+    run.finish()
     lines = [line for line in read_metrics(run.out) if "gradient_steps" in line]
-    times = np.interp(
-        np.linspace(0, steps, 11),
-        *([x[key] for x in lines] for key in ("env_steps", "wall_seconds")),
-    )
-    rates, rows = steps / 10 / np.diff(times), []
+    env_steps = [line["env_steps"] for line in lines]
+    wall_seconds = [line["wall_seconds"] for line in lines]
+    boundaries = np.interp(np.linspace(0, steps, 11), env_steps, wall_seconds)
+    rates = steps / 10 / np.diff(boundaries)
+    print_header("Tenth", "Env steps/s", "GB", "GB less replay")
     for tenth, rate in enumerate(rates):
-        own = [x for x in samples if x[1] and x[0] * 10 // steps == tenth]
-        rows.append(
-            {
-                "Tenth": tenth + 1,
-                "Env steps/s": rate,
-                "GB": statistics.median(gb for *_, gb in own),
-                "GB less replay": statistics.median(gb - n * ROW_BYTES / 1e9 for _, n, gb in own),
-            }
-        )
-    table(rows)
-    print(f"The last tenth over the second: {rates[-1] / rates[1] - 1:+.1%}\n")
+        within = [sample for sample in samples if sample.env_steps * 10 // steps == tenth]
+        gb = statistics.median(sample.gb for sample in within)
+        gb_less_replay = statistics.median(sample.gb_less_replay for sample in within)
+        print_row(tenth + 1, figure(rate), figure(gb), figure(gb_less_replay))
+    print(f"\nThe last tenth over the second: {rates[-1] / rates[1] - 1:+.1%}\n")
 
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (chaos, recovery, long)}
     with tempfile.TemporaryDirectory() as folder:
-        for chosen in sys.argv[1:] or parts:
-            parts[chosen](Path(folder))
+        for word in sys.argv[1:] or parts:
+            parts[word](Path(folder))

@@ -11,111 +11,134 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 import numpy as np
-import peer
-from measures import one_core, run_parts, spread
 
+from common import peer
+from common.arguments import run_parts
+from common.processes import one_core
+from common.tables import print_header, print_row, spread
 from headrace.replay_server.prioritised import PrioritisedShard
 from headrace.replay_server.shard import Shard
-from headrace.tools.bench import replay, synthetic_rows
+from headrace.tools.bench import synthetic_rows
+from headrace.tools.bench.replay import SETTINGS, shards_on_ray
 from headrace.tools.bench.timing import calls_per_second
 
-SIZES = {"width": synthetic_rows.LAYOUT.width, "capacity": 10**6, "chunk": 4096, "batch": 8192}
+WIDTH = synthetic_rows.LAYOUT.width
+CAPACITY = 10**6
+CHUNK_ROWS = 4096
+BATCH_ROWS = 8192
 TURNS = 5
 
-Side = Callable[[], dict[str, float]]  # one turn's rows a second, by kind of work
+# Takes one turn, and returns rows a second by operation. A peer that has several ways to do an
+# operation reports each under a name that starts with the operation's, as "insert, plain".
+Contender = Callable[[], dict[str, float]]
 
 
-def peer_side(stack: ExitStack, name: str, script: str, **settings: object) -> Side:
-    conversation = stack.enter_context(peer.running(name, script, SIZES | settings))
-    answers = iter(conversation)
+def start_peer(stack: ExitStack, name: str, script: str, **settings: object) -> Contender:
+    sizes = {"width": WIDTH, "capacity": CAPACITY, "chunk": CHUNK_ROWS, "batch": BATCH_ROWS}
+    connection = stack.enter_context(peer.running(name, script, sizes | settings))
+    answers = iter(connection)
     next(answers)  # it is filled and warm
 
-    def turn() -> dict[str, float]:
-        conversation.go_on()
+    def take_turn() -> dict[str, float]:
+        connection.resume()
         return next(answers)
 
-    return turn
+    return take_turn
 
 
-def compare(sides: dict[str, Side]) -> None:
-    """The first side is ours. A peer that has several ways to do a thing counts with its best."""
-    rates: dict[str, dict[str, list[float]]] = {name: defaultdict(list) for name in sides}
-    for _, (name, side) in itertools.product(range(TURNS), sides.items()):
-        for way, rate in side().items():
-            rates[name][way].append(rate / 1e6)
+def compare(contenders: dict[str, Contender]) -> None:
+    """Prints each contender's best way to do each operation, beside the first contender's."""
+    rates: dict[str, dict[str, list[float]]] = {name: defaultdict(list) for name in contenders}
+    for _ in range(TURNS):
+        for name, take_turn in contenders.items():
+            for way, rate in take_turn().items():
+                rates[name][way].append(rate / 1e6)
     ours = next(iter(rates.values()))
-    print("| Millions of rows a second |", " | ".join(f"{work} | Ratio" for work in ours), "|")
-    print("| --- " * (1 + 2 * len(ours)) + "|")
+    titles = []
+    for operation in ours:
+        titles += [operation, "Ratio"]
+    print_header("Millions of rows a second", *titles)
     for name, ways in rates.items():
         cells = []
-        for work, own in ours.items():
-            tried = (turns for way, turns in ways.items() if way.startswith(work))
-            if best := max(tried, key=statistics.median, default=None):
-                ratio = statistics.median(own) / statistics.median(best)
-                cells.append(f"{spread(best, '.3g')} | {ratio:.3g}")
+        for operation, our_rates in ours.items():
+            tried = [turns for way, turns in ways.items() if way.startswith(operation)]
+            if tried:
+                best = max(tried, key=statistics.median)
+                ratio = statistics.median(our_rates) / statistics.median(best)
+                cells += [spread(best, ".3g"), f"{ratio:.3g}"]
             else:
-                cells.append("- | -")
-        print(f"| {name} |", " | ".join(cells), "|", flush=True)
+                cells += ["-", "-"]
+        print_row(name, *cells)
 
 
-def shard_side(seconds: float) -> Side:
-    width, capacity, chunk, batch = SIZES.values()
-    rng, rows, numbers = np.random.default_rng(0), synthetic_rows.rows(chunk), itertools.count()
-    uniform, ranked = Shard(0, capacity, width, rng), PrioritisedShard(0, capacity, width, rng, 0.6)
-    for shard, _ in itertools.product((uniform, ranked), range(capacity // chunk + 1)):
-        shard.insert(next(numbers), rows)
-    priorities = rng.random(batch, np.float32)
+def shards_in_process(seconds: float) -> Contender:
+    """A full uniform shard and a full prioritised one."""
+    rng = np.random.default_rng(0)
+    rows = synthetic_rows.rows(CHUNK_ROWS)
+    chunk_ids = itertools.count()
+    uniform = Shard(0, CAPACITY, WIDTH, rng)
+    prioritised = PrioritisedShard(0, CAPACITY, WIDTH, rng, 0.6)
+    for shard in (uniform, prioritised):
+        for _ in range(CAPACITY // CHUNK_ROWS + 1):
+            shard.insert(next(chunk_ids), rows)
+    priorities = rng.random(BATCH_ROWS, np.float32)
 
-    def prioritised() -> None:
-        block = ranked.sample(batch)
-        _ = (capacity * block.probabilities) ** -0.5  # cpprb gives importance weights too
-        ranked.set_priorities(block.ids, block.generations, priorities, 1.0)
+    def insert() -> None:
+        uniform.insert(next(chunk_ids), rows)
+
+    def sample_and_update() -> None:
+        block = prioritised.sample(BATCH_ROWS)
+        _ = (CAPACITY * block.probabilities) ** -0.5  # cpprb gives importance weights too
+        prioritised.set_priorities(block.ids, block.generations, priorities, 1.0)
 
     return lambda: {
-        "insert": chunk * calls_per_second(lambda: uniform.insert(next(numbers), rows), seconds),
-        "sample": batch * calls_per_second(lambda: uniform.sample(batch), seconds),
-        "prioritised": batch * calls_per_second(prioritised, seconds),
+        "insert": CHUNK_ROWS * calls_per_second(insert, seconds),
+        "sample": BATCH_ROWS * calls_per_second(lambda: uniform.sample(BATCH_ROWS), seconds),
+        "prioritised": BATCH_ROWS * calls_per_second(sample_and_update, seconds),
     }
 
 
 def buffers(seconds: float = 0.5) -> None:
+    """Compares a shard with other libraries' buffers, in process and on one core."""
     with one_core(), ExitStack() as stack:
-        sides = {"Headrace": shard_side(seconds)}
+        contenders = {"Headrace": shards_in_process(seconds)}
         for name in ("cpprb", "flashbax", "sb3"):
-            sides[name] = peer_side(stack, name, "buffers.py", library=name, seconds=seconds)
-        compare(sides)
+            contenders[name] = start_peer(stack, name, "buffers.py", library=name, seconds=seconds)
+        compare(contenders)
 
 
 def reverb(seconds: float = 1.5) -> None:
-    s = replace(replay.SETTINGS, envs_per_actor=SIZES["chunk"] // 16)
+    """Compares a shard on Ray with a Reverb server."""
+    settings = replace(SETTINGS, envs_per_actor=CHUNK_ROWS // SETTINGS.chunk_steps)
     with ExitStack() as stack:
-        theirs = peer_side(stack, "reverb", "reverb_replay.py", seconds=seconds)
-        filled = stack.enter_context(replay.shards_on_ray(s))
+        theirs = start_peer(stack, "reverb", "reverb_replay.py", seconds=seconds)
+        shards = stack.enter_context(shards_on_ray(settings))
 
         def ours() -> dict[str, float]:
             return {
-                "insert": filled.insert_rate(s, seconds),
-                "sample": filled.sample_rate(s, seconds),
+                "insert": shards.insert_rate(settings, seconds),
+                "sample": shards.sample_rate(settings, seconds),
             }
 
         compare({"Headrace": ours, "Reverb": theirs})
 
 
 def sizes(seconds: float = 0.6) -> None:
-    most, rows = replay.SETTINGS, defaultdict(list)
-    for shards in (1, 2, 4):
-        with replay.shards_on_ray(most, shards) as filled:
+    """Prints the rates on Ray by the number of shards, and by the size of a chunk or block."""
+    table = defaultdict(list)
+    for count in (1, 2, 4):
+        with shards_on_ray(SETTINGS, count) as shards:
             for size in (1024, 4096, 16_384):
-                s = replace(most, envs_per_actor=size // most.chunk_steps)
-                turns = [filled.insert_rate(s, seconds) / 1e6 for _ in range(3)]
-                rows[f"Insert, chunks of {size:,}"].append(spread(turns, ".1f"))
+                settings = replace(SETTINGS, envs_per_actor=size // SETTINGS.chunk_steps)
+                turns = [shards.insert_rate(settings, seconds) / 1e6 for _ in range(3)]
+                table[f"Insert, chunks of {size:,}"].append(spread(turns, ".1f"))
             for size in (4096, 16_384, 65_536):
-                s = replace(most, batch_size=size, updates_per_call=1)
-                turns = [filled.sample_rate(s, seconds) / 1e6 for _ in range(3)]
-                rows[f"Sample, blocks of {size:,}"].append(spread(turns, ".1f"))
-    print("| Millions of rows a second | 1 shard | 2 shards | 4 shards |\n" + "| --- " * 4 + "|")
-    for name, cells in rows.items():
-        print(f"| {name} |", " | ".join(cells), "|")
+                settings = replace(SETTINGS, batch_size=size, updates_per_call=1)
+                turns = [shards.sample_rate(settings, seconds) / 1e6 for _ in range(3)]
+                table[f"Sample, blocks of {size:,}"].append(spread(turns, ".1f"))
+    print_header("Millions of rows a second", "1 shard", "2 shards", "4 shards")
+    for name, cells in table.items():
+        print_row(name, *cells)
 
 
 if __name__ == "__main__":

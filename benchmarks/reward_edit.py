@@ -7,7 +7,6 @@ edited, 3 times unless EDITS is given, and the sides train on it in turn. Both u
 environment. The exit status is 1 unless this checkout's median is at most half of the commit's.
 """
 
-import json
 import os
 import statistics
 import subprocess
@@ -17,11 +16,10 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from measures import spread
-
+from common.runs import CHECKOUT, read_summary, train_command
+from common.tables import print_header, print_row, spread
 from headrace.envs.robots import menagerie
 
-CHECKOUT = Path(__file__).resolve().parents[1]
 HERE = "this checkout"
 FLAGS = ("--algo=ppo", "--steps=100k", "--eval-episodes=2")
 
@@ -41,14 +39,15 @@ def make():
 """
 
 
-class Start(NamedTuple):
-    """Seconds from the command."""
+class StartUp(NamedTuple):
+    """A run's start-up, in seconds from the command."""
 
     first_line: float
     first_update: float
 
 
 def spot_models() -> str:
+    """The installed folder of Menagerie's models that holds Spot."""
     for folder in menagerie.wheel_folders():
         if (folder / "boston_dynamics_spot").is_dir():
             return str(folder)
@@ -56,34 +55,35 @@ def spot_models() -> str:
 
 
 def unpack(commit: str, folder: Path) -> Path:
+    """Writes the package as it was at a commit into a new folder."""
     archive = subprocess.check_output(["git", "archive", commit, "headrace"], cwd=CHECKOUT)
     folder.mkdir()
     subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
     return folder
 
 
-def train(code: Path, cache: Path, env_file: Path) -> Start:
+def train(code: Path, cache: Path, env_file: Path) -> StartUp:
     """One short run of the Headrace in `code`, to its end."""
     variables = os.environ | {"PYTHONPATH": str(code), "HEADRACE_CACHE_DIR": str(cache)}
     variables.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed Headrace has its bytecode
-    command = [sys.executable, "-m", "headrace", "train", f"--env={env_file}:make", *FLAGS]
+    command = train_command(f"{env_file}:make", Path("run"), *FLAGS)
     with tempfile.TemporaryDirectory() as folder:
-        commanded = time.monotonic()
-        options = {"cwd": folder, "env": variables, "stdout": subprocess.PIPE}
-        with subprocess.Popen([*command, "--out=run"], **options) as job:
+        started = time.monotonic()
+        with subprocess.Popen(command, cwd=folder, env=variables, stdout=subprocess.PIPE) as job:
+            assert job.stdout is not None
             job.stdout.readline()
-            first_line = time.monotonic() - commanded
+            first_line = time.monotonic() - started
             job.stdout.read()
         if job.returncode:
             raise subprocess.CalledProcessError(job.returncode, command)
-        summary = json.loads(Path(folder, "run/summary.json").read_text())
+        summary = read_summary(Path(folder, "run"))
     if summary["engine"] != "lanes":
         sys.exit(f"The Headrace in {code} trained on {summary['engine']}, and not on lanes.")
-    return Start(first_line, summary["first_update_seconds"])
+    return StartUp(first_line, summary["first_update_seconds"])
 
 
 def main(commit: str, edits: str = "3") -> int:
-    starts: dict[str, list[Start]] = {HERE: [], commit: []}
+    starts: dict[str, list[StartUp]] = {HERE: [], commit: []}
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)
         codes = {HERE: CHECKOUT, commit: unpack(commit, root / "commit")}
@@ -96,14 +96,13 @@ def main(commit: str, edits: str = "3") -> int:
                 print(f"{side}, edit {edit}: {start.first_update:.1f} s", file=sys.stderr)
                 starts[side].append(start)
 
-    print("| | First line, s | First update after an edit, s | With nothing cached, s |")
-    print("| --- " * 4 + "|")
+    print_header("", "First line, s", "First update after an edit, s", "With nothing cached, s")
     medians = {}
     for side, (cold, *edited) in starts.items():
         lines = spread([start.first_line for start in edited], ".1f")
         updates = [start.first_update for start in edited]
         medians[side] = statistics.median(updates)
-        print(f"| {side} | {lines} | {spread(updates, '.1f')} | {cold.first_update:.1f} |")
+        print_row(side, lines, spread(updates, ".1f"), f"{cold.first_update:.1f}")
     share = medians[HERE] / medians[commit]
     print(f"\nAfter an edit, {HERE} takes {share:.2f} of the time of {commit}.")
     return 0 if share <= 0.5 else 1

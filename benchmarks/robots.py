@@ -18,10 +18,12 @@ import tempfile
 import time
 from dataclasses import dataclass
 
-import peer
 import psutil
-from measures import alone, on_each_core, one_core
 
+from common import peer
+from common.arguments import is_selected
+from common.processes import alone, on_each_core, one_core
+from common.tables import print_header, print_row
 from headrace.config.settings import Settings
 from headrace.core.errors import BadInput
 from headrace.envs import compat
@@ -37,13 +39,22 @@ FIRST_STEPS = 20  # before any timing
 TURNS = 3
 TURN_SECONDS = 0.5
 COLUMNS = (
-    *("Task", "Engine", "Operations", "Load, s", "Build and check, s", "Peak GB"),
-    *("Steps/s", "EnvPool", "Ratio"),
+    "Task",
+    "Engine",
+    "Operations",
+    "Load, s",
+    "Build and check, s",
+    "Peak GB",
+    "Steps/s",
+    "EnvPool",
+    "Ratio",
 )
 
 
 @dataclass
 class Row:
+    """One task's results. Those that a problem prevented stay None."""
+
     task: str
     engine: str = "none"
     problem: str = ""  # why it is not on checked lanes
@@ -58,7 +69,7 @@ class Row:
     def ratio(self) -> float | None:
         return self.speed / self.envpool_speed if self.speed and self.envpool_speed else None
 
-    def __str__(self) -> str:
+    def cells(self) -> list[str]:
         figures = [
             (self.operations, ","),
             (self.load_seconds, ".0f"),
@@ -69,10 +80,11 @@ class Row:
             (self.ratio, ".1f"),
         ]
         cells = ["-" if value is None else format(value, form) for value, form in figures]
-        return f"| {' | '.join([self.task, self.engine, *cells])} |"
+        return [self.task, self.engine, *cells]
 
 
 def robot_tasks(words: list[str]) -> list[str]:
+    """The names of the tasks that the words select, in any case."""
     compat.hide_warp()
     with compat.patched():
         from mujoco_playground import locomotion, manipulation
@@ -80,23 +92,25 @@ def robot_tasks(words: list[str]) -> list[str]:
     for word in words:
         if not any(word.lower() in name.lower() for name in names):
             sys.exit(f"No task has {word!r} in its name. They are: {', '.join(names)}.")
-    return [name for name in names if any(word.lower() in name.lower() for word in words or [""])]
+    lowered = [word.lower() for word in words]
+    return [name for name in names if is_selected(name.lower(), lowered)]
 
 
 def cpu_seconds() -> float:
-    """Of this process, and its children that have ended."""
+    """The CPU time of this process, and its children that have ended."""
     times = os.times()
     return time.process_time() + times.children_user + times.children_system
 
 
 def peak_gb() -> float:
-    """Of this process or any child that has ended."""
+    """The peak memory of this process, or of any child that has ended."""
     usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
     unit = 1 if sys.platform == "darwin" else 1024
     return max(usage.ru_maxrss for usage in usages) * unit / 1e9
 
 
 def measure(name: str) -> Row:
+    """Measures one task with an empty cache. An error becomes the row's `problem`."""
     row = Row(name)
     with tempfile.TemporaryDirectory() as cache:
         os.environ["HEADRACE_CACHE_DIR"] = cache
@@ -115,9 +129,9 @@ def fill_in(row: Row) -> None:
     task = load_task(Settings(env=f"playground:{row.task}"))
     row.load_seconds = cpu_seconds()
 
-    from headrace.envs.engines import selection as engines
+    from headrace.envs.engines import selection  # its import counts as building
 
-    engine = engines.verify(task, engines.choose(task, "auto"), "auto")
+    engine = selection.verify(task, selection.choose(task, "auto"), "auto")
     row.build_seconds = cpu_seconds() - row.load_seconds
     row.peak_gb = peak_gb()
     row.engine = engine.name
@@ -141,26 +155,26 @@ def beside_envpool(name: str, play: RandomPlay) -> tuple[float, float]:
         "first_steps": FIRST_STEPS,
         "seconds": TURN_SECONDS,
     }
-    ours, theirs = [], []
-    with peer.running("envpool", "envpool_steps.py", settings) as conversation:
-        answers = iter(conversation)
+    ours = []
+    theirs = []
+    with peer.running("envpool", "envpool_steps.py", settings) as connection:
+        answers = iter(connection)
         next(answers)  # its episodes are under way
-        with alone(), one_core(psutil.Process(conversation.pid)):
+        with alone(), one_core(psutil.Process(connection.pid)):
             for _ in range(TURNS):
                 ours.append(calls_per_second(play, TURN_SECONDS))
-                conversation.go_on()
+                connection.resume()
                 theirs.append(next(answers)["steps"])
     return statistics.median(ours), statistics.median(theirs)
 
 
 def main(words: list[str]) -> int:
     names = robot_tasks(words)
-    peer.python("envpool")  # installed once, before the workers need it
-    print(f"| {' | '.join(COLUMNS)} |")
-    print("| --- " * len(COLUMNS) + "|", flush=True)
+    peer.install("envpool")  # once, before the workers need it
+    print_header(*COLUMNS)
     rows = []
     for row in on_each_core(measure, names, tasks_per_process=1, in_order=False):
-        print(row, flush=True)
+        print_row(*row.cells())
         if row.problem:
             print(f"{row.task}: {row.problem}", file=sys.stderr, flush=True)
         rows.append(row)

@@ -3,69 +3,82 @@
 python benchmarks/train_ant.py [SEED ...]
 """
 
-import contextlib
-import json
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import psutil
-import stock
-from measures import memory, on_each_core
 
+from common import stock
+from common.processes import Memory, memory, on_each_core
+from common.runs import read_summary, train_command
+from common.tables import figure, print_header, print_row
 from headrace.runs.logs import read_metrics
 
+SAMPLE_SECONDS = 2
 
-def train(out: Path, cache: Path, *flags: str) -> dict[str, float]:
-    command = [sys.executable, "-m", "headrace", "train", "--env", "ant", "--out", str(out), *flags]
-    env, samples, start = os.environ | {"HEADRACE_CACHE_DIR": str(cache)}, [], time.monotonic()
-    with psutil.Popen(command, env=env, stdout=subprocess.DEVNULL) as job:
+Column = dict[str, float]  # one seed's figures, by the title of their row
+
+
+def train(out: Path, cache: Path, *flags: str) -> Column:
+    """Trains to the end, and samples the run's memory meanwhile."""
+    variables = os.environ | {"HEADRACE_CACHE_DIR": str(cache)}
+    command = train_command("ant", out, *flags)
+    samples: dict[float, Memory] = {}  # by the seconds since the command
+    start = time.monotonic()
+    with psutil.Popen(command, env=variables, stdout=subprocess.DEVNULL) as job:
         while job.poll() is None:
-            samples.append((time.monotonic() - start, *memory(job)))
-            with contextlib.suppress(psutil.TimeoutExpired):
-                job.wait(2)
-    seconds, summary = time.monotonic() - start, json.loads((out / "summary.json").read_text())
+            elapsed = time.monotonic() - start
+            samples[elapsed] = memory(job)
+            with suppress(psutil.TimeoutExpired):
+                job.wait(SAMPLE_SECONDS)
+    seconds = time.monotonic() - start
+    summary = read_summary(out)
     assert summary["status"] == "done", summary
-    lines = read_metrics(out)
-    rows = max(line.get("replay_rows", 0) for line in lines)
-    full_at = next(line["wall_seconds"] for line in lines if line.get("replay_rows") == rows)
-    once_full = [gb for at, gb, _ in samples if full_at <= at < summary["wall_seconds"] - 2] or [0]
+    full_at = time_of_fullest_replay(out)
+    ending_at = summary["wall_seconds"] - SAMPLE_SECONDS
+    once_full = [sample.gb for at, sample in samples.items() if full_at <= at < ending_at] or [0]
     return {
         "seconds": seconds,
         "first update, s": summary["first_update_seconds"],
         "env steps/s": summary["env_steps_per_second"],
         "own evaluation": summary["eval_return"],
-        "peak GB": max(sample[1] for sample in samples),
-        "peak summed RSS, GB": max(sample[2] for sample in samples),
+        "peak GB": max(sample.gb for sample in samples.values()),
+        "peak summed RSS, GB": max(sample.summed_rss_gb for sample in samples.values()),
         "GB when replay fills": once_full[0],
         "GB at the end": once_full[-1],
     }
 
 
+def time_of_fullest_replay(out: Path) -> float:
+    """The run's `wall_seconds` when replay first held its most rows."""
+    fullest = max(read_metrics(out), key=lambda line: line.get("replay_rows", 0))
+    return fullest["wall_seconds"]
+
+
 def main(seeds: list[str]) -> None:
-    results: dict[str, dict[str, Any]] = {}
+    columns = []
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)
         for seed in seeds:
             cache = root / f"cache-{seed}"
-            results[seed] = train(root / seed, cache, "--seed", seed)
-            warm = train(root / f"warm-{seed}", cache, "--seed", seed, "--steps", "40k")
-            results[seed]["first update when cached, s"] = warm["first update, s"]
-        replays = on_each_core(partial(stock.replay, "ant"), [root / seed for seed in seeds])
-        for seed, replay in zip(seeds, replays, strict=True):
-            results[seed]["return in stock Brax"] = replay.mean_return
-    print("| |", " | ".join(f"Seed {seed}" for seed in seeds), "| Median |")
-    print("| --- " * (len(seeds) + 2) + "|")
-    for name in results[seeds[0]]:
-        values = [results[seed][name] for seed in seeds]
-        cells = [f"{v:,.{2 if v < 10 else 0}f}" for v in (*values, statistics.median(values))]
-        print(f"| {name} |", " | ".join(cells), "|")
+            column = train(root / seed, cache, f"--seed={seed}")
+            warm = train(root / f"warm-{seed}", cache, f"--seed={seed}", "--steps=40k")
+            column["first update when cached, s"] = warm["first update, s"]
+            columns.append(column)
+        scores = on_each_core(partial(stock.score, "ant"), [root / seed for seed in seeds])
+        for column, score in zip(columns, scores, strict=True):
+            column["return in stock Brax"] = score.mean_return
+    print_header("", *(f"Seed {seed}" for seed in seeds), "Median")
+    for title in columns[0]:
+        values = [column[title] for column in columns]
+        print_row(title, *map(figure, values), figure(statistics.median(values)))
 
 
 if __name__ == "__main__":

@@ -1,22 +1,24 @@
-"""Other libraries, each in a virtual environment of its own, under runs/peers.
+"""Runs the libraries that Headrace is compared with, each in a virtual environment of its own.
 
-The scripts in peers/ run there. Each takes its settings as one JSON argument, and answers with
-lines of JSON on its standard output.
+The environments are kept under runs/peers, and the scripts in benchmarks/peers run in them. A
+script takes its settings as one JSON argument, and answers with lines of JSON on its stdout.
 """
 
 import json
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from uv import find_uv_bin
 
-HERE = Path(__file__).parent
-HOMES = HERE.parent / "runs" / "peers"
+from common.runs import CHECKOUT
+
+SCRIPTS = CHECKOUT / "benchmarks" / "peers"
+ENVIRONMENTS = CHECKOUT / "runs" / "peers"
 
 _BRAX = "brax==0.14.2 mujoco==3.17.0 mujoco-mjx==3.17.0"
 PACKAGES = {
@@ -30,49 +32,69 @@ PACKAGES = {
     "reverb": "dm-reverb[tensorflow]==0.14.0",  # its last release needs Python 3.11
 }
 
+Message = dict[str, Any]  # a JSON object
 
-def python(name: str) -> Path:
-    """The peer's interpreter. The first call installs the peer."""
-    home, uv = HOMES / name, find_uv_bin()
-    interpreter, installed = home / "bin" / "python", home / "installed"
-    if not installed.exists() or installed.read_text() != PACKAGES[name]:
-        subprocess.run([uv, "venv", "-q", "--clear", "--python", sys.executable, home], check=True)
-        install = [uv, "pip", "install", "-q", "--compile-bytecode", "--python", interpreter]
-        subprocess.run([*install, *PACKAGES[name].split()], check=True)
-        installed.write_text(PACKAGES[name])
+
+def install(name: str) -> Path:
+    """Installs the peer unless it is there, and returns its Python interpreter."""
+    folder = ENVIRONMENTS / name
+    interpreter = folder / "bin" / "python"
+    record = folder / "installed"
+    if record.exists() and record.read_text() == PACKAGES[name]:
+        return interpreter
+    _uv("venv", "-q", "--clear", "--python", sys.executable, folder)
+    packages = PACKAGES[name].split()
+    _uv("pip", "install", "-q", "--compile-bytecode", "--python", interpreter, *packages)
+    record.write_text(PACKAGES[name])
     return interpreter
 
 
-class Conversation:
+def _uv(*arguments: str | Path) -> None:
+    subprocess.run([find_uv_bin(), *arguments], check=True)
+
+
+class Connection:
+    """The pipes to a running script."""
+
     def __init__(self, process: subprocess.Popen[str]) -> None:
         self._process = process
         self.pid = process.pid
 
-    def __iter__(self) -> Iterator[dict[str, Any]]:
-        """What the script says, up to its exit. Libraries print too, so other lines are skipped."""
+    def __iter__(self) -> Iterator[Message]:
+        """The script's answers, up to its exit. Libraries print too, so other lines are skipped."""
+        assert self._process.stdout is not None
         for line in self._process.stdout:
             if line.startswith("{"):
                 yield json.loads(line)
         if self._process.wait():
             raise subprocess.CalledProcessError(self._process.returncode, self._process.args)
 
-    def go_on(self) -> None:
+    def resume(self) -> None:
+        """Tells a script that waits after an answer to take its next turn."""
         print(file=self._process.stdin, flush=True)
 
 
 @contextmanager
-def running(name: str, script: str, settings: Any, **variables: str) -> Iterator[Conversation]:
-    command = [python(name), HERE / "peers" / script, json.dumps(settings)]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, env=os.environ | variables, **pipes) as process:
+def running(
+    name: str, script: str, settings: Mapping[str, object], **variables: str
+) -> Iterator[Connection]:
+    """Runs a script in the named peer's environment, and kills it when the context ends."""
+    command = [str(install(name)), str(SCRIPTS / script), json.dumps(settings)]
+    with subprocess.Popen(
+        command,
+        env=os.environ | variables,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as process:
         try:
-            yield Conversation(process)
+            yield Connection(process)
         finally:
             process.kill()
 
 
-def ask(name: str, script: str, settings: Any, **variables: str) -> dict[str, Any]:
-    """The one answer of a script."""
-    with running(name, script, settings, **variables) as conversation:
-        [answer] = conversation
+def ask(name: str, script: str, settings: Mapping[str, object], **variables: str) -> Message:
+    """Runs a script to its end, and returns its one answer."""
+    with running(name, script, settings, **variables) as connection:
+        [answer] = connection
     return answer

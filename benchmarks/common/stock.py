@@ -1,4 +1,4 @@
-"""A saved policy played in the env as its library gives it: no lanes, and none of our episodes."""
+"""Scores a saved policy in the env as its library gives it: no lanes, and none of our episodes."""
 
 from collections.abc import Callable
 from functools import cache
@@ -10,54 +10,68 @@ import numpy as np
 import headrace
 from headrace.config.settings import Settings
 from headrace.envs import sources
+from headrace.policies.policy import Policy
 
-EPISODES, STEPS, SEED = 128, 1000, 1234
+EPISODES = 128
+STEPS = 1000  # the time limit of a JAX env's episode
+SEED = 1234
 
 
-class Replay(NamedTuple):
+class Score(NamedTuple):
+    """Means over the episodes played."""
+
     mean_return: float
     terminated: float  # the share of episodes that ended before their time limit
     metrics: dict[str, float]  # the env's own, as means over steps
 
 
-def replay(env: str, run: Path) -> Replay:
-    """The first episode of each of 128 envs."""
-    play = _gymnasium if env.startswith("gymnasium:") else _jax
-    return play(env, headrace.load_policy(run))
+def score(env: str, run: Path) -> Score:
+    """Plays the run's policy for one episode from each of `EPISODES` starts."""
+    policy = headrace.load_policy(run)
+    if env.startswith("gymnasium:"):
+        return _score_in_gymnasium(env.removeprefix("gymnasium:"), policy)
+    return _score_in_jax(env, policy)
 
 
 @cache
-def _compiled(name: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
+def _reset_and_step(name: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
     import jax
 
     env = sources.load(Settings(env=name))
     return jax.jit(jax.vmap(env.reset)), jax.jit(jax.vmap(env.step))
 
 
-def _jax(name: str, policy: Any) -> Replay:
+def _score_in_jax(name: str, policy: Policy) -> Score:
     import jax
 
-    reset, step = _compiled(name)
+    reset, step = _reset_and_step(name)
     state = reset(jax.random.split(jax.random.PRNGKey(SEED), EPISODES))
-    going, total, steps, sums = np.ones(EPISODES, bool), 0.0, 0, dict.fromkeys(state.metrics, 0.0)
+    playing = np.ones(EPISODES, bool)
+    total_reward = 0.0
+    steps = 0
+    metric_sums = dict.fromkeys(state.metrics, 0.0)
     for _ in range(STEPS):
         state = step(state, policy(state.obs))
-        total, steps = total + np.asarray(state.reward)[going].sum(), steps + going.sum()
-        for key in sums:
-            sums[key] += np.asarray(state.metrics[key])[going].sum()
-        going &= np.asarray(state.done) == 0
-    means = {key: float(value / steps) for key, value in sums.items()}
-    return Replay(float(total / EPISODES), float(1 - going.mean()), means)
+        total_reward += np.asarray(state.reward)[playing].sum()
+        steps += playing.sum()
+        for key in metric_sums:
+            metric_sums[key] += np.asarray(state.metrics[key])[playing].sum()
+        playing &= np.asarray(state.done) == 0
+    means = {key: float(total / steps) for key, total in metric_sums.items()}
+    return Score(float(total_reward / EPISODES), float(1 - playing.mean()), means)
 
 
-def _gymnasium(name: str, policy: Any) -> Replay:
+def _score_in_gymnasium(name: str, policy: Policy) -> Score:
     import gymnasium
 
-    env, total, ends = gymnasium.make(name.partition(":")[2]), 0.0, 0
+    env = gymnasium.make(name)
+    total_reward = 0.0
+    terminations = 0
     for episode in range(EPISODES):
-        obs, terminated, truncated = env.reset(seed=SEED + episode)[0], False, False
+        obs, _ = env.reset(seed=SEED + episode)
+        terminated = truncated = False
         while not (terminated or truncated):
             obs, reward, terminated, truncated, _ = env.step(policy(obs))
-            total += float(reward)
-        ends += terminated
-    return Replay(total / EPISODES, ends / EPISODES, {})
+            total_reward += float(reward)
+        terminations += terminated
+    return Score(total_reward / EPISODES, terminations / EPISODES, {})

@@ -17,11 +17,13 @@ from flax import linen
 
 def replicated(tree, devices):
     """`jax.device_put_replicated`, which Brax calls and JAX has removed."""
-    spread = jax.NamedSharding(jax.sharding.Mesh(np.array(devices), "d"), jax.P("d"))
-    return jax.tree.map(lambda x: jax.device_put(np.stack([x] * len(devices)), spread), tree)
+    sharding = jax.NamedSharding(jax.sharding.Mesh(np.array(devices), "d"), jax.P("d"))
+    return jax.tree.map(lambda x: jax.device_put(np.stack([x] * len(devices)), sharding), tree)
 
 
-class HandOver:
+class PolicySender:
+    """Replaces Brax's evaluator. It prints the policy, and waits for a line on stdin."""
+
     def __init__(self, *_, **__):
         pass
 
@@ -34,15 +36,16 @@ class HandOver:
         return {}
 
 
-def main(algo, activation, networks, rounds, steps_a_round, **settings):
-    jax.device_put_replicated, acting.Evaluator = replicated, HandOver
+def main(algo, activation, networks, rounds, steps_per_round, **settings):
+    jax.device_put_replicated = replicated
+    acting.Evaluator = PolicySender
     train, factory = {
         "ppo": (ppo.train, ppo_networks.make_ppo_networks),
         "sac": (sac.train, sac_networks.make_sac_networks),
     }[algo]
     train(
         envs.get_environment("ant", backend="positional"),
-        num_timesteps=rounds * steps_a_round,
+        num_timesteps=rounds * steps_per_round,
         num_evals=rounds + 1,
         episode_length=1000,
         normalize_observations=True,

@@ -1,4 +1,8 @@
-"""Replay buffers in process. Each gets packed rows if it can take them, since that is faster."""
+"""Replay buffers in process. Each gets packed rows if it can take them, since that is faster.
+
+A library's function fills its buffers, and returns calls that insert a chunk, sample a batch, and
+sample a batch by priority and update those priorities.
+"""
 
 import json
 import sys
@@ -10,6 +14,8 @@ RNG = np.random.default_rng(0)
 
 
 def counting(rows, call):
+    """Makes `call` an operation for `serve`, which says how many rows it moved."""
+
     def move():
         call()
         return rows
@@ -20,16 +26,17 @@ def counting(rows, call):
 def cpprb(chunk, capacity, batch):
     import cpprb
 
-    fields, priorities = {"row": {"shape": chunk.shape[1]}}, RNG.random(batch, np.float32)
+    fields = {"row": {"shape": chunk.shape[1]}}
+    priorities = RNG.random(batch, np.float32)
     uniform = cpprb.ReplayBuffer(capacity, fields)
-    ranked = cpprb.PrioritizedReplayBuffer(capacity, fields, alpha=0.6)
+    prioritised = cpprb.PrioritizedReplayBuffer(capacity, fields, alpha=0.6)
     for _ in range(capacity // len(chunk) + 1):
         uniform.add(row=chunk)
-        ranked.add(row=chunk)
+        prioritised.add(row=chunk)
     return (
         lambda: uniform.add(row=chunk),
         lambda: uniform.sample(batch),
-        lambda: ranked.update_priorities(ranked.sample(batch)["indexes"], priorities),
+        lambda: prioritised.update_priorities(prioritised.sample(batch)["indexes"], priorities),
     )
 
 
@@ -39,25 +46,36 @@ def flashbax(chunk, capacity, batch):
 
     chunk, priorities = jax.device_put((chunk, RNG.random(batch, np.float32)))
     uniform = flashbax.make_item_buffer(capacity, 1, batch, add_batches=True)
-    ranked = flashbax.make_prioritised_item_buffer(capacity, 1, batch, add_batches=True)
-    adds = [jax.jit(each.add, donate_argnums=0) for each in (uniform, ranked)]
-    states = [each.init(chunk[0]) for each in (uniform, ranked)]
+    prioritised = flashbax.make_prioritised_item_buffer(capacity, 1, batch, add_batches=True)
+    add_uniform = jax.jit(uniform.add, donate_argnums=0)
+    add_prioritised = jax.jit(prioritised.add, donate_argnums=0)
+    sample_uniform = jax.jit(uniform.sample)
+    sample_prioritised = jax.jit(prioritised.sample)
+    set_priorities = jax.jit(prioritised.set_priorities, donate_argnums=0)
+    uniform_state = uniform.init(chunk[0])
+    prioritised_state = prioritised.init(chunk[0])
     for _ in range(capacity // len(chunk) + 1):
-        states = [add(state, chunk) for add, state in zip(adds, states, strict=True)]
-    draws = [jax.jit(each.sample) for each in (uniform, ranked)]
-    update = jax.jit(ranked.set_priorities, donate_argnums=0)
+        uniform_state = add_uniform(uniform_state, chunk)
+        prioritised_state = add_prioritised(prioritised_state, chunk)
 
-    def draw(n):
-        return draws[n](states[n], RNG.integers(2**32, size=2, dtype=np.uint32))
+    def new_key():
+        return RNG.integers(2**32, size=2, dtype=np.uint32)
 
     def insert():
-        states[0] = jax.block_until_ready(adds[0](states[0], chunk))
+        nonlocal uniform_state
+        uniform_state = jax.block_until_ready(add_uniform(uniform_state, chunk))
 
-    def prioritised():
-        indices = jax.block_until_ready(draw(1)).indices
-        states[1] = jax.block_until_ready(update(states[1], indices, priorities))
+    def sample():
+        jax.block_until_ready(sample_uniform(uniform_state, new_key()))
 
-    return insert, lambda: jax.block_until_ready(draw(0)), prioritised
+    def sample_and_update():
+        nonlocal prioritised_state
+        indices = jax.block_until_ready(sample_prioritised(prioritised_state, new_key())).indices
+        prioritised_state = jax.block_until_ready(
+            set_priorities(prioritised_state, indices, priorities)
+        )
+
+    return insert, sample, sample_and_update
 
 
 def sb3(chunk, capacity, batch):
@@ -65,7 +83,8 @@ def sb3(chunk, capacity, batch):
     from stable_baselines3.common.buffers import ReplayBuffer
 
     obs, next_obs, action, rest = map(np.ascontiguousarray, np.split(chunk, [27, 54, 62], axis=1))
-    reward, done = rest[:, 0].copy(), rest[:, 1].copy()
+    reward = rest[:, 0].copy()
+    done = rest[:, 1].copy()
     spaces = Box(-1, 1, (27,)), Box(-1, 1, (8,))
     buffer = ReplayBuffer(capacity, *spaces, "cpu", len(chunk), handle_timeout_termination=False)
     while not buffer.full:

@@ -5,21 +5,23 @@ import sys
 
 import envpool
 import numpy as np
-import turns
-
-settings = json.loads(sys.argv[1])
-count = settings["envs"]
-envs = envpool.make_gymnasium(f"{settings['task']}-v1", num_envs=count, num_threads=1)
-shape = (count, *envs.action_space.shape)
-rng = np.random.default_rng(0)
+from turns import serve
 
 
-def step():
-    envs.step(rng.random(shape) * 2 - 1)
-    return count
+def main(task, envs, first_steps, seconds):
+    pool = envpool.make_gymnasium(f"{task}-v1", num_envs=envs, num_threads=1)
+    shape = (envs, *pool.action_space.shape)
+    rng = np.random.default_rng(0)
+
+    def step():
+        pool.step(rng.random(shape) * 2 - 1)
+        return envs
+
+    pool.reset()
+    for _ in range(first_steps):
+        step()
+    serve({"steps": step}, seconds)
 
 
-envs.reset()
-for _ in range(settings["first_steps"]):
-    step()
-turns.serve({"steps": step}, settings["seconds"])
+if __name__ == "__main__":
+    main(**json.loads(sys.argv[1]))

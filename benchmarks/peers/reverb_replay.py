@@ -16,9 +16,9 @@ FILLED_ROWS = 100_000
 
 
 def main(width, capacity, chunk, batch, seconds):
-    rows, shape = np.random.default_rng(0).random((chunk, width), np.float32), [width]
-    choosing = reverb.selectors.Uniform(), reverb.selectors.Fifo()
-    table = reverb.Table("rows", *choosing, capacity, reverb.rate_limiters.MinSize(1))
+    rows = np.random.default_rng(0).random((chunk, width), np.float32)
+    sampler_and_remover = reverb.selectors.Uniform(), reverb.selectors.Fifo()
+    table = reverb.Table("rows", *sampler_and_remover, capacity, reverb.rate_limiters.MinSize(1))
     server = reverb.Server([table])
     address = f"localhost:{server.port}"
     client = reverb.Client(address)
@@ -40,15 +40,17 @@ def main(width, capacity, chunk, batch, seconds):
         return chunk
 
     def sampler(workers):
-        kinds = tf.float32, tf.TensorShape(shape)
-        dataset = reverb.TimestepDataset(address, "rows", *kinds, 2 * batch, workers)
+        shape = tf.TensorShape([width])
+        dataset = reverb.TimestepDataset(address, "rows", tf.float32, shape, 2 * batch, workers)
         batches = iter(dataset.batch(batch))
         return lambda: len(next(batches).data.numpy())
 
     for _ in range(FILLED_ROWS // chunk):
         insert_plain()
-    work = {f"sample, {n} workers": sampler(n) for n in (1, 2)}
-    serve(work | {"insert, plain": insert_plain, "insert, structured": insert_structured}, seconds)
+    operations = {f"sample, {n} workers": sampler(n) for n in (1, 2)}
+    operations["insert, plain"] = insert_plain
+    operations["insert, structured"] = insert_structured
+    serve(operations, seconds)
 
 
 if __name__ == "__main__":

@@ -11,49 +11,59 @@ from flax import linen
 from stable_baselines3.common.env_util import make_vec_env
 
 
-class Over(Exception):
-    pass
+class RaceOver(Exception):
+    """Ends SBX's training loop from inside."""
 
 
-def score(model, envs, starts):
-    obs = np.array([env.reset(seed=seed)[0] for env, seed in zip(envs, starts, strict=True)])
-    going, total = set(range(len(envs))), 0.0
-    while going:
-        actions = model.predict(obs, deterministic=True)[0]
-        for n in list(going):
+def mean_return(model, envs, seeds):
+    """Plays one deterministic episode in each env."""
+    obs = np.array([env.reset(seed=seed)[0] for env, seed in zip(envs, seeds, strict=True)])
+    playing = set(range(len(envs)))
+    total = 0.0
+    while playing:
+        actions, _ = model.predict(obs, deterministic=True)
+        for n in list(playing):
             obs[n], reward, terminated, truncated, _ = envs[n].step(actions[n])
             total += reward
-            going -= {n} if terminated or truncated else set()
+            if terminated or truncated:
+                playing.remove(n)
     return total / len(envs)
 
 
-def main(env, algo, envs, every, target, starts, commanded, patience, seed, **settings):
+def main(env, algo, envs, eval_every, target, eval_seeds, started, patience, seed, **settings):
+    """`started` is the command's `time.time()`. It gives up after training for `patience` s."""
     network = settings.get("policy_kwargs", {})
     if "activation_fn" in network:
         network["activation_fn"] = getattr(linen, network["activation_fn"])
-    vector, judges = make_vec_env(env, envs, seed), [gymnasium.make(env) for _ in starts]
-    model = getattr(sbx, algo.upper())("MlpPolicy", vector, seed=seed, **settings)
-    train, facts = model.train, {"paused": 0.0, "due": 0}
+    training_envs = make_vec_env(env, envs, seed)
+    eval_envs = [gymnasium.make(env) for _ in eval_seeds]
+    model = getattr(sbx, algo.upper())("MlpPolicy", training_envs, seed=seed, **settings)
+    train = model.train
+    result = {}  # the fields of a `RaceResult`
+    paused_seconds = 0.0
+    next_evaluation = 0
 
-    def train_and_look(*args, **keywords):
+    def train_and_evaluate(*args, **keywords):
+        nonlocal paused_seconds, next_evaluation
         train(*args, **keywords)
-        if model.num_timesteps < facts["due"]:
+        if model.num_timesteps < next_evaluation:
             return
         model.policy.actor_state.step.block_until_ready()
         stopped = time.time()
-        facts["seconds"] = stopped - commanded - facts["paused"]
-        facts.setdefault("start_up", facts["seconds"])
-        facts["reached"] = bool(score(model, judges, starts) >= target)
-        if facts["reached"] or facts["seconds"] - facts["start_up"] > patience:
-            raise Over
-        facts["due"] = model.num_timesteps + every
-        facts["paused"] += time.time() - stopped
+        result["seconds"] = stopped - started - paused_seconds
+        result.setdefault("start_up", result["seconds"])
+        result["steps"] = model.num_timesteps
+        result["reached"] = bool(mean_return(model, eval_envs, eval_seeds) >= target)
+        if result["reached"] or result["seconds"] - result["start_up"] > patience:
+            raise RaceOver
+        next_evaluation = model.num_timesteps + eval_every
+        paused_seconds += time.time() - stopped
 
-    model.train = train_and_look
+    model.train = train_and_evaluate
     try:
         model.learn(10**9)
-    except Over:
-        print(json.dumps(facts | {"steps": model.num_timesteps}))
+    except RaceOver:
+        print(json.dumps(result))
 
 
 if __name__ == "__main__":

@@ -1,20 +1,24 @@
-"""A peer's side of taking turns: each time that it is told to go on, it times all its work."""
+"""A peer's side of taking turns: for each line on stdin, it times all its operations."""
 
 import json
 import sys
 import time
 
 
-def serve(work, seconds):
-    """Each of `work` gives the rows that it has moved."""
-    for move in [*work.values()] * 2:  # a second call may compile again
-        move()
+def serve(operations, seconds):
+    """Prints each operation's rate in each turn. An operation returns how many rows it moved."""
+    for _ in range(2):  # a second call may compile again
+        for operation in operations.values():
+            operation()
     print("{}", flush=True)
     for _ in sys.stdin:
-        rates = {}
-        for name, move in work.items():
-            rows, start = 0, time.perf_counter()
-            while (elapsed := time.perf_counter() - start) < seconds:
-                rows += move()
-            rates[name] = rows / elapsed
+        rates = {name: rows_per_second(each, seconds) for name, each in operations.items()}
         print(json.dumps(rates), flush=True)
+
+
+def rows_per_second(operation, seconds):
+    rows = 0
+    start = time.perf_counter()
+    while (elapsed := time.perf_counter() - start) < seconds:
+        rows += operation()
+    return rows / elapsed

@@ -1,0 +1,1 @@
+"""What the benchmark scripts share. A script finds this package because it lies beside it."""
