@@ -8,7 +8,7 @@ from headrace.config.settings import Settings
 from headrace.envs.engines.engine import Engine
 from headrace.launch import deadlines
 from headrace.launch.plan import EnvInfo, Finding
-from headrace.launch.prepare import inspection_cache, preflight
+from headrace.launch.prepare import inspection_cache, inspection_process
 from headrace.monitor.display import Display
 from headrace.system.signals import Signals
 
@@ -48,17 +48,17 @@ class Inspector:
 
     def _open_source(
         self, shared: Inspection | None
-    ) -> preflight.Preflight | preflight.InlinePreflight:
+    ) -> inspection_process.Preflight | inspection_process.InlinePreflight:
         if shared and inspection_cache.shaping(shared.settings) == inspection_cache.shaping(
             self.settings
         ):
-            return preflight.InlinePreflight(iter([shared.env_info, shared.engine]))
-        return preflight.begin(self.settings, self._enter_phase)
+            return inspection_process.InlinePreflight(iter([shared.env_info, shared.engine]))
+        return inspection_process.begin(self.settings, self._enter_phase)
 
     @property
     def has_child_process(self) -> bool:
         """False if the results were known already, or the env loads in this process."""
-        return isinstance(self._source, preflight.Preflight)
+        return isinstance(self._source, inspection_process.Preflight)
 
     def wait_for_env_info(self) -> EnvInfo:
         if self._env_info is None:

@@ -7,7 +7,7 @@ import pytest
 
 from headrace.config.settings import Settings
 from headrace.envs.engines.engine import Engine
-from headrace.launch.prepare import inspection_cache, preflight
+from headrace.launch.prepare import inspection_cache, inspection_process
 from tests import toys
 from tests.waiting import wait_for
 
@@ -16,11 +16,11 @@ FAST = Settings(env="fast")
 
 def findings():
     """The survey and the trusted engine, and whether a process was started for them."""
-    with closing(preflight.begin(FAST, lambda phase: None)) as flight:
+    with closing(inspection_process.begin(FAST, lambda phase: None)) as flight:
         found = [wait_for(lambda: flight.poll(1))]
         while not (isinstance(found[-1], Engine) and found[-1].trusted):
             found.append(wait_for(lambda: flight.poll(1)))
-        return (found[0], found[-1]), isinstance(flight, preflight.Preflight)
+        return (found[0], found[-1]), isinstance(flight, inspection_process.Preflight)
 
 
 def test_a_built_in_env_is_loaded_once_and_its_actors_need_no_jax(empty_cache):

@@ -28,7 +28,7 @@ from headrace.system.processes import cpu_only, python_calling, when_parent_ends
 def begin(settings: Settings, report: Callable[[str], None]) -> "Preflight | InlinePreflight":
     """It gives the findings of `env_info.findings` one at a time. `report` hears of each phase."""
     if settings.in_process:
-        from headrace.launch.prepare.env_info import findings
+        from headrace.launch.prepare.inspection import findings
 
         return InlinePreflight(findings(settings, report))
     memory = inspection_cache.place(settings)
@@ -113,7 +113,7 @@ def serve() -> None:
     when_parent_ends(lambda: os._exit(0))
     try:
         compat.hide_warp()
-        from headrace.launch.prepare.env_info import findings
+        from headrace.launch.prepare.inspection import findings
 
         for finding in findings(settings, send):
             send(finding)
