@@ -1,4 +1,7 @@
-"""Saved states of the learner. The manifest is written last, and only what it lists exists."""
+"""Saves and loads checkpoints. Each is a folder with the policy and a file for each named part.
+
+The manifest is written last, so a save that is cut short changes nothing.
+"""
 
 import hashlib
 import json
@@ -6,188 +9,223 @@ import re
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
+import numpy as np
 import safetensors.numpy
 
 from headrace.config.kinds import Count
 from headrace.core.errors import BadInput
-from headrace.core.messages import NETWORKS, Checkpoint
+from headrace.core.messages import NETWORKS, Checkpoint, Part
 from headrace.policies.policy import Policy, PolicySpec
 from headrace.runs import folder, store
+from headrace.runs.manifest import (
+    CheckpointEntry,
+    Manifest,
+    best_return,
+    read_manifest,
+    write_manifest,
+)
 from headrace.runs.store import Place
 
-KEPT = 3  # the newest, besides the best
+KEPT = 3  # how many of the newest are kept, besides the best
 
-_MANIFESTS = ("manifest.json", "manifest-copy.json")  # the copy is from format 3
-_ARRAYS = "policy.safetensors"
-_DESIGN = "policy.json"
+_POLICY_ARRAYS = "policy.safetensors"
+_POLICY_SPEC = "policy.json"
 _PART_SUFFIX = ".safetensors"  # format 2 added the networks, and format 3 the optimisers
+_PART_NAME = re.compile(r"\w[\w.-]*")
+_REMOVABLE = re.compile(r"\d+-\d+|\.manifest.*")  # a checkpoint, or a manifest's unfinished draft
 
-Entries = dict[str, dict[str, Any]]
-Warn = Callable[[str], None]
 
-
-class Damaged(BadInput):
+class _Damaged(BadInput):
     """A file of one checkpoint is missing, or is not what was written."""
 
 
-def _name(candidate: Checkpoint) -> str:
-    return f"{candidate.env_steps}-{candidate.gradient_steps}"
-
-
-def _age(entry: dict[str, Any]) -> tuple[int, int]:
-    return entry["gradient_steps"], entry["env_steps"]
-
-
 class Checkpoints:
-    """The newest is `final`, so a run that is killed still has one. `confirm` guards a commit."""
+    """Writes a run's checkpoints, and keeps the best and the newest few.
+
+    The newest is `final`, so a run that is killed still has one. `confirm` is called before each
+    write, and raises if this process no longer holds the run.
+
+    One thread at a time may save. Others may read the properties, since the entries are replaced
+    as a whole and never changed in place.
+    """
 
     def __init__(self, run: Place, confirm: Callable[[], None] = lambda: None) -> None:
-        self._root, self._confirm = run / folder.CHECKPOINTS, confirm
-        self._entries: Entries = _manifest(run).get("checkpoints", {})
+        self._run = run
+        self._root = run / folder.CHECKPOINTS
+        self._confirm = confirm
+        manifest = read_manifest(run)
+        self._entries = manifest.checkpoints if manifest else {}
 
     @property
     def best_return(self) -> float | None:
-        return _best_return(self._entries)
+        return best_return(self._entries.values())
 
     @property
-    def final(self) -> dict[str, Any] | None:
-        """Its entry in the manifest."""
+    def newest(self) -> CheckpointEntry | None:
+        """The entry of the checkpoint that users call `final`."""
         return next(reversed(self._entries.values()), None)
 
-    def save(self, candidate: Checkpoint, eval_return: float | None, is_last: bool = False) -> None:
-        """One that is there already only gets its score. `is_last` drops any that are newer."""
-        name = _name(candidate)
+    def save(
+        self, checkpoint: Checkpoint, eval_return: float | None, is_last: bool = False
+    ) -> None:
+        """Saves a checkpoint, or only its score if it is saved already.
+
+        With `is_last` it becomes `final`, and any newer ones are dropped.
+        """
+        name = f"{checkpoint.env_steps}-{checkpoint.gradient_steps}"
         try:
-            entry = self._entries.get(name) or self._write(candidate)
-            entry = entry | ({} if eval_return is None else {"eval_return": eval_return})
+            entry = self._entries.get(name) or self._write_files(name, checkpoint)
+            if eval_return is not None:
+                entry = replace(entry, eval_return=eval_return)
             entries = self._entries | {name: entry}
-            self._commit(
-                {k: e for k, e in entries.items() if not is_last or _age(e) <= _age(entry)}
-            )
+            if is_last:
+                entries = _up_to(entries, entry.position)
+            self._commit(entries)
         except OSError:
+            # In an object store, the commit may have landed in spite of the error.
             if name not in self._entries and store.is_local(self._root):
-                store.remove(self._root / name)  # in an object store, the commit may have landed
+                store.remove(self._root / name)
             raise
 
-    def _write(self, candidate: Checkpoint) -> dict[str, Any]:
-        self._confirm()
-        parts = {name + _PART_SUFFIX: part for name, part in candidate.parts.items()}
-        parts[_ARRAYS] = candidate.policy.arrays
-        files = {file: safetensors.numpy.save(arrays) for file, arrays in parts.items() if arrays}
-        files[_DESIGN] = json.dumps(asdict(candidate.policy.spec), indent=2).encode() + b"\n"
-        for file, data in files.items():
-            store.write(self._root / _name(candidate) / file, data)
-        return {
-            "env_steps": candidate.env_steps,
-            "gradient_steps": candidate.gradient_steps,
-            "eval_return": None,
-            "totals": candidate.totals,
-            "sha256": {file: hashlib.sha256(data).hexdigest() for file, data in files.items()},
-        }
+    def go_back_to(self, checkpoint: Checkpoint | None) -> None:
+        """Forgets the checkpoints after this one, which are damaged. The next save removes them."""
+        if checkpoint is None:
+            self._entries = {}
+        else:
+            self._entries = _up_to(self._entries, (checkpoint.gradient_steps, checkpoint.env_steps))
 
-    def _commit(self, entries: Entries) -> None:
-        names, top = sorted(entries, key=lambda name: _age(entries[name])), _best_return(entries)
-        best = next(name for name in reversed(names) if entries[name]["eval_return"] == top)
-        kept = {name: entries[name] for name in names if name in (best, *names[-KEPT:])}
-        manifest = {"final": names[-1], "best": best, "checkpoints": kept}
+    def _write_files(self, name: str, checkpoint: Checkpoint) -> CheckpointEntry:
         self._confirm()
-        folder.write_json(self._root / _MANIFESTS[0], manifest)
+        files = _encode(checkpoint)
+        for file, data in files.items():
+            store.write(self._root / name / file, data)
+        return CheckpointEntry(
+            env_steps=checkpoint.env_steps,
+            gradient_steps=checkpoint.gradient_steps,
+            eval_return=None,
+            totals=checkpoint.totals,
+            sha256={file: hashlib.sha256(data).hexdigest() for file, data in files.items()},
+        )
+
+    def _commit(self, entries: dict[str, CheckpointEntry]) -> None:
+        names = sorted(entries, key=lambda name: entries[name].position)
+        top_score = best_return(entries.values())
+        best = next(name for name in reversed(names) if entries[name].eval_return == top_score)
+        kept = {name: entries[name] for name in names if name == best or name in names[-KEPT:]}
+        self._confirm()
+        has_copy = write_manifest(self._run, Manifest(names[-1], best, kept))
         self._entries = kept
+        if has_copy:  # otherwise the old copy still lists what would be removed
+            self._remove_unlisted()
+
+    def _remove_unlisted(self) -> None:
+        """Removes the checkpoints that were dropped, and whatever a killed save has left."""
         with suppress(OSError):
-            folder.write_json(self._root / _MANIFESTS[1], manifest)
-            for name in store.names(self._root):  # what a killed save has left goes too
-                if name not in kept and re.fullmatch(r"\d+-\d+|\.manifest.*", name):
+            for name in store.names(self._root):
+                if name not in self._entries and _REMOVABLE.fullmatch(name):
                     store.remove(self._root / name)
 
-    def go_back_to(self, candidate: Checkpoint | None) -> None:
-        """Forget those after it, which are damaged. They go at the next commit."""
-        last = (candidate.gradient_steps, candidate.env_steps) if candidate else (-1, -1)
-        self._entries = {k: entry for k, entry in self._entries.items() if _age(entry) <= last}
+
+def _up_to(
+    entries: dict[str, CheckpointEntry], position: tuple[int, int]
+) -> dict[str, CheckpointEntry]:
+    return {name: entry for name, entry in entries.items() if entry.position <= position}
 
 
-def _best_return(entries: Entries) -> float | None:
-    scores = (entry["eval_return"] for entry in entries.values())
-    return max((score for score in scores if score is not None), default=None)
+def _encode(checkpoint: Checkpoint) -> dict[str, bytes]:
+    """The contents of a checkpoint's files, by name. A part with no arrays gets no file."""
+    files = {_POLICY_ARRAYS: _encode_arrays(checkpoint.policy.arrays)}
+    for name, part in checkpoint.parts.items():
+        file = name + _PART_SUFFIX
+        if file == _POLICY_ARRAYS or not _PART_NAME.fullmatch(name):
+            raise ValueError(f"{name!r} cannot name a part: use a plain file name but 'policy'.")
+        if part:
+            files[file] = _encode_arrays(part)
+    files[_POLICY_SPEC] = folder.encoded(asdict(checkpoint.policy.spec))
+    return files
 
 
-def _manifest(run: Place) -> dict[str, Any]:
-    """Empty if nothing has been saved."""
-    root, problem = run / folder.CHECKPOINTS, None
-    for file in _MANIFESTS:
-        try:
-            manifest = json.loads(store.read(root / file))
-            for name in (manifest["final"], manifest["best"], *manifest["checkpoints"]):
-                _age(manifest["checkpoints"][name])
-            return manifest
-        except FileNotFoundError:
-            continue
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            problem = problem or error
-    if problem:
-        raise BadInput(f"the checkpoints in {root} cannot be read: {problem}.")
-    return {}
+def _encode_arrays(arrays: Part) -> bytes:
+    # safetensors takes an array's memory as it lies, which is wrong for a transposed view.
+    return safetensors.numpy.save({name: np.asarray(x, order="C") for name, x in arrays.items()})
 
 
 def any_saved(run: Place) -> bool:
-    return bool(_manifest(run))
-
-
-def _load(run: Place, name: str, entry: dict[str, Any], whole: bool) -> Checkpoint:
-    def read(file: str) -> bytes:
-        path = run / folder.CHECKPOINTS / name / file
-        with folder.using(path), suppress(FileNotFoundError):
-            data = store.read(path)
-            if hashlib.sha256(data).hexdigest() == entry["sha256"][file]:
-                return data
-        raise Damaged(f"{path} is damaged")
-
-    if whole and NETWORKS + _PART_SUFFIX not in entry["sha256"]:
-        raise BadInput(f"{run} has format 1, which saved the policy and no critics.")
-    policy_spec: dict[str, Any] = {
-        k: tuple(v) if isinstance(v, list) else v for k, v in json.loads(read(_DESIGN)).items()
-    }
-    policy = Policy(PolicySpec(**policy_spec), safetensors.numpy.load(read(_ARRAYS)))
-    counts = entry["env_steps"], entry["gradient_steps"]
-    parts = {}
-    for file in entry["sha256"]:
-        if whole and file not in (_ARRAYS, _DESIGN):
-            parts[file.removesuffix(_PART_SUFFIX)] = safetensors.numpy.load(read(file))
-    return Checkpoint(policy, *counts, parts, entry.get("totals"))
+    return read_manifest(run) is not None
 
 
 def load(
-    run: Place, checkpoint: str | int = "final", whole: bool = False, warn: Warn = warnings.warn
+    run: Place,
+    checkpoint: str | int = "final",
+    whole: bool = False,
+    warn: Callable[[str], None] = warnings.warn,
 ) -> Checkpoint:
-    """The policy, or if `whole`, all. For a damaged `final`, the newest that is sound."""
+    """Loads "final", "best" or the checkpoint at a number of env steps.
+
+    Only the policy is read, unless `whole` asks for all the parts too. If "final" is damaged, the
+    newest sound checkpoint is loaded in its place, and `warn` is told.
+    """
     while True:
-        if not (manifest := _manifest(run)):
+        manifest = read_manifest(run)
+        if manifest is None:
             raise BadInput(f"{run} has no saved policy: the run has not reached a checkpoint.")
-        entries, damage = manifest["checkpoints"], None
-        for name in reversed(entries) if checkpoint == "final" else [_find(manifest, checkpoint)]:
+        damage = None
+        for name in _names_to_try(manifest, checkpoint):
             try:
-                candidate = _load(run, name, entries[name], whole)
-            except Damaged as error:
+                loaded = _load_one(run, name, manifest.checkpoints[name], whole)
+            except _Damaged as error:
                 damage = damage or error
                 continue
             if damage:
-                warn(f"{damage}, so the checkpoint at {candidate.env_steps:,} steps is used.")
-            return candidate
-        if _manifest(run) == manifest:  # else a live run has just pruned it
+                warn(f"{damage}, so the checkpoint at {loaded.env_steps:,} steps is used.")
+            return loaded
+        # If the manifest has changed, a live run has just removed those files, so try again.
+        if read_manifest(run) == manifest:
             others = "So are the others." if checkpoint == "final" else "Try another checkpoint."
             raise BadInput(f"{damage}. {others}")
 
 
-def _find(manifest: dict[str, Any], checkpoint: str | int) -> str:
+def _names_to_try(manifest: Manifest, checkpoint: str | int) -> list[str]:
+    if checkpoint == "final":
+        return list(reversed(manifest.checkpoints))
     if checkpoint == "best":
-        return manifest["best"]
-    by_step = {entry["env_steps"]: name for name, entry in manifest["checkpoints"].items()}
+        return [manifest.best]
+    by_step = {entry.env_steps: name for name, entry in manifest.checkpoints.items()}
     try:
-        return by_step[Count(0, 10**15).parse(checkpoint)]
+        return [by_step[int(Count(0, 10**15).parse(checkpoint))]]
     except (KeyError, ValueError):
         steps = ", ".join(map(str, by_step))
         raise BadInput(
             f"checkpoint: there is no {checkpoint!r}. Choose from final, best, {steps}."
         ) from None
+
+
+def _load_one(run: Place, name: str, entry: CheckpointEntry, whole: bool) -> Checkpoint:
+    def read(file: str) -> bytes:
+        path = run / folder.CHECKPOINTS / name / file
+        with folder.using(path), suppress(FileNotFoundError):
+            data = store.read(path)
+            if hashlib.sha256(data).hexdigest() == entry.sha256[file]:
+                return data
+        raise _Damaged(f"{path} is damaged")
+
+    if whole and NETWORKS + _PART_SUFFIX not in entry.sha256:
+        raise BadInput(f"{run} has format 1, which saved the policy and no critics.")
+    policy = Policy(_policy_spec(read(_POLICY_SPEC)), safetensors.numpy.load(read(_POLICY_ARRAYS)))
+    parts = {}
+    if whole:
+        for file in entry.sha256:
+            if file not in (_POLICY_ARRAYS, _POLICY_SPEC):
+                parts[file.removesuffix(_PART_SUFFIX)] = safetensors.numpy.load(read(file))
+    return Checkpoint(policy, entry.env_steps, entry.gradient_steps, parts, entry.totals)
+
+
+def _policy_spec(data: bytes) -> PolicySpec:
+    fields: dict[str, Any] = json.loads(data)
+    for name, value in fields.items():
+        if isinstance(value, list):
+            fields[name] = tuple(value)
+    return PolicySpec(**fields)

@@ -1,11 +1,11 @@
-"""Claiming a run folder, and opening one."""
+"""The names in a run folder, and how to claim a new folder or open an existing one."""
 
 import json
 import os
 import re
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -16,17 +16,17 @@ from headrace.core.errors import BadInput
 from headrace.runs import store
 from headrace.runs.store import Place
 
-FORMAT = 3
+FORMAT = 3  # docs/run-folder.md describes it and the earlier ones
 
-MARK = "run.json"
-SEEDS = "seeds.json"  # marks a folder of runs
+MARK = "run.json"  # marks a run folder, and gives its format
+SEEDS = "seeds.json"  # marks a folder with a run for each seed
 CONFIG = "config.toml"
 METRICS = "metrics.jsonl"
 SUMMARY = "summary.json"
 TENSORBOARD = "tensorboard"
 CHECKPOINTS = "checkpoints"
 LOG = "train.log"
-# These are from format 3.
+# These came with format 3.
 LOCKS = "resume/locks"
 REPLAY = "resume/replay"
 ORIGIN = "resume/origin.json"
@@ -35,17 +35,20 @@ REPORT = "report.html"
 ROLLOUTS = "rollouts"
 BAD_STEP = "first-bad-step.safetensors"
 
+_DEFAULT_PARENT = "runs"  # of the folder of a run that has no `out`
 
-def encoded(value: Any) -> bytes:
+
+def encoded(value: object) -> bytes:
+    """The contents of a JSON file, as all of a run's are laid out."""
     return json.dumps(value, indent=2).encode() + b"\n"
 
 
-def write_json(path: Place, value: Any) -> None:
+def write_json(path: Place, value: object) -> None:
     store.write(path, encoded(value))
 
 
 def read_json(path: Place, missing: Any = None) -> Any:
-    """`missing` stands for a file that is absent or cut off."""
+    """The parsed file, or `missing` if it is absent or cut off."""
     try:
         return json.loads(store.read(path))
     except (FileNotFoundError, NotADirectoryError, ValueError):
@@ -54,7 +57,10 @@ def read_json(path: Place, missing: Any = None) -> Any:
 
 @contextmanager
 def using(place: object, setting: str = "") -> Iterator[None]:
-    """Before a run has begun, a store that fails is bad input."""
+    """Reports a store that fails as `BadInput`, as is right before a run has begun.
+
+    The message names `place`, after `setting` if one is at fault, as in "out: ".
+    """
     try:
         yield
     except OSError as error:
@@ -62,12 +68,13 @@ def using(place: object, setting: str = "") -> Iterator[None]:
 
 
 def holds(out: str, name: str) -> bool:
+    """Whether the folder `out` has a file of this name."""
     with using(out, "out: "):
         return store.exists(store.locate(out, "out: ") / name)
 
 
 def refuse_if_taken(out: str) -> Place:
-    """Raises unless a run could be written to `out` without overwriting anything."""
+    """The path of `out`. Raises unless a run could be written there without overwriting."""
     path = store.locate(out, "out: ")
     with using(out, "out: "):
         present = store.names(path)
@@ -79,7 +86,7 @@ def refuse_if_taken(out: str) -> Place:
             if name in present:
                 raise BadInput(f"out: a run would overwrite {path / name}. Choose a new folder.")
         if store.is_local(path):
-            nearest = next(place for place in (path, *path.parents) if place.exists())
+            nearest = _nearest_existing(path)
             if not nearest.is_dir():
                 raise BadInput(f"out: {nearest} is a file. Choose a folder.")
     return path
@@ -89,13 +96,20 @@ def is_known_to_be_writable(out: str | None) -> bool:
     """Whether a run folder can be made at `out`. False for an object store: only a write tells."""
     if out and "://" in out:
         return False
-    path = Path(out or "runs").expanduser().absolute()
-    nearest = next(place for place in (path, *path.parents) if os.path.exists(place))
+    try:
+        nearest = _nearest_existing(Path(out or _DEFAULT_PARENT).expanduser().absolute())
+    except OSError:
+        return False
     return nearest.is_dir() and os.access(nearest, os.W_OK)
 
 
+def _nearest_existing(path: Path) -> Path:
+    return next(place for place in (path, *path.parents) if place.exists())
+
+
 def claim(settings: Settings, mark: str) -> Place:
-    with using(settings.out or "runs", "out: "):
+    """Takes `out`, or else a new folder, by creating the file `mark` in it: `MARK` or `SEEDS`."""
+    with using(settings.out or _DEFAULT_PARENT, "out: "):
         path = refuse_if_taken(settings.out) if settings.out else _new_folder(settings)
         # Of two runs that race for a folder, one fails here.
         store.create(path / mark, encoded({"format": FORMAT}))
@@ -103,36 +117,34 @@ def claim(settings: Settings, mark: str) -> Place:
 
 
 def store_settings(path: Place, settings: Settings) -> None:
-    """A folder of an earlier format is of this one from now on."""
+    """Writes config.toml, and marks the folder with the current format if it had an earlier one."""
     if read_json(path / MARK) != {"format": FORMAT}:
         write_json(path / MARK, {"format": FORMAT})
     store.write(path / CONFIG, loader.to_toml(settings).encode())
 
 
 def _new_folder(settings: Settings) -> Path:
-    env = re.sub(r"[^\w.]+", "-", Path(settings.env).name.replace(".py:", ":")).strip("-")
+    """Makes runs/ENV-ALGO-TIME, with a number after it if that is taken."""
+    env = Path(settings.env).name.replace(".py:", ":")
+    env = re.sub(r"[^\w.]+", "-", env).strip("-")
     stem = f"{env}-{settings.algo}-{time.strftime('%Y%m%d-%H%M%S')}"
-    Path("runs").mkdir(exist_ok=True)
-    for n in count(1):
-        path = Path("runs", stem if n == 1 else f"{stem}-{n}")
-        try:
+    Path(_DEFAULT_PARENT).mkdir(exist_ok=True)
+    for attempt in count(1):
+        path = Path(_DEFAULT_PARENT, stem if attempt == 1 else f"{stem}-{attempt}")
+        with suppress(FileExistsError):
             path.mkdir()
             break
-        except FileExistsError:
-            continue
     return path
 
 
 def open_run(folder: str | os.PathLike[str]) -> Place:
+    """The path of an existing run. Raises `BadInput` unless this release can read it."""
     path = store.locate(folder)
     try:
         version = int(json.loads(store.read(path / MARK))["format"])
     except (FileNotFoundError, NotADirectoryError):
         with using(folder):
-            problem = f"it has no {MARK}" if store.exists(path) else "it does not exist"
-            runs = [name for name in store.names(path) if name.startswith("seed-")]
-            if runs and store.exists(path / SEEDS):
-                problem = f"it holds one for each seed, such as {path / runs[0]}"
+            problem = _why_not_a_run(path)
         raise BadInput(f"{folder} is not a run folder: {problem}.") from None
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise BadInput(f"{path / MARK} cannot be read: {error}.") from None
@@ -140,7 +152,15 @@ def open_run(folder: str | os.PathLike[str]) -> Place:
     return path
 
 
+def _why_not_a_run(path: Place) -> str:
+    seed_folders = [name for name in store.names(path) if name.startswith("seed-")]
+    if seed_folders and store.exists(path / SEEDS):
+        return f"it holds one for each seed, such as {path / seed_folders[0]}"
+    return f"it has no {MARK}" if store.exists(path) else "it does not exist"
+
+
 def refuse_newer(folder: object, version: int) -> None:
+    """Raises if a later release of Headrace wrote the folder."""
     if version > FORMAT:
         raise BadInput(
             f"{folder} has format {version}, and this Headrace reads up to {FORMAT}. Upgrade it."
@@ -148,7 +168,7 @@ def refuse_newer(folder: object, version: int) -> None:
 
 
 def stored_settings(path: Place) -> Settings:
-    """As the run had them. No preset applies: a missing key takes its fixed default."""
+    """The settings that the run had. No preset applies: a missing key takes its fixed default."""
     with using(path / CONFIG):
         data = store.read(path / CONFIG)
     return Settings(**loader.clean(*toml_file.parse(data, str(path / CONFIG))))

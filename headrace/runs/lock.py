@@ -1,8 +1,8 @@
-"""One writer for a run folder, on any store.
+"""Keeps a run folder to one writer, on any store.
 
 Each process that writes a run creates the next of `locks/0.json`, `locks/1.json` and so on, which
-only one can do, and rewrites its file every few seconds. The highest number holds the run. So a
-process that was taken for dead and was not finds a higher file, and stops.
+only one can do, and rewrites its file every few seconds as a heartbeat. The highest number holds
+the run. So a process that was wrongly taken for dead finds a higher file, and stops.
 """
 
 import json
@@ -12,8 +12,8 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
-from typing import Any
 
 import psutil
 
@@ -21,105 +21,154 @@ from headrace.core.errors import BadInput, RunFailed
 from headrace.runs import folder, store
 from headrace.runs.store import Place
 
-BEAT_SECONDS = 4.0
-EXPIRY_SECONDS = 30.0
 _WATCHED_BEATS = 3  # even for an old lock, since the two clocks may disagree
-_POLL_SECONDS = 0.5
 _RELEASED = b'{"released": true}\n'
 
 
-class Lock:
-    """`waiting` is called while a lock that may have expired is watched, and may raise."""
+@dataclass(frozen=True)
+class LockTiming:
+    """The lock's periods. All processes that use a folder must agree on them."""
 
-    def __init__(self, run: Place, waiting: Callable[[], None] = lambda: None) -> None:
-        self._run, self._root = run, run / folder.LOCKS
-        self._me = {
-            "host": socket.gethostname(),
-            "pid": os.getpid(),
-            "machine": _machine(),
-            "born": _born(os.getpid()),
-            "folder": str(run.resolve() if store.is_local(run) else run),
-        }
-        stems = (name.removesuffix(".json") for name in store.names(self._root))
-        self.number = 1 + max((int(stem) for stem in stems if stem.isdecimal()), default=-1)
-        if self.number:
-            self._outwait(self._file(self.number - 1), waiting)
+    beat_seconds: float = 4.0  # between heartbeats
+    expiry_seconds: float = 30.0  # of silence, after which the holder is taken for dead
+    poll_seconds: float = 0.5  # between looks at another process's lock
+
+
+@dataclass(frozen=True)
+class _Holder:
+    """What a lock file says of its process. The field names are the file's keys."""
+
+    host: str | None = None
+    pid: int = 0
+    machine: str | None = None  # see `_machine_id`
+    born: float | None = None  # tells the process from a later one with the same pid
+    folder: str | None = None  # tells the run from a copy of it
+    time: float = 0  # of the last heartbeat, by the holder's clock
+
+
+class Lock:
+    """Takes the run's lock, or raises `BadInput` if a live process holds it.
+
+    A holder on another machine is watched until it beats or expires. `waiting` is called again and
+    again meanwhile, and may raise. `machine_id` stands in for this machine's own.
+
+    A thread of the lock's own writes the heartbeats. Any thread may call `confirm`: the only state
+    that it changes is a flag that goes from False to True.
+    """
+
+    def __init__(
+        self,
+        run: Place,
+        waiting: Callable[[], None] = lambda: None,
+        timing: LockTiming | None = None,
+        machine_id: str | None = None,
+    ) -> None:
+        self._run = run
+        self._timing = timing or LockTiming()
+        self._me = _Holder(
+            host=socket.gethostname(),
+            pid=os.getpid(),
+            machine=machine_id or _machine_id(),
+            born=_start_time(os.getpid()),
+            folder=str(run.resolve() if store.is_local(run) else run),
+        )
+        self.number = _next_number(run)  # how many processes have locked the run before
+        if self.number > 0:
+            self._wait_until_free(self._file(self.number - 1), waiting)
         try:
-            store.create(self._file(self.number), self._beat())
+            store.create(self._file(self.number), self._heartbeat())
         except FileExistsError:
             raise BadInput(f"{run} has just been taken by another process.") from None
         self._is_lost = False
         self._closing = threading.Event()
-        self._heart = threading.Thread(target=self._keep, name="lock", daemon=True)
-        self._heart.start()
-
-    def _file(self, number: int) -> Place:
-        return self._root / f"{number}.json"
-
-    def _beat(self) -> bytes:
-        return json.dumps(self._me | {"time": time.time()}).encode() + b"\n"
-
-    def _outwait(self, file: Place, waiting: Callable[[], None]) -> None:
-        first = store.read(file)
-        holder = _parsed(first)
-        if holder.get("released"):
-            return
-        left = holder.get("time", 0) + EXPIRY_SECONDS - time.time()
-        if holder.get("machine") == self._me["machine"]:
-            if _born(holder["pid"]) != holder["born"]:
-                return
-            # Otherwise this is a copy of a live run, or a full disk kept it from letting go.
-            if holder["folder"] == self._me["folder"] and left > 0:
-                raise self._taken(holder)
-        deadline = time.monotonic() + min(EXPIRY_SECONDS, max(left, _WATCHED_BEATS * BEAT_SECONDS))
-        while time.monotonic() < deadline:
-            waiting()
-            time.sleep(_POLL_SECONDS)
-            if (now := store.read(file)) == _RELEASED:
-                return
-            if now != first:
-                raise self._taken(_parsed(now))
-
-    def _taken(self, holder: dict[str, Any]) -> BadInput:
-        return BadInput(
-            f"{self._run} is being written by process {holder.get('pid')} on "
-            f"{holder.get('host')}. Stop that run first."
-        )
-
-    def _keep(self) -> None:
-        while not self._closing.wait(BEAT_SECONDS):
-            with suppress(OSError, RunFailed):  # a full disk is for the checkpoints to report
-                self.confirm()
-                store.write(self._file(self.number), self._beat())
+        self._thread = threading.Thread(target=self._keep_beating, name="lock", daemon=True)
+        self._thread.start()
 
     def confirm(self) -> None:
-        """Asks the store. Call it before a write that commits."""
-        self._is_lost = self._is_lost or store.exists(self._file(self.number + 1))
+        """Asks the store whether the run is still ours. Call it before a write that commits."""
+        if not self._is_lost and store.exists(self._file(self.number + 1)):
+            self._is_lost = True
         self.raise_if_lost()
 
     def raise_if_lost(self) -> None:
+        """Like `confirm`, but by what is known already, so it costs nothing."""
         if self._is_lost:
             raise RunFailed(
                 f"another process has taken over {self._run}, because this one was silent for "
-                f"{EXPIRY_SECONDS:.0f} s. The run goes on there."
+                f"{self._timing.expiry_seconds:.0f} s. The run goes on there."
             )
 
     def close(self) -> None:
         self._closing.set()
-        self._heart.join(BEAT_SECONDS)
+        self._thread.join(self._timing.beat_seconds)
         with suppress(OSError):
             store.write(self._file(self.number), _RELEASED)
 
+    def _file(self, number: int) -> Place:
+        return self._run / folder.LOCKS / f"{number}.json"
 
-def _parsed(data: bytes) -> dict[str, Any]:
-    """A file that is still being created, or was cut off, says nothing."""
-    with suppress(ValueError, TypeError):
-        return dict(json.loads(data))
-    return {}
+    def _heartbeat(self) -> bytes:
+        holder = replace(self._me, time=time.time())
+        return json.dumps(asdict(holder)).encode() + b"\n"
+
+    def _keep_beating(self) -> None:
+        while not self._closing.wait(self._timing.beat_seconds):
+            with suppress(OSError, RunFailed):  # a full disk is for the checkpoints to report
+                self.confirm()
+                store.write(self._file(self.number), self._heartbeat())
+
+    def _wait_until_free(self, file: Place, waiting: Callable[[], None]) -> None:
+        """Returns once the holder of `file` has let go, died or expired."""
+        first_seen = store.read(file)
+        holder = _parse(first_seen)
+        if holder is None:
+            return
+        timing = self._timing
+        seconds_left = holder.time + timing.expiry_seconds - time.time()
+        if holder.machine == self._me.machine:
+            if _start_time(holder.pid) != holder.born:
+                return
+            if holder.folder == self._me.folder and seconds_left > 0:
+                raise self._refusal(holder)
+            # This is a copy of a live run, or a full disk kept the holder from letting go.
+        watch_seconds = max(seconds_left, _WATCHED_BEATS * timing.beat_seconds)
+        deadline = time.monotonic() + min(watch_seconds, timing.expiry_seconds)
+        while time.monotonic() < deadline:
+            waiting()
+            time.sleep(timing.poll_seconds)
+            seen = store.read(file)
+            holder = _parse(seen)
+            if holder is None:
+                return
+            if seen != first_seen:
+                raise self._refusal(holder)
+
+    def _refusal(self, holder: _Holder) -> BadInput:
+        return BadInput(
+            f"{self._run} is being written by process {holder.pid} on {holder.host}. "
+            "Stop that run first."
+        )
 
 
-def _machine() -> str:
-    """The same for two processes only if they see the same process ids."""
+def _next_number(run: Place) -> int:
+    stems = [name.removesuffix(".json") for name in store.names(run / folder.LOCKS)]
+    return 1 + max((int(stem) for stem in stems if stem.isdecimal()), default=-1)
+
+
+def _parse(data: bytes) -> _Holder | None:
+    """None if the lock is released. A file that is cut off gives a holder that is not known."""
+    try:
+        stored = dict(json.loads(data))
+    except (ValueError, TypeError):
+        return _Holder()
+    if stored.get("released"):
+        return None
+    keys = {field.name for field in fields(_Holder)}
+    return _Holder(**{key: value for key, value in stored.items() if key in keys})
+
+
+def _machine_id() -> str:
+    """A string that two processes share only if they see the same process ids."""
     try:
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
         return f"{boot} {os.readlink('/proc/self/ns/pid')}"
@@ -127,7 +176,7 @@ def _machine() -> str:
         return f"{socket.gethostname()} {psutil.boot_time():.0f}"
 
 
-def _born(pid: int) -> float | None:
+def _start_time(pid: int) -> float | None:
     """In seconds since boot, which setting the clock does not change. None for a dead process."""
     with suppress(psutil.NoSuchProcess):
         process = psutil.Process(pid)

@@ -1,118 +1,183 @@
-"""metrics.jsonl, TensorBoard events and train.log."""
+"""Writes a run's metrics.jsonl, TensorBoard events and train.log, and reads its metrics."""
 
+import io
 import json
+import os
 import shutil
-import struct
 import tempfile
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from tensorboardX.proto.event_pb2 import Event, SessionLog
-from tensorboardX.proto.summary_pb2 import Summary
-from tensorboardX.record_writer import masked_crc32c
-
-from headrace.runs import folder, store
+from headrace.runs import folder, store, tensorboard
 from headrace.runs.store import Place
 
-Line = dict[str, Any]
+Line = dict[str, Any]  # one line of metrics.jsonl: of training, an evaluation or a restart
+
+_TAIL_BYTES = 64 * 1024  # read at a time from the end of metrics.jsonl
 
 
 class Logs:
-    """Each record is written at once, and whole or not at all, so a killed run keeps them all.
+    """Appends to a run's logs. Each record is written at once, and whole or not at all.
 
-    A file that cannot be written is told to `failed`, and tried again with the next record. An
-    object store cannot append, so there the files grow in a local folder, and `upload` sends them.
+    `writer` numbers the processes that have written the run, from 0. If a file cannot be written,
+    `failed` is called with its name, and the next record tries again. An object store cannot
+    append, so there the files grow in the folder `local`, and `upload` sends them.
 
-    Events are framed here: tensorboardX's writers cannot take back half a record, and its
-    `SummaryWriter` leaves a tracker process behind.
+    Any thread may call the methods: one lock guards the files and the set of those to upload.
     """
 
     def __init__(self, run: Place, writer: int, failed: Callable[[str, OSError], None]) -> None:
-        self._run, self._failed = run, failed
+        self._run = run
+        self._failed = failed
         self._lock = threading.RLock()
-        self._unsent: set[str] = set()
+        self._changed: set[str] = set()  # since their last upload
         self._events = (
             f"{folder.TENSORBOARD}/events.out.tfevents.{time.time():.0f}.{writer}.headrace"
         )
-        self.local = run if store.is_local(run) else Path(tempfile.mkdtemp(prefix="headrace-logs-"))
+        self._is_remote = not store.is_local(run)
+        self.local = Path(tempfile.mkdtemp(prefix="headrace-logs-")) if self._is_remote else run
         (self.local / folder.TENSORBOARD).mkdir(exist_ok=True)
         for name in (folder.METRICS, folder.LOG):
-            if self.local is not run:
+            if self._is_remote:  # an upload replaces the whole file, so all of it is needed here
                 with suppress(FileNotFoundError):
                     (self.local / name).write_bytes(store.read(run / name))
             self._append(name, b"")
-        self._event(file_version="brain.Event:2")
-        if not writer:  # TensorBoard takes no notice of a run's first start
-            self._event(step=0, session_log=SessionLog(status=SessionLog.START))  # type: ignore[attr-defined]
-
-    def _append(self, name: str, data: bytes) -> None:
-        try:
-            with self._lock, (self.local / name).open("ab", buffering=0) as file:
-                self._unsent.add(name)
-                size, left = file.tell(), memoryview(data)
-                try:
-                    while left:
-                        left = left[file.write(left) :]
-                except OSError:
-                    file.truncate(size)
-                    raise
-        except OSError as error:
-            self._failed(name, error)
+        self._append(self._events, tensorboard.header())
+        if writer == 0:  # TensorBoard ignores the first start, and must not ignore a resume's
+            self._append(self._events, tensorboard.session_start(0))
 
     def say(self, text: str) -> None:
+        """Adds a line to train.log, after the time."""
         line = f"{time.strftime('%Y-%m-%d %H:%M:%S')} {text}\n"
         self._append(folder.LOG, line.encode(errors="replace"))
 
     def record(self, line: Line) -> None:
+        """Adds a line to metrics.jsonl, and its numbers to TensorBoard."""
         self._append(folder.METRICS, _encoded(line))
-        values = [
-            Summary.Value(tag=name, simple_value=value)  # type: ignore[attr-defined]
+        step = line["eval_env_steps" if "eval_env_steps" in line else "env_steps"]
+        numbers = {
+            name: value
             for name, value in line.items()
             if isinstance(value, int | float) and not name.endswith("env_steps")
-        ]
-        step = line.get("eval_env_steps", line["env_steps"])
-        self._event(step=step, summary=Summary(value=values))
-
-    def _event(self, **fields: Any) -> None:
-        body = Event(wall_time=time.time(), **fields).SerializeToString()
-        parts = (struct.pack("<Q", len(body)), body)
-        self._append(self._events, b"".join(x + struct.pack("<I", masked_crc32c(x)) for x in parts))
+        }
+        self._append(self._events, tensorboard.scalars(step, numbers))
 
     def rewind(self, env_steps: int, gradient_steps: int) -> None:
-        """Take back what was recorded of the work after a checkpoint, which will be done again."""
+        """Takes back the records of work after a checkpoint, since that work will be done again."""
         try:
-            with self._lock, (self.local / folder.METRICS).open("r+b") as file:
-                lines, tail = file.read().split(b"\n")[:-1], list[Line]()
-                while lines and not _is_before(
-                    line := _decoded(lines[-1]), env_steps, gradient_steps
-                ):
-                    tail.insert(0, line)
-                    lines.pop()
-                file.truncate(sum(len(line) + 1 for line in lines))
-                kept = rewound(tail, env_steps, gradient_steps)
-                self._append(folder.METRICS, b"".join(map(_encoded, kept)))
+            with self._lock:
+                self._rewind_metrics(env_steps, gradient_steps)
         except OSError as error:
             self._failed(folder.METRICS, error)
-        self._event(step=env_steps + 1, session_log=SessionLog(status=SessionLog.START))  # type: ignore[attr-defined]
+        self._append(self._events, tensorboard.session_start(env_steps + 1))
 
     def upload(self) -> None:
-        for name in () if self.local is self._run else sorted(self._unsent.copy()):
+        """Sends the files that have changed, if the run is in an object store."""
+        if not self._is_remote:
+            return
+        for name in sorted(self._changed.copy()):
             try:
                 with self._lock:
-                    self._unsent.discard(name)
+                    self._changed.discard(name)
                     data = (self.local / name).read_bytes()
                 store.write(self._run / name, data)
             except OSError as error:
-                self._unsent.add(name)
+                self._changed.add(name)
                 self._failed(name, error)
 
     def close(self) -> None:
-        if self.local is not self._run:
+        if self._is_remote:
             shutil.rmtree(self.local, ignore_errors=True)
+
+    def _append(self, name: str, data: bytes) -> None:
+        try:
+            with self._lock, (self.local / name).open("ab", buffering=0) as file:
+                self._changed.add(name)
+                size_before = file.tell()
+                unwritten = memoryview(data)
+                try:
+                    while unwritten:
+                        written = file.write(unwritten)
+                        unwritten = unwritten[written:]
+                except OSError:
+                    file.truncate(size_before)
+                    raise
+        except OSError as error:
+            self._failed(name, error)
+
+    def _rewind_metrics(self, env_steps: int, gradient_steps: int) -> None:
+        file = self.local / folder.METRICS
+        kept_bytes = 0
+        later: list[Line] = []
+        for end, line in _lines_from_end(file):
+            if _is_training_before(line, env_steps, gradient_steps):
+                kept_bytes = end
+                break
+            later.append(line)
+        os.truncate(file, kept_bytes)
+        still_true = rewound(later[::-1], env_steps, gradient_steps)
+        self._append(folder.METRICS, b"".join(map(_encoded, still_true)))
+
+
+def rewound(lines: list[Line], env_steps: int, gradient_steps: int) -> list[Line]:
+    """The lines that still hold once the run has gone back to a checkpoint.
+
+    Besides the training up to it, these are the evaluations of policies up to it, and all restarts.
+    """
+    return [
+        line | {"env_steps": min(line["env_steps"], env_steps)}
+        for line in lines
+        if _is_training_before(line, env_steps, gradient_steps)
+        or ("eval_env_steps" in line and line["eval_env_steps"] <= env_steps)
+        or "restart" in line
+    ]
+
+
+def _is_training_before(line: Line, env_steps: int, gradient_steps: int) -> bool:
+    if "gradient_steps" not in line:  # an evaluation or a restart
+        return False
+    return line["gradient_steps"] <= gradient_steps and line["env_steps"] <= env_steps
+
+
+def read_metrics(run: Place) -> list[Line]:
+    """All lines of metrics.jsonl, but for those that are cut off or garbled."""
+    try:
+        data = store.read(run / folder.METRICS)
+    except FileNotFoundError:
+        return []
+    lines = map(_decoded, data.split(b"\n")[:-1])
+    return [line for line in lines if line]
+
+
+def last_metrics(run: Place) -> Line:
+    """The last line that `read_metrics` would give, or an empty one. It reads only the end."""
+    with suppress(FileNotFoundError):
+        for _, line in _lines_from_end(run / folder.METRICS):
+            if line:
+                return line
+    return {}
+
+
+def _lines_from_end(file: Place) -> Iterator[tuple[int, Line]]:
+    """The complete lines from the last to the first, each with the offset at which it ends."""
+    start = store.size(file)
+    partial = b""  # the end of a line that may begin before `start`
+    while start > 0:
+        stop = start
+        start = max(0, stop - _TAIL_BYTES)
+        data = store.read_range(file, start, stop) + partial
+        texts = io.BytesIO(data).readlines()
+        if start > 0 and texts:
+            partial = texts.pop(0)
+        end = start + len(data)
+        for text in reversed(texts):
+            if text.endswith(b"\n"):
+                yield end, _decoded(text)
+            end -= len(text)
 
 
 def _encoded(line: Line) -> bytes:
@@ -124,27 +189,3 @@ def _decoded(data: bytes) -> Line:
     with suppress(ValueError, TypeError):
         return dict(json.loads(data))
     return {}
-
-
-def _is_before(line: Line, env_steps: int, gradient_steps: int) -> bool:
-    """True only for a line of progress."""
-    later = gradient_steps + 1
-    return line.get("gradient_steps", later) <= gradient_steps and line["env_steps"] <= env_steps
-
-
-def rewound(lines: list[Line], env_steps: int, gradient_steps: int) -> list[Line]:
-    """Those that still hold at a checkpoint. Its evaluation came later, and so did any restart."""
-    return [
-        line | {"env_steps": min(line["env_steps"], env_steps)}
-        for line in lines
-        if _is_before(line, env_steps, gradient_steps)
-        or line.get("eval_env_steps", env_steps + 1) <= env_steps
-        or "restart" in line
-    ]
-
-
-def read_metrics(run: Place) -> list[Line]:
-    """A line that was cut off is left out."""
-    with suppress(FileNotFoundError):
-        return list(filter(None, map(_decoded, store.read(run / folder.METRICS).split(b"\n")[:-1])))
-    return []

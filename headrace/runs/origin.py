@@ -1,72 +1,91 @@
-"""What a run was trained on: library versions and the env's source, and how they have changed."""
+"""Records what a run was trained on, so that a resume can say what has changed since."""
 
 import difflib
 import platform
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import asdict, dataclass
 from importlib.metadata import PackageNotFoundError, version
-from typing import Any, NamedTuple
+from typing import Any
 
 from headrace.runs import folder, store
 from headrace.runs.store import Place
 
-_LIBRARIES = (
-    *("headrace", "jax", "flax", "optax", "numpy", "ray"),
-    *("brax", "mujoco", "playground", "gymnasium"),
-)
-_SHOWN_LINES = 12
+_OWN_LIBRARIES = ("headrace", "jax", "flax", "optax", "numpy", "ray")
+_ENV_LIBRARIES = ("brax", "mujoco", "playground", "gymnasium")
+_SHOWN_LINES = 12  # of each file's diff
 
 
-class Origin(NamedTuple):
+@dataclass(frozen=True)
+class Origin:
+    """The libraries and the env of a run. The field names are keys of resume/origin.json."""
+
     versions: dict[str, str]
     sources: dict[str, str]  # the text of the user's modules, by file name
     trace: str | None  # a digest of the env's reset and step, with its model's numbers
-    row: dict[str, list[int]]  # the shape of each field in replay
+    row: dict[str, list[int]]  # the shape of each field of a row in replay
 
 
 def versions() -> dict[str, str]:
+    """The versions of Python and of the installed libraries that can change a result."""
     found = {"python": platform.python_version()}
-    for name in _LIBRARIES:
+    for name in _OWN_LIBRARIES + _ENV_LIBRARIES:
         with suppress(PackageNotFoundError):
             found[name] = version(name)
     return found
+
+
+def latest(run: Place) -> Origin | None:
+    """The origin of the run's most recent part. None before format 3."""
+    records = _records(run)
+    if not records:
+        return None
+    last = records[-1]
+    root = _source_folder(run, len(records) - 1)
+    sources = {
+        name: store.read(root / name).decode(errors="replace")
+        for name in store.names(root)
+        if name in last["sources"]
+    }
+    return Origin(last["versions"], sources, last["trace"], last["row"])
+
+
+def record(run: Place, origin: Origin, env_steps: int) -> None:
+    """Adds a record that holds from `env_steps` on, if the origin has changed. Old ones stay."""
+    if origin == latest(run):
+        return
+    records = _records(run)
+    for name, text in origin.sources.items():
+        store.write(_source_folder(run, len(records)) / name, text.encode())
+    entry = asdict(origin) | {"sources": list(origin.sources), "from_env_steps": env_steps}
+    folder.write_json(run / folder.ORIGIN, [*records, entry])
+
+
+def differences(old: Origin, new: Origin) -> Iterator[str]:
+    """A message for each library or source file that has changed."""
+    for name in sorted(old.versions.keys() & new.versions.keys()):
+        if old.versions[name] != new.versions[name]:
+            yield f"{name} was {old.versions[name]}, and is {new.versions[name]}."
+    edited = [name for name, text in old.sources.items() if new.sources.get(name, text) != text]
+    for name in edited:
+        yield _describe_edit(name, old.sources[name], new.sources[name])
+    # Another version of JAX traces the same env in another way.
+    if old.trace != new.trace and not edited and old.versions["jax"] == new.versions["jax"]:
+        yield "The env computes something else than it did: its model, data or arguments differ."
+
+
+def _describe_edit(name: str, old_text: str, new_text: str) -> str:
+    diff = difflib.unified_diff(old_text.splitlines(), new_text.splitlines(), n=0, lineterm="")
+    changes = list(diff)[2:]  # without the two lines that name the files
+    lines = [f"{name} has changed:", *changes[:_SHOWN_LINES]]
+    if len(changes) > _SHOWN_LINES:
+        lines.append(f"and {len(changes) - _SHOWN_LINES} more lines")
+    return "\n    ".join(lines)
 
 
 def _records(run: Place) -> list[dict[str, Any]]:
     return folder.read_json(run / folder.ORIGIN, [])
 
 
-def latest(run: Place) -> Origin | None:
-    if not (records := _records(run)):
-        return None
-    record, sources = records[-1], {}
-    root = run / folder.SOURCE / str(len(records) - 1)
-    for name in store.names(root):
-        if name in record["sources"]:
-            sources[name] = store.read(root / name).decode(errors="replace")
-    return Origin(record["versions"], sources, record["trace"], record["row"])
-
-
-def record(run: Place, origin: Origin, env_steps: int) -> None:
-    """Earlier records stay, so that every part of the run has its own."""
-    if origin != latest(run):
-        records = _records(run)
-        for name, text in origin.sources.items():
-            store.write(run / folder.SOURCE / str(len(records)) / name, text.encode())
-        entry = origin._asdict() | {"sources": list(origin.sources), "from_env_steps": env_steps}
-        folder.write_json(run / folder.ORIGIN, [*records, entry])
-
-
-def differences(then: Origin, now: Origin) -> Iterator[str]:
-    for name in sorted(then.versions.keys() & now.versions.keys()):
-        if then.versions[name] != now.versions[name]:
-            yield f"{name} was {then.versions[name]}, and is {now.versions[name]}."
-    edited = [name for name, text in then.sources.items() if now.sources.get(name, text) != text]
-    for name in edited:
-        old, new = (origin.sources[name].splitlines() for origin in (then, now))
-        lines = list(difflib.unified_diff(old, new, n=0, lineterm=""))[2:]
-        more = [f"and {len(lines) - _SHOWN_LINES} more lines"] * (len(lines) > _SHOWN_LINES)
-        yield "\n    ".join([f"{name} has changed:", *lines[:_SHOWN_LINES], *more])
-    # Another JAX traces the same env in another way.
-    if then.trace != now.trace and not edited and then.versions["jax"] == now.versions["jax"]:
-        yield "The env computes something else than it did: its model, data or arguments differ."
+def _source_folder(run: Place, record_index: int) -> Place:
+    return run / folder.SOURCE / str(record_index)

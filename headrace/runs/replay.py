@@ -1,4 +1,4 @@
-"""Replay on disk: pieces of each shard's rows, oldest first, and a manifest that lists them."""
+"""Saved replay: files with pieces of each shard's rows, and a manifest that lists them in order."""
 
 import errno
 import hashlib
@@ -6,7 +6,7 @@ import re
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
-from typing import Any
+from dataclasses import asdict, dataclass
 
 import safetensors.numpy
 
@@ -16,114 +16,149 @@ from headrace.runs import folder, store
 from headrace.runs.store import Place
 
 _MANIFEST = "manifest.json"
-_PAUSE_SECONDS = (1, 5, 20)
+_PIECE_FILE = re.compile(r"\.?(?P<writer>\d+)-\d+\.safetensors.*")  # or an unfinished draft of one
+_RETRY_SECONDS = (1, 5, 20)  # the pause after each failed read
 
 
 def shard_capacity(capacity: int, shards: int, index: int) -> int:
+    """One shard's share of replay's capacity, in rows."""
     return len(range(index, capacity, shards))
 
 
-class SavedReplay:
-    """Pieces are added, and then committed together.
+@dataclass(frozen=True)
+class _PieceEntry:
+    """What the manifest records of one piece."""
 
-    Those saved by another number of shards are dealt out anew when they are read. They stay in the
-    manifest until a whole pass of the new shards takes their place.
+    file: str
+    shard: int
+    rows: int
+    sha256: str
+
+
+class SavedReplay:
+    """Saves and reads the rows of a run's replay. Pieces are added, and then committed together.
+
+    Pieces that another number of shards saved are dealt out anew when they are read. They stay in
+    the manifest until one commit replaces them all.
+
+    `writer` is this process's number, which keeps its file names apart from those of others.
+    `confirm` raises if this process no longer holds the run. One thread at a time may use this.
     """
 
     def __init__(
         self, run: Place, capacity: int, shards: int, writer: int, confirm: Callable[[], None]
     ) -> None:
-        """`writer` is the lock's number, which keeps this process's file names apart."""
-        self._run, self._root, self._confirm = run, run / folder.REPLAY, confirm
-        self._capacity, self._shards, self._writer = capacity, shards, writer
+        self._run = run
+        self._root = run / folder.REPLAY
+        self._capacity = capacity
+        self._shards = shards
+        self._writer = writer
+        self._confirm = confirm
         manifest = folder.read_json(self._root / _MANIFEST, {})
         self.is_garbled = not manifest and store.exists(self._root / _MANIFEST)
-        self._may_have_landed: set[str] = set()
-        self._saved_by: int = manifest.get("shards", shards)
-        self._pieces: list[dict[str, Any]] = manifest.get("pieces", [])
-        self._added: list[dict[str, Any]] = []
-        self._files = 0
+        self._saved_shards: int = manifest.get("shards", shards)
+        self._committed = [_PieceEntry(**entry) for entry in manifest.get("pieces", [])]
+        self._uncommitted: list[_PieceEntry] = []
+        self._maybe_committed: set[str] = set()  # files in a commit that reported an error
+        self._files_written = 0
 
     @property
     def is_of_other_shards(self) -> bool:
-        return self._saved_by != self._shards
+        """Whether the committed pieces were saved by another number of shards than there is now."""
+        return self._saved_shards != self._shards
 
     def add(self, shard: int, piece: Piece, spare_bytes: int) -> None:
-        """It leaves `spare_bytes` free for checkpoints, which matter more."""
-        data = safetensors.numpy.save({k: v for k, v in piece._asdict().items() if v is not None})
+        """Writes a piece's file, unless that would leave under `spare_bytes` for checkpoints."""
+        arrays = {name: array for name, array in piece._asdict().items() if array is not None}
+        data = safetensors.numpy.save(arrays)
         if not store.has_room(self._run, len(data) + spare_bytes):
             raise OSError(errno.ENOSPC, "The disk is nearly full")
-        self._files += 1
-        file = f"{self._writer}-{self._files}.safetensors"
+        self._files_written += 1
+        file = f"{self._writer}-{self._files_written}.safetensors"
         store.write(self._root / file, data)
         checksum = hashlib.sha256(data).hexdigest()
-        self._added.append(
-            {"file": file, "shard": shard, "rows": len(piece.rows), "sha256": checksum}
-        )
+        self._uncommitted.append(_PieceEntry(file, shard, len(piece.rows), checksum))
 
     def commit(self) -> None:
-        if not self._added:
+        """Lists the added pieces in the manifest, and drops those that replay has overwritten."""
+        if not self._uncommitted:
             return
-        pieces = self._added if self.is_of_other_shards else self._pieces + self._added
-        kept = [entry for entry, _ in self._live(pieces, self._shards)]
+        earlier = [] if self.is_of_other_shards else self._committed
+        kept = [entry for entry, _ in self._still_held(earlier + self._uncommitted, self._shards)]
         self._confirm()
         if not store.is_local(self._root):  # an upload may land and still report an error
-            self._may_have_landed |= {entry["file"] for entry in kept}
-        folder.write_json(self._root / _MANIFEST, {"shards": self._shards, "pieces": kept})
-        self._pieces, self._saved_by, self._may_have_landed = kept, self._shards, set()
+            self._maybe_committed |= {entry.file for entry in kept}
+        manifest = {"shards": self._shards, "pieces": [asdict(entry) for entry in kept]}
+        folder.write_json(self._root / _MANIFEST, manifest)
+        self._committed = kept
+        self._saved_shards = self._shards
+        self._maybe_committed = set()
         self.abandon()
 
     def abandon(self) -> None:
-        """Remove the files that are not committed, or no longer needed. A later writer's stay."""
-        self._added, listed = [], self._may_have_landed | {entry["file"] for entry in self._pieces}
+        """Removes the files that the manifest does not list. Those of a later writer stay."""
+        self._uncommitted = []
+        listed = self._maybe_committed | {entry.file for entry in self._committed}
         with suppress(OSError, RunFailed):
             self._confirm()
             for name in store.names(self._root):
-                found = re.fullmatch(r"\.?(\d+)-\d+\.safetensors.*", name)
-                if found and int(found[1]) <= self._writer and name not in listed:
+                match = _PIECE_FILE.fullmatch(name)
+                if match and int(match["writer"]) <= self._writer and name not in listed:
                     store.remove(self._root / name)
-
-    def _live(self, pieces: list[dict[str, Any]], shards: int) -> list[tuple[dict[str, Any], int]]:
-        """The pieces that a ring would still hold rows of, and how many of each."""
-        room = [shard_capacity(self._capacity, shards, index) for index in range(shards)]
-        live = []
-        for entry in reversed(pieces):
-            if rows := min(entry["rows"], room[entry["shard"]]):
-                room[entry["shard"]] -= rows
-                live.append((entry, rows))
-        return live[::-1]
 
     def read(
         self, wanted: Collection[int], damaged: Callable[[Place, int], None]
     ) -> Iterator[tuple[int, Piece]]:
-        """The rows for these shards. `damaged` hears of each file left out, with its rows."""
-        dealt = 0
-        for entry, rows in self._live(self._pieces, self._saved_by):
-            if not (self.is_of_other_shards or entry["shard"] in wanted):
+        """Yields the pieces for the wanted shards, oldest first, each after its shard's index.
+
+        `damaged` is called with each file that is left out, and its number of rows.
+        """
+        rows_dealt = 0
+        for entry, rows in self._still_held(self._committed, self._saved_shards):
+            if not (self.is_of_other_shards or entry.shard in wanted):
                 continue
-            piece = self._piece(entry)
+            piece = self._load(entry)
+            first_held = entry.rows - rows
             if piece is None:
-                self._pieces = [other for other in self._pieces if other is not entry]
-                damaged(self._root / entry["file"], rows)
-            elif self.is_of_other_shards:
+                self._committed = [other for other in self._committed if other is not entry]
+                damaged(self._root / entry.file, rows)
+            elif self.is_of_other_shards:  # deal the rows out in turn, as from one long piece
                 for shard in wanted:
-                    first = entry["rows"] - rows + (shard - dealt) % self._shards
+                    first = first_held + (shard - rows_dealt) % self._shards
                     yield shard, piece.part(slice(first, None, self._shards))
             else:
-                yield entry["shard"], piece.part(slice(-rows, None))
-            dealt += rows
+                yield entry.shard, piece.part(slice(first_held, None))
+            rows_dealt += rows
 
-    def _piece(self, entry: dict[str, Any]) -> Piece | None:
-        """A store that keeps failing is an error, since the rows may well be there."""
-        for pause in (*_PAUSE_SECONDS, None):
-            try:
-                data = store.read(self._root / entry["file"])
-                break
-            except FileNotFoundError:
-                return None
-            except OSError:
-                if pause is None:
-                    raise
-                time.sleep(pause)
-        is_sound = hashlib.sha256(data).hexdigest() == entry["sha256"]
-        return Piece(**safetensors.numpy.load(data)) if is_sound else None
+    def _still_held(self, entries: list[_PieceEntry], shards: int) -> list[tuple[_PieceEntry, int]]:
+        """The pieces that the shards have not overwritten, with the rows left of each."""
+        room = [shard_capacity(self._capacity, shards, index) for index in range(shards)]
+        held = []
+        for entry in reversed(entries):
+            rows = min(entry.rows, room[entry.shard])
+            if rows:
+                room[entry.shard] -= rows
+                held.append((entry, rows))
+        return held[::-1]
+
+    def _load(self, entry: _PieceEntry) -> Piece | None:
+        """None if the file is missing or damaged."""
+        try:
+            data = _read_with_retries(self._root / entry.file)
+        except FileNotFoundError:
+            return None
+        if hashlib.sha256(data).hexdigest() != entry.sha256:
+            return None
+        return Piece(**safetensors.numpy.load(data))
+
+
+def _read_with_retries(file: Place) -> bytes:
+    """A store that keeps failing raises, since the rows may well be there."""
+    for pause in _RETRY_SECONDS:
+        try:
+            return store.read(file)
+        except FileNotFoundError:
+            raise
+        except OSError:
+            time.sleep(pause)
+    return store.read(file)

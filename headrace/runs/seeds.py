@@ -1,51 +1,75 @@
-"""The folder of `--seeds`: a run folder for each seed, and seeds.json."""
+"""The folder that `--seeds` writes: a run folder for each seed, and seeds.json."""
 
 import statistics
 from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from headrace.core.errors import BadInput
 from headrace.runs import folder, store
 from headrace.runs.store import Place
 
+_NOT_STARTED = {"status": "not started", "eval_return": None}
 
+
+@dataclass(frozen=True)
+class SeedsSummary:
+    """The contents of seeds.json. The mean and the spread are over the seeds that are done."""
+
+    status: str  # "running", "done" or "incomplete"
+    eval_return: float | None
+    eval_return_std: float | None
+    runs: list[dict[str, Any]]  # each seed's summary.json, with its `seed`
+
+    def as_json(self) -> dict[str, Any]:
+        return {"format": folder.FORMAT, **asdict(self)}
+
+
+@dataclass(frozen=True)
 class SeedsFolder:
-    def __init__(self, path: Place, seeds: Sequence[int]) -> None:
-        self.path, self.seeds = path, seeds
+    """A folder of runs that differ only in their seeds."""
+
+    path: Place
+    seeds: Sequence[int]
 
     @classmethod
     def open(cls, out: str) -> "SeedsFolder | None":
+        """None if `out` is not such a folder."""
         path = store.locate(out)
         with folder.using(out):
-            if (summary := folder.read_json(path / folder.SEEDS)) is None:
-                return None
+            summary = folder.read_json(path / folder.SEEDS)
+        if summary is None:
+            return None
         folder.refuse_newer(out, summary["format"])
         return cls(path, [run["seed"] for run in summary.get("runs", ())])
 
-    @staticmethod
-    def refuse_if_taken(out: str, seeds: Sequence[int]) -> None:
-        path = folder.refuse_if_taken(out)
-        for seed in seeds:
-            if store.exists(run := path / f"seed-{seed}"):
+    @classmethod
+    def refuse_if_taken(cls, out: str, seeds: Sequence[int]) -> None:
+        """Raises unless these seeds could be written to `out` without overwriting anything."""
+        group = cls(folder.refuse_if_taken(out), seeds)
+        for run in map(group.run, seeds):
+            if store.exists(run):
                 raise BadInput(f"out: a run would overwrite {run}. Choose a new folder.")
 
     def run(self, seed: int) -> Place:
+        """The run folder of one seed."""
         return self.path / f"seed-{seed}"
 
-    def summarise(self, status: str | None = None) -> dict[str, Any]:
-        """Writes seeds.json. The mean and the spread are over the seeds that are done."""
-        unbegun = {"status": "not started", "eval_return": None}
+    def write_summary(self, is_running: bool = False) -> SeedsSummary:
+        """Writes seeds.json from the summaries that the seeds have now."""
         runs = [
-            {"seed": seed, **folder.read_json(self.run(seed) / folder.SUMMARY, unbegun)}
+            {"seed": seed, **folder.read_json(self.run(seed) / folder.SUMMARY, _NOT_STARTED)}
             for seed in self.seeds
         ]
         returns = [run["eval_return"] for run in runs if run["status"] == "done"]
-        summary = {
-            "format": folder.FORMAT,
-            "status": status or ("done" if len(returns) == len(runs) else "incomplete"),
-            "eval_return": statistics.fmean(returns) if returns else None,
-            "eval_return_std": statistics.stdev(returns) if len(returns) > 1 else None,
-            "runs": runs,
-        }
-        folder.write_json(self.path / folder.SEEDS, summary)
+        if is_running:
+            status = "running"
+        elif len(returns) == len(runs):
+            status = "done"
+        else:
+            status = "incomplete"
+        mean = statistics.fmean(returns) if returns else None
+        spread = statistics.stdev(returns) if len(returns) > 1 else None
+        summary = SeedsSummary(status, mean, spread, runs)
+        folder.write_json(self.path / folder.SEEDS, summary.as_json())
         return summary

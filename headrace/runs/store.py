@@ -1,4 +1,7 @@
-"""Files in a local folder or, through fsspec, in an object store."""
+"""Reads and writes files in a local folder or, through fsspec, in an object store.
+
+Every failure is an `OSError`, whichever store it comes from.
+"""
 
 import os
 import shutil
@@ -10,17 +13,21 @@ from typing import Any, cast
 from headrace.core.errors import BadInput
 from headrace.system.files import write_atomically
 
-# For a URL it is a `UPath`, which has a `Path`'s methods and cannot be given to `open` or `os`.
+# A path in either kind of store. For a URL it is a `UPath`, which has the methods of a `Path` but
+# cannot be given to `open` or `os`.
 Place = Path
 
-_INSTALL = {"s3": "In Headrace's checkout, run pip install '.[s3]'."}
+_INSTALL_ADVICE = {"s3": "In Headrace's checkout, run pip install '.[s3]'."}
 
 
 def locate(name: str | os.PathLike[str], setting: str = "") -> Place:
-    text = str(name) if hasattr(name, "protocol") else os.fspath(name)
-    protocol, is_url, rest = text.partition("://")
-    if not is_url or protocol == "file":
-        return Path(rest if is_url else text).expanduser()
+    """The path for a folder's name or a URL. `setting` goes in front of a refusal's message."""
+    text = os.fspath(name) if is_local(name) else str(name)
+    protocol, separator, rest = text.partition("://")
+    if not separator:
+        return Path(text).expanduser()
+    if protocol == "file":
+        return Path(rest).expanduser()
     import fsspec
     from upath import UPath
 
@@ -29,21 +36,23 @@ def locate(name: str | os.PathLike[str], setting: str = "") -> Place:
         # Another process may be writing, so no listing can be trusted for long.
         return cast(Place, UPath(text.rstrip("/"), use_listings_cache=False))
     except (ImportError, ValueError) as error:
-        advice = _INSTALL.get(protocol, f"{error}.")
+        advice = _INSTALL_ADVICE.get(protocol, f"{error}.")
         raise BadInput(f"{setting}{text} cannot be opened. {advice}") from None
 
 
-def is_local(place: Place) -> bool:
+def is_local(place: object) -> bool:
+    """False for a path in an object store, as `locate` returns for a URL."""
     return not hasattr(place, "protocol")
 
 
-def _remote(place: Place) -> tuple[Any, str]:
-    return cast(Any, place).fs, cast(Any, place).path
+def _filesystem_and_path(place: Place) -> tuple[Any, str]:
+    remote = cast(Any, place)
+    return remote.fs, remote.path
 
 
 @contextmanager
-def reaching(place: Place) -> Iterator[None]:
-    """Whatever a store's client raises becomes an OSError."""
+def _as_os_errors(place: Place) -> Iterator[None]:
+    """Turns whatever an object store's client raises into an `OSError`."""
     try:
         yield
     except (OSError, BadInput):
@@ -55,44 +64,65 @@ def reaching(place: Place) -> Iterator[None]:
 
 
 def reason(error: OSError) -> str:
+    """The error in a few words, to go inside a sentence."""
     return (error.strerror or str(error) or type(error).__name__).rstrip(".")
 
 
 def read(place: Place) -> bytes:
     if is_local(place):
         return place.read_bytes()
-    with reaching(place):
-        filesystem, path = _remote(place)
+    with _as_os_errors(place):
+        filesystem, path = _filesystem_and_path(place)
         return filesystem.cat_file(path)
 
 
+def size(place: Place) -> int:
+    if is_local(place):
+        return place.stat().st_size
+    with _as_os_errors(place):
+        filesystem, path = _filesystem_and_path(place)
+        return filesystem.size(path)
+
+
+def read_range(place: Place, start: int, stop: int) -> bytes:
+    """The bytes of a file from offset `start` up to `stop`."""
+    if is_local(place):
+        with place.open("rb") as file:
+            file.seek(start)
+            return file.read(stop - start)
+    with _as_os_errors(place):
+        filesystem, path = _filesystem_and_path(place)
+        return filesystem.cat_file(path, start=start, end=stop)
+
+
 def exists(place: Place) -> bool:
-    with reaching(place):
+    with _as_os_errors(place):
         return os.path.lexists(place) if is_local(place) else place.exists()
 
 
 def names(folder: Place) -> list[str]:
-    with reaching(folder), suppress(FileNotFoundError, NotADirectoryError):
+    """The sorted names in a folder. Empty if there is no such folder."""
+    with _as_os_errors(folder), suppress(FileNotFoundError, NotADirectoryError):
         return sorted(place.name for place in folder.iterdir())
     return []
 
 
 def write(place: Place, data: bytes) -> None:
-    """The file is whole or as it was, whenever the process or the machine dies."""
+    """Replaces a file atomically: after a crash it is either whole or as it was."""
     if is_local(place):
         place.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(place, data)
         return
-    with reaching(place):
-        filesystem, path = _remote(place)
+    with _as_os_errors(place):
+        filesystem, path = _filesystem_and_path(place)
         filesystem.pipe_file(path, data)
 
 
 def create(place: Place, data: bytes) -> None:
-    """Of several processes that race to make the file, all but one get FileExistsError."""
+    """Writes a new file. Of several processes that race to, all but one get `FileExistsError`."""
     if not is_local(place):
-        with reaching(place):
-            filesystem, path = _remote(place)
+        with _as_os_errors(place):
+            filesystem, path = _filesystem_and_path(place)
             filesystem.pipe_file(path, data, mode="create")
         return
     place.parent.mkdir(parents=True, exist_ok=True)
@@ -106,10 +136,10 @@ def create(place: Place, data: bytes) -> None:
 
 
 def remove(place: Place) -> None:
-    """A file or a folder. What cannot be removed now is left for a later sweep."""
-    with suppress(OSError), reaching(place):
+    """Removes a file or a folder. It never raises: what fails is left for a later sweep."""
+    with suppress(OSError), _as_os_errors(place):
         if not is_local(place):
-            filesystem, path = _remote(place)
+            filesystem, path = _filesystem_and_path(place)
             filesystem.rm(path, recursive=True)
         elif place.is_dir() and not place.is_symlink():
             shutil.rmtree(place)
@@ -117,5 +147,6 @@ def remove(place: Place) -> None:
             place.unlink()
 
 
-def has_room(folder: Place, size: int) -> bool:
-    return not is_local(folder) or shutil.disk_usage(folder).free >= size
+def has_room(folder: Place, needed_bytes: int) -> bool:
+    """Whether the folder's disk has this much free. An object store always has."""
+    return not is_local(folder) or shutil.disk_usage(folder).free >= needed_bytes

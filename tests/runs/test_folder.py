@@ -1,5 +1,6 @@
+"""Claiming a run folder, and opening one of any format."""
+
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -11,8 +12,7 @@ import pytest
 import headrace
 from headrace.config import loader
 from headrace.config.settings import Settings
-from headrace.core.messages import Checkpoint
-from headrace.runs import checkpoints, folder
+from headrace.runs import folder
 from headrace.runs.logs import read_metrics
 from tests.saved import FIXTURES
 
@@ -59,37 +59,6 @@ def test_a_cut_off_file_is_refused_and_a_cut_off_metrics_line_is_skipped(run):
     with (run / "metrics.jsonl").open("a") as file:
         file.write('{"wall_sec')
     assert read_metrics(run) == read_metrics(FORMAT_1)
-
-
-@pytest.mark.parametrize("file", ["300-3/policy.safetensors", "300-3/policy.json"])
-def test_a_cut_off_checkpoint_gives_way_to_the_one_before_with_a_warning(tmp_path, file):
-    policy, store = headrace.load_policy(FORMAT_1), checkpoints.Checkpoints(tmp_path)
-    for step in (1, 3, 2):  # an evaluation may end after a later checkpoint was saved
-        store.save(Checkpoint(policy, 100 * step, step), None)
-    for name in (file, "manifest.json"):
-        os.truncate(tmp_path / "checkpoints" / name, 20)
-    with pytest.warns(UserWarning, match=f"{file} is damaged, so the checkpoint at 200 steps"):
-        assert checkpoints.load(tmp_path).env_steps == 200
-
-
-def test_the_best_and_the_newest_are_kept(tmp_path):
-    policy, store = headrace.load_policy(FORMAT_1), checkpoints.Checkpoints(tmp_path)
-    for step, score in enumerate([1, 9, 2, 3, 4, 5, None]):
-        store.save(Checkpoint(policy, 1000 * step, step), score)
-    steps = [checkpoints.load(tmp_path, name).env_steps for name in ("final", "best", "5k", 4000)]
-    assert steps == [6000, 1000, 5000, 4000]
-    assert len(list(tmp_path.glob("checkpoints/*/"))) == 4
-    with pytest.raises(headrace.BadInput, match="final, best, 1000, 4000, 5000, 6000"):
-        checkpoints.load(tmp_path, 2000)
-
-
-def test_a_save_that_dies_before_its_manifest_changes_nothing(tmp_path, monkeypatch):
-    policy, store = headrace.load_policy(FORMAT_1), checkpoints.Checkpoints(tmp_path)
-    store.save(Checkpoint(policy, 1, 1), 1.0)
-    monkeypatch.setattr(folder, "write_json", lambda *_: sys.exit())
-    with pytest.raises(SystemExit):
-        store.save(Checkpoint(policy, 2, 2), 2.0)
-    assert [checkpoints.load(tmp_path, name).env_steps for name in ("final", "best")] == [1, 1]
 
 
 def test_runs_started_together_get_folders_of_their_own(tmp_path, monkeypatch):

@@ -1,3 +1,5 @@
+"""Saving the rows of replay, and reading them back into any number of shards."""
+
 import os
 import tempfile
 from pathlib import Path
@@ -21,7 +23,19 @@ def make_shards(capacity, count):
 
 
 def held(shards):
-    return sorted(x for shard in shards for x in shard.snapshot(0, 10**6)[0].rows[:, 0].tolist())
+    """The first number of every row in the shards, sorted."""
+    pieces = [shard.snapshot(0, 10**6)[0] for shard in shards]
+    return sorted(x for piece in pieces for x in piece.rows[:, 0].tolist())
+
+
+def add_new_rows(saved, index, shard, cursor):
+    """Adds the shard's rows from `cursor` on in small pieces, and returns the next cursor."""
+    while True:
+        piece, next_cursor = shard.snapshot(cursor, 30)
+        if len(piece.rows) == 0:
+            return cursor
+        saved.add(index, piece, 0)
+        cursor = next_cursor
 
 
 @settings(max_examples=25)
@@ -34,17 +48,19 @@ def held(shards):
 def test_any_number_of_shards_get_back_exactly_the_rows_that_were_held(
     capacity, before, after, seed
 ):
-    rng, shards, cursors = np.random.default_rng(seed), make_shards(capacity, before), [0] * before
+    rng = np.random.default_rng(seed)
+    shards = make_shards(capacity, before)
+    cursors = [0] * before
+    count = 0
     with tempfile.TemporaryDirectory() as run:
-        saved, count = open_saved(run, capacity, before), 0
+        saved = open_saved(run, capacity, before)
         for _ in range(3):
             for _ in range(rng.integers(1, 30)):
-                rows = np.arange(count, count := count + rng.integers(1, 10), dtype=np.float32)
+                rows = np.arange(count, count + rng.integers(1, 10), dtype=np.float32)
+                count += len(rows)
                 shards[rng.integers(before)].insert(count, rows[:, None])
             for n, shard in enumerate(shards):
-                while len((taken := shard.snapshot(cursors[n], 30))[0].rows):
-                    saved.add(n, taken[0], 0)
-                    cursors[n] = taken[1]
+                cursors[n] = add_new_rows(saved, n, shard, cursors[n])
             saved.commit()
         saved.add(0, Piece(np.float32([[-1]])), 0)  # never committed
         new = make_shards(capacity, after)
@@ -63,17 +79,20 @@ def test_a_save_writes_only_new_rows_and_overwritten_ones_leave_the_disk(tmp_pat
 
 
 def test_a_damaged_piece_costs_only_its_own_rows(tmp_path):
-    saved, damage = open_saved(tmp_path, 100, 1), []
+    saved = open_saved(tmp_path, 100, 1)
+    damage = []
     for value in (1, 2):
         saved.add(0, Piece(np.full((10, 1), value, np.float32), np.full(10, 7.0)), 0)
     saved.commit()
-    os.truncate(file := tmp_path / "resume/replay/0-1.safetensors", 50)
+    file = tmp_path / "resume/replay/0-1.safetensors"
+    os.truncate(file, 50)
     [(_, piece)] = open_saved(tmp_path, 100, 1).read([0], lambda *facts: damage.append(facts))
     assert (piece.rows.sum(), piece.masses.sum(), damage) == (20, 70, [(file, 10)])
 
 
 def test_a_writer_that_was_taken_for_dead_leaves_its_successors_pieces_alone(tmp_path):
-    first, second = (open_saved(tmp_path, 100, 1, writer) for writer in (0, 1))
+    first = open_saved(tmp_path, 100, 1, writer=0)
+    second = open_saved(tmp_path, 100, 1, writer=1)
     second.add(0, Piece(np.ones((10, 1), np.float32)), 0)
     second.commit()
     first.abandon()

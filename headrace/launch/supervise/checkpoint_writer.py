@@ -110,12 +110,12 @@ class CheckpointWriter:
     @property
     def saved(self) -> CheckpointsSaved | None:
         """What the folder holds. None before the first checkpoint."""
-        final = self._store.final
+        final = self._store.newest
         if final is None:
             return None
-        rows_lost = (final.get("totals") or {}).get("rows_lost", 0)
+        rows_lost = (final.totals or {}).get("rows_lost", 0)
         best_return = self._store.best_return
-        return CheckpointsSaved(final["env_steps"], final["eval_return"], rows_lost, best_return)
+        return CheckpointsSaved(final.env_steps, final.eval_return, rows_lost, best_return)
 
     def events(self) -> Iterator[Event]:
         """What has happened since the last call."""
