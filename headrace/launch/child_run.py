@@ -1,76 +1,76 @@
 """A whole run in a child process, which saves its policy and stops if its parent goes."""
 
+import logging
 import os
-import pickle
 import signal
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
-from typing import Any
+from contextlib import suppress
 
 from headrace.core.errors import BadInput, RunFailed
 from headrace.launch import run
+from headrace.launch.prepare.request import RunRequest
+from headrace.system.child import Child, ChildEnded, Parent
 from headrace.system.machine import Machine
-from headrace.system.processes import python_calling, when_parent_ends
 
-_ERROR_MARK = "\0"  # the lines after it are the run's error
+logger = logging.getLogger(__name__)
+
+_LAST_WORDS_SECONDS = 5.0  # after the child's exit, since a process that it left may hold its pipes
 
 
 class ChildRun:
-    """`say` gets each line that the run prints, after `label`."""
+    """Trains `request` on its share of the machine, and logs each line of its output after `label`.
 
-    def __init__(
-        self, overrides: dict[str, Any], host: Machine, label: str, say: Callable[[str], None]
-    ) -> None:
-        self._child = subprocess.Popen(
-            python_calling(serve),
-            stdin=subprocess.PIPE,
+    One thread calls the methods. A thread of the class's own reads the child's output.
+    """
+
+    def __init__(self, request: RunRequest, machine: Machine, label: str) -> None:
+        self._child = Child(
+            serve,
+            request,
+            machine,
+            variables={"PYTHONIOENCODING": "utf-8"},
             stdout=subprocess.PIPE,
-            env=os.environ | {"PYTHONIOENCODING": "utf-8"},
-            start_new_session=True,  # Ctrl-C is for the parent
         )
-        assert self._child.stdin is not None
-        pickle.dump((overrides, host), self._child.stdin)
-        self._child.stdin.flush()
-        self._error = ""
-        self._relay = threading.Thread(target=self._listen, args=[label, say], daemon=True)
+        self._relay = threading.Thread(target=self._relay_output, args=[label], daemon=True)
         self._relay.start()
 
-    def _listen(self, label: str, say: Callable[[str], None]) -> None:
-        assert self._child.stdout is not None
-        with self._child.stdout as pipe:
-            for data in pipe:
-                line = data.decode(errors="replace").rstrip()
-                if line == _ERROR_MARK:
-                    self._error = pipe.read().decode(errors="replace").strip()
-                else:
-                    say(label + line)
-
     def has_ended(self) -> bool:
-        return self._child.poll() is not None
+        return self._child.status is not None
 
     def stop(self) -> None:
-        assert self._child.stdin is not None
-        self._child.stdin.close()
+        """Asks the run to save and stop. It does not wait."""
+        self._child.hang_up()
 
     def finish(self) -> str | None:
-        """Waits, and gives the reason if the run failed."""
+        """Waits for the run to end, and returns the reason if it failed."""
         status = self._child.wait()
-        self._relay.join(timeout=5)
-        self.stop()
-        return (self._error or f"its process ended with {status}") if status else None
+        self._relay.join(_LAST_WORDS_SECONDS)
+        self._child.hang_up()
+        if status == 0:
+            return None
+        error = None
+        with suppress(ChildEnded):
+            error = self._child.receive(_LAST_WORDS_SECONDS)
+        return error or f"its process ended with {status}"
+
+    def _relay_output(self, label: str) -> None:
+        assert self._child.stdout is not None
+        with self._child.stdout as pipe:
+            for line in pipe:
+                logger.info(label + line.decode(errors="replace").rstrip())
 
 
-def serve() -> None:
+def serve(parent: Parent, request: RunRequest, machine: Machine) -> None:
+    """The child's side. Its only message is the error of a run that fails."""
     started = time.time()
-    overrides, host = pickle.load(sys.stdin.buffer)
-    when_parent_ends(lambda: os.kill(os.getpid(), signal.SIGTERM))
+    parent.when_gone(lambda: os.kill(os.getpid(), signal.SIGTERM))
     try:
-        run.train(overrides, started, host)
+        run.train(request, started, machine)
     except (BadInput, RunFailed) as error:
-        print(_ERROR_MARK, error, sep="\n")
+        parent.send(str(error).strip())
         sys.exit(1)
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGTERM)

@@ -1,168 +1,211 @@
-"""`--seeds`: one run for each seed, side by side where there is room, and their mean and spread."""
+"""`--seeds`: trains one run for each seed, side by side if there is room, and sums them up."""
 
+import logging
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, closing
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import Any
 
 from headrace.config.settings import Settings
 from headrace.core.errors import BadInput, RunFailed
 from headrace.launch import run as single_run
 from headrace.launch.child_run import ChildRun
 from headrace.launch.prepare import opening, resume, sizing
-from headrace.launch.prepare.inspector import Inspection
+from headrace.launch.prepare.inspection_cache import Inspection
 from headrace.launch.prepare.preparation import prepare
-from headrace.launch.prepare.request import RunRequest, as_request
-from headrace.launch.prepare.resume import StoredRun
-from headrace.monitor import announce
+from headrace.launch.prepare.request import RunRequest
+from headrace.launch.prepare.stored_run import StoredRun
+from headrace.monitor import log_routing
 from headrace.monitor.display import Display, labelled, say
-from headrace.monitor.extras import Progress, write_report
+from headrace.monitor.extras import write_report
+from headrace.monitor.run_log import Listener
 from headrace.runs import folder
 from headrace.runs.lock import Lock
-from headrace.runs.seeds import SeedsFolder
+from headrace.runs.logs import Line
+from headrace.runs.seeds import SeedsFolder, SeedsSummary
 from headrace.system.machine import Machine
 from headrace.system.signals import Signals
 
+logger = logging.getLogger(__name__)
+
 _POLL_SECONDS = 0.2
 
+Requests = dict[int, RunRequest]  # by seed
+Errors = dict[int, str]  # why each seed failed
+TrainOne = Callable[..., object]  # is called as `run.train` is
 
-class _Room(NamedTuple):
+
+@dataclass(frozen=True)
+class _PreparedSeeds:
     """What is worked out once for all the seeds."""
 
     settings: Settings
-    at_once: int
-    share: Machine  # of each run that goes at once
     inspection: Inspection | None
+    at_once: int  # how many seeds run side by side
+    machine_share: Machine  # what each of those gets
 
 
 def train(
-    request: RunRequest | Mapping[str, Any],  # TRANSITIONAL: a `RunRequest` alone
-    progress: Progress | None = None,
-    commanded: float | None = None,
+    request: RunRequest,
+    progress: Listener | None = None,
+    command_started: float | None = None,
+    train_one: TrainOne = single_run.train,
 ) -> tuple[SeedsFolder, dict[str, Any]]:
-    """A seed that fails does not stop the others. Raises `RunFailed` at the end if any did.
+    """Trains the request's seeds, and returns their folder and the contents of its seeds.json.
 
-    A command gives its start as `commanded`, and shows its first line while the env loads.
+    A seed that fails does not stop the others: `RunFailed` is raised at the end. A command gives
+    its start by `time.time()`, and its first line is then shown while the env loads. `train_one`
+    trains a seed in this process.
     """
-    request = as_request(request)  # TRANSITIONAL
     overrides = request.overrides
     seeds = overrides["seeds"]
     group = SeedsFolder.open(overrides["out"]) if overrides.get("resume") else None
-    if "out" in overrides and not group:
-        SeedsFolder.refuse_if_taken(overrides["out"], seeds)
-    with ExitStack() as stack:
-        if group:
-            group = SeedsFolder(group.path, list(dict.fromkeys([*group.seeds, *seeds])))
-            room = _room_on_resume(resume.for_seeds(group, request), progress, commanded)
-        else:
-            common = RunRequest({k: v for k, v in overrides.items() if k != "seeds"})
-            room = _room(common, seeds, progress, commanded)
-            group = SeedsFolder(folder.claim(room.settings, folder.SEEDS), seeds)
+    if group:
+        added = [seed for seed in seeds if seed not in group.seeds]
+        group = SeedsFolder(group.path, [*group.seeds, *added])
+        prepared = _prepare_unfinished(resume.requests_by_seed(group, request), command_started)
+    else:
+        if "out" in overrides:
+            SeedsFolder.refuse_if_taken(overrides["out"], seeds)
+        prepared = _prepare(request.without_seeds(), None, seeds, command_started)
+        group = SeedsFolder(folder.claim(prepared.settings, folder.SEEDS), seeds)
+    with _printing_messages(), ExitStack() as stack:
         with folder.using(group.path, "out: "):
             stack.enter_context(closing(Lock(group.path)))
-            runs = {n: run for n, run in resume.for_seeds(group, request).items() if n in seeds}
-            group.summarise("running")
-        if room is None:
-            return group, _train_all(group, runs, 1, None, progress)
-        runs = {n: replace(run, inspection=room.inspection) for n, run in runs.items()}
-        return group, _train_all(group, runs, room.at_once, room.share, progress)
+            shared = replace(request, inspection=prepared.inspection if prepared else None)
+            of_folder = resume.requests_by_seed(group, shared)
+            group.write_summary(is_running=True)
+        requests = {seed: own for seed, own in of_folder.items() if seed in seeds}
+        summary = _train_all(group, requests, prepared, progress, train_one)
+    return group, summary.as_json()
 
 
-def _room(
+def _prepare(
     request: RunRequest,
+    stored_run: StoredRun | None,
     seeds: Sequence[int],
-    progress: Progress | None,
-    commanded: float | None,
-    stored_run: StoredRun | None = None,
-) -> _Room:
+    command_started: float | None,
+) -> _PreparedSeeds:
     """Refuses bad settings before any seed begins, and builds and checks the kernels for all."""
     with Signals() as signals, closing(Display()) as display, ExitStack() as stack:
-        if commanded:
+        if command_started:
             overrides = stored_run.overrides if stored_run else request.overrides
-            display.say_soon(opening.first_line({**overrides, "seeds": seeds}), commanded)
+            display.say_soon(opening.first_line({**overrides, "seeds": seeds}), command_started)
         prepared = prepare(request, stored_run, signals, display, stack)
         inspection = prepared.inspector.wait_for_inspection()
+    machine = prepared.machine
     at_once = 1
-    if not (prepared.cluster or progress):  # a callback cannot be called from other processes
-        at_once = sizing.runs_at_once(
-            prepared.settings, prepared.env_info, prepared.machine, len(seeds)
-        )
-    return _Room(prepared.settings, at_once, prepared.machine.share(at_once), inspection)
+    if not prepared.cluster:
+        at_once = sizing.runs_at_once(prepared.settings, prepared.env_info, machine, len(seeds))
+    return _PreparedSeeds(prepared.settings, inspection, at_once, machine.share(at_once))
 
 
-def _room_on_resume(
-    runs: dict[int, RunRequest], progress: Progress | None, commanded: float | None
-) -> _Room | None:
-    """None unless two or more seeds are left."""
-    stored_runs = {n: resume.find_stored_run(run) for n, run in runs.items()}
-    left = [n for n, stored in stored_runs.items() if not (stored and stored.is_finished)]
+def _prepare_unfinished(requests: Requests, command_started: float | None) -> _PreparedSeeds | None:
+    """Prepares the seeds that a resume has left to train. None if they are fewer than two."""
+    stored_runs = {seed: resume.find_stored_run(request) for seed, request in requests.items()}
+    left = [seed for seed, stored in stored_runs.items() if not (stored and stored.is_finished)]
     if len(left) < 2:
         return None
-    return _room(runs[left[0]], left, progress, commanded, stored_runs[left[0]])
+    return _prepare(requests[left[0]], stored_runs[left[0]], left, command_started)
 
 
 def _train_all(
     group: SeedsFolder,
-    runs: dict[int, RunRequest],
-    at_once: int,
-    share: Machine | None,
-    progress: Progress | None,
-) -> dict[str, Any]:
-    order = "in turn" if at_once == 1 else f"{at_once} at a time"
-    say(labelled("seeds", f"{', '.join(map(str, runs))}, {order}, in {group.path}"))
-    errors: dict[int, str] = {}
+    requests: Requests,
+    prepared: _PreparedSeeds | None,
+    progress: Listener | None,
+    train_one: TrainOne,
+) -> SeedsSummary:
+    heading = labelled("seeds", ", ".join(map(str, requests)))
     try:
-        if at_once == 1 or share is None:
-            _in_turn(runs, errors, progress)
+        # A callback cannot be called from another process.
+        if prepared and prepared.at_once > 1 and not progress:
+            logger.info(f"{heading}, {prepared.at_once} at a time, in {group.path}")
+            errors = _train_side_by_side(requests, prepared.at_once, prepared.machine_share)
         else:
-            _side_by_side(runs, errors, at_once, share)
+            logger.info(f"{heading}, in turn, in {group.path}")
+            errors = _train_in_turn(requests, progress, train_one)
     finally:
-        summary = group.summarise()
-        for line in announce.several(summary):
-            say(line)
-    write_report(group.path, say)
+        summary = group.write_summary()
+        for line in _closing_lines(summary):
+            logger.info(line)
+    write_report(group.path)
     if errors:
         raise RunFailed("\n".join(f"seed {seed}: {error}" for seed, error in errors.items()))
     return summary
 
 
-def _with_seed(progress: Progress, seed: int, line: dict[str, Any]) -> None:
+def _train_in_turn(requests: Requests, progress: Listener | None, train_one: TrainOne) -> Errors:
+    errors = {}
+    for seed, request in requests.items():
+        logger.info("")
+        seed_progress = partial(_report_with_seed, progress, seed) if progress else None
+        try:
+            train_one(request, time.time(), progress=seed_progress)
+        except (BadInput, RunFailed) as error:
+            errors[seed] = str(error)
+    return errors
+
+
+def _report_with_seed(progress: Listener, seed: int, line: Line) -> None:
     progress({"seed": seed} | line)
 
 
-def _in_turn(
-    runs: dict[int, RunRequest], errors: dict[int, str], progress: Progress | None
-) -> None:
-    for seed, overrides in runs.items():
-        say("")
-        own = partial(_with_seed, progress, seed) if progress else None
-        try:
-            single_run.train(overrides, time.time(), progress=own)
-        except (BadInput, RunFailed) as error:
-            errors[seed] = str(error)
-
-
-def _side_by_side(
-    runs: dict[int, RunRequest], errors: dict[int, str], at_once: int, share: Machine
-) -> None:
-    waiting, going = list(runs), dict[int, ChildRun]()
+def _train_side_by_side(requests: Requests, at_once: int, machine_share: Machine) -> Errors:
+    """Trains each seed in a child process. On a signal, those that run are saved and stopped."""
+    errors = {}
+    waiting = list(requests)
+    running: dict[int, ChildRun] = {}
     with Signals() as signals:
         try:
-            while waiting or going:
+            while waiting or running:
                 signals.raise_if_noted()
-                while waiting and len(going) < at_once:
+                while waiting and len(running) < at_once:
                     seed = waiting.pop(0)
-                    going[seed] = ChildRun(
-                        cast(Any, runs[seed]), share, f"seed {seed} | ", say
-                    )  # TRANSITIONAL
-                for seed in [seed for seed, child in going.items() if child.has_ended()]:
-                    if error := going.pop(seed).finish():
+                    running[seed] = ChildRun(requests[seed], machine_share, f"seed {seed} | ")
+                ended = [seed for seed, child in running.items() if child.has_ended()]
+                for seed in ended:
+                    if error := running.pop(seed).finish():
                         errors[seed] = error
                 time.sleep(_POLL_SECONDS)
         finally:
-            for child in going.values():
+            for child in running.values():
                 child.stop()
-            for child in going.values():
+            for child in running.values():
                 child.finish()
+    return errors
+
+
+def _closing_lines(summary: SeedsSummary) -> Iterator[str]:
+    yield ""
+    done = 0
+    for run in summary.runs:
+        result = run["status"]
+        if run["status"] == "done":
+            result = f"return {run['eval_return']:,.1f}"
+            done += 1
+        yield labelled(f"seed {run['seed']} ", result)
+    if done == 1:
+        yield f"Mean return {summary.eval_return:,.1f}, over 1 seed."
+    elif done > 1:
+        spread = f"standard deviation {summary.eval_return_std:,.1f}"
+        yield f"Mean return {summary.eval_return:,.1f}, {spread}, over {done} seeds."
+
+
+@contextmanager
+def _printing_messages() -> Iterator[None]:
+    """Prints what is logged between runs. A run's own `Display` takes over while it is open."""
+
+    def print_message(level: int, text: str) -> None:
+        if level >= logging.WARNING:
+            say(labelled("warning", text))
+        elif level >= logging.INFO:
+            say(text)
+
+    log_routing.add(print_message)
+    try:
+        yield
+    finally:
+        log_routing.remove(print_message)

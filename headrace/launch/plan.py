@@ -1,8 +1,7 @@
 """What the driver works out before a run, and hands to every role."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 from headrace.config.settings import Settings
 from headrace.core.roles import ACTOR, EVALUATOR, LEARNER, SHARD, kind_of
@@ -13,57 +12,65 @@ from headrace.policies.spaces import EnvSpec
 from headrace.runs.origin import Origin
 
 
-class EnvInfo(NamedTuple):
+@dataclass(frozen=True)
+class EnvInfo:
+    """What loading the env showed about it, and about an agent made for it."""
+
     spec: EnvSpec
-    layout: RowLayout
-    episode_bytes: int  # one env's state
-    state_bytes: int  # the agent's
+    layout: RowLayout  # of a row in replay
+    episode_bytes: int  # the size of one env's state; 0 for a Gymnasium env
+    state_bytes: int  # the size of the agent's state, optimisers included
     episode_length: int
     action_repeat: int
-    network_shapes: dict[str, tuple[int, ...]]
+    network_shapes: dict[str, tuple[int, ...]]  # of the arrays that a checkpoint saves, by name
     is_gymnasium: bool
-    episode_names: tuple[str, ...] = ()  # of its arrays
+    episode_names: tuple[str, ...] = ()  # of the arrays in an env's state
     origin: Origin | None = None
-    policy_spec: PolicySpec | None = None  # of the policy
+    policy_spec: PolicySpec | None = None
 
 
-Finding = EnvInfo | Engine
+@dataclass(frozen=True)
+class Placement:
+    """How many of each role a run has, and the resources that they get."""
 
-
-class Placement(NamedTuple):
-    actors: int  # at first
+    actors: int  # at the start
     shards: int
-    device: str  # "cpu" or "gpu"
+    device: str  # the learner's: "cpu" or "gpu"
     learner_threads: int
-    object_store_bytes: int
-    most_actors: int = 0  # for `auto`; 0 if their number is given
-    actor_limit: str = ""  # what sets that, in words
-    is_held: bool = False  # by the ratio, so that only a measurement says how many are of use
-    role_bytes: Mapping[str, int] = {}  # by kind
+    object_store_bytes: int  # Ray's
+    most_actors: int = 0  # that `--actors auto` may start; 0 if their number was given
+    actor_limit: str = ""  # what sets `most_actors`, in words
+    # `samples_per_insert` ties the actors to the learner's pace, so that only a measurement of
+    # both can tell how many actors are of use.
+    is_held: bool = False
+    role_bytes: Mapping[str, int] = field(default_factory=dict)  # memory, by kind of role
 
     @property
     def roles(self) -> list[str]:
+        """The names of the roles that the run starts with."""
         return self.roles_with(self.actors)
 
     @property
     def actors_last(self) -> list[str]:
-        """The roles in the order that they get a place: a run can go on short of actors."""
+        """The roles in the order that they are placed, since a run can go on short of actors."""
         return sorted(self.roles, key=lambda name: kind_of(name) == ACTOR)
 
     def roles_with(self, actors: int) -> list[str]:
-        """The learner is first, since the others are placed round it."""
-        shards = [f"{SHARD}-{n}" for n in range(self.shards)]
-        return [LEARNER, *(f"{ACTOR}-{n}" for n in range(actors)), *shards, EVALUATOR]
+        """The names of all roles. The learner is first, since the others are placed around it."""
+        actor_names = [f"{ACTOR}-{index}" for index in range(actors)]
+        shard_names = [f"{SHARD}-{index}" for index in range(self.shards)]
+        return [LEARNER, *actor_names, *shard_names, EVALUATOR]
 
 
 @dataclass(frozen=True)
 class Plan:
+    """Everything that a role is built from. It is pickled and sent to each role's process."""
+
     settings: Settings
     env_info: EnvInfo
     placement: Placement
     engine: Engine
-    first_incarnation: (
-        int  # no earlier process of this run gave a role this number, or a higher one
-    )
-    started: float  # by time.time(), less the wall seconds from before a resume
-    commanded: float  # when this command started
+    # Higher than any incarnation that an earlier process of this run gave to a role.
+    first_incarnation: int
+    started: float  # the zero of the run's wall clock: `commanded` less the seconds before a resume
+    commanded: float  # when this command started, by `time.time()`

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -16,8 +16,8 @@ from headrace.launch.outputs import Outputs, Waits
 from headrace.launch.plan import EnvInfo, Placement, Plan
 from headrace.launch.prepare import opening, resume
 from headrace.launch.prepare.preparation import PreparedRun, prepare
-from headrace.launch.prepare.request import RunRequest, as_request
-from headrace.launch.prepare.resume import StoredRun
+from headrace.launch.prepare.request import RunRequest
+from headrace.launch.prepare.stored_run import StoredRun
 from headrace.launch.runtime.base import Runtime
 from headrace.launch.runtime.local import LocalRuntime
 from headrace.launch.supervise.kernel_check import KernelCheck, KernelCheckFailed
@@ -42,7 +42,7 @@ _ANY_ENGINE = Engine(EngineKind.XLA)  # the learner reads none, so it need not w
 
 
 def train(
-    request: RunRequest | Mapping[str, Any],  # TRANSITIONAL: a `RunRequest` alone
+    request: RunRequest,
     started: float,
     machine: Machine | None = None,
     progress: Listener | None = None,
@@ -55,7 +55,6 @@ def train(
     `started` is the start of the command, by `time.time()`. A command shows its first line while
     the env loads, and other callers are shown nothing before the settings are accepted.
     """
-    request = as_request(request)  # TRANSITIONAL
     with Signals() as signals, closing(Display()) as display, ExitStack() as stack:
         # A run that is resumed is locked first, and a new one once its settings are accepted.
         stored_run = resume.find_stored_run(request)

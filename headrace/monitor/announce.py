@@ -4,7 +4,6 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from headrace.monitor.display import labelled
 from headrace.monitor.figures import duration
 from headrace.monitor.summary import RunStatus, Summary
 from headrace.runs import folder
@@ -39,19 +38,3 @@ def finished(summary: dict[str, Any], path: Place) -> Iterator[str]:
     work = f"{summary['env_steps']:,} steps, with a return of {summary['eval_return']:,.1f}"
     yield f"{path} has finished: {work}."
     yield "To train it further, give headrace resume more --steps or --seconds."
-
-
-def several(summary: dict[str, Any]) -> Iterator[str]:
-    """The last lines of `--seeds`."""
-    yield ""
-    for run in summary["runs"]:
-        is_done = run["status"] == RunStatus.DONE
-        result = f"return {run['eval_return']:,.1f}" if is_done else run["status"]
-        yield labelled(f"seed {run['seed']} ", result)
-    done = sum(run["status"] == RunStatus.DONE for run in summary["runs"])
-    mean = summary["eval_return"]
-    if done == 1:
-        yield f"Mean return {mean:,.1f}, over 1 seed."
-    elif done:
-        spread = summary["eval_return_std"]
-        yield f"Mean return {mean:,.1f}, standard deviation {spread:,.1f}, over {done} seeds."

@@ -5,13 +5,10 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from headrace.core.errors import BadInput
-from headrace.monitor.run_log import Listener
 from headrace.runs import folder, store
 from headrace.runs.store import Place
 
 logger = logging.getLogger(__name__)
-
-Progress = Listener  # TRANSITIONAL
 
 _OUR_PAGE = b'<meta name="generator" content="Headrace">'
 

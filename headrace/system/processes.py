@@ -1,27 +1,8 @@
 """How our other processes start, and the variables that they need before they load JAX."""
 
 import os
-import sys
-import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-
-
-# TRANSITIONAL: this and `when_parent_ends` give way to `child.Child`.
-def python_calling(function: Callable[[], None]) -> list[str]:
-    """The command for a new Python that finds modules where this one does, and calls `function`."""
-    call = f"from {function.__module__} import {function.__name__} as main; main()"
-    return [sys.executable, "-c", f"import sys; sys.path[:] = sys.argv[1:]; {call}", *sys.path]
-
-
-def when_parent_ends(action: Callable[[], None]) -> None:
-    """For a child whose standard input is a pipe that its parent holds open."""
-
-    def watch() -> None:
-        os.read(0, 1)
-        action()
-
-    threading.Thread(target=watch, daemon=True).start()
 
 
 def cpu_only(threads: int) -> dict[str, str]:

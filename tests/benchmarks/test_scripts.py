@@ -3,6 +3,7 @@
 import runpy
 
 import pytest
+
 from tests.paths import ROOT
 
 BENCHMARKS = ROOT / "benchmarks"

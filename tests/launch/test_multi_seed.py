@@ -1,4 +1,4 @@
-"""`--seeds`."""
+"""`--seeds`: one run for each seed, in turn or side by side."""
 
 import json
 import signal
@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import headrace
-from headrace.launch import run
+from headrace.config import loader
+from headrace.launch import multi_seed, run
 from headrace.launch.prepare.request import RunRequest
 from headrace.monitor import announce
 from tests.running import TOY, flags, started, summary, train
@@ -25,16 +26,14 @@ ON_FOUR_CORES = (
 def test_seeds_run_in_turn_and_end_with_their_mean_and_spread(tmp_path, capsys):
     result = train(tmp_path / "all", seeds=[3, 1])
     returns = [summary(tmp_path / f"all/seed-{seed}")["eval_return"] for seed in (3, 1)]
-    mean, spread = statistics.mean(returns), abs(returns[0] - returns[1]) / 2**0.5
+    mean = statistics.mean(returns)
+    spread = abs(returns[0] - returns[1]) / 2**0.5
     assert result.summary == json.loads((tmp_path / "all/seeds.json").read_text())
-    assert (result.summary["eval_return"], result.summary["eval_return_std"]) == pytest.approx(
-        (mean, spread)
-    )
+    assert result.summary["eval_return"] == pytest.approx(mean)
+    assert result.summary["eval_return_std"] == pytest.approx(spread)
     assert spread > 0
-    assert (
-        f"Mean return {mean:.1f}, standard deviation {spread:.1f}, over 2"
-        in capsys.readouterr().out
-    )
+    printed = capsys.readouterr().out
+    assert f"Mean return {mean:.1f}, standard deviation {spread:.1f}, over 2" in printed
     assert {line["seed"] for line in result.metrics} == {1, 3}
     best = 3 if returns[0] > returns[1] else 1
     again = headrace.train(config=tmp_path / f"all/seed-{best}/config.toml", out=tmp_path / "one")
@@ -46,17 +45,15 @@ def test_seeds_run_in_turn_and_end_with_their_mean_and_spread(tmp_path, capsys):
 
 
 @pytest.mark.slow
-def test_a_seed_that_fails_does_not_stop_the_others(tmp_path, monkeypatch):
-    real = run.train
-
-    def unlucky(request, started, progress):
+def test_a_seed_that_fails_does_not_stop_the_others(tmp_path):
+    def failing_seed_1(request, started, progress):
         if request.overrides["seed"] == 1:
             request = RunRequest({**request.overrides, "critic_obs": "lost"})
-        return real(request, started)
+        return run.train(request, started)
 
-    monkeypatch.setattr(run, "train", unlucky)
+    given = TOY | {"steps": 1000, "in_process": True, "seeds": "1,2", "out": tmp_path}
     with pytest.raises(headrace.RunFailed, match=r"^seed 1: critic_obs"):
-        train(tmp_path, seeds="1,2")
+        multi_seed.train(RunRequest(loader.gather(given)), train_one=failing_seed_1)
     result = json.loads((tmp_path / "seeds.json").read_text())
     assert (result["status"], result["eval_return_std"]) == ("incomplete", None)
     assert result["eval_return"] == summary(tmp_path / "seed-2")["eval_return"]

@@ -15,13 +15,15 @@ from headrace.launch.prepare import last_env_info
 from headrace.monitor.display import Display
 from headrace.policies.spaces import EnvSpec
 from tests import toys
-from tests.running import HEADRACE, has_trained, started, summary, train, training, wait_for
+from tests.running import HEADRACE, has_trained, started, summary, train, training
+from tests.waiting import wait_for
 
 # It notes each load, and does not finish one while there is a file called "hold".
 ENV = """
 import time
 from pathlib import Path
 
+from headrace.policies.spaces import EnvSpec
 from tests import toys
 
 HERE = Path(__file__).parent
@@ -37,6 +39,8 @@ def make():
 
 
 class EditedEnv:
+    """A user's env file that a test can edit, hold while it loads, and count the loads of."""
+
     def __init__(self, folder):
         self.folder = folder
         self.name = f"{folder / 'edited.py'}:make"
@@ -69,7 +73,7 @@ def env(tmp_path):
 
 @pytest.fixture(scope="module")
 def known_env(tmp_path_factory):
-    """One that has trained before."""
+    """An env that has trained before."""
     folder = tmp_path_factory.mktemp("known")
     env = EditedEnv(folder / "env")
     with training(folder / "run", env=env.name, steps=1000) as job:
@@ -107,7 +111,7 @@ def test_a_new_env_gets_a_first_line_while_it_loads_and_is_refused_with_no_ray(e
         ("type('Slower', (toys.Homing,), {'dt': 0.2})()", False),
         ("toys.Asymmetric()", False),
     ],
-    ids=["the same survey", "the same sizes", "other shapes"],
+    ids=["the same env info", "the same sizes", "other shapes"],
 )
 def test_a_known_envs_learner_starts_while_it_loads_and_stays_if_the_env_is_alike(
     edited, is_alike, known_env, tmp_path
@@ -148,20 +152,20 @@ def test_settings_that_did_not_fit_a_known_env_start_no_ray(known_env, tmp_path)
         assert "GB free" in job.finish(2)[1]
 
 
-def test_the_last_survey_serves_env_args_that_differ_in_their_numbers_alone(empty_cache):
+def test_the_last_env_info_serves_env_args_that_differ_in_their_numbers_alone(empty_cache):
     spec = EnvSpec({"state": (3,)}, True, 1, None, None, ())
     env_info = EnvInfo(spec, transition_layout(spec), 0, 0, 1, 1, {}, False)
     settings = Settings(env="mine.py:make", env_args={"scales": {"pose": 0.5}, "terrain": "flat"})
-    last_env_info.keep(settings, env_info)
+    last_env_info.save(settings, env_info)
 
-    def recalled(**changes):
-        return last_env_info.recall(replace(settings, **changes))
+    def loaded(**changes):
+        return last_env_info.load(replace(settings, **changes))
 
-    assert recalled(env_args={"terrain": "flat", "scales": {"pose": 2}}, seed=3).spec == spec
-    assert recalled(env_args={"scales": {"pos": 0.5}, "terrain": "flat"}) is None
-    assert recalled(env_args={"scales": {"pose": 0.5}, "terrain": "rough"}) is None
-    assert recalled(env="other.py:make") is None
-    assert recalled(engine="lanes") is None
+    assert loaded(env_args={"terrain": "flat", "scales": {"pose": 2}}, seed=3).spec == spec
+    assert loaded(env_args={"scales": {"pos": 0.5}, "terrain": "flat"}) is None
+    assert loaded(env_args={"scales": {"pose": 0.5}, "terrain": "rough"}) is None
+    assert loaded(env="other.py:make") is None
+    assert loaded(engine="lanes") is None
 
 
 @pytest.mark.slow

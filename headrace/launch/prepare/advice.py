@@ -1,9 +1,10 @@
-"""Settings that run, and waste the hardware."""
+"""Warnings about settings that are allowed, but waste the hardware."""
 
+import math
 from collections.abc import Iterator
 
 from headrace.config import loader
-from headrace.config.settings import Settings
+from headrace.config.settings import DataSettings, Settings
 
 _FEWEST_JAX_ENVS = 32
 _FEWEST_GYMNASIUM_ENVS = 8
@@ -13,43 +14,41 @@ _FEWEST_CALL_SAMPLES = {"cpu": 1024, "gpu": 8192}
 _NARROWEST_GPU_CRITIC = 256
 
 
-def waste(s: Settings, device: str, is_gymnasium: bool) -> Iterator[str]:
-    """Each finding ends with a better value, which is the preset's for this device."""
-    better = Settings(**loader.preset(s.algo, s.env, device, is_gymnasium))
-    where = f"a {device.upper()}"
-    if s.envs_per_actor < (_FEWEST_GYMNASIUM_ENVS if is_gymnasium else _FEWEST_JAX_ENVS):
+def wasteful_settings(settings: Settings, device: str, is_gymnasium: bool) -> Iterator[str]:
+    """A warning for each size that is too small. Each suggests the preset's value instead."""
+    preset = Settings(**loader.preset(settings.algo, settings.env, device, is_gymnasium))
+    yield from _of_actors(settings, preset, is_gymnasium)
+    yield from _of_learner(settings, preset, device)
+
+
+def _of_actors(settings: DataSettings, preset: DataSettings, is_gymnasium: bool) -> Iterator[str]:
+    fewest_envs = _FEWEST_GYMNASIUM_ENVS if is_gymnasium else _FEWEST_JAX_ENVS
+    if settings.envs_per_actor < fewest_envs:
         yield (
-            f"With {s.envs_per_actor} envs, an actor's time goes on calls rather than on steps. "
-            f"Try --envs-per-actor {better.envs_per_actor}."
+            f"With {settings.envs_per_actor} envs, an actor's time goes on calls rather than on "
+            f"steps. Try --envs-per-actor {preset.envs_per_actor}."
         )
-    elif s.chunk_rows < _FEWEST_CHUNK_ROWS:
+    elif settings.chunk_rows < _FEWEST_CHUNK_ROWS:
         yield (
-            f"A chunk of {s.chunk_rows} rows costs more to send than to collect. "
-            f"Try --chunk-steps {-(-better.chunk_rows // s.envs_per_actor)}."
-        )
-    if s.batch_size < _SMALLEST_BATCH[device]:
-        yield (
-            f"A batch of {s.batch_size} leaves most of {where} idle. "
-            f"Try --batch-size {better.batch_size}."
-        )
-    elif s.block_samples < _FEWEST_CALL_SAMPLES[device]:
-        yield (
-            f"With {s.block_samples:,} samples a call, {where} mostly waits for the next one. "
-            f"Try --updates-per-call {-(-better.block_rows // s.batch_size)}."
-        )
-    if device == "gpu" and max(s.critic_layers) < _NARROWEST_GPU_CRITIC:
-        yield (
-            f"Networks this small leave most of {where} idle. Try --critic-layers "
-            f"{','.join(map(str, better.critic_layers))}, or --device cpu."
+            f"A chunk of {settings.chunk_rows} rows costs more to send than to collect. "
+            f"Try --chunk-steps {math.ceil(preset.chunk_rows / settings.envs_per_actor)}."
         )
 
 
-def splitting(batch_size: int, devices: list[str], idle: int) -> Iterator[str]:
-    if len(devices) > 1:
-        yield f"Each batch is split over {len(devices)} x {devices[0]}."
-    if idle:
-        count = len(devices) + idle
+def _of_learner(settings: Settings, preset: Settings, device: str) -> Iterator[str]:
+    hardware = f"a {device.upper()}"
+    if settings.batch_size < _SMALLEST_BATCH[device]:
         yield (
-            f"A batch of {batch_size:,} does not divide by {count} devices, which leaves {idle} "
-            f"idle. Try --batch-size {batch_size + -batch_size % count}."
+            f"A batch of {settings.batch_size} leaves most of {hardware} idle. "
+            f"Try --batch-size {preset.batch_size}."
+        )
+    elif settings.block_samples < _FEWEST_CALL_SAMPLES[device]:
+        yield (
+            f"With {settings.block_samples:,} samples a call, {hardware} mostly waits for the next "
+            f"one. Try --updates-per-call {math.ceil(preset.block_rows / settings.batch_size)}."
+        )
+    if device == "gpu" and max(settings.critic_layers) < _NARROWEST_GPU_CRITIC:
+        yield (
+            f"Networks this small leave most of {hardware} idle. Try --critic-layers "
+            f"{','.join(map(str, preset.critic_layers))}, or --device cpu."
         )

@@ -1,40 +1,42 @@
-"""The survey of an env from when it last loaded, as a forecast of the next one.
+"""Keeps the `EnvInfo` from an env's last load, as a forecast of the next one.
 
-It says that the env is likely to load, and how to size the run, so Ray need not wait for the env.
-Nothing is trained on it: the env is loaded and surveyed all the same.
+The forecast says that the env is likely to load and how to size the run, so Ray need not wait for
+the env. Nothing is trained on it: the env is loaded and inspected all the same.
 """
 
 import hashlib
 import pickle
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from headrace.config.settings import Settings
 from headrace.launch.plan import EnvInfo
-from headrace.launch.prepare import inspection_cache
+from headrace.launch.prepare.inspection_cache import inspected_settings, package_stamps
 from headrace.system.files import cache_folder, read_checked, write_checked
 
 
-def recall(settings: Settings) -> EnvInfo | None:
-    path = _path(settings)
-    body = path and read_checked(path)
+def load(settings: Settings) -> EnvInfo | None:
+    """None if the env has not loaded with such settings before."""
+    path = _path_for(settings)
+    body = read_checked(path) if path else None
     return pickle.loads(body) if body else None
 
 
-def keep(settings: Settings, env_info: EnvInfo) -> None:
-    if path := _path(settings):
+def save(settings: Settings, env_info: EnvInfo) -> None:
+    if path := _path_for(settings):
         with suppress(OSError):
-            write_checked(path, pickle.dumps(env_info._replace(origin=None)))
+            write_checked(path, pickle.dumps(replace(env_info, origin=None)))
 
 
-def _path(settings: Settings) -> Path | None:
-    """One for all settings that differ only in the numbers of their `env_args`."""
-    if settings.env.startswith("<"):  # a function with no name that lasts
+def _path_for(settings: Settings) -> Path | None:
+    """Settings that differ only in the numbers of their `env_args` share one file."""
+    if settings.env.startswith("<"):  # a function from a notebook or a script has no lasting name
         return None
-    facts = inspection_cache.shaping(settings) | {"env_args": _without_numbers(settings.env_args)}
+    inspected = inspected_settings(settings) | {"env_args": _without_numbers(settings.env_args)}
     try:
-        key = repr((facts, inspection_cache.package_stamps("headrace")))
-        return cache_folder("last-surveys") / hashlib.sha256(key.encode()).hexdigest()
+        key = (inspected, package_stamps("headrace"))
+        return cache_folder("last-env-info") / hashlib.sha256(repr(key).encode()).hexdigest()
     except OSError:
         return None
 

@@ -16,7 +16,7 @@ from headrace.launch.plan import EnvInfo, Placement, Plan
 from headrace.launch.prepare import last_env_info, sizing, warm_start
 from headrace.launch.prepare.inspector import Inspector
 from headrace.launch.prepare.request import RunRequest
-from headrace.launch.prepare.resume import StoredRun
+from headrace.launch.prepare.stored_run import StoredRun
 from headrace.launch.runtime.ray import code_upload, private_ray
 from headrace.launch.runtime.ray.private_runtime import PrivateRuntime
 from headrace.monitor import wandb_log
@@ -89,7 +89,7 @@ def prepare(
     sizing.refuse_too_many_actors(asked, machine)
     if stored_run and "precision" not in request.overrides and not sizing.takes_gpu(asked, machine):
         overrides["precision"] = "float32"  # a run from a GPU may go on on a CPU
-    device = sizing.device(Settings(**overrides), machine)
+    device = sizing.learner_device(Settings(**overrides), machine)
     draft = _Draft(overrides, device, machine, stored_run, initial_state)
     provisional = loader.with_preset(overrides, device)
 
@@ -113,7 +113,7 @@ def prepare(
     if settings.engine != "auto":
         inspector.wait_for_engine()  # a forced engine that cannot run the env is bad input
     if inspector.has_child_process:
-        last_env_info.keep(provisional, env_info)
+        last_env_info.save(provisional, env_info)
 
     return PreparedRun(
         settings=settings,
@@ -138,7 +138,7 @@ def _starting_point(
     if stored_run is None:
         return warm_start.load(request.overrides)
     stored_run.refuse_missing_env()
-    stored_run.load()
+    stored_run.load_checkpoint()
     if stored_run.checkpoint is None:
         return warm_start.load(stored_run.overrides)
     return dict(stored_run.overrides), stored_run.checkpoint
@@ -161,7 +161,7 @@ class _Draft:
             self.stored_run.compare(settings, env_info)
         is_resumed = self.stored_run is not None and self.stored_run.checkpoint is not None
         if self.initial_state and not is_resumed:
-            warm_start.refuse_misfit(self.initial_state, env_info.network_shapes, settings)
+            warm_start.refuse_other_shapes(self.initial_state, env_info.network_shapes, settings)
         placement = sizing.place(settings, env_info, self.machine)
         settings = replace(
             settings, episode_length=env_info.episode_length, action_repeat=env_info.action_repeat
@@ -173,7 +173,7 @@ def _start_on_forecast(
     runtime: PrivateRuntime, draft: _Draft, provisional: Settings, planner: Planner
 ) -> None:
     """Starts Ray and the learner, if the run would be accepted with the env as it last was."""
-    env_info = last_env_info.recall(provisional)
+    env_info = last_env_info.load(provisional)
     if env_info is None:
         return
     if not (draft.stored_run or folder.is_known_to_be_writable(provisional.out)):

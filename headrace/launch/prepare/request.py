@@ -1,12 +1,10 @@
 """What a command or a Python call asks of a run."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from headrace.launch.prepare.inspector import Inspection
-
-RESUME_MARK = "more_seconds"  # TRANSITIONAL
+from headrace.launch.prepare.inspection_cache import Inspection
 
 
 @dataclass(frozen=True)
@@ -24,10 +22,7 @@ class RunRequest:
         """Whether it asks for a folder of runs, one for each seed."""
         return "seeds" in self.overrides
 
-
-def as_request(given: RunRequest | Mapping[str, Any]) -> RunRequest:  # TRANSITIONAL
-    if isinstance(given, RunRequest):
-        return given
-    overrides = dict(given)
-    is_resume_command = overrides.pop(RESUME_MARK, False)
-    return RunRequest(overrides, is_resume_command)
+    def without_seeds(self) -> "RunRequest":
+        """The part of the request that all its seeds have in common."""
+        common = {name: value for name, value in self.overrides.items() if name != "seeds"}
+        return replace(self, overrides=common)

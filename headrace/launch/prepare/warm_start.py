@@ -1,23 +1,29 @@
-"""`--init-from`: the networks that a run starts from, and the settings that come with them."""
+"""`--init-from`: starts a run from another run's networks, with the settings that shaped them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from headrace.config import loader
-from headrace.config.settings import Settings
+from headrace.config.declaration import Mark
+from headrace.config.settings import Settings, marked
 from headrace.core.errors import BadInput
-from headrace.core.messages import NETWORKS, Checkpoint
+from headrace.core.messages import NETWORKS, Checkpoint, Part
 from headrace.runs import checkpoints, folder
+from headrace.runs.store import Place
 
-_SHAPING = ("algo", "policy_layers", "critic_layers", "critic_atoms", "policy_obs")
-_SCALING = ("discount", "n_step")  # they give a critic's outputs their meaning, and may be changed
-_REWARD_MEMORY = 1000  # batches, so that the scale soon follows a changed reward
+_REWARD_BATCHES = "reward_moments/batches"  # the count behind the running scale of rewards
+_MOST_REWARD_BATCHES = 1000  # so that the scale soon follows a changed reward
+
+Shapes = Mapping[str, Sequence[int]]  # of arrays, by name
 
 
 def load(overrides: Mapping[str, Any]) -> tuple[dict[str, Any], Checkpoint | None]:
-    """The choices with those that shaped the other run's networks, and those at step 0."""
+    """Adds the other run's settings to the overrides, and loads its networks as step 0.
+
+    Without `init_from`, it returns the overrides as they are and no checkpoint.
+    """
     if "init_from" not in overrides:
         return dict(overrides), None
     try:
@@ -26,36 +32,54 @@ def load(overrides: Mapping[str, Any]) -> tuple[dict[str, Any], Checkpoint | Non
         saved = checkpoints.load(run, overrides.get("checkpoint", Settings.checkpoint), whole=True)
     except BadInput as error:
         raise BadInput(f"init_from: {error}") from None
-    taken = {name: getattr(stored, name) for name in (*_SHAPING, *_SCALING)}
-    for name in loader.unread(taken, stored.algo):
-        del taken[name]
-    for name, value in taken.items():
-        if name in _SHAPING and overrides.get(name, value) != value:
+    inherited = _inherited_settings(stored)
+    _refuse_other_networks(overrides, inherited, run)
+    networks = dict(saved.networks)
+    batches = min(float(networks[_REWARD_BATCHES]), _MOST_REWARD_BATCHES)
+    networks[_REWARD_BATCHES] = np.array(batches, np.float32)
+    start = Checkpoint(saved.policy, env_steps=0, gradient_steps=0, parts={NETWORKS: networks})
+    return {**inherited, **overrides, "init_from": str(run.absolute())}, start
+
+
+def _inherited_settings(stored: Settings) -> dict[str, Any]:
+    """Those that shape the networks, and those that give a critic's outputs their meaning."""
+    values = {name: getattr(stored, name) for name in marked(Mark.SHAPES_NETWORKS | Mark.INHERITED)}
+    unused = loader.unread(values, stored.algo)
+    return {
+        name: value for name, value in values.items() if value is not None and name not in unused
+    }
+
+
+def _refuse_other_networks(
+    overrides: Mapping[str, Any], inherited: Mapping[str, Any], run: Place
+) -> None:
+    for name in marked(Mark.SHAPES_NETWORKS):
+        if name in overrides and name in inherited and overrides[name] != inherited[name]:
             raise BadInput(
-                f"{name}: {overrides[name]} was given, and the networks of {run} have {value}. "
-                "Leave it out, or drop init_from."
+                f"{name}: {overrides[name]} was given, and the networks of {run} have "
+                f"{inherited[name]}. Leave it out, or drop init_from."
             )
-    taken |= {"critic_obs": stored.critic_obs} if stored.critic_obs else {}
-    networks, count = dict(saved.networks or {}), "reward_moments/batches"
-    networks[count] = np.array(min(networks[count], _REWARD_MEMORY), np.float32)
-    return {**taken, **overrides, "init_from": str(run.absolute())}, Checkpoint(
-        saved.policy, 0, 0, {NETWORKS: networks}
-    )
 
 
-def misfit(then: Mapping[str, Any], now: Mapping[str, Any]) -> str | None:
-    """The last name under which the shapes differ, with both."""
-    there, here = ({name: tuple(shape) for name, shape in side.items()} for side in (then, now))
-    if differing := {name for name, _ in there.items() ^ here.items()}:
-        name = max(differing)
-        return f"{name} is {there.get(name, 'missing')} there and {here.get(name, 'missing')} here"
-    return None
-
-
-def refuse_misfit(inherited: Checkpoint, shapes: Mapping[str, Any], s: Settings) -> None:
-    have = {name: array.shape for name, array in (inherited.networks or {}).items()}
-    if found := misfit(have, shapes):
+def refuse_other_shapes(start: Checkpoint, needed: Shapes, settings: Settings) -> None:
+    """Raises unless the networks from `init_from` have the shapes that this run's env needs."""
+    if mismatch := shape_mismatch(shapes_of(start.networks), needed):
         raise BadInput(
-            f"init_from: {s.env} has other observations or actions than the env of {s.init_from}: "
-            f"{found}."
+            f"init_from: {settings.env} has other observations or actions than the env of "
+            f"{settings.init_from}: {mismatch}."
         )
+
+
+def shapes_of(part: Part) -> Shapes:
+    return {name: array.shape for name, array in part.items()}
+
+
+def shape_mismatch(saved: Shapes, needed: Shapes) -> str | None:
+    """Describes one array whose shapes differ, or returns None if all agree."""
+    there = {name: tuple(shape) for name, shape in saved.items()}
+    here = {name: tuple(shape) for name, shape in needed.items()}
+    differing = [name for name in there.keys() | here.keys() if there.get(name) != here.get(name)]
+    if not differing:
+        return None
+    name = max(differing)
+    return f"{name} is {there.get(name, 'missing')} there and {here.get(name, 'missing')} here"

@@ -18,7 +18,7 @@ from headrace.data_mode import data_mode
 from headrace.envs.api import EngineKind
 from headrace.envs.engines.engine import Engine
 from headrace.launch.plan import EnvInfo, Placement, Plan
-from headrace.launch.prepare import sizing
+from headrace.launch.prepare.memory import object_store_bytes
 from headrace.launch.runtime.ray.lone_shards import run_shards
 from headrace.learner.prefetch import Prefetcher
 from headrace.replay_server.writer import MAX_IN_FLIGHT, Writer
@@ -118,7 +118,7 @@ class FilledShards:
 def _plan_for_shards(settings: Settings, count: int) -> Plan:
     """Ray's object store is sized as for a run with these settings. Shards read no engine."""
     env_info = EnvInfo(synthetic_rows.SPEC, synthetic_rows.LAYOUT, 0, 0, 1, 1, {}, False)
-    store_bytes = sizing.store_bytes(settings, env_info, 1, count)
+    store_bytes = object_store_bytes(settings, env_info, 1, count)
     placement = Placement(1, count, "cpu", 1, store_bytes)
     return Plan(settings, env_info, placement, Engine(EngineKind.GYMNASIUM), 0, 0, 0)
 

@@ -11,8 +11,10 @@ from headrace.launch.prepare import advice
 
 
 def warnings(device, **given):
+    """The advice for Ant's preset with these changes."""
     settings = loader.with_preset(loader.gather({"env": "ant"} | given), device)
-    return list(advice.waste(settings, device, settings.env.startswith("gymnasium:")))
+    is_gymnasium = settings.env.startswith("gymnasium:")
+    return list(advice.wasteful_settings(settings, device, is_gymnasium))
 
 
 @pytest.mark.parametrize("device", ["cpu", "gpu"])
@@ -37,8 +39,3 @@ def test_waste_gets_a_warning_whose_value_mends_it(device, given, flag):
     [warning] = warnings(device, **given)
     better = re.search(rf"--{flag} ([\d,]*\d)", warning)[1]
     assert warnings(device, **given | {flag.replace("-", "_"): better}) == []
-
-
-def test_devices_left_idle_get_a_batch_size_that_divides():
-    assert list(advice.splitting(512, ["H100"], 0)) == []
-    assert list(advice.splitting(512, ["H100"] * 4, 2))[1].endswith("2 idle. Try --batch-size 516.")

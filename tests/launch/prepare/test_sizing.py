@@ -1,3 +1,5 @@
+"""How many of each role a machine gets, and which runs it refuses."""
+
 import os
 
 import pytest
@@ -12,7 +14,16 @@ from headrace.system import machine
 from headrace.system.machine import Machine
 
 SPEC = EnvSpec({"state": (27,)}, True, 8, "positional", 0.05)
-ANT = EnvInfo(SPEC, transition_layout(SPEC), 2400, 10**6, 1000, 1, {}, False)
+ANT = EnvInfo(
+    SPEC,
+    transition_layout(SPEC),
+    episode_bytes=2400,
+    state_bytes=10**6,
+    episode_length=1000,
+    action_repeat=1,
+    network_shapes={},
+    is_gymnasium=False,
+)
 GB = 10**9
 
 
@@ -20,14 +31,20 @@ def place(cores=2, memory=24 * GB, gpu=False, **settings):
     return sizing.place(Settings(**settings), ANT, Machine(cores, memory, gpu))
 
 
+def actors_shards_and_device(placement):
+    return placement.actors, placement.shards, placement.device
+
+
 @pytest.mark.parametrize("cores", [1, 2])
 def test_a_small_machine_gets_one_actor_and_one_shard(cores):
-    assert place(cores)[:3] == (1, 1, "cpu")
+    assert actors_shards_and_device(place(cores)) == (1, 1, "cpu")
 
 
 def test_a_gpu_is_taken_when_there_is_one_and_frees_cores_for_actors():
-    assert place(16, gpu=True, samples_per_insert="off")[:3] == (13, 1, "gpu")
-    assert place(16, gpu=True, samples_per_insert="off", device="cpu")[:3] == (10, 1, "cpu")
+    on_gpu = place(16, gpu=True, samples_per_insert="off")
+    on_cpu = place(16, gpu=True, samples_per_insert="off", device="cpu")
+    assert actors_shards_and_device(on_gpu) == (13, 1, "gpu")
+    assert actors_shards_and_device(on_cpu) == (10, 1, "cpu")
 
 
 def test_under_a_ratio_one_actor_starts_and_the_limit_on_more_is_named():
@@ -35,7 +52,8 @@ def test_under_a_ratio_one_actor_starts_and_the_limit_on_more_is_named():
     assert place(16).actor_limit == "the cores allow 10"
     assert place(64).actor_limit == "replay_capacity allows 20"
     assert place(64, max_actors=7).most_actors == 7
-    assert sizing.place(Settings(), ANT, Machine(2, 24 * GB, False, "", True)).most_actors == 20
+    cluster = Machine(2, 24 * GB, has_gpu=False, is_cluster=True)
+    assert sizing.place(Settings(), ANT, cluster).most_actors == 20
 
 
 def test_ppo_gets_no_more_actors_than_its_lag_cap_keeps_busy():
@@ -47,8 +65,8 @@ def test_ppo_gets_no_more_actors_than_its_lag_cap_keeps_busy():
     [(2, 24, {}, 1), (5, 24, {}, 2), (16, 24, {}, 3), (16, 5, {}, 2), (16, 24, {"actors": 7}, 2)],
 )
 def test_three_seeds_run_at_once_as_far_as_there_is_room(cores, memory, settings, at_once):
-    host = Machine(cores, memory * GB, has_gpu=True)
-    assert sizing.runs_at_once(Settings(**settings), ANT, host, 3) == at_once
+    gpu_machine = Machine(cores, memory * GB, has_gpu=True)
+    assert sizing.runs_at_once(Settings(**settings), ANT, gpu_machine, 3) == at_once
 
 
 def test_automatic_actors_shrink_to_fit_memory():

@@ -1,4 +1,4 @@
-"""`--init-from`."""
+"""`--init-from`: a run that starts from another's networks."""
 
 import numpy as np
 import pytest
@@ -14,27 +14,23 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def parent(tmp_path_factory):
-    train(out := tmp_path_factory.mktemp("parent"), algo="td3", steps=3000)
+    out = tmp_path_factory.mktemp("parent")
+    train(out, algo="td3", steps=3000)
     return out
 
 
 def test_a_run_starts_from_anothers_networks_and_takes_their_sizes(parent, tmp_path):
-    unsaid = dict.fromkeys(("policy_layers", "critic_layers", "discount", "n_step"))
-    child = train(tmp_path, init_from=parent, seed=1, **unsaid)
+    not_given = dict.fromkeys(("policy_layers", "critic_layers", "discount", "n_step"))
+    child = train(tmp_path, init_from=parent, seed=1, **not_given)
     assert child.summary["algo"] == "td3"
     stored = folder.stored_settings(tmp_path)
     assert (stored.discount, stored.n_step) == (TOY["discount"], TOY["n_step"])
     first = checkpoints.load(tmp_path, 0, whole=True).networks
     np.testing.assert_equal(first, checkpoints.load(parent, whole=True).networks)
-    assert {name.split("/")[0] for name in first} == {
-        "learned",
-        "targets",
-        "obs_moments",
-        "reward_moments",
-    }
-    assert (
-        child.policy.arrays["kernel_0"] != headrace.load_policy(parent).arrays["kernel_0"]
-    ).any()
+    groups = {name.split("/")[0] for name in first}
+    assert groups == {"learned", "targets", "obs_moments", "reward_moments"}
+    parent_kernel = headrace.load_policy(parent).arrays["kernel_0"]
+    assert (child.policy.arrays["kernel_0"] != parent_kernel).any()
 
 
 @pytest.mark.parametrize(

@@ -75,7 +75,7 @@ class RayRuntime:
         A learner that has begun on another plan is replaced.
         """
         # The learner does not read the origin either, which every edit of the env changes.
-        plan = replace(plan, env_info=plan.env_info._replace(origin=None))
+        plan = replace(plan, env_info=replace(plan.env_info, origin=None))
         if plan == self._early_plan or LEARNER not in self._handles:
             return
         if self._early_plan:

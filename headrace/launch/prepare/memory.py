@@ -1,0 +1,123 @@
+"""Estimates the memory that a run needs, and explains a run that does not fit."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from headrace.config.formatting import short
+from headrace.config.settings import DataSettings, Settings
+from headrace.core.roles import ACTOR, LEARNER, SHARD
+from headrace.data_mode import data_mode
+from headrace.launch.plan import EnvInfo
+from headrace.system.machine import Machine
+
+_MB = 10**6
+# Resident memory before any data, measured on Ant and rounded up.
+_BASE_BYTES = 1500 * _MB  # the driver, Ray's daemons, the learner and the evaluator
+_LEARNER_BYTES = 500 * _MB  # the learner's part of that
+_ACTOR_BYTES = 300 * _MB
+_SHARD_BYTES = 80 * _MB
+_SMALLEST_OBJECT_STORE_BYTES = 100 * _MB
+_FLOAT_BYTES = 4
+
+
+class _Use(NamedTuple):
+    """One use of memory, with the words for a message about it."""
+
+    size: int  # in bytes
+    settings: str  # the names of those that decide it
+    what: str
+
+
+@dataclass(frozen=True)
+class MemoryEstimate:
+    """The memory of a run with this many actors and shards."""
+
+    settings: Settings
+    env_info: EnvInfo
+    actors: int
+    shards: int
+
+    @property
+    def total_bytes(self) -> int:
+        return _BASE_BYTES + sum(use.size for use in self._uses())
+
+    def bytes_by_role(self) -> dict[str, int]:
+        """What one role of each kind needs, for placing it on a cluster's node."""
+        return {
+            LEARNER: _LEARNER_BYTES + self._blocks().size + self._networks().size,
+            SHARD: _SHARD_BYTES + self._replay().size // self.shards,
+            ACTOR: _ACTOR_BYTES + self._envs().size // self.actors,
+        }
+
+    def explain_shortage(self, machine: Machine) -> str:
+        """The message that refuses the run. It names the largest use of memory."""
+        largest = max(self._uses())
+        total = self.total_bytes
+        room = machine.free_bytes - (total - largest.size)
+        way_out = "Ask for less, or free some memory."
+        if largest.settings == "replay_capacity" and room > 0:
+            fitting_rows = 0.9 * room / largest.size * self.settings.replay_capacity
+            way_out = f"Lower it to {short(fitting_rows)}."
+        return (
+            f"{largest.settings}: {largest.what} need {largest.size / 1e9:,.1f} GB, the whole run "
+            f"{total / 1e9:,.1f} GB, and {machine.name} has {machine.free_bytes / 1e9:,.1f} GB "
+            f"free. {way_out}"
+        )
+
+    def _uses(self) -> list[_Use]:
+        uses = [self._replay(), self._envs(), self._blocks(), self._networks()]
+        if not self.settings.in_process:
+            uses.append(_Use(self.actors * _ACTOR_BYTES, "actors", f"{self.actors} actors"))
+            uses.append(_Use(self.shards * _SHARD_BYTES, "shards", f"{self.shards} shards"))
+        return uses
+
+    def _replay(self) -> _Use:
+        mode = data_mode(self.settings)
+        rows = self.settings.replay_rows
+        row_bytes = self.env_info.layout.row_bytes
+        size = rows * (row_bytes + mode.index_bytes_per_row)
+        return _Use(size, mode.capacity_setting, f"{short(rows)} rows of {row_bytes} B")
+
+    def _envs(self) -> _Use:
+        settings = self.settings
+        states = settings.envs_per_actor * self.env_info.episode_bytes
+        each_actor = 3 * states + 6 * _chunk_bytes(settings, self.env_info)
+        return _Use(
+            self.actors * each_actor,
+            "envs_per_actor, chunk_steps",
+            f"chunks of {settings.envs_per_actor:,} envs x {settings.chunk_steps:,} steps",
+        )
+
+    def _blocks(self) -> _Use:
+        settings = self.settings
+        return _Use(
+            3 * _blocks_bytes(settings, self.env_info, self.shards),
+            "batch_size, updates_per_call, prefetch",
+            f"prefetched blocks of {settings.updates_per_call:,} x {settings.batch_size:,} rows",
+        )
+
+    def _networks(self) -> _Use:
+        settings = self.settings
+        widths = (*settings.policy_layers, *settings.critic_layers)
+        in_an_update = 6 * settings.batch_size * (sum(widths) + settings.critic_atoms)
+        before_a_block = 2 * data_mode(settings).rows_prepared_at_once * max(widths)
+        activations = _FLOAT_BYTES * (in_an_update + before_a_block)
+        size = 2 * self.env_info.state_bytes + activations
+        return _Use(size, "policy_layers, critic_layers", "the networks")
+
+
+def object_store_bytes(settings: DataSettings, env_info: EnvInfo, actors: int, shards: int) -> int:
+    """The size of Ray's object store: four times the blocks and chunks that can be in flight."""
+    blocks = _blocks_bytes(settings, env_info, shards)
+    chunks = actors * _chunk_bytes(settings, env_info)
+    return max(_SMALLEST_OBJECT_STORE_BYTES, 4 * (blocks + chunks))
+
+
+def _chunk_bytes(settings: DataSettings, env_info: EnvInfo) -> int:
+    steps = settings.chunk_steps + settings.n_step
+    return settings.envs_per_actor * steps * env_info.layout.row_bytes
+
+
+def _blocks_bytes(settings: DataSettings, env_info: EnvInfo, shards: int) -> int:
+    blocks = data_mode(settings).blocks_in_flight(shards)
+    return blocks * settings.block_rows * env_info.layout.row_bytes

@@ -1,0 +1,177 @@
+"""A run that is to be resumed: what it goes on from, and which of its settings may change."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from headrace.config import loader
+from headrace.config.declaration import Mark
+from headrace.config.settings import Settings, marked
+from headrace.core.errors import BadInput
+from headrace.core.messages import Checkpoint
+from headrace.envs import sources
+from headrace.launch.plan import EnvInfo
+from headrace.launch.prepare.request import RunRequest
+from headrace.launch.prepare.warm_start import shape_mismatch, shapes_of
+from headrace.runs import checkpoints, folder, origin, store
+from headrace.runs.logs import last_metrics
+from headrace.runs.origin import Origin
+
+
+class StoredRun:
+    """A run as its folder has it, with the changes that a request asks for.
+
+    Making one reads only small files, and refuses a change that is not allowed.
+    `load_checkpoint` reads the rest.
+    """
+
+    def __init__(self, request: RunRequest) -> None:
+        given = request.overrides
+        self._request = request
+        self.path = folder.open_run(given["out"])
+        self.checkpoint: Checkpoint | None = None
+        self.warnings: list[str] = []  # held back until the run is accepted
+        with folder.using(self.path):
+            self.summary: dict[str, Any] = folder.read_json(self.path / folder.SUMMARY, {})
+            has_config = store.exists(self.path / folder.CONFIG)
+            last_line = last_metrics(self.path)
+        # A killed run's metrics reach further than its summary.
+        self.wall_seconds: float = max(
+            self.summary.get("wall_seconds", 0), last_line.get("wall_seconds", 0)
+        )
+        self._stored: Settings | None = None
+        if "env" in given and not has_config:  # it was killed between its first two files
+            self.overrides = dict(given)
+        else:
+            self._stored = folder.stored_settings(self.path)
+            self._refuse_fixed_changes(self._stored)
+            self.overrides = self._with_changes(self._stored)
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether the run is done, and the request gives it nothing more to do."""
+        return self.summary.get("status") == "done" and bool(self._reached_limits(self.overrides))
+
+    def refuse_format_1(self) -> None:
+        if folder.read_json(self.path / folder.MARK)["format"] == 1:
+            raise BadInput(
+                f"{self.path} has format 1, which saved the policy alone. It cannot go on."
+            )
+
+    def refuse_missing_env(self) -> None:
+        """Raises if the env cannot be found, and says how to get it back."""
+        names = [name for name in marked(Mark.NAMES_ENV) if name in self.overrides]
+        try:
+            sources.locate(Settings(**{name: self.overrides[name] for name in names}))
+        except BadInput as error:
+            sentences = [str(error)]
+            if "no file" in str(error):
+                sentences.append("If it has moved, name it with the flag.")
+            copy = self.path / folder.SOURCE
+            if store.exists(copy):
+                sentences.append(f"The run has a copy of its source under {copy}.")
+            raise BadInput(" ".join(sentences)) from None
+
+    def load_checkpoint(self) -> None:
+        """Sets `checkpoint` to the newest that is sound, if the run got as far as one."""
+        if not checkpoints.any_saved(self.path):
+            self.warnings.append("The run had not reached a checkpoint, so it starts again.")
+            return
+        saved = checkpoints.load(self.path, whole=True, warn=self.warnings.append)
+        if saved.totals is None and self._stored:
+            self.warnings.append("Format 2 saved no optimisers or replay, so those start afresh.")
+            saved = saved._replace(totals=_estimated_totals(saved, self._stored))
+        self.checkpoint = saved
+
+    def compare(self, settings: Settings, env_info: EnvInfo) -> None:
+        """Refuses an env that no longer fits the run, and adds a warning for any other change."""
+        assert env_info.origin is not None
+        with folder.using(self.path):
+            old_origin = origin.latest(self.path)
+        if mismatch := self._shape_mismatch(old_origin, env_info):
+            raise BadInput(
+                f"env: {settings.env} has other observations or actions than the run in "
+                f"{self.path}: {mismatch}. It cannot go on with them."
+            )
+        if self._stored:
+            for name in marked(Mark.CHANGE_NOTED):
+                old = getattr(self._stored, name)
+                new = getattr(settings, name)
+                if old != new:
+                    self.warnings.append(f"{name} was {old}, and is {new}.")
+        if old_origin:
+            self.warnings += origin.differences(old_origin, env_info.origin)
+
+    def _shape_mismatch(self, old_origin: Origin | None, env_info: EnvInfo) -> str | None:
+        """Describes a field of a saved row, or else a saved array, that the env no longer fits."""
+        if not (self.checkpoint and self.checkpoint.networks):
+            return None
+        in_rows = None
+        if old_origin and env_info.origin:
+            in_rows = shape_mismatch(old_origin.row, env_info.origin.row)
+        saved_shapes = shapes_of(self.checkpoint.networks)
+        return in_rows or shape_mismatch(saved_shapes, env_info.network_shapes)
+
+    def _refuse_fixed_changes(self, stored: Settings) -> None:
+        """Raises if the request gives another value to a setting that cannot change."""
+        given = self._request.overrides
+        fixed = {}
+        if "env" in given:
+            env = sources.locate(Settings(env=given["env"])).env
+            if not (_is_users_env(env) and _is_users_env(stored.env)):  # those may move
+                fixed["env"] = env
+        free = marked(Mark.CHANGEABLE | Mark.START_ONLY)
+        for name, value in given.items():
+            if name not in free and value != "auto":
+                fixed[name] = value
+        unused = loader.unread(fixed, stored.algo)
+        for name, value in fixed.items():
+            stored_value = getattr(stored, name)
+            if name not in unused and value != stored_value:
+                raise BadInput(
+                    f"{name}: {value} was given, and the run in {self.path} has {stored_value}, "
+                    "which cannot change. Leave it out, or start a new run with --init-from."
+                )
+
+    def _with_changes(self, stored: Settings) -> dict[str, Any]:
+        """Overrides that give the stored settings, but for what the request changes."""
+        given = self._request.overrides
+        changes = {name: given[name] for name in (*marked(Mark.CHANGEABLE), "out") if name in given}
+        if "address" in changes:
+            changes.setdefault("in_process", False)
+        overrides = loader.as_choices(stored) | changes | self._new_limits(stored)
+        return {name: value for name, value in overrides.items() if value is not None}
+
+    def _new_limits(self, stored: Settings) -> dict[str, Any]:
+        """New `steps` or `seconds` lift the stored `seconds`, and every limit that is reached."""
+        given = self._request.overrides
+        limits = {name: getattr(stored, name) for name in marked(Mark.LIMIT)}
+        asked = {name: given[name] for name in limits if name in given}
+        if "seconds" in asked and self._request.is_resume_command:
+            asked["seconds"] = round(asked["seconds"] + self.wall_seconds, 2)
+        if "steps" in asked or "seconds" in asked:
+            for name in ("seconds", *self._reached_limits(limits)):
+                limits[name] = None
+        return limits | asked
+
+    def _reached_limits(self, limits: Mapping[str, Any]) -> list[str]:
+        so_far = {
+            "steps": self.summary.get("env_steps"),
+            "seconds": self.wall_seconds,
+            "target_return": self.summary.get("eval_return"),
+        }
+        return [
+            name
+            for name, value in so_far.items()
+            if value is not None and limits.get(name) is not None and value >= limits[name]
+        ]
+
+
+def _is_users_env(env: str) -> bool:
+    return sources.backends(env) is None
+
+
+def _estimated_totals(saved: Checkpoint, stored: Settings) -> dict[str, int]:
+    """The ledger's counters for a checkpoint of format 2, which did not save them."""
+    samples = saved.gradient_steps * stored.batch_size
+    rows = round(samples / stored.ratio) if stored.ratio else saved.env_steps
+    return {"env_steps": saved.env_steps, "samples": samples, "rows_stored": rows}
