@@ -82,7 +82,7 @@ def _read_config(file: Any) -> dict[str, Any]:
     is_stored_run = path.name == "config.toml" and path.with_name("run.json").exists()
     if not is_stored_run:
         return values
-    defaults = as_choices(Settings(algo=values.get("algo", Settings.algo)))
+    defaults = as_overrides(Settings(algo=values.get("algo", Settings.algo)))
     del defaults["env"]
     return defaults | values
 
@@ -135,7 +135,7 @@ def unread(names: Iterable[str], algo: str) -> list[str]:
     return [name for name in names if not SETTINGS[name].is_read_by(algo)]
 
 
-def as_choices(settings: Settings) -> dict[str, Any]:
+def as_overrides(settings: Settings) -> dict[str, Any]:
     """Overrides that give these settings again, whatever the presets say."""
     return {
         name: value
@@ -151,5 +151,5 @@ def to_toml(settings: Settings) -> str:
     left_out = set(marked(Mark.NOT_STORED))
     if not settings.init_from:
         left_out.add("checkpoint")
-    stored = {name: value for name, value in as_choices(settings).items() if name not in left_out}
+    stored = {name: value for name, value in as_overrides(settings).items() if name not in left_out}
     return tomli_w.dumps(stored)

@@ -91,7 +91,7 @@ class Outputs:
         self._wandb: WandbLog | None = None
         if settings.wandb:
             self.summary.wandb_id = self.summary.wandb_id or secrets.token_hex(8)
-            config = loader.as_choices(settings)
+            config = loader.as_overrides(settings)
             files = self._log.files.local
             self._wandb = WandbLog(settings.wandb, self.summary.wandb_id, path.name, config, files)
             stack.callback(self._close_wandb, has_ended=False)

@@ -138,7 +138,7 @@ class StoredRun:
         changes = {name: given[name] for name in (*marked(Mark.CHANGEABLE), "out") if name in given}
         if "address" in changes:
             changes.setdefault("in_process", False)
-        overrides = loader.as_choices(stored) | changes | self._new_limits(stored)
+        overrides = loader.as_overrides(stored) | changes | self._new_limits(stored)
         return {name: value for name, value in overrides.items() if value is not None}
 
     def _new_limits(self, stored: Settings) -> dict[str, Any]:
