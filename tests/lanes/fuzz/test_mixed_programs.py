@@ -14,8 +14,8 @@ import pytest
 
 from headrace.lanes.reference import compile_quickly
 from headrace.lanes.thresholds import Thresholds
+from tests.lanes.fuzz.program_writer import write_program
 from tests.lanes.harness import assert_same, on_lanes
-from tests.lanes.program_writer import write_program
 
 # Values for the compiler's thresholds at which a small program takes the paths of a large one.
 LOW_THRESHOLDS = {

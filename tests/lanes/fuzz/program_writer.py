@@ -168,7 +168,7 @@ BLOCKS = [
 
 _HEADER = """\
 from jax.scipy.linalg import cho_factor, cho_solve
-from tests.lanes.program_parts import *
+from tests.lanes.fuzz.program_parts import *
 
 def program(q0, s0, f0, i0, m0, b0, masked=jnp.multiply):"""
 

@@ -90,5 +90,5 @@ def test_a_refusal_names_the_line_that_costs_most_and_not_the_one_that_crosses()
 
     whole = compiled(fn, floats(1, 40)).operations
     line = inspect.getsourcelines(fn)[1] + 1
-    with pytest.raises(UnsupportedOperation, match=rf"^`sort` at \S+programs.py:{line} \(\d\d%\)"):
+    with pytest.raises(UnsupportedOperation, match=rf"^`sort` at \S+rolling.py:{line} \(\d\d%\)"):
         compiled(fn, floats(1, 40), thresholds=Thresholds(max_nodes=whole - 100))

@@ -47,7 +47,7 @@ def test_unsupported_operation_names_the_primitive_and_the_users_line():
         return jnp.fft.fft(x).real
 
     line = inspect.getsourcelines(fn)[1] + 1
-    with pytest.raises(headrace.UnsupportedOperation, match=rf"`\w+` at .*test_lane_map.py:{line}"):
+    with pytest.raises(headrace.UnsupportedOperation, match=rf"`\w+` at .*test_mapping.py:{line}"):
         headrace.lane_map(fn)(floats(3, 4))
 
 
