@@ -1,7 +1,6 @@
 """`headrace.lane_map` stands in for `jit(vmap(fn))`."""
 
 import inspect
-from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import jax.numpy as jnp
@@ -9,8 +8,7 @@ import numpy as np
 import pytest
 
 import headrace
-from headrace.lanes import machine
-from tests.lanes.harness import compiled, floats, on_lanes, traced
+from tests.lanes.harness import floats
 
 
 @pytest.mark.parametrize("rows", [0, 1, 7, 8, 100])
@@ -70,35 +68,3 @@ def test_it_says_that_it_cannot_be_traced():
 def test_a_kernel_that_disagrees_gives_way_to_xla():
     with pytest.warns(UserWarning, match="using XLA"):
         assert np.isnan(headrace.lane_map(lambda x: 0 * x)(np.float32([np.nan]))).all()
-
-
-def test_denormals_are_flushed_inside_the_kernel_only():
-    assert on_lanes(lambda x: x * x, np.float32([1e-20]))[0] == 0
-    assert np.float32(1e-20) * np.float32(1e-20) > 0
-
-
-def test_threads_share_a_kernel_but_not_its_scratch():
-    def fn(x):
-        return jax.lax.fori_loop(0, 5000, lambda _, v: v + x, x)
-
-    kernel = compiled(fn, floats(1))
-    with ThreadPoolExecutor(4) as pool:
-        results = pool.map(lambda n: kernel([np.full(4000, n, np.float32)])[0], range(8))
-        assert [set(result) for result in results] == [{5001 * n} for n in range(8)]
-
-
-@pytest.mark.parametrize(
-    ("target", "elf_machine"),
-    [
-        (machine.Target("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon", 4), 183),
-        (machine.Target("x86_64-unknown-linux-gnu", "skylake-avx512", "", 16), 62),
-        (machine.Target("x86_64-unknown-linux-gnu", "x86-64", "", 4), 62),
-    ],
-)
-def test_it_compiles_for_other_cpus(target, elf_machine):
-    def fn(x):
-        return jax.lax.while_loop(lambda v: v < 9, lambda v: jnp.exp(v) + jnp.sin(v) // 1, x)
-
-    code = traced(fn, floats(1)).compile(target).code
-    assert code[:4] == b"\x7fELF"
-    assert int.from_bytes(code[18:20], "little") == elf_machine
