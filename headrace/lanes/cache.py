@@ -6,6 +6,8 @@ A cache that is damaged or cannot be reached only costs time: the kernels are co
 import base64
 import hashlib
 import json
+import logging
+import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
@@ -26,6 +28,9 @@ if TYPE_CHECKING:  # it imports JAX, and an actor that only loads a `Build` must
     from headrace.lanes.program import Program
 
 _LOCK_SECONDS = 180.0
+_DUMP_VARIABLE = "HEADRACE_DUMP_IR"
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -50,9 +55,14 @@ def build(
 
     The target is this machine's CPU by default. If another process is compiling the same programs,
     this one waits up to `lock_seconds` for it, and then compiles them itself.
+
+    If the variable `HEADRACE_DUMP_IR` names a folder, each program's IR is first written there.
     """
+    target = target or machine.host()
+    if folder := os.environ.get(_DUMP_VARIABLE):
+        _dump_ir(programs, target, Path(folder))
     try:
-        result = _read_or_compile(programs, target or machine.host(), report, lock_seconds)
+        result = _read_or_compile(programs, target, report, lock_seconds)
         for kernel in result.kernels.values():
             _ = kernel.function  # link now, while the caller can still fall back to XLA
     except UnsupportedOperation:
@@ -80,6 +90,18 @@ def verify(unchecked: Build, check: Callable[[], str | None]) -> Build:
         checked = replace(unchecked, checked=True, mismatch=check())
         _write(checked)
         return checked
+
+
+def _dump_ir(programs: Mapping[str, "Program"], target: machine.Target, folder: Path) -> None:
+    """Writes each program's scalar IR to NAME-DIGEST.txt, and its LLVM IR to NAME-DIGEST.ll."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, program in programs.items():
+            stem = f"{name}-{program.code_digest[:8]}"
+            (folder / f"{stem}.txt").write_text(program.scalar_ir() + "\n")
+            (folder / f"{stem}.ll").write_text(program.llvm_ir(target) + "\n")
+    except OSError as error:
+        logger.warning("%s: cannot write the IR to %s (%s).", _DUMP_VARIABLE, folder, error)
 
 
 def _read_or_compile(

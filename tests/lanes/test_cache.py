@@ -11,6 +11,7 @@ import pytest
 
 from headrace.lanes import cache, machine
 from headrace.lanes.program import Program
+from headrace.lanes.thresholds import Thresholds
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
 ROW = jax.ShapeDtypeStruct((2000,), np.float32)
@@ -37,6 +38,11 @@ def test_code_and_verdict_are_made_once(empty_cache):
     assert again == dataclasses.replace(first, checked=True, mismatch="it is wrong")
     assert cache.verify(first, pytest.fail).mismatch == "it is wrong"
     assert empty_cache.stat().st_mode & 0o077 == 0
+
+
+def test_other_thresholds_make_another_kernel():
+    in_small_pieces = program().with_thresholds(Thresholds(piece_nodes=50))
+    assert build(in_small_pieces)[0].kernels != build()[0].kernels
 
 
 def test_the_key_sees_constants_nested_code_flags_and_the_cpu():
@@ -95,3 +101,19 @@ def test_the_wait_has_a_deadline(empty_cache):
     path.unlink()
     with filelock.FileLock(path.with_suffix(".lock")):
         assert build(lock_seconds=0.1)[1]
+
+
+def test_the_ir_is_dumped_on_request_even_for_a_cached_kernel(tmp_path, monkeypatch):
+    kernel = build()[0].kernels["fn"]
+    monkeypatch.setenv("HEADRACE_DUMP_IR", str(tmp_path / "ir"))
+    assert not build()[1]
+    llvm_file, scalar_file = sorted((tmp_path / "ir").glob("fn-*"))
+    assert machine.assemble(llvm_file.read_text(), machine.host()) == kernel.code
+    assert scalar_file.read_text().startswith(f"; {kernel.operations} operations")
+
+
+def test_a_dump_that_cannot_be_written_does_not_stop_the_build(tmp_path, monkeypatch, caplog):
+    (tmp_path / "ir").write_text("a file where the folder should be")
+    monkeypatch.setenv("HEADRACE_DUMP_IR", str(tmp_path / "ir"))
+    assert build()[1]
+    assert "HEADRACE_DUMP_IR" in caplog.text

@@ -106,9 +106,9 @@ class Runner:
         """The noisy kernel's outputs with random rounding errors, and with none."""
         shape = len(inputs[0]), self._noisy_kernel.inputs[-1].size
         errors = self._rng.uniform(-_EPSILON, _EPSILON, shape)
-        return _run(self._noisy_kernel, [*inputs, errors]), _run(
-            self._noisy_kernel, [*inputs, 0 * errors]
-        )
+        noisy = _run(self._noisy_kernel, [*inputs, errors])
+        noiseless = _run(self._noisy_kernel, [*inputs, 0 * errors])
+        return noisy, noiseless
 
     def xla_neighbours(self, row: Arrays) -> Iterator[Arrays]:
         """Runs the reference on perturbed inputs."""
