@@ -19,7 +19,7 @@ from headrace.launch.prepare.request import RunRequest
 from headrace.launch.prepare.stored_run import StoredRun
 from headrace.monitor import log_routing
 from headrace.monitor.display import Display, labelled, say
-from headrace.monitor.extras import write_report
+from headrace.monitor.report_file import write_report
 from headrace.monitor.run_log import Listener
 from headrace.runs import folder
 from headrace.runs.lock import Lock

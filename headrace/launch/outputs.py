@@ -24,7 +24,7 @@ from headrace.launch.supervise.checkpoint_writer import RETRY_SECONDS, Checkpoin
 from headrace.monitor import announce
 from headrace.monitor.console import Console
 from headrace.monitor.display import Display
-from headrace.monitor.extras import write_report
+from headrace.monitor.report_file import write_report
 from headrace.monitor.run_log import Listener, RunLog
 from headrace.monitor.summary import RunStatus, Summary
 from headrace.monitor.video_schedule import LAST_VIDEO_SECONDS, VideoSchedule
