@@ -1,1 +1,1 @@
-"""Internal: sizes a run, places its roles, and supervises them. Nothing else imports Ray."""
+"""Internal: the driver, which prepares a run, starts its roles and supervises them."""

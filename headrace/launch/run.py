@@ -37,7 +37,8 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_INCARNATIONS = 2**32  # that one process may give to one role. Its second attempt has the top half
+# The incarnation numbers that one process has for each role. A second attempt uses the top half.
+_INCARNATIONS = 2**32
 _ANY_ENGINE = Engine(EngineKind.XLA)  # the learner reads none, so it need not wait for the kernels
 
 
@@ -156,9 +157,8 @@ class _Run:
         except BaseException as error:
             with suppress(OSError, RunFailed):  # the first error is the one to show
                 self.outputs.end(self.start.wall_seconds(), error)
-            if isinstance(
-                error, OSError | BadInput
-            ):  # `BadInput` promises that nothing was written
+            # To a caller, `BadInput` promises that nothing was written.
+            if isinstance(error, OSError | BadInput):
                 raise RunFailed(str(error)) from error
             raise
         self.outputs.end(self.start.wall_seconds(), None)

@@ -8,8 +8,10 @@ import jax
 import numpy as np
 import pytest
 
+from headrace.launch.runtime.assembly import Factories
 from headrace.learner.updates import Updates
 from tests import gym_toys, toys
+from tests.launch.hooks import train_on
 from tests.running import PPO, train
 
 pytestmark = pytest.mark.slow
@@ -43,18 +45,20 @@ def test_ppo_learns_a_discrete_action_and_the_policy_gives_the_envs_own_number(t
 
 
 @pytest.mark.parametrize("max_lag", [0, 2])
-def test_ppo_trains_on_every_step_and_on_none_older_than_the_cap(tmp_path, monkeypatch, max_lag):
-    lags, start = [], Updates.start
+def test_ppo_trains_on_every_step_and_on_none_older_than_the_cap(tmp_path, max_lag):
+    updates_per_block = 32
+    lags = []
 
-    def watched(updates, feed, progress):
-        rows = updates._layout.unpack(np.asarray(feed.rows))
-        assert np.isfinite(rows["next_obs/state"]).all()
-        lags.append(len(lags) - rows["version"][rows["valid"] == 1].min() // 32)  # updates a block
-        return start(updates, feed, progress)
+    class WatchedUpdates(Updates):
+        def start(self, device_batch, progress):
+            rows = self._layout.unpack(np.asarray(device_batch.rows))
+            assert np.isfinite(rows["next_obs/state"]).all()
+            oldest_version = rows["version"][rows["valid"] == 1].min()
+            lags.append(len(lags) - oldest_version // updates_per_block)
+            return super().start(device_batch, progress)
 
-    monkeypatch.setattr(Updates, "start", watched)
     given = {"env": toys.named("Blowing"), "steps": 5000, "actors": 5, "max_lag": max_lag}
-    result = train(tmp_path, **PPO | given).summary
+    result = train_on(Factories(make_updates=WatchedUpdates), tmp_path, **PPO | given)
     assert max(lags) == max_lag
     assert (result["env_steps"], result["samples_per_insert"], len(lags)) == (5120, 4, 10)
     assert result["bad_steps"] > 0

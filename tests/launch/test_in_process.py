@@ -12,20 +12,15 @@ import headrace
 from headrace.actors.opening import open_collector
 from headrace.data_mode import Transitions
 from headrace.launch.runtime.assembly import Factories
-from headrace.launch.runtime.local import LocalRuntime
 from headrace.learner.updates import Updates
 from headrace.replay_server.shard import Shard
 from headrace.runs import checkpoints
 from tests import gym_toys, running, toys
-from tests.launch.hooks import train_with
+from tests.launch import hooks
 from tests.running import PPO, summary
 
 train = partial(running.train, steps=3000)
-
-
-def train_on(factories, out, steps=3000):
-    """Train with roles that are built from these factories, and return the summary."""
-    return train_with(out, partial(LocalRuntime, factories=factories), steps=steps)
+train_on = partial(hooks.train_on, steps=3000)
 
 
 def with_shards(shard_class):
