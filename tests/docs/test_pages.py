@@ -13,7 +13,7 @@ def test_the_settings_page_is_current():
 
 
 def test_links_lead_to_files_and_headings():
-    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")):
         for file, heading in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text()):
             target = page.parent / file if file else page
             text = target.read_text("utf-8", "ignore")
