@@ -17,9 +17,9 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.paths import ROOT
 from tests.waiting import exit_status
 
-ROOT = Path(__file__).parents[2]
 HOME = "/tmp/home"
 
 _SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"

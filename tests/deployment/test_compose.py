@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from tests import toys
-from tests.deployment.machines import ROOT, network
+from tests.deployment.machines import network
+from tests.paths import ROOT
 from tests.running import TOY, flags, summary
 from tests.waiting import exit_status, wait_for
 

@@ -5,7 +5,7 @@ import re
 import pytest
 import yaml
 
-from tests.deployment.machines import ROOT
+from tests.paths import ROOT
 
 CLUSTERS = ROOT / "headrace/launch/clusters"
 

@@ -4,7 +4,8 @@ import ssl
 
 import pytest
 
-from tests.deployment.machines import ROOT, require
+from tests.deployment.machines import require
+from tests.paths import ROOT
 from tests.running import started
 
 pytestmark = pytest.mark.slow

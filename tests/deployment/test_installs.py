@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.deployment.machines import ROOT
+from tests.paths import ROOT
 from tests.running import TOY, flags, started, summary
 
 pytestmark = pytest.mark.slow

@@ -12,7 +12,8 @@ import yaml
 
 from headrace.runs.logs import read_metrics
 from tests import toys
-from tests.deployment.machines import HOME, ROOT, Machine, network, require
+from tests.deployment.machines import HOME, Machine, network, require
+from tests.paths import ROOT
 from tests.running import TOY, flags, summary
 from tests.waiting import exit_status, wait_for
 

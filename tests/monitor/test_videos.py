@@ -1,13 +1,13 @@
 import math
 import sys
 import tempfile
-from pathlib import Path
 
 import psutil
 import pytest
 
 from headrace.monitor.videos import VideoRenderer
 from tests import saved, scenes
+from tests.paths import ROOT
 from tests.running import started
 from tests.waiting import Watchdog, read_usage, wait_for
 
@@ -77,7 +77,7 @@ def test_the_child_is_nice_has_no_gpu_and_ends_with_a_killed_driver(ball, scratc
         "import sys, time; from headrace.monitor.videos import VideoRenderer; "
         "renderer = VideoRenderer(sys.argv[1]); renderer.start(1); time.sleep(600)"
     )
-    with started([sys.executable, "-c", code, ball], cwd=Path(__file__).parents[2]) as driver:
+    with started([sys.executable, "-c", code, ball], cwd=ROOT) as driver:
         (child,) = wait_for(lambda: driver.processes(with_argument="render"))
         assert (child.nice(), child.environ()["CUDA_VISIBLE_DEVICES"]) == (19, "")
         child.suspend()  # so that it cannot end by finishing

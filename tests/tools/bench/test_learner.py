@@ -6,15 +6,14 @@ import subprocess
 import sys
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 
 import jax
 import pytest
 
 from headrace.tools.bench import learner
 from tests.compiling import QUICK_XLA
+from tests.paths import ROOT
 
-ROOT = Path(__file__).parents[3]
 OUR_OTHER_DEPENDENCIES = """brax cloudpickle filelock fsspec llvmlite mujoco platformdirs psutil ray
     safetensors tensorboardX threadpoolctl tomli_w upath"""
 TINY_SWEEP_WITHOUT_THEM = f"""
