@@ -1,4 +1,4 @@
-"""How our other processes start, and the variables that they need before they load JAX."""
+"""The environment variables that our processes need before they load JAX."""
 
 import os
 from collections.abc import Iterator, Mapping
