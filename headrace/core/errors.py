@@ -8,6 +8,10 @@ class BadInput(ValueError):
     """A setting, env or folder that cannot be used. The command line exits with 2."""
 
 
+class MissingFile(BadInput):
+    """Internal: a setting names a file of the user's code that does not exist."""
+
+
 class RunFailed(RuntimeError):
     """A run that started and could not finish. The command line exits with 1."""
 

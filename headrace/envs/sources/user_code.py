@@ -15,7 +15,7 @@ from types import ModuleType
 from typing import Any
 
 from headrace.config.pickled import Pickled
-from headrace.core.errors import BadInput
+from headrace.core.errors import BadInput, MissingFile
 from headrace.system.origins import is_users_file
 
 _BACKEND_FOLDER = re.compile(r"(?:brax|mujoco)[/\\](spring|positional|generalized|mjx)[/\\]")
@@ -39,7 +39,7 @@ def locate(setting: str, name: str) -> str:
     if where.endswith(".py"):
         path = Path(where).expanduser().resolve()
         if not path.is_file():
-            raise BadInput(f"{setting}: there is no file {where}.")
+            raise MissingFile(f"{setting}: there is no file {where}.")
         where = str(path)
     return f"{where}:{function}"
 

@@ -6,7 +6,7 @@ from typing import Any
 from headrace.config import loader
 from headrace.config.declaration import Mark
 from headrace.config.settings import Settings, marked
-from headrace.core.errors import BadInput
+from headrace.core.errors import BadInput, MissingFile
 from headrace.core.messages import Checkpoint
 from headrace.envs import sources
 from headrace.launch.plan import EnvInfo
@@ -64,7 +64,7 @@ class StoredRun:
             sources.locate(Settings(**{name: self.overrides[name] for name in names}))
         except BadInput as error:
             sentences = [str(error)]
-            if "no file" in str(error):
+            if isinstance(error, MissingFile):
                 sentences.append("If it has moved, name it with the flag.")
             copy = self.path / folder.SOURCE
             if store.exists(copy):
