@@ -4,6 +4,8 @@ import json
 import os
 import shutil
 import signal
+import time
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,16 +13,23 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import headrace
 from headrace.cli.main import main
-from headrace.learner.learner import Learner
+from headrace.config import loader
+from headrace.core.roles import LEARNER
+from headrace.launch import multi_seed
+from headrace.launch import run as single_run
+from headrace.launch.prepare import resume
+from headrace.launch.prepare.request import RunRequest
+from headrace.launch.runtime.local import LocalRuntime
 from headrace.runs import checkpoints, folder
-from tests import toys
-from tests.running import PPO, assert_no_step_is_doubled, saved_rows, summary, train
+from tests.launch.hooks import train_with
+from tests.running import PPO, TOY, assert_no_step_is_doubled, saved_rows, summary, train
 from tests.saved import FIXTURES
 
 
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
-    train(out := tmp_path_factory.mktemp("run"), steps=5000, shards=2)
+    out = tmp_path_factory.mktemp("run")
+    train(out, steps=5000, shards=2)
     return out
 
 
@@ -37,36 +46,42 @@ def rows_of(run):
     return sorted(map(bytes, saved_rows(run)))
 
 
-def interrupt_after(monkeypatch, blocks):
-    step = Learner.step
+def interrupted_after(blocks):
+    """A runtime that raises SIGINT once the learner has trained on this many blocks."""
 
-    def counted(learner):
-        if learner.done == blocks:
-            monkeypatch.setattr(Learner, "step", step)
-            signal.raise_signal(signal.SIGINT)
-        return step(learner)
+    class Interrupting(LocalRuntime):
+        has_interrupted = False
 
-    monkeypatch.setattr(Learner, "step", counted)
+        def advance(self, hurried):
+            if self._roles[LEARNER].done >= blocks and not self.has_interrupted:
+                self.has_interrupted = True
+                signal.raise_signal(signal.SIGINT)
+            super().advance(hurried)
+
+    return Interrupting
 
 
-def test_a_moved_run_goes_on_with_its_whole_state_on_other_shards(run, finished, monkeypatch):
-    restore, restored = Learner.restore, []
-    monkeypatch.setattr(
-        Learner,
-        "restore",
-        lambda new, saved: (restore(new, saved), restored.append(new.snapshot())),
-    )
-    result = headrace.resume(run, steps=10_000, shards=3, actors=2)
+def test_a_moved_run_goes_on_with_its_whole_state_on_other_shards(run, finished):
+    restored = []
+
+    class Observed(LocalRuntime):
+        def launch(self, name, incarnation, initial_state):
+            launched = super().launch(name, incarnation, initial_state)
+            if name == LEARNER:
+                restored.append(self._roles[LEARNER].snapshot())
+            return launched
+
+    request = resume.request_for(run, {"steps": 10_000, "shards": 3, "actors": 2})
+    _, result = single_run.train(request, time.time(), local_runtime=Observed)
     np.testing.assert_equal(restored[0][1:], checkpoints.load(finished, whole=True)[1:])
     assert {"key", "optimiser/log_temperature/0/count"} <= set(restored[0].optimisers)
-    assert (result.summary["env_steps"], result.summary["resumes"]) == (40 * 256, 1)
-    assert result.summary["samples_per_insert"] == pytest.approx(4, abs=0.3)
-    assert result.summary["wall_seconds"] > summary(finished)["wall_seconds"]
+    assert (result["env_steps"], result["resumes"]) == (40 * 256, 1)
+    assert result["samples_per_insert"] == pytest.approx(4, abs=0.3)
+    assert result["wall_seconds"] > summary(finished)["wall_seconds"]
     assert len(rows_of(run)) == 40 * 256
-    np.testing.assert_array_equal(
-        np.isin(np.array(rows_of(finished), object), np.array(rows_of(run), object)), True
-    )
-    assert (folder.stored_settings(run).steps, folder.stored_settings(run).shards) == (10_000, 3)
+    assert set(rows_of(finished)) <= set(rows_of(run))
+    stored = folder.stored_settings(run)
+    assert (stored.steps, stored.shards) == (10_000, 3)
     assert_no_step_is_doubled(run)
 
 
@@ -81,12 +96,12 @@ def test_a_finished_run_is_left_as_it_is(run, capsys):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("settings", [{}, PPO], ids=["sac", "ppo"])
-def test_one_command_starts_continues_and_finds_the_run_finished(tmp_path, monkeypatch, settings):
+def test_one_command_starts_continues_and_finds_the_run_finished(tmp_path, settings):
     settings = settings | {"steps": 8000, "resume": True}
-    interrupt_after(monkeypatch, 5)
     with pytest.raises(KeyboardInterrupt):
-        train(tmp_path, **settings)
-    stopped, saved = summary(tmp_path), checkpoints.load(tmp_path)
+        train_with(tmp_path, interrupted_after(blocks=5), **settings)
+    stopped = summary(tmp_path)
+    saved = checkpoints.load(tmp_path)
     assert (stopped["status"], stopped["env_steps"]) == ("interrupted", saved.env_steps)
     assert stopped["gradient_steps"] == saved.gradient_steps >= 5 * 16
     for _ in range(2):
@@ -188,7 +203,8 @@ def test_what_cannot_change_is_refused(run, settings, message):
 
 
 def test_format_1_cannot_go_on_and_is_left_alone(tmp_path):
-    before = contents(run := shutil.copytree(FIXTURES / "format-1", tmp_path / "run"))
+    run = shutil.copytree(FIXTURES / "format-1", tmp_path / "run")
+    before = contents(run)
     with pytest.raises(headrace.BadInput, match="format 1, which saved the policy alone"):
         headrace.resume(run, steps="10k")
     assert contents(run) == before
@@ -207,10 +223,11 @@ def test_every_later_format_goes_on_from_its_fixture(tmp_path, version):
 
 
 @pytest.mark.slow
-def test_a_folder_of_seeds_goes_on_with_those_that_are_left(tmp_path, monkeypatch):
-    interrupt_after(monkeypatch, 2)
+def test_a_folder_of_seeds_goes_on_with_those_that_are_left(tmp_path):
+    given = TOY | {"seeds": "4,5", "steps": 2000, "in_process": True, "out": tmp_path}
+    train_one = partial(single_run.train, local_runtime=interrupted_after(blocks=2))
     with pytest.raises(KeyboardInterrupt):
-        train(tmp_path, seeds="4,5", env=toys.named("Homing"), steps=2000)
+        multi_seed.train(RunRequest(loader.gather(given)), train_one=train_one)
     runs = headrace.resume(tmp_path).summary["runs"]
     assert [(r["seed"], r["status"], r["resumes"], r["env_steps"]) for r in runs] == [
         (4, "done", 1, 2048),
