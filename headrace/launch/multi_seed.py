@@ -12,7 +12,7 @@ from headrace.config.settings import Settings
 from headrace.core.errors import BadInput, RunFailed
 from headrace.launch import run as single_run
 from headrace.launch.child_run import ChildRun
-from headrace.launch.prepare import opening, resume, sizing
+from headrace.launch.prepare import banner, resume, sizing
 from headrace.launch.prepare.inspection_cache import Inspection
 from headrace.launch.prepare.preparation import prepare
 from headrace.launch.prepare.request import RunRequest
@@ -92,7 +92,7 @@ def _prepare(
     with Signals() as signals, closing(Display()) as display, ExitStack() as stack:
         if command_started:
             overrides = stored_run.overrides if stored_run else request.overrides
-            display.say_soon(opening.first_line({**overrides, "seeds": seeds}), command_started)
+            display.say_soon(banner.first_line({**overrides, "seeds": seeds}), command_started)
         prepared = prepare(request, stored_run, signals, display, stack)
         inspection = prepared.inspector.wait_for_inspection()
     machine = prepared.machine

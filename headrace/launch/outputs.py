@@ -18,7 +18,7 @@ from headrace.core.events import (
     VideoRendered,
     Waiting,
 )
-from headrace.launch.prepare import opening
+from headrace.launch.prepare import banner
 from headrace.launch.prepare.preparation import PreparedRun
 from headrace.launch.supervise.checkpoint_writer import RETRY_SECONDS, CheckpointWriter
 from headrace.monitor import announce
@@ -130,7 +130,7 @@ class Outputs:
         self._emit_writer_events()
         versions = prepared.env_info.origin.versions
         logger.debug(", ".join(f"{name} {version}" for name, version in versions.items()))
-        for line in opening.lines(prepared, self._path):
+        for line in banner.lines(prepared, self._path):
             logger.info(line)
 
     def finish_videos(self) -> None:

@@ -14,7 +14,7 @@ from headrace.envs.api import EngineKind
 from headrace.envs.engines.engine import Engine
 from headrace.launch.outputs import Outputs, Waits
 from headrace.launch.plan import EnvInfo, Placement, Plan
-from headrace.launch.prepare import opening, resume
+from headrace.launch.prepare import banner, resume
 from headrace.launch.prepare.preparation import PreparedRun, prepare
 from headrace.launch.prepare.request import RunRequest
 from headrace.launch.prepare.stored_run import StoredRun
@@ -62,7 +62,7 @@ def train(
         lock = None
         if is_command:
             overrides = stored_run.overrides if stored_run else request.overrides
-            display.say_soon(opening.first_line(overrides), started)
+            display.say_soon(banner.first_line(overrides), started)
         if stored_run and not stored_run.is_finished:
             stored_run.refuse_format_1()
             lock = stack.enter_context(closing(_lock(stored_run.path, signals, display)))
@@ -218,7 +218,7 @@ class _Run:
         engine = self.prepared.inspector.wait_for_engine()
         logger.info(labelled("engine", str(engine)))
         if is_first:
-            for line in opening.warnings(self.prepared):
+            for line in banner.warnings(self.prepared):
                 logger.warning(line)
         self.display.announce_phases()
         return engine
