@@ -64,7 +64,7 @@ def measure(env: str) -> ActorSpeed:
     weights = Weights(0, 0, 0, agent.exploring(jax.device_get(params)))
 
     def collect_chunk() -> None:
-        actor.grant(Lease(0, actor.done), weights)
+        actor.grant(Lease(0, actor.work_count), weights)
         actor.step()
 
     collect_chunk()

@@ -1,6 +1,6 @@
-"""Transitions or trajectories: the one place that tells off-policy from on-policy data.
+"""Transitions or trajectories: what differs in the data plane between off-policy and on-policy.
 
-Everything that differs between the two comes from a `DataMode`, so no other code branches on it.
+Roles are given their parts by a `DataMode`, and sizing its facts, so neither asks which it is.
 """
 
 from abc import ABC, abstractmethod
@@ -109,7 +109,7 @@ class Transitions(DataMode):
 
     def __init__(self, settings: DataSettings) -> None:
         super().__init__(settings)
-        self.row_format = RowFormat(transition_layout, lead=settings.n_step - 1)
+        self.row_format = RowFormat(transition_layout, prefix_steps=settings.n_step - 1)
         batches = (settings.block_updates, settings.batch_size)
         self.block_spec = BlockSpec(*batches, row_axes=batches, has_weights=settings.prioritised)
         self.description = "by priority" if settings.prioritised else ""

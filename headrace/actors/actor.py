@@ -40,7 +40,7 @@ class Actor(ActorRole):
         rng: np.random.Generator,
         clock: Clock = time.monotonic,
     ) -> None:
-        self.done = 0
+        self.work_count = 0
         self._name = name
         self._chunk_steps = settings.chunk_steps
         self._collector = collector
@@ -71,7 +71,7 @@ class Actor(ActorRole):
         self._report_completed()
         has_worked = self._serve_next_lease()
         # A hang is judged by the steps timed so far, so work counts only once its step is over.
-        self.done = self._chunks_reported
+        self.work_count = self._chunks_reported
         return has_worked
 
     def _serve_next_lease(self) -> bool:
@@ -80,10 +80,10 @@ class Actor(ActorRole):
         if weights is None or self._peers.incarnation(LEARNER) != weights.incarnation:
             return False  # its learner has been replaced, or it cannot reach the new one yet
         if self._writer.is_full:
-            self._stopwatch.switch(Activity.REPLAY)
+            self._stopwatch.switch(Activity.WAITING_FOR_REPLAY)
             return False
         if not has_lease:
-            self._stopwatch.switch(Activity.LEARNER)
+            self._stopwatch.switch(Activity.WAITING_FOR_LEARNER)
             return False
         lease = self._leases.popleft()
         if lease.incarnation < weights.incarnation:
@@ -94,9 +94,9 @@ class Actor(ActorRole):
         self._fail_if_env_is_broken(chunk)
         report = self._summarise(chunk.result, lease, weights.version)
         rows = self._builder.build_rows(chunk, weights.version)
-        self._stopwatch.switch(Activity.REPLAY)
+        self._stopwatch.switch(Activity.WAITING_FOR_REPLAY)
         self._writer.send(report, rows)
-        self._stopwatch.switch(Activity.LEARNER)
+        self._stopwatch.switch(Activity.WAITING_FOR_LEARNER)
         self._report_completed()
         return True
 

@@ -17,17 +17,17 @@ class ChunkBuilder(Protocol):
         """`version` names the weights that acted. The chunk's own packed rows are overwritten."""
 
 
-def _packed_rows(layout: RowLayout, chunk: Chunk, lead: int = 0) -> NDArray[np.float32]:
-    """The chunk as [lead + T, N, width] rows, arranged as `RowFormat` describes.
+def _packed_rows(layout: RowLayout, chunk: Chunk, prefix_steps: int = 0) -> NDArray[np.float32]:
+    """The chunk as [prefix_steps + T, N, width] rows, arranged as `RowFormat` describes.
 
     If the collector has already written them so, nothing is copied.
     """
     steps, envs = chunk.result.reward.shape
     packed = chunk.packed
-    if packed is not None and packed.layout == layout and len(packed.rows) == lead + steps:
+    if packed is not None and packed.layout == layout and len(packed.rows) == prefix_steps + steps:
         return packed.rows
-    rows = np.empty((lead + steps, envs, layout.width), np.float32)
-    columns = layout.unpack(rows[lead:])
+    rows = np.empty((prefix_steps + steps, envs, layout.width), np.float32)
+    columns = layout.unpack(rows[prefix_steps:])
     earlier_columns = layout.unpack(rows[:steps])
     for key in chunk.obs:
         columns[f"obs/{key}"][...] = chunk.obs[key]
@@ -102,7 +102,7 @@ class NStepBuilder(ChunkBuilder):
         tail = self._tail
         if tail is None:
             return _Steps(packed[self._lead :], *signals)
-        # The tail goes into the lead rows, around the next observations that are already there.
+        # The tail goes into the prefix rows, around the next observations that are already there.
         rows = packed[self._lead - len(tail.rows) :]
         before = slice(self._next_obs_words.start)
         after = slice(self._next_obs_words.stop, None)

@@ -18,12 +18,12 @@ from headrace.policies.spaces import Array, EnvSpec, Obs
 class PackedRows(NamedTuple):
     """Rows that hold a chunk's observations, actions and extra fields. The other fields are unset.
 
-    Step `t` is in row `lead + t`, except for its next observation, which is in row `t`. With a lead
-    of `n - 1`, that is where an n-step transition needs it.
+    Step `t` is in row `prefix_steps + t`, except for its next observation, which is in row `t`.
+    With a prefix of `n - 1`, that is where an n-step transition needs it.
     """
 
     layout: RowLayout
-    rows: NDArray[np.float32]  # [lead + T, N, width]
+    rows: NDArray[np.float32]  # [prefix_steps + T, N, width]
 
 
 class Chunk(NamedTuple):

@@ -56,7 +56,7 @@ class Evaluator(EvaluatorRole):
         self._collectors: dict[PolicySpec, Collector] = {}
         self._job: _Job | None = None
         self._status = EvaluatorStatus(ticket=None, evaluation=None)
-        self.done = 0
+        self.work_count = 0
 
     def submit(self, ticket: int, policy: Policy) -> None:
         """Drops what is being played, and scores this. `status` gives the score with its ticket."""
@@ -76,7 +76,7 @@ class Evaluator(EvaluatorRole):
         job.add(collector.collect(job.policy.arrays, _CHUNK_STEPS).result)
         if not job.playing.any():
             self._status = EvaluatorStatus(ticket=job.ticket, evaluation=job.score)
-        self.done += 1
+        self.work_count += 1
         return True
 
     def _collector_for(self, policy_spec: PolicySpec) -> Collector:

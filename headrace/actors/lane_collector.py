@@ -95,7 +95,9 @@ class LaneCollector:
         noise = draw_noise(self._envs.spec, self._rng, steps, count)
         if lanes > count:
             noise = np.pad(noise, ((0, 0), (0, lanes - count), (0, 0)))
-        rows = self._row_memory.empty(self._row_format.lead + steps, lanes, loop.layout.width)
+        rows = self._row_memory.empty(
+            self._row_format.prefix_steps + steps, lanes, loop.layout.width
+        )
         results = frames.allocate(steps, loop.result_slots, lanes)
         return Buffers(even, odd, noise, rows, results)
 
@@ -104,7 +106,7 @@ class LaneCollector:
         count = self._envs.count
         steps = len(buffers.results)
         rows = np.ascontiguousarray(buffers.rows[:, :count])
-        columns = loop.layout.unpack(rows[self._row_format.lead :])
+        columns = loop.layout.unpack(rows[self._row_format.prefix_steps :])
         words = buffers.results[..., :count]
         floats = words.view(np.float32)
         result = StepResult(

@@ -108,7 +108,7 @@ class Buffers(NamedTuple):
     even: Words  # the frames that even steps read and odd steps write
     odd: Words
     noise: NDArray[np.float32]  # [T, N, action]
-    rows: NDArray[np.float32]  # [lead + T, N, width], as in `PackedRows`
+    rows: NDArray[np.float32]  # [prefix_steps + T, N, width], as in `PackedRows`
     results: Words  # [T, slot, N], in the order of `StepResult`
 
 

@@ -32,7 +32,7 @@ def open_collector(
     """
     if engine.kind is not EngineKind.LANES:
         return collector_for(load_task(settings), engine, count, behaviour, row_format)
-    if engine.lane_build.target == machine.host():
+    if engine.lane_build.target == machine.native_target():
         return collector_on_lanes(LaneEnvs(engine.lane_build, spec, count), behaviour, row_format)
     from headrace.envs.engines import selection
 

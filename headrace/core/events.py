@@ -56,7 +56,7 @@ class EngineAccepted(Event):
 
 
 @dataclass(frozen=True)
-class KernelsRefused(Event):
+class EngineRejected(Event):
     """The kernels failed their check, and all results so far are void."""
 
 
@@ -193,7 +193,7 @@ class VideoRendered(Event):
     file: Path  # gone once the sinks have returned
 
 
-class Saved(Enum):
+class SaveKind(Enum):
     """What a run saves again and again."""
 
     CHECKPOINT = auto()
@@ -202,18 +202,18 @@ class Saved(Enum):
 
 @dataclass(frozen=True)
 class SaveSucceeded(Event):
-    what: Saved
+    what: SaveKind
 
 
 @dataclass(frozen=True)
 class SaveFailed(Event):
-    what: Saved
+    what: SaveKind
     reason: str
 
 
 @dataclass(frozen=True)
 class SaveOverdue(Event):
-    what: Saved
+    what: SaveKind
     reason: str
 
 

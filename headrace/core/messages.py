@@ -73,7 +73,7 @@ class ChunkReport(NamedTuple):
         return self._replace(rows=0, lost_rows=self.rows + self.lost_rows, stats=None)
 
 
-class Block(NamedTuple):
+class SampledRows(NamedTuple):
     """Sampled rows, with what is needed for importance weights and for updating priorities."""
 
     rows: NDArray[np.float32]  # [..., width]

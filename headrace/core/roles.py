@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 from headrace.core.messages import (
     BadStep,
-    Block,
     Checkpoint,
     ChunkReport,
     Lease,
     Piece,
+    SampledRows,
     ShardStats,
     Weights,
 )
@@ -48,7 +48,7 @@ class Role(Protocol):
     peers, so those must return soon. With `in_process`, one thread does both.
     """
 
-    done: int  # units of work (chunks, blocks or calls) since it was built
+    work_count: int  # units of work (chunks, blocks or calls) since it was built
 
     def step(self) -> bool:
         """Do a bounded amount of work, and return whether there was any to do."""
@@ -123,7 +123,7 @@ class QueueShardRole(ShardRole, Protocol):
 class RingShardRole(ShardRole, Protocol):
     """Holds the newest transitions in a ring buffer."""
 
-    def sample(self, count: int, /) -> Block:
+    def sample(self, count: int, /) -> SampledRows:
         """Draw `count` rows with replacement. Their probabilities are within this shard."""
 
     def snapshot(self, since: int, most: int, /) -> tuple[Piece, int]:

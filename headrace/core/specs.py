@@ -97,12 +97,12 @@ def observation(columns: Mapping[str, Any], side: str = "obs") -> Obs:
 class RowFormat:
     """Tells a collector how to write rows that the chunk builder can finish without a copy.
 
-    Step `t` goes in row `lead + t`, and its next observation in row `t`. With a lead of `n - 1`,
-    that is the row whose n-step window ends there.
+    Step `t` goes in row `prefix_steps + t`, and its next observation in row `t`. With a prefix
+    of `n - 1`, that is the row whose n-step window ends there.
     """
 
     make_layout: Callable[[EnvSpec, tuple[Field, ...]], RowLayout] = transition_layout
-    lead: int = 0
+    prefix_steps: int = 0
 
 
 @dataclass(frozen=True)

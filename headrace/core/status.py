@@ -13,9 +13,9 @@ class Activity(StrEnum):
     WORK = "work"
     IDLE = "idle"
     FINISHED = "finished"
-    LEARNER = "learner"
-    ACTORS = "actors"
-    REPLAY = "replay"
+    WAITING_FOR_LEARNER = "learner"
+    WAITING_FOR_ACTORS = "actors"
+    WAITING_FOR_REPLAY = "replay"
 
 
 @dataclass
@@ -39,7 +39,7 @@ class Totals:
 class Pace:
     """Timings of a role's steps, taken by its worker process so that a hang can be detected."""
 
-    done: int = 0  # units of work since the role was built
+    work_count: int = 0  # units of work since the role was built
     step_seconds: float = 0.0  # so far, in the step that is running
     longest_step_seconds: float = 0.0  # leaving out the first, which compiles
 

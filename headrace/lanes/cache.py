@@ -58,7 +58,7 @@ def build(
 
     If the variable `HEADRACE_DUMP_IR` names a folder, each program's IR is first written there.
     """
-    target = target or machine.host()
+    target = target or machine.native_target()
     if folder := os.environ.get(_DUMP_VARIABLE):
         _dump_ir(programs, target, Path(folder))
     try:

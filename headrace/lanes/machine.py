@@ -36,7 +36,7 @@ class Target:
 
 
 @cache
-def host() -> Target:
+def native_target() -> Target:
     """This machine's CPU, with the widest vectors that it has."""
     features = llvm.get_host_cpu_features()
     if features.get("avx512f"):
@@ -76,7 +76,7 @@ def _linker() -> llvm.LLJIT:
     It uses JITLink, which keeps code and constants in one block. In a large process, LLVM's older
     linker may put them over 2 GB apart, out of the code's reach, and then aborts.
     """
-    return llvm.create_lljit_compiler(_target_machine(host()), use_jit_link=True)
+    return llvm.create_lljit_compiler(_target_machine(native_target()), use_jit_link=True)
 
 
 def load(code: bytes, signature: Any = _SIGNATURE, numbers: bytes = b"") -> Any:

@@ -140,7 +140,9 @@ class Program:
 
     def llvm_ir(self, target: machine.Target | None = None) -> str:
         """For debugging: the LLVM IR that `compile` assembles, by default for this machine."""
-        return emit(self._schedule(), target or machine.host(), len(self.tunables.numbers)).text
+        return emit(
+            self._schedule(), target or machine.native_target(), len(self.tunables.numbers)
+        ).text
 
     def _schedule(self) -> Schedule:
         return schedule(*lower(self.jaxpr, self.tunables, self.thresholds))
@@ -165,7 +167,7 @@ class Program:
         """A kernel for the check, whose extra last input gives each product a rounding error."""
         with gc_paused():
             plan = self._last_schedule or self._schedule()
-        return self._generate(plan, machine.host(), _NOISE_SLOTS)
+        return self._generate(plan, machine.native_target(), _NOISE_SLOTS)
 
     @cached_property
     def reference(self) -> Reference:

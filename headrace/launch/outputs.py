@@ -52,8 +52,8 @@ class Waits:
 class Outputs:
     """All that a run writes or shows. `emit` hands an event to every sink, in order.
 
-    What it opens stays open on `stack`. `process_number` counts the processes that have written
-    this run before. An error of the program's `callback` stops and saves the run.
+    What it opens stays open on `stack`. `process_number` is higher than that of any earlier
+    process of the run. An error of the program's `callback` stops and saves the run.
     """
 
     def __init__(

@@ -38,11 +38,11 @@ class Placement:
     device: str  # the learner's: "cpu" or "gpu"
     learner_threads: int
     object_store_bytes: int  # Ray's
-    most_actors: int = 0  # that `--actors auto` may start; 0 if their number was given
-    actor_limit: str = ""  # what sets `most_actors`, in words
+    auto_actor_cap: int = 0  # that `--actors auto` may start; 0 if their number was given
+    auto_actor_cap_reason: str = ""  # in words
     # `samples_per_insert` ties the actors to the learner's pace, so that only a measurement of
     # both can tell how many actors are of use.
-    is_held: bool = False
+    is_paced_by_ratio: bool = False
     role_bytes: Mapping[str, int] = field(default_factory=dict)  # memory, by kind of role
 
     @property
@@ -72,5 +72,5 @@ class Plan:
     engine: Engine
     # Higher than any incarnation that an earlier process of this run gave to a role.
     first_incarnation: int
-    started: float  # the zero of the run's wall clock: `commanded` less the seconds before a resume
-    commanded: float  # when this command started, by `time.time()`
+    clock_zero: float  # of the run's wall clock: `command_time` less the seconds before a resume
+    command_time: float  # when this command started, by `time.time()`

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from headrace.config.settings import Settings
 from headrace.core.errors import BadInput, RunFailed
-from headrace.core.events import Awaited, KernelsRefused, Waiting
+from headrace.core.events import Awaited, EngineRejected, Waiting
 from headrace.envs.api import EngineKind
 from headrace.envs.engines.engine import Engine
 from headrace.launch.outputs import Outputs, Waits
@@ -39,7 +39,7 @@ logger = logging.getLogger(__name__)
 
 # The incarnation numbers that one process has for each role. A second attempt uses the top half.
 _INCARNATIONS = 2**32
-_ANY_ENGINE = Engine(EngineKind.XLA)  # the learner reads none, so it need not wait for the kernels
+_PLACEHOLDER_ENGINE = Engine(EngineKind.XLA)  # for the learner, which ignores the engine
 
 
 def train(
@@ -72,7 +72,7 @@ def train(
                 logger.info(line)
             return stored_run.path, stored_run.summary
 
-        # A run of format 2 took no lock, so a resume's number is one above its lock's.
+        # Number 0 is the run's first process, which in format 2 left no lock. So a resume adds 1.
         number = lock.number + 1 if lock else 0
         start = _Start(number, started, stored_run.wall_seconds if stored_run else 0.0)
         prepared = prepare(request, stored_run, signals, display, stack, machine, start.plan)
@@ -126,10 +126,10 @@ class _Start:
             settings,
             env_info,
             placement,
-            _ANY_ENGINE,
+            _PLACEHOLDER_ENGINE,
             first_incarnation=self.process_number * _INCARNATIONS,
-            started=self.command_time - self.earlier_seconds,
-            commanded=self.command_time,
+            clock_zero=self.command_time - self.earlier_seconds,
+            command_time=self.command_time,
         )
 
 
@@ -151,7 +151,7 @@ class _Run:
             try:
                 self._attempt(is_first=True)
             except KernelCheckFailed:
-                self.outputs.emit(KernelsRefused())
+                self.outputs.emit(EngineRejected())
                 self._attempt(is_first=False)
             self.outputs.finish_videos()
         except BaseException as error:
@@ -178,7 +178,7 @@ class _Run:
             check = KernelCheck(plan.engine, prepared.inspector.poll_verdict)
             runtime: Runtime
             if on_ray:
-                on_ray.follow(plan, prepared.bundle)
+                on_ray.set_plan(plan, prepared.bundle)
                 runtime = on_ray
             else:
                 for event in check.poll():  # in one process, the check is made before any step

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from headrace.config.settings import DataSettings
-from headrace.core.messages import Block, ChunkReport, ShardStats, Weights
+from headrace.core.messages import ChunkReport, SampledRows, ShardStats, Weights
 from headrace.core.peers import Peers
 from headrace.core.status import Totals
 from headrace.learner.ledger import Ledger
@@ -128,7 +128,7 @@ class Coordinator:
             self._publish(state)
         self.grant_leases()
 
-    def set_priorities(self, block: Block, priorities: NDArray[np.float32]) -> None:
+    def set_priorities(self, block: SampledRows, priorities: NDArray[np.float32]) -> None:
         self._reader.set_priorities(block, priorities)
 
     def restore(self, state: TrainedState, totals: dict[str, Any]) -> None:
@@ -146,7 +146,7 @@ class Coordinator:
     def snapshot(self) -> tuple[Publication, Totals]:
         """The published state, and totals that count exactly the samples that trained it."""
         with self._lock:
-            return self.published, self._ledger.snapshot()
+            return self.published, self._ledger.copy_totals()
 
     @property
     def env_steps_learned(self) -> float:

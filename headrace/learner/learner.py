@@ -69,7 +69,7 @@ class Learner(LearnerRole):
         )
 
     @property
-    def done(self) -> int:  # type: ignore[override]  # others only read it
+    def work_count(self) -> int:  # type: ignore[override]  # others only read it
         return self._trainer.blocks_since_compile
 
     def step(self) -> bool:
@@ -136,7 +136,7 @@ class Learner(LearnerRole):
         trainer = self._trainer
         return LearnerStatus(
             finished=self._is_finished,  # read first: if it is set, the rest is final
-            totals=self._ledger.snapshot(),
+            totals=self._ledger.copy_totals(),
             gradient_steps=self._coordinator.published.version,
             first_update_at=trainer.first_update_at,
             metrics=trainer.metrics,

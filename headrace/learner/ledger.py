@@ -1,4 +1,4 @@
-"""The run's one account of rows stored and samples consumed, which holds `samples_per_insert`."""
+"""The run's one account of rows stored and samples consumed, which enforces their ratio."""
 
 import threading
 from dataclasses import replace
@@ -13,10 +13,10 @@ from headrace.learner.leases import LEASES_PER_ACTOR, Leases
 class Ledger:
     """Decides when the learner may draw from replay, and when an actor may collect a chunk.
 
-    The learner may draw while it is behind the ratio, and the actors may run a band ahead of it.
-    The band covers all that can be prefetched, and every actor's leases. A learner that may not
-    draw has either consumed its share or lacks the rows of the warm-up, and both leave room for a
-    lease. So the two sides never wait for each other at once.
+    The learner may draw while it is behind the ratio. The actors may lead it by a margin, the
+    "band": all that can be prefetched, plus every actor's leases. Whenever the learner cannot draw,
+    because it has consumed its share or is still warming up, there is room for a lease. So the two
+    sides cannot deadlock.
 
     The step, call and prefetch threads all use it, and one lock guards its state.
     """
@@ -115,7 +115,7 @@ class Ledger:
             is_all_drawn = self._is_all_collected() and not self._may_draw()
             return is_all_drawn and self._samples_drawn == self.totals.samples
 
-    def snapshot(self) -> Totals:
+    def copy_totals(self) -> Totals:
         """A consistent copy of the totals."""
         with self._lock:
             return replace(self.totals, metric_sums=dict(self.totals.metric_sums))

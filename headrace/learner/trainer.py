@@ -65,12 +65,12 @@ class Trainer:
             return self._pipelined  # `take` does the waiting, so the caller need not sleep
         self.stopwatch.switch(Activity.WORK)
         result = self._updates.start(fetched.device_batch, self._progress())
-        queued = _RunningBlock(fetched, result, self._updates.is_careful)
+        queued = _RunningBlock(fetched, result, self._updates.checks_each_update)
         self._finish_running_block()
         self._running = queued
         if not self._pipelined:
             self._finish_running_block()
-            self.stopwatch.switch(Activity.ACTORS)
+            self.stopwatch.switch(Activity.WAITING_FOR_ACTORS)
         return True
 
     def stop(self) -> None:
@@ -83,9 +83,9 @@ class Trainer:
         if self.first_update_at is None:
             return  # the wait for the first block is part of starting
         if self._prefetcher.is_waiting_for_replay:
-            self.stopwatch.switch(Activity.REPLAY)
+            self.stopwatch.switch(Activity.WAITING_FOR_REPLAY)
         else:
-            self.stopwatch.switch(Activity.ACTORS)
+            self.stopwatch.switch(Activity.WAITING_FOR_ACTORS)
 
     def _finish_running_block(self) -> None:
         """Wait for the running block, if there is one, and publish its weights and priorities."""
@@ -117,7 +117,7 @@ class Trainer:
         if not running.was_careful and not np.asarray(result.applied).all():
             self.blocks_since_compile = 0  # so that the supervisor allows time for the compile
             with self.stopwatch.during(Activity.STARTING):
-                self._updates.be_careful()
+                self._updates.check_each_update()
             result = self._updates.start(running.fetched.device_batch, self._progress())
         on_host = jax.device_get(result._replace(carry=None))
         return on_host._replace(carry=result.carry)

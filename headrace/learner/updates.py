@@ -16,7 +16,7 @@ from headrace.core.messages import DeviceBatch, Part
 from headrace.core.specs import BlockSpec, RowLayout
 
 PyTree = Any  # nested arrays, on the device or in host memory
-Carry = tuple[PyTree, PyTree]  # the agent's state, and the PRNG key
+TrainState = tuple[PyTree, PyTree]  # the agent's state, and the PRNG key
 
 _BATCH_AXIS = "batch"
 _COMPILE_QUICKLY: dict[str, Any] = {"xla_backend_optimization_level": 0}  # for what runs once
@@ -29,10 +29,10 @@ class UpdateResult(NamedTuple):
     metrics: dict[str, PyTree]  # means over the updates that were applied
     priorities: PyTree  # [K, B], or None if replay is uniform
     applied: PyTree  # [K]; False for an update that was skipped
-    carry: PyTree  # a `Carry`, left on the device until a checkpoint needs it
+    carry: PyTree  # a `TrainState`, left on the device until a checkpoint needs it
 
 
-def carry_arrays(carry: Carry) -> Part:
+def carry_arrays(carry: TrainState) -> Part:
     """The arrays of the state and the key, under the names that a checkpoint stores."""
     state, key = carry
     return named_arrays(state) | {"key": key}
@@ -50,7 +50,7 @@ class Updates:
     """Runs the agent's updates, with the state on every device and each batch split among them.
 
     The numbers are checked once a block, and a block that is not finite changes nothing. Checking
-    every update costs about a tenth of the speed, so that starts only after `be_careful`.
+    every update costs about a tenth of the speed, so that starts only after `check_each_update`.
 
     The prefetch thread calls only `put`. A lock guards the state, which each call donates.
     """
@@ -66,7 +66,7 @@ class Updates:
         count = max(n for n in range(1, len(devices) + 1) if block_spec.batch_size % n == 0)
         self.devices = list(devices[:count])
         self.idle_devices = len(devices) - count
-        self.is_careful = False
+        self.checks_each_update = False
         self._agent = agent
         self._layout = layout
         self._mesh = Mesh(np.array(self.devices), [_BATCH_AXIS])
@@ -89,10 +89,10 @@ class Updates:
             leaf.copy_to_host_async()
         return result
 
-    def be_careful(self) -> None:
+    def check_each_update(self) -> None:
         """Compile again, so that from now on only the updates that are not finite are skipped."""
-        if not self.is_careful:
-            self.is_careful = True
+        if not self.checks_each_update:
+            self.checks_each_update = True
             self._compile()
 
     def current(self) -> UpdateResult:
@@ -130,8 +130,8 @@ class Updates:
             order=array(batches, np.int32) if spec.has_order else None,
         )
 
-    def _initial_carry(self, key: NDArray[np.uint32]) -> Carry:
-        def begin(key: jax.Array) -> Carry:
+    def _initial_carry(self, key: NDArray[np.uint32]) -> TrainState:
+        def begin(key: jax.Array) -> TrainState:
             init_key, next_key = jax.random.split(key)
             return self._agent.init(init_key), next_key
 
@@ -142,12 +142,16 @@ class Updates:
         jitted = jax.jit(
             self._block, donate_argnums=0, static_argnums=3, out_shardings=self._replicated
         )
-        lowered = jitted.lower(self._carry, self._inputs, np.float32(0), self.is_careful)
+        lowered = jitted.lower(self._carry, self._inputs, np.float32(0), self.checks_each_update)
         self._run = lowered.compile()
 
     def _block(
-        self, carry: Carry, device_batch: DeviceBatch, progress: jax.Array, is_careful: bool
-    ) -> tuple[Carry, UpdateResult]:
+        self,
+        carry: TrainState,
+        device_batch: DeviceBatch,
+        progress: jax.Array,
+        checks_each_update: bool,
+    ) -> tuple[TrainState, UpdateResult]:
         """The function that is compiled: a scan of the agent's update over a block's batches."""
         old_state, key = carry
         state = old_state
@@ -155,7 +159,7 @@ class Updates:
             batches = device_batch.rows
             read_batch = self._layout.unpack
         else:
-            state, steps = self._prepare(state, device_batch.rows, is_careful)
+            state, steps = self._prepare(state, device_batch.rows, checks_each_update)
             batches = device_batch.order
 
             def read_batch(rows: Any) -> dict[str, Any]:
@@ -169,7 +173,7 @@ class Updates:
             batch = jax.lax.with_sharding_constraint(batch, self._sharding(_BATCH_AXIS))
             new_state, priorities, metrics = self._agent.update(state, batch, key, progress)
             applied: jax.Array | bool = True
-            if is_careful:
+            if checks_each_update:
                 new_state, applied = _keep_if_finite(new_state, state, metrics)
             if weights is None:
                 return new_state, (None, metrics, applied)
@@ -178,7 +182,7 @@ class Updates:
         keys = jax.random.split(key, len(batches) + 1)
         inputs = (batches, device_batch.weights, keys[1:])
         state, (priorities, metrics, applied) = jax.lax.scan(update, state, inputs)
-        if not is_careful:
+        if not checks_each_update:
             state, is_finite = _keep_if_finite(state, old_state, metrics)
             applied &= is_finite
         count = applied.sum()
@@ -188,11 +192,11 @@ class Updates:
         return new_carry, UpdateResult(params, means, priorities, applied, new_carry)
 
     def _prepare(
-        self, state: PyTree, rows: jax.Array, is_careful: bool
+        self, state: PyTree, rows: jax.Array, checks_each_update: bool
     ) -> tuple[PyTree, dict[str, jax.Array]]:
         """Have the agent turn [T, N] trajectories into the T x N steps that batches index."""
         agent = cast(TrajectoryAgent, self._agent)
         new_state, steps = agent.prepare(state, self._layout.unpack(rows))
-        if is_careful:
+        if checks_each_update:
             new_state, _ = _keep_if_finite(new_state, state)
         return new_state, jax.lax.with_sharding_constraint(steps, self._replicated)

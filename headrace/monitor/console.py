@@ -8,16 +8,16 @@ from headrace.core.events import (
     Awaited,
     CheckpointsSaved,
     EngineAccepted,
+    EngineRejected,
     Event,
-    KernelsRefused,
     Metrics,
     Progressed,
     ReplayFileDamaged,
     ReplayManifestDamaged,
     RoleJoined,
     RoleLost,
-    Saved,
     SaveFailed,
+    SaveKind,
     SaveOverdue,
     SaveSucceeded,
     ShardRestored,
@@ -39,9 +39,9 @@ _WAITS = {
     Awaited.WARM_UP: "filling replay",
     Awaited.FINAL_EVALUATION: "evaluating the final policy",
     Awaited.SAVE: "saving",
-    Awaited.LAST_VIDEO: "rendering the last rollout",
+    Awaited.LAST_VIDEO: "rendering the last video",
 }
-_SAVED = {Saved.CHECKPOINT: "A checkpoint", Saved.REPLAY: "Replay"}
+_SAVED = {SaveKind.CHECKPOINT: "A checkpoint", SaveKind.REPLAY: "Replay"}
 
 
 class Console:
@@ -49,7 +49,7 @@ class Console:
 
     def __init__(self, display: Display) -> None:
         self._display = display
-        self._failing: set[Saved | str] = set()  # each is warned of once, until it works again
+        self._failing: set[SaveKind | str] = set()  # each is warned of once, until it works again
         self._last_cause = ""
 
     def handle(self, event: Event) -> None:
@@ -66,7 +66,7 @@ class Console:
                 if event.was_checked_now:
                     logger.info("The kernels agree with XLA.")
                 self._display.phase("env", None)
-            case KernelsRefused():
+            case EngineRejected():
                 logger.info("Starting again, since the steps so far came from that kernel.")
             case TrainingBegan():
                 _describe_devices(event)
@@ -101,7 +101,7 @@ class Console:
         self._last_cause = loss.brief_cause
         logger.info(f"{loss.name} was lost: {loss.brief_cause if is_repeat else loss.cause}")
 
-    def _warn_once(self, subject: Saved | str, problem: str) -> None:
+    def _warn_once(self, subject: SaveKind | str, problem: str) -> None:
         if subject not in self._failing:
             self._failing.add(subject)
             logger.warning(f"{problem}, and training goes on.")

@@ -6,8 +6,8 @@ from dataclasses import asdict
 
 from headrace.core.events import (
     EngineAccepted,
+    EngineRejected,
     Event,
-    KernelsRefused,
     Metrics,
     MetricsLine,
     Resumed,
@@ -53,7 +53,7 @@ class RunLog:
             case EngineAccepted():
                 self._is_engine_accepted = True
                 self._write_held()
-            case KernelsRefused():
+            case EngineRejected():
                 self._held = []
 
     def close(self) -> None:

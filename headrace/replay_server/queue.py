@@ -20,7 +20,7 @@ class QueueShard(QueueShardRole):
     """
 
     def __init__(self, clock: Clock = time.monotonic) -> None:
-        self.done = 0
+        self.work_count = 0
         self._chunks: dict[Lease, NDArray[np.float32]] = {}
         self._recent = RecentIds()
         self._lock = threading.Lock()
@@ -34,7 +34,7 @@ class QueueShard(QueueShardRole):
         with self._lock, self._stopwatch.during(Activity.WORK):
             if self._recent.add(lease):
                 self._chunks[lease] = rows.copy()  # a view would pin its message in Ray's store
-            self.done += 1
+            self.work_count += 1
 
     def take(self, leases: list[Lease]) -> NDArray[np.float32]:
         """Remove these chunks, and return them joined along the env axis.

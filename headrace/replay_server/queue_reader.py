@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from headrace.config.settings import DataSettings
 from headrace.core.clients import ShardClient
-from headrace.core.messages import Block, ChunkReport, DeviceBatch, ShardStats
+from headrace.core.messages import ChunkReport, DeviceBatch, SampledRows, ShardStats
 from headrace.core.peers import Peers
 from headrace.replay_server.reader import Draw, FetchedBlock, Reader
 
@@ -59,5 +59,5 @@ class QueueReader(Reader[Draw]):
     def update_stats(self, shard: str, incarnation: int | None, stats: ShardStats) -> None:
         pass
 
-    def set_priorities(self, block: Block, priorities: NDArray[np.float32]) -> None:
+    def set_priorities(self, block: SampledRows, priorities: NDArray[np.float32]) -> None:
         pass

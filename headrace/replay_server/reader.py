@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from headrace.core.clients import ShardClient, succeeded
-from headrace.core.messages import Block, DeviceBatch, ShardStats
+from headrace.core.messages import DeviceBatch, SampledRows, ShardStats
 from headrace.core.peers import Peers
 
 _TIMEOUT_SECONDS = 120.0
@@ -21,7 +21,7 @@ class FetchedBlock(NamedTuple):
     """One block from replay. It is in new memory: a view would pin its message in Ray's store."""
 
     device_batch: DeviceBatch
-    source: Block | None  # where its rows lie in replay; None once they have left it
+    source: SampledRows | None  # where its rows lie in replay; None once they have left it
 
 
 class Draw:
@@ -84,5 +84,5 @@ class Reader(Protocol[DrawT]):
     def update_stats(self, shard: str, incarnation: int | None, stats: ShardStats) -> None:
         """Keep these stats, unless newer ones are known or that incarnation has been replaced."""
 
-    def set_priorities(self, block: Block, priorities: NDArray[np.float32]) -> None:
+    def set_priorities(self, block: SampledRows, priorities: NDArray[np.float32]) -> None:
         """Send the new priorities of a block's rows to their shards, without waiting."""

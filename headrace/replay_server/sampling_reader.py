@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from headrace.config.settings import DataSettings
 from headrace.core.clients import ShardClient
-from headrace.core.messages import Block, DeviceBatch, ShardStats
+from headrace.core.messages import DeviceBatch, SampledRows, ShardStats
 from headrace.core.peers import Peers
 from headrace.core.roles import index_of
 from headrace.replay_server.reader import Draw, FetchedBlock, Reader
@@ -74,12 +74,12 @@ class SamplingReader(Reader[SampleDraw]):
         axes = (-1, self._settings.updates_per_call, self._settings.batch_size)
         by_block = [column.reshape(axes + column.shape[1:]) for column in columns]
         fetched = []
-        for block in map(Block, *by_block):
+        for block in map(SampledRows, *by_block):
             weights = self._importance_weights(block, draw.rows_held)
             fetched.append(FetchedBlock(DeviceBatch(block.rows, weights), block))
         return fetched
 
-    def _importance_weights(self, block: Block, rows_held: int) -> NDArray[np.float32] | None:
+    def _importance_weights(self, block: SampledRows, rows_held: int) -> NDArray[np.float32] | None:
         if not self._settings.prioritised:
             return None
         return (rows_held * block.probabilities) ** -self._settings.importance_exponent
@@ -100,7 +100,7 @@ class SamplingReader(Reader[SampleDraw]):
                 newest = max(stats, self.shard_stats[shard])
                 self.shard_stats = self.shard_stats | {shard: newest}
 
-    def set_priorities(self, block: Block, priorities: NDArray[np.float32]) -> None:
+    def set_priorities(self, block: SampledRows, priorities: NDArray[np.float32]) -> None:
         """Every shard is called, since each gives its new rows the highest of these priorities."""
         owners = block.ids >> SLOT_BITS
         highest = float(priorities.max())

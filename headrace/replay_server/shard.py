@@ -7,7 +7,7 @@ from collections.abc import Hashable
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace.core.messages import Block, Piece, ShardStats
+from headrace.core.messages import Piece, SampledRows, ShardStats
 from headrace.core.roles import RingShardRole
 from headrace.core.status import Activity, ShardStatus
 from headrace.replay_server.recent import RecentIds
@@ -30,7 +30,7 @@ class Shard(RingShardRole):
         rng: np.random.Generator,
         clock: Clock = time.monotonic,
     ) -> None:
-        self.done = 0
+        self.work_count = 0
         self._index = index
         self._capacity = capacity
         self._rng = rng
@@ -51,16 +51,18 @@ class Shard(RingShardRole):
         with self._lock, self._stopwatch.during(Activity.WORK):
             if self._recent.add(chunk_id):
                 self._append(Piece(rows))
-            self.done += 1
+            self.work_count += 1
             return self._stats()
 
-    def sample(self, count: int) -> Block:
+    def sample(self, count: int) -> SampledRows:
         """Draw rows with replacement. Their probabilities are within this shard."""
         with self._lock, self._stopwatch.during(Activity.WORK):
-            self.done += 1
+            self.work_count += 1
             slots, probabilities = self._draw(count)
             ids = slots | self._index << SLOT_BITS
-            return Block(self._ring.take(slots, 0), ids, self._generations(slots), probabilities)
+            return SampledRows(
+                self._ring.take(slots, 0), ids, self._generations(slots), probabilities
+            )
 
     def snapshot(self, since: int, most: int) -> tuple[Piece, int]:
         """Up to `most` rows still held of those after the first `since`, and the next `since`."""

@@ -63,7 +63,7 @@ class SavedReplay:
         self._files_written = 0
 
     @property
-    def is_of_other_shards(self) -> bool:
+    def has_other_shard_count(self) -> bool:
         """Whether the committed pieces were saved by another number of shards than there is now."""
         return self._saved_shards != self._shards
 
@@ -83,7 +83,7 @@ class SavedReplay:
         """Lists the added pieces in the manifest, and drops those that replay has overwritten."""
         if not self._uncommitted:
             return
-        earlier = [] if self.is_of_other_shards else self._committed
+        earlier = [] if self.has_other_shard_count else self._committed
         kept = [entry for entry, _ in self._still_held(earlier + self._uncommitted, self._shards)]
         self._confirm()
         if not store.is_local(self._root):  # an upload may land and still report an error
@@ -115,14 +115,14 @@ class SavedReplay:
         """
         rows_dealt = 0
         for entry, rows in self._still_held(self._committed, self._saved_shards):
-            if not (self.is_of_other_shards or entry.shard in wanted):
+            if not (self.has_other_shard_count or entry.shard in wanted):
                 continue
             piece = self._load(entry)
             first_held = entry.rows - rows
             if piece is None:
                 self._committed = [other for other in self._committed if other is not entry]
                 damaged(self._root / entry.file, rows)
-            elif self.is_of_other_shards:  # deal the rows out in turn, as from one long piece
+            elif self.has_other_shard_count:  # deal the rows out in turn, as from one long piece
                 for shard in wanted:
                     first = first_held + (shard - rows_dealt) % self._shards
                     yield shard, piece.part(slice(first, None, self._shards))

@@ -55,7 +55,7 @@ class Spinning(toys.Counting):
 def built(toy, episode_length, width=None):
     """The task of a toy class, and its kernels for this CPU."""
     task = JaxTask(toy(), episode_length)
-    target = replace(machine.host(), width=width or machine.host().width)
+    target = replace(machine.native_target(), width=width or machine.native_target().width)
     programs = {"reset": task.reset, "step": task.step}
     kernels = {name: p.compile(target, lambda phase: None) for name, p in programs.items()}
     return task, Build("", target, kernels)

@@ -85,7 +85,7 @@ def test_a_chunk_is_reported_as_soon_as_it_is_stored_even_during_the_next(make_a
 
     def act(weights, obs, noise):
         reported_by_step.append(len(reports))
-        assert actor.done == 0  # or else this step would look hung, with none timed before it
+        assert actor.work_count == 0  # or else this step would look hung, with none timed before it
         if len(reported_by_step) == 13:
             replies[0].set_result(None)
         return noise, {}
@@ -95,4 +95,4 @@ def test_a_chunk_is_reported_as_soon_as_it_is_stored_even_during_the_next(make_a
         actor.grant(Lease(0, number), Weights(0, 0, 0, None))
         actor.step()
     assert reported_by_step == [0] * 13 + [1] * 7
-    assert actor.done == 1
+    assert actor.work_count == 1

@@ -90,7 +90,7 @@ def test_it_gives_the_rows_of_the_python_loop(algo, width, count):
     map_arrays(assert_close, stored_rows(task.spec, algo, got), stored_rows(task.spec, algo, want))
 
 
-@pytest.mark.parametrize("n", [1, 3, 5], ids=["a shorter lead", "its lead", "a longer lead"])
+@pytest.mark.parametrize("n", [1, 3, 5], ids=["a shorter prefix", "its prefix", "a longer prefix"])
 def test_building_rows_in_place_gives_the_rows_built_from_a_copy(n):
     task, build = built(Drifting, 12, None)
     collector, weights = native(task, build, 35, "sac")

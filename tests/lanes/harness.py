@@ -17,7 +17,9 @@ def traced(fn, *arrays, **options):
 
 def compiled(fn, *arrays, width=None, **options):
     """A kernel straight from the compiler: no cache, and no check that could fall back to XLA."""
-    target = dataclasses.replace(machine.host(), width=width or machine.host().width)
+    target = dataclasses.replace(
+        machine.native_target(), width=width or machine.native_target().width
+    )
     return traced(fn, *arrays, **options).compile(target)
 
 

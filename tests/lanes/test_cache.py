@@ -51,7 +51,7 @@ def test_the_key_sees_constants_nested_code_flags_and_the_cpu():
     keys = [build(p)[0].key for p in (program(), program(changed), program(inner=jnp.cos))]
     with jax.threefry_partitionable(False):
         keys.append(build()[0].key)
-    other = dataclasses.replace(machine.host(), cpu="generic")
+    other = dataclasses.replace(machine.native_target(), cpu="generic")
     keys.append(build(target=other)[0].key)
     assert len(set(keys)) == 5
 
@@ -108,7 +108,7 @@ def test_the_ir_is_dumped_on_request_even_for_a_cached_kernel(tmp_path, monkeypa
     monkeypatch.setenv("HEADRACE_DUMP_IR", str(tmp_path / "ir"))
     assert not build()[1]
     llvm_file, scalar_file = sorted((tmp_path / "ir").glob("fn-*"))
-    assert machine.assemble(llvm_file.read_text(), machine.host()) == kernel.code
+    assert machine.assemble(llvm_file.read_text(), machine.native_target()) == kernel.code
     assert scalar_file.read_text().startswith(f"; {kernel.operations} operations")
 
 

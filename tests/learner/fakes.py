@@ -11,7 +11,7 @@ class NoUpdates:
 
     devices = ()
     idle_devices = 0
-    is_careful = False
+    checks_each_update = False
 
     def __init__(self, agent, layout, block_spec, devices, key):
         self._block_updates = block_spec.block_updates

@@ -117,7 +117,7 @@ def test_a_block_that_is_not_finite_changes_nothing_and_with_care_only_its_bad_u
     poisoned = updates.put(block._replace(rows=rows))
     assert not np.any(updates.start(poisoned, 0).applied)
     np.testing.assert_equal(updates.snapshot() | {"key": 0}, before | {"key": 0})
-    updates.be_careful()
+    updates.check_each_update()
     result = updates.start(poisoned, 0)
     assert all(np.isfinite(array).all() for array in updates.snapshot().values())
     if name == "sac":  # one row of a trajectory is in every batch's advantages

@@ -2,7 +2,14 @@ import logging
 import threading
 from contextlib import closing
 
-from headrace.core.events import Moment, RoleLost, Saved, SaveFailed, SaveSucceeded, TrainingBegan
+from headrace.core.events import (
+    Moment,
+    RoleLost,
+    SaveFailed,
+    SaveKind,
+    SaveSucceeded,
+    TrainingBegan,
+)
 from headrace.monitor.console import Console
 from headrace.monitor.display import Display
 
@@ -22,8 +29,8 @@ def test_devices_left_idle_get_a_batch_size_that_divides(capsys):
 
 
 def test_a_save_that_keeps_failing_is_warned_of_once_until_it_works(capsys):
-    failed = SaveFailed(Saved.REPLAY, "No space")
-    worked = SaveSucceeded(Saved.REPLAY)
+    failed = SaveFailed(SaveKind.REPLAY, "No space")
+    worked = SaveSucceeded(SaveKind.REPLAY)
     warning = (
         "warning  Replay could not be saved: No space. The last good one stays, and training goes "
         "on."

@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from headrace.core.events import EngineAccepted, KernelsRefused, Metrics
+from headrace.core.events import EngineAccepted, EngineRejected, Metrics
 from headrace.monitor.run_log import RunLog
 from headrace.runs.lock import Lock
 from headrace.runs.logs import read_metrics
@@ -26,6 +26,6 @@ def test_lines_wait_until_the_engine_is_accepted(log, tmp_path):
 
 
 def test_lines_from_refused_kernels_are_never_written(log, tmp_path):
-    for event in (Metrics({"env_steps": 9}), KernelsRefused(), ACCEPTED, Metrics({"env_steps": 1})):
+    for event in (Metrics({"env_steps": 9}), EngineRejected(), ACCEPTED, Metrics({"env_steps": 1})):
         log.handle(event)
     assert read_metrics(tmp_path) == [{"env_steps": 1}]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from headrace.config.settings import Settings
-from headrace.core.messages import Block
+from headrace.core.messages import SampledRows
 from headrace.replay_server.sampling_reader import SamplingReader
 from headrace.replay_server.shard import SLOT_BITS
 from tests.replay_server.helpers import numbered, peers_of, prioritised_shard, uniform_shard
@@ -24,7 +24,7 @@ def test_sampling_is_uniform_however_unevenly_shards_are_filled():
     shards = [uniform_shard(1000, n) for n in range(3)]  # the third stays empty
     reader = reader_of(shards, Settings(batch_size=50_000, updates_per_call=1))
     fetched = reader.assemble(reader.request())
-    batches = [Block(*(array[0] for array in block.source)) for block in fetched]
+    batches = [SampledRows(*(array[0] for array in block.source)) for block in fetched]
     assert [len(batch.rows) for batch in batches] == [50_000] * 3
     for batch in batches:
         assert (batch.rows[:5000, 0] < 100).mean() == pytest.approx(0.1, abs=0.015)

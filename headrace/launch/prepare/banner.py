@@ -101,9 +101,9 @@ def _actors(prepared: PreparedRun) -> str:
     text = f"{placement.actors} on the CPU, {prepared.settings.envs_per_actor:,} envs each"
     if backend and not prepared.settings.backend:  # a user's env has its own
         text += f" ({backend} backend)"
-    if placement.most_actors > placement.actors:
-        when = "as the learner needs them" if placement.is_held else "as nodes join"
-        text += f"; more {when} ({placement.actor_limit})"
+    if placement.auto_actor_cap > placement.actors:
+        when = "as the learner needs them" if placement.is_paced_by_ratio else "as nodes join"
+        text += f"; more {when} ({placement.auto_actor_cap_reason})"
     return text
 
 

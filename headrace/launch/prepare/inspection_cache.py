@@ -48,7 +48,13 @@ def path_for(settings: Settings, packages: Sequence[str] = _PACKAGES) -> Path | 
     variables = [item for item in os.environ.items() if item[0].startswith(("JAX_", "XLA_"))]
     try:
         stamps = [package_stamps(package) for package in packages]
-        key = (inspected_settings(settings), machine.host(), versions(), sorted(variables), stamps)
+        key = (
+            inspected_settings(settings),
+            machine.native_target(),
+            versions(),
+            sorted(variables),
+            stamps,
+        )
         return cache_folder("inspections") / hashlib.sha256(repr(key).encode()).hexdigest()
     except OSError:
         return None

@@ -103,7 +103,7 @@ def prepare(
     private_runtime = stack.enter_context(closing(PrivateRuntime()))
     cluster = _watch_cluster(stack) if joins_cluster else None
     if planner and inspector.has_child_process and not cluster:
-        _start_on_forecast(private_runtime, draft, provisional, planner)
+        _start_speculatively(private_runtime, draft, provisional, planner)
 
     # With the env known, complete the settings and size the run.
     env_info = inspector.wait_for_env_info()
@@ -169,7 +169,7 @@ class _Draft:
         return settings, placement
 
 
-def _start_on_forecast(
+def _start_speculatively(
     runtime: PrivateRuntime, draft: _Draft, provisional: Settings, planner: Planner
 ) -> None:
     """Starts Ray and the learner, if the run would be accepted with the env as it last was."""
@@ -181,7 +181,7 @@ def _start_on_forecast(
     # Whatever fails here is tried again, and reported, once the env has loaded.
     with suppress(Exception):
         settings, placement = draft.complete(env_info, compare_with_stored=False)
-        runtime.start_on_forecast(planner(settings, env_info, placement), draft.initial_state)
+        runtime.start_speculatively(planner(settings, env_info, placement), draft.initial_state)
 
 
 def _watch_cluster(stack: ExitStack) -> "Cluster":

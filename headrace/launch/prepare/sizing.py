@@ -143,11 +143,11 @@ def _with_scaling(placement: Placement, settings: Settings, limits: dict[str, in
     """Lets the number of actors grow during the run, up to the lowest of the limits."""
     reason = min(limits, key=limits.__getitem__)
     # Where the learner and the actors take turns, every further actor shortens the wait.
-    is_held = settings.ratio is not None and not data_mode(settings).takes_turns
+    is_paced_by_ratio = settings.ratio is not None and not data_mode(settings).takes_turns
     return replace(
         placement,
-        actors=1 if is_held else placement.actors,
-        most_actors=limits[reason],
-        actor_limit=f"{reason} {limits[reason]}",
-        is_held=is_held,
+        actors=1 if is_paced_by_ratio else placement.actors,
+        auto_actor_cap=limits[reason],
+        auto_actor_cap_reason=f"{reason} {limits[reason]}",
+        is_paced_by_ratio=is_paced_by_ratio,
     )

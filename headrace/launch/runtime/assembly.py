@@ -116,7 +116,7 @@ def _learner(
     shards = plan.placement.shards
     ledger, reader = mode.ledger_and_reader(incarnation, settings.steps, peers, shards, rng)
     learner = Learner(
-        settings, agent, updates, ledger, reader, peers, plan.started, factories.clock
+        settings, agent, updates, ledger, reader, peers, plan.clock_zero, factories.clock
     )
     if initial_state is not None:
         learner.restore(initial_state)

@@ -29,10 +29,10 @@ class Runtime(Protocol):
     def where(self, name: str) -> str | None:
         """The address of the role's node. None off a cluster."""
 
-    def misplaced(self) -> str | None:
+    def actor_to_move(self) -> str | None:
         """The name of an actor that would get a better node if it were launched again."""
 
-    def request(self, more_cores: int) -> None:
+    def request_cores(self, more_cores: int) -> None:
         """Ask a cluster's autoscaler for more cores. Zero takes the request back."""
 
     def advance(self, hurried: bool) -> None:

@@ -43,10 +43,10 @@ class LocalRuntime:
     def where(self, name: str) -> None:
         return None
 
-    def misplaced(self) -> None:
+    def actor_to_move(self) -> None:
         return None
 
-    def request(self, more_cores: int) -> None:
+    def request_cores(self, more_cores: int) -> None:
         pass
 
     def advance(self, hurried: bool) -> None:

@@ -3,7 +3,7 @@
 import hashlib
 import os
 
-from headrace.lanes.machine import host
+from headrace.lanes.machine import native_target
 from headrace.system.files import cache_folder
 
 
@@ -15,7 +15,7 @@ def xla_cache() -> dict[str, str]:
     if "JAX_COMPILATION_CACHE_DIR" in os.environ:
         return {}
     try:
-        cpu_digest = hashlib.sha256(repr(host()).encode()).hexdigest()[:12]
+        cpu_digest = hashlib.sha256(repr(native_target()).encode()).hexdigest()[:12]
         folder = cache_folder(f"xla-{cpu_digest}")
     except OSError:
         return {}

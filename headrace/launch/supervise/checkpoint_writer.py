@@ -17,12 +17,12 @@ from headrace.core.events import (
     CheckpointsSaved,
     CheckpointTaken,
     EngineAccepted,
+    EngineRejected,
     Event,
     FileProduced,
-    KernelsRefused,
     RoleLost,
-    Saved,
     SaveFailed,
+    SaveKind,
     SaveOverdue,
     SaveSucceeded,
     WriteFailed,
@@ -98,7 +98,7 @@ class CheckpointWriter:
                 self._is_summary_due = True
             case EngineAccepted():
                 self._is_engine_accepted = True
-            case KernelsRefused():
+            case EngineRejected():
                 self._queued = _Batch()
 
     def resume_from(self, checkpoint: Checkpoint | None) -> None:
@@ -129,7 +129,7 @@ class CheckpointWriter:
         now = self._clock.now()
         if self._write and now > self._write_began_at + _OVERDUE_SECONDS:
             self._note_problem(_NO_ANSWER)
-            self._events.append(SaveOverdue(Saved.CHECKPOINT, _NO_ANSWER))
+            self._events.append(SaveOverdue(SaveKind.CHECKPOINT, _NO_ANSWER))
         yield from self.events()
         seconds = 0.0 if self._failing_since is None else now - self._failing_since
         if seconds > self._settings.stuck_seconds:
@@ -202,10 +202,10 @@ class CheckpointWriter:
         except OSError as error:
             self._retry_at = time.monotonic() + self._retry_seconds
             self._note_problem(store.reason(error))
-            self._events.append(SaveFailed(Saved.CHECKPOINT, self._problem))
+            self._events.append(SaveFailed(SaveKind.CHECKPOINT, self._problem))
         else:
             self._failing_since = None
-            self._events.append(SaveSucceeded(Saved.CHECKPOINT))
+            self._events.append(SaveSucceeded(SaveKind.CHECKPOINT))
 
     def _note_problem(self, problem: str) -> None:
         self._problem = problem

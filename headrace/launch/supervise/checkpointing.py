@@ -51,7 +51,7 @@ class Checkpointing:
         self._membership = membership
         self._clock = clock
         self.latest = resumed
-        self.is_on_target = False
+        self.has_reached_target = False
         self._taken_at = clock()
         self._request: _Request | None = None
         self._scoring: _Scoring | None = None
@@ -60,7 +60,7 @@ class Checkpointing:
         if resumed:
             self._newest_score = {resumed.gradient_steps: resumed_return}
             self._schedule_evaluation(resumed.env_steps)
-            self.is_on_target = self._reaches_target(resumed_return)
+            self.has_reached_target = self._reaches_target(resumed_return)
 
     @property
     def may_end_the_run(self) -> bool:
@@ -68,10 +68,10 @@ class Checkpointing:
         if self._settings.target_return is None:
             return False
         is_requested = self._request is not None and self._request.is_for_evaluation
-        return self.is_on_target or is_requested or self._scoring is not None
+        return self.has_reached_target or is_requested or self._scoring is not None
 
     @property
-    def is_current(self) -> bool:
+    def is_latest_up_to_date(self) -> bool:
         """Whether the learner has done nothing since the latest checkpoint."""
         learner = self._membership.learner
         if learner is None or self.latest is None:
@@ -105,7 +105,7 @@ class Checkpointing:
 
     def take_last(self) -> Iterator[Event]:
         """Stop the learner and take its state, if it can still be reached."""
-        if self._membership.learner and not self.is_on_target:
+        if self._membership.learner and not self.has_reached_target:
             learner = self._membership.peers.learner
             learner.finish()
             yield self._keep(learner.snapshot().result(_LAST_SNAPSHOT_SECONDS))
@@ -120,12 +120,12 @@ class Checkpointing:
 
     def _request_snapshot(self) -> None:
         learner = self._membership.learner
-        if learner is None or self._request or self.is_on_target:
+        if learner is None or self._request or self.has_reached_target:
             return
         is_evaluation_due = learner.totals.env_steps >= self._next_evaluation
         is_for_evaluation = is_evaluation_due and self._scoring is None
         is_save_due = self._clock() >= self._taken_at + self._settings.checkpoint_seconds
-        is_for_saving = (is_save_due or learner.finished) and not self.is_current
+        is_for_saving = (is_save_due or learner.finished) and not self.is_latest_up_to_date
         if is_for_evaluation or is_for_saving:
             self._request = _Request(self._membership.peers.learner.snapshot(), is_for_evaluation)
 
@@ -134,7 +134,7 @@ class Checkpointing:
         if request is None or not request.reply.done():
             return
         self._request = None
-        if self.is_on_target or not succeeded(request.reply):
+        if self.has_reached_target or not succeeded(request.reply):
             return
         checkpoint = request.reply.result()
         if request.is_for_evaluation:
@@ -145,7 +145,7 @@ class Checkpointing:
     def _keep(self, checkpoint: Checkpoint) -> CheckpointTaken:
         steps_before = self.latest.gradient_steps if self.latest else 0
         if checkpoint.gradient_steps > steps_before:
-            self._membership.forgive(LEARNER)
+            self._membership.reset_failures(LEARNER)
         self.latest = checkpoint
         self._taken_at = self._clock()
         return CheckpointTaken(checkpoint, self._score_of(checkpoint))
@@ -161,7 +161,7 @@ class Checkpointing:
         if self._membership.evaluator is None:
             return
         if self._scoring is None:
-            self._membership.forgive(EVALUATOR)
+            self._membership.reset_failures(EVALUATOR)
         elif not self._scoring.is_submitted:
             self._scoring.is_submitted = True
             checkpoint = self._scoring.checkpoint
@@ -179,9 +179,9 @@ class Checkpointing:
         score = float(evaluator.evaluation.returns.mean())
         self._newest_score = {checkpoint.gradient_steps: score}
         if self._reaches_target(score):  # this one is final, since a later one might fall short
-            self.is_on_target = True
+            self.has_reached_target = True
             self.latest = checkpoint
-        yield CheckpointTaken(checkpoint, score, is_last=self.is_on_target)
+        yield CheckpointTaken(checkpoint, score, is_last=self.has_reached_target)
         if self.latest and self.is_latest_scored:  # the same weights, maybe at more env steps
             yield CheckpointTaken(self.latest, score)
         yield _evaluation_metrics(scoring, evaluator.evaluation, now)

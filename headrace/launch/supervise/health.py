@@ -131,7 +131,7 @@ class Health:
         """A process may answer while its work stands still, as in an env that never returns."""
         seconds = pace.step_seconds
         longest = pace.longest_step_seconds
-        if pace.done < WARM_STEPS:
+        if pace.work_count < WARM_STEPS:
             if seconds > self._first_work_seconds:
                 return f"its first work has taken {seconds:.0f} s (stuck_seconds)"
         elif seconds > max(2 * self._silence_limit(name), _HUNG_FACTOR * longest):

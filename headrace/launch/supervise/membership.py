@@ -30,7 +30,7 @@ class Arrival(NamedTuple):
 class Membership:
     """The set of roles in a run.
 
-    A role is launched (it has a process), then built (it gives a status), then joined (it and the
+    A role is launched (told to build), then built (it gives a status), then joined (it and the
     others can call each other). A lost role is ended, and the next poll launches its replacement
     under a new incarnation.
     """
@@ -52,7 +52,7 @@ class Membership:
         self.wanted = plan.placement.roles
         self._joined: dict[str, None] = {}  # an ordered set
         self._have_shards_loaded = False  # all at once, at the start
-        self._loading: dict[str, Future[Restored]] = {}  # shards that are taking back their rows
+        self._loading: dict[str, Future[Restored]] = {}  # shards that are loading their rows
         self._launches: Counter[str] = Counter()
         self._failures: Counter[str] = Counter()
         self._ever_lost: set[str] = set()
@@ -67,8 +67,8 @@ class Membership:
         return [name for name in self.wanted if name not in self._joined]
 
     @property
-    def unplaced(self) -> list[str]:
-        """The wanted roles that have no process."""
+    def not_launched(self) -> list[str]:
+        """The wanted roles that have not been launched."""
         return [name for name in self.wanted if self.peers.get(name) is None]
 
     def _status(self, name: str, status_type: type[_Status]) -> _Status | None:
@@ -89,7 +89,7 @@ class Membership:
 
     def work_done(self, name: str) -> int:
         status = self._status(name, RoleStatus)
-        return status.pace.done if status else 0
+        return status.pace.work_count if status else 0
 
     @property
     def is_at_full_speed(self) -> bool:
@@ -112,11 +112,11 @@ class Membership:
         actors = len(self.joined(ACTOR))
         return Reading(wall_seconds, self.learner, seconds, self.replay_rows, actors)
 
-    def forgive(self, name: str) -> None:
+    def reset_failures(self, name: str) -> None:
         """Forget a role's earlier failures, since it has made progress."""
         self._failures.pop(name, None)
 
-    def want(self, names: list[str]) -> None:
+    def set_wanted(self, names: list[str]) -> None:
         """Keep these roles running from now on, and end the others."""
         self.wanted = names
         for name in set(self.peers.names()) - set(names):
@@ -124,7 +124,7 @@ class Membership:
 
     def poll(self, learner_state: Checkpoint | None) -> Iterator[Failure | Arrival]:
         """Launch, check and join the roles. A new learner starts from `learner_state`."""
-        misplaced = self._runtime.misplaced()
+        misplaced = self._runtime.actor_to_move()
         if misplaced is not None and misplaced in self._joined:
             self._remove(misplaced)
         self._launch(learner_state)
@@ -132,14 +132,14 @@ class Membership:
             yield self._lose(failure)
         for name in list(self._failures):
             if kind_of(name) in (ACTOR, SHARD) and self.work_done(name):
-                self.forgive(name)
+                self.reset_failures(name)
         self._load_shards()
         yield from self._join_loaded_shards()
         yield from self._join_other_roles()
 
     def _launch(self, learner_state: Checkpoint | None) -> None:
         kinds_without_room = set()
-        for name in self.unplaced:
+        for name in self.not_launched:
             if kind_of(name) in kinds_without_room:
                 continue
             incarnation = self._plan.first_incarnation + self._launches[name]
@@ -208,7 +208,7 @@ class Membership:
                 self._replay.add_shard(name, restored[name])
                 yield self._join(name)
             else:
-                yield self._lose(Failure(name, "it died while it took its snapshot back"))
+                yield self._lose(Failure(name, "it died while loading its saved rows"))
 
     def _join_other_roles(self) -> Iterator[Arrival]:
         absent = self.absent

@@ -37,7 +37,7 @@ class Meter:
 
     @property
     def wall_seconds(self) -> float:
-        return round(time.time() - self._plan.started, 2)
+        return round(time.time() - self._plan.clock_zero, 2)
 
     def now(self) -> Moment:
         return Moment(self.wall_seconds, self.env_steps)
@@ -97,7 +97,7 @@ class Meter:
     def _totals(self, env_steps: int, gradient_steps: int, end: Reading | None) -> TotalsUpdated:
         first_update_seconds = None
         if self._first_update_at:
-            first_update_seconds = round(self._first_update_at - self._plan.commanded, 2)
+            first_update_seconds = round(self._first_update_at - self._plan.command_time, 2)
         actors = None
         measurements = None
         if self._first and end:

@@ -59,11 +59,11 @@ def metrics_between(before: Reading, after: Reading, in_process: bool) -> Metric
         "replay_rows": after.replay_rows,
         "actors": after.actors,
         "learner_busy": _share(learner, Activity.WORK),
-        "learner_wait_actors": _share(learner, Activity.ACTORS),
-        "learner_wait_replay": _share(learner, Activity.REPLAY),
+        "learner_wait_actors": _share(learner, Activity.WAITING_FOR_ACTORS),
+        "learner_wait_replay": _share(learner, Activity.WAITING_FOR_REPLAY),
         "actors_busy": _share(actors, Activity.WORK),
-        "actors_wait_learner": _share(actors, Activity.LEARNER),
-        "actors_wait_replay": _share(actors, Activity.REPLAY),
+        "actors_wait_learner": _share(actors, Activity.WAITING_FOR_LEARNER),
+        "actors_wait_replay": _share(actors, Activity.WAITING_FOR_REPLAY),
         "replay_busy": _share(shards, Activity.WORK),
         "bottleneck": bottleneck(learner, actors, shards, in_process),
         **after.learner.metrics,
@@ -88,8 +88,8 @@ def bottleneck(learner: Seconds, actors: Seconds, shards: Seconds, in_process: b
     if learner[Activity.WORK] >= BUSY_SHARE * learner.total():
         return "learner"
     if (
-        learner[Activity.REPLAY] > learner[Activity.ACTORS]
-        or actors[Activity.REPLAY] > actors[Activity.WORK]
+        learner[Activity.WAITING_FOR_REPLAY] > learner[Activity.WAITING_FOR_ACTORS]
+        or actors[Activity.WAITING_FOR_REPLAY] > actors[Activity.WORK]
     ):
         return "replay"
     return "actors"

@@ -11,8 +11,8 @@ from headrace.core.events import (
     Event,
     ReplayFileDamaged,
     ReplayManifestDamaged,
-    Saved,
     SaveFailed,
+    SaveKind,
     SaveSucceeded,
     ShardRestored,
 )
@@ -43,7 +43,7 @@ class _ShardGone(Exception):
 class ReplaySnapshots:
     """The driver's thread calls the public methods, and a background thread does the work.
 
-    That thread owns `saved` and `_saved_up_to`, and appends to `_events`. It runs saves and
+    That thread owns `_saved` and `_saved_up_to`, and appends to `_events`. It runs saves and
     restores in turn, so a restore sees a whole snapshot.
     """
 
@@ -143,7 +143,7 @@ class ReplaySnapshots:
 
     def _save(self, shards: dict[str, ShardClient]) -> None:
         """Take one piece from each shard in turn. Newer rows wait for the next save."""
-        must_be_whole = self._saved.is_of_other_shards
+        needs_atomic_commit = self._saved.has_other_shard_count
         positions = dict(self._saved_up_to)
         ends: dict[str, int] = {}
         finished = 0
@@ -161,10 +161,10 @@ class ReplaySnapshots:
                     if positions[name] >= ends[name]:
                         del shards[name]
                         finished += 1
-                if not must_be_whole and self._clock() > committed_at + _COMMIT_SECONDS:
+                if not needs_atomic_commit and self._clock() > committed_at + _COMMIT_SECONDS:
                     self._commit(positions)
                     committed_at = self._clock()
-            if finished == self._shard_count or not must_be_whole:
+            if finished == self._shard_count or not needs_atomic_commit:
                 self._commit(positions)
         finally:
             self._saved.abandon()
@@ -205,7 +205,7 @@ class ReplaySnapshots:
             if last := self._lost_shards.pop(name, None):
                 unsaved = max(0, last.written - self._saved_up_to[name])
                 self._events.append(ShardRestored(name, stats.rows, min(last.rows, unsaved)))
-            self._saved_up_to[name] = 0 if self._saved.is_of_other_shards else stats.written
+            self._saved_up_to[name] = 0 if self._saved.has_other_shard_count else stats.written
         return alive
 
     def _report_damage(self, file: store.Place, rows: int) -> None:
@@ -216,5 +216,5 @@ def _result_of(saving: Future[None]) -> Event:
     try:
         saving.result()
     except OSError as error:
-        return SaveFailed(Saved.REPLAY, store.reason(error))
-    return SaveSucceeded(Saved.REPLAY)
+        return SaveFailed(SaveKind.REPLAY, store.reason(error))
+    return SaveSucceeded(SaveKind.REPLAY)

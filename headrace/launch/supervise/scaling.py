@@ -25,9 +25,9 @@ class Scaler:
     """Holds the number of actors that are wanted, and revises it once in each window."""
 
     def __init__(self, settings: DataSettings, placement: Placement) -> None:
-        self._ratio = settings.ratio if placement.is_held else None
+        self._ratio = settings.ratio if placement.is_paced_by_ratio else None
         self._placement = placement
-        self.actors = placement.actors if placement.is_held else placement.most_actors
+        self.actors = placement.actors if placement.is_paced_by_ratio else placement.auto_actor_cap
         self._window_start: Reading | None = None
         self._surplus_windows = 0
         self._has_explained = False
@@ -47,7 +47,7 @@ class Scaler:
         if min(samples, steps, learner[Activity.WORK], actors[Activity.WORK]) <= 0:
             return None
         self._window_start = now
-        is_starved = learner[Activity.ACTORS] > _STARVED_SHARE * learner.total()
+        is_starved = learner[Activity.WAITING_FOR_ACTORS] > _STARVED_SHARE * learner.total()
         if not self._ratio:
             return Decision(is_starved, None)
         learner_speed = samples / learner[Activity.WORK]
@@ -62,7 +62,7 @@ class Scaler:
         useful = math.ceil(_HEADROOM * learner_speed / ratio / actor_speed)
         self._surplus_windows = self._surplus_windows + 1 if 2 * useful < previous else 0
         if (is_starved and useful > previous) or self._surplus_windows >= _SURPLUS_WINDOWS:
-            self.actors = min(useful, self._placement.most_actors)
+            self.actors = min(useful, self._placement.auto_actor_cap)
         if self._has_explained and self.actors == previous:
             return Decision(is_starved, None)
         self._has_explained = True
@@ -71,6 +71,6 @@ class Scaler:
             f"= {short(learner_speed / ratio)} steps/s and an actor makes {short(actor_speed)}, so "
             f"with a fifth to spare it can use {useful}"
         )
-        if useful > self._placement.most_actors:
-            explanation += f", and {self._placement.actor_limit}"
+        if useful > self._placement.auto_actor_cap:
+            explanation += f", and {self._placement.auto_actor_cap_reason}"
         return Decision(is_starved, explanation)

@@ -30,7 +30,9 @@ def diagnose(membership: Membership, has_ratio: bool) -> str:
     if learner.activity == Activity.WORK and has_ratio:
         return "the learner is stuck in an update"
     activities = {membership.health.statuses[actor].activity for actor in actors}
-    if learner.activity == Activity.REPLAY or activities == {Activity.REPLAY}:
+    if learner.activity == Activity.WAITING_FOR_REPLAY or activities == {
+        Activity.WAITING_FOR_REPLAY
+    }:
         return "replay is stuck: the shards answer the driver, and not the learner or the actors"
     return (
         "the actors are stuck in the env's steps. If a chunk takes minutes, lower envs_per_actor "
@@ -40,7 +42,7 @@ def diagnose(membership: Membership, has_ratio: bool) -> str:
 
 def _missing_roles(membership: Membership) -> str:
     absent = [name for name in membership.absent if name != EVALUATOR]
-    unplaced = [name for name in absent if name in membership.unplaced]
-    if unplaced:
-        return f"no node has room for {', '.join(unplaced[:_MOST_NAMES])}"
+    not_launched = [name for name in absent if name in membership.not_launched]
+    if not_launched:
+        return f"no node has room for {', '.join(not_launched[:_MOST_NAMES])}"
     return f"{', '.join(absent[:_MOST_NAMES])} could not start"

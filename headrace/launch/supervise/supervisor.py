@@ -44,7 +44,7 @@ class Phase(Enum):
 
     STARTING = "starting"
     TRAINING = "training"
-    COUNTING_ROWS = "asking the shards"
+    FINAL_STATUS = "reading the shards' row counts"
     EVALUATING = "the final evaluation"
     CHECKING_KERNELS = "the kernel's check"
     SAVING = "saving replay"
@@ -89,7 +89,9 @@ class Supervisor:
             plan.settings, self._roles, resumed, resumed_return, clock
         )
         self._bad_step = FirstBadStep(writer.path, plan.env_info.episode_names, self._roles)
-        self._scaler = Scaler(plan.settings, plan.placement) if plan.placement.most_actors else None
+        self._scaler = (
+            Scaler(plan.settings, plan.placement) if plan.placement.auto_actor_cap else None
+        )
         self._stall_timer = stall.StallTimer()
         self._phase = Phase.STARTING
 
@@ -152,9 +154,9 @@ class Supervisor:
             case Phase.STARTING if learner and self._roles.joined(ACTOR):
                 return Phase.TRAINING
             case Phase.TRAINING if learner and learner.finished:
-                if self._checkpoints.is_on_target or self._checkpoints.is_current:
-                    return Phase.COUNTING_ROWS
-            case Phase.COUNTING_ROWS if self._roles.health.is_fresh:
+                if self._checkpoints.has_reached_target or self._checkpoints.is_latest_up_to_date:
+                    return Phase.FINAL_STATUS
+            case Phase.FINAL_STATUS if self._roles.health.is_fresh:
                 return Phase.EVALUATING
             case Phase.EVALUATING if self._checkpoints.is_latest_scored:
                 return Phase.CHECKING_KERNELS
@@ -172,13 +174,13 @@ class Supervisor:
             batch_size = self._settings.batch_size
             self._sink(TrainingBegan(batch_size, learner.devices, learner.idle_devices))
             self._meter.begin()
-        elif phase is Phase.COUNTING_ROWS:
+        elif phase is Phase.FINAL_STATUS:
             if self._bad_step.has_happened:
                 self._emit(self._bad_step.ask_and_wait())
-            self._runtime.request(0)
+            self._runtime.request_cores(0)
             self._meter.end()
             wanted = self._roles.wanted
-            self._roles.want([name for name in wanted if kind_of(name) in (SHARD, EVALUATOR)])
+            self._roles.set_wanted([name for name in wanted if kind_of(name) in (SHARD, EVALUATOR)])
             self._roles.health.refresh()
         elif phase is Phase.EVALUATING:
             self._emit(self._meter.last_line())
@@ -215,7 +217,7 @@ class Supervisor:
             return False
         seconds = self._settings.seconds
         is_out_of_time = seconds is not None and self._meter.wall_seconds >= seconds
-        return is_out_of_time or self._checkpoints.is_on_target
+        return is_out_of_time or self._checkpoints.has_reached_target
 
     def _scale_actors(self) -> Iterator[Event]:
         """With `--actors auto`, revise the number of actors, and ask a cluster for their cores."""
@@ -224,11 +226,11 @@ class Supervisor:
         reading = self._meter.read() if self._roles.is_at_full_speed else None
         decision = self._scaler.decide(reading)
         if self._scaler.actors != sum(kind_of(name) == ACTOR for name in self._roles.wanted):
-            self._roles.want(self._plan.placement.roles_with(self._scaler.actors))
+            self._roles.set_wanted(self._plan.placement.roles_with(self._scaler.actors))
         if not self._roles.peers.names(ACTOR):
-            self._runtime.request(len(self._roles.unplaced))
+            self._runtime.request_cores(len(self._roles.not_launched))
         elif decision:
-            self._runtime.request(len(self._roles.unplaced) if decision.is_starved else 0)
+            self._runtime.request_cores(len(self._roles.not_launched) if decision.is_starved else 0)
             if decision.explanation:
                 yield ActorsScaled(decision.explanation)
 
@@ -268,7 +270,7 @@ class Supervisor:
                 self._save_replay_by(deadline)
 
     def _save_replay_by(self, deadline: float) -> None:
-        self._roles.want(self._roles.joined(SHARD))
+        self._roles.set_wanted(self._roles.joined(SHARD))
         self._replay.request_save()
         while not self._replay.is_idle and time.monotonic() < deadline:
             self._emit(self._replay.poll())

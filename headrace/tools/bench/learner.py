@@ -130,8 +130,8 @@ class Trial:
         self.learner.step()
 
     def _train_one_block(self) -> None:
-        goal = self.learner.done + 1
-        while self.learner.done < goal:
+        goal = self.learner.work_count + 1
+        while self.learner.work_count < goal:
             self.learner.step()
 
     def _transfer(self) -> DeviceBatch:

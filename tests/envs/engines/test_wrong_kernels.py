@@ -85,6 +85,6 @@ def test_a_wrong_kernel_is_caught(robot, fault, monkeypatch):
         fault(task.env, patch)
         faulty = JaxTask(task.env).step
     assert faulty.digest != task.step.digest
-    kernel = faulty.compile(machine.host(), lambda phase: None)
+    kernel = faulty.compile(machine.native_target(), lambda phase: None)
     verdict = kernel_check.mismatch(task, replace(build, kernels=build.kernels | {"step": kernel}))
     assert verdict.startswith("in step")

@@ -149,7 +149,7 @@ def test_masks_and_limits_of_zero_hold_when_their_numbers_are_tunable():
     x = np.float32([-0.0, *SPECIAL])
     program = Program(fn, jax.ShapeDtypeStruct((), x.dtype), folded=())
     assert len(program.tunables.numbers) >= 5
-    kernel = program.compile(machine.host())
+    kernel = program.compile(machine.native_target())
     np.testing.assert_allclose(kernel([x]), jax.jit(jax.vmap(fn))(x), rtol=1e-6)
 
 

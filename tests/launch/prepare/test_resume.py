@@ -53,7 +53,7 @@ def interrupted_after(blocks):
         has_interrupted = False
 
         def advance(self, hurried):
-            if self._roles[LEARNER].done >= blocks and not self.has_interrupted:
+            if self._roles[LEARNER].work_count >= blocks and not self.has_interrupted:
                 self.has_interrupted = True
                 signal.raise_signal(signal.SIGINT)
             super().advance(hurried)

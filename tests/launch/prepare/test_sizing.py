@@ -46,15 +46,15 @@ def test_a_gpu_is_taken_when_there_is_one_and_frees_cores_for_actors():
 
 def test_under_a_ratio_one_actor_starts_and_the_limit_on_more_is_named():
     assert place(16).actors == 1
-    assert place(16).actor_limit == "the cores allow 10"
-    assert place(64).actor_limit == "replay_capacity allows 20"
-    assert place(64, max_actors=7).most_actors == 7
+    assert place(16).auto_actor_cap_reason == "the cores allow 10"
+    assert place(64).auto_actor_cap_reason == "replay_capacity allows 20"
+    assert place(64, max_actors=7).auto_actor_cap == 7
     cluster = Machine(2, 24 * GB, has_gpu=False, is_cluster=True)
-    assert sizing.place(Settings(), ANT, cluster).most_actors == 20
+    assert sizing.place(Settings(), ANT, cluster).auto_actor_cap == 20
 
 
 def test_ppo_gets_no_more_actors_than_its_lag_cap_keeps_busy():
-    assert place(16, gpu=True, algo="ppo", batch_size=4096, updates_per_call=3).most_actors == 3
+    assert place(16, gpu=True, algo="ppo", batch_size=4096, updates_per_call=3).auto_actor_cap == 3
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_three_seeds_run_at_once_as_far_as_there_is_room(cores, memory, settings
 
 
 def test_automatic_actors_shrink_to_fit_memory():
-    assert 1 <= place(16, 3 * GB, gpu=True).most_actors <= 4
+    assert 1 <= place(16, 3 * GB, gpu=True).auto_actor_cap <= 4
 
 
 @pytest.mark.parametrize(

@@ -142,7 +142,7 @@ class Hostile(LocalRuntime):
         for name, role in list(self._roles.items()):
             if name not in self.killed | self.frozen and self.rng.random() < 0.8:
                 role.step()
-        position = [role.done for name, role in self._roles.items() if "shard" not in name]
+        position = [role.work_count for name, role in self._roles.items() if "shard" not in name]
         if position == self.position:
             time.sleep(0.0002)  # for the threads that write and read the folder
             assert self.clock.now < self.moved_at + 5000 * TICK, "deadlock"

@@ -54,9 +54,9 @@ def test_only_rows_that_are_stored_count_as_inserted(shards, bench):
 
 
 def test_the_prefetcher_keeps_up_with_a_quick_consumer_and_stays_bounded(shards, bench):
-    before = shards[0].done
+    before = shards[0].work_count
     blocks = bench.sample_rate(SMALL, 0) / SMALL.block_rows
-    fetched = 2 * (shards[0].done - before)  # a draw is a block for each shard
+    fetched = 2 * (shards[0].work_count - before)  # a draw is a block for each shard
     assert 0 < blocks <= fetched <= blocks + 2 * SMALL.prefetch
 
 

@@ -58,7 +58,7 @@ class Allocator:
         node.roles.remove(name)
         return node
 
-    def misplaced(self) -> str | None:
+    def actor_to_move(self) -> str | None:
         """An actor that is beside the learner, though another node has room for it."""
         learners_node = self.node_of(LEARNER)
         if learners_node is None or not learners_node.count(ACTOR):

@@ -176,10 +176,10 @@ class Cluster:
         node = self._allocator.node_of(name)
         return node.address if node else None
 
-    def misplaced(self) -> str | None:
-        return self._allocator.misplaced()
+    def actor_to_move(self) -> str | None:
+        return self._allocator.actor_to_move()
 
-    def request(self, more_cores: int) -> None:
+    def request_cores(self, more_cores: int) -> None:
         """Ask the autoscaler, if there is one, for more cores. Zero takes the request back."""
         cores = 0
         if more_cores:  # Ray takes the total that the cluster should have

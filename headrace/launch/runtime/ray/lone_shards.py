@@ -25,7 +25,7 @@ def run_shards(plan: Plan, on_reply: Callable[[], object] | None = None) -> Iter
         from headrace.launch.runtime.ray.runtime import RayRuntime  # this imports Ray
 
         with closing(RayRuntime(plan.placement, None, names, on_reply)) as runtime:
-            runtime.follow(plan, None)
+            runtime.set_plan(plan, None)
             for name in names:
                 runtime.launch(name, 0, None)
             try:

@@ -68,9 +68,9 @@ def _make_probe() -> Callable[[], dict[str, Any]]:
 
         simd_width = None
         with suppress(ImportError, OSError):
-            from headrace.lanes.machine import host
+            from headrace.lanes.machine import native_target
 
-            simd_width = host().width
+            simd_width = native_target().width
 
         cards = ["NVIDIA card" for _ in Path("/dev").glob("nvidia[0-9]*")]
         with suppress(OSError, subprocess.SubprocessError):

@@ -28,7 +28,7 @@ class PrivateRuntime:
         self._unused = self._stack.enter_context(closing(_spawn(placement)))
         self._placement = placement
 
-    def start_on_forecast(self, plan: Plan, initial_state: Checkpoint | None) -> None:
+    def start_speculatively(self, plan: Plan, initial_state: Checkpoint | None) -> None:
         """Call `start`, and let the learner compile for a plan that may yet change."""
         self.start(plan.placement)
         assert self._unused is not None

@@ -30,7 +30,7 @@ class RayRuntime:
     """A `Runtime` on the Ray that this process is connected to. `cluster` is None if it is private.
 
     The processes of `names` start at once, so that their imports overlap the env's compile. Call
-    `follow` before the first `launch`. Ray's thread calls `on_reply` after each reply to `peers`.
+    `set_plan` before the first `launch`. Ray's thread calls `on_reply` after each reply to `peers`.
     """
 
     def __init__(
@@ -84,7 +84,7 @@ class RayRuntime:
         self._handles[LEARNER].begin.remote(plan.first_incarnation, plan, None, initial_state)
         self._early_plan = plan
 
-    def follow(self, plan: Plan, bundle: CodeBundle | None) -> None:
+    def set_plan(self, plan: Plan, bundle: CodeBundle | None) -> None:
         """Set the plan that roles are built from, and the user's code for those that load it."""
         self._plan_ref = ray.put(plan)
         self._bundle_ref = ray.put(bundle)
@@ -118,12 +118,12 @@ class RayRuntime:
     def where(self, name: str) -> str | None:
         return self._cluster.address_of(name) if self._cluster else None
 
-    def misplaced(self) -> str | None:
-        return self._cluster.misplaced() if self._cluster else None
+    def actor_to_move(self) -> str | None:
+        return self._cluster.actor_to_move() if self._cluster else None
 
-    def request(self, more_cores: int) -> None:
+    def request_cores(self, more_cores: int) -> None:
         if self._cluster:
-            self._cluster.request(more_cores)
+            self._cluster.request_cores(more_cores)
 
     def advance(self, hurried: bool) -> None:
         """Sleep while the roles work. Raises `RunFailed` if Ray itself has died."""

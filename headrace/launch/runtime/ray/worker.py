@@ -98,7 +98,7 @@ class RoleRunner:
             return None
         started_at = self._step_started_at
         step_seconds = 0.0 if started_at is None else self._clock() - started_at
-        pace = Pace(self._role.done, step_seconds, self._longest_step_seconds)
+        pace = Pace(self._role.work_count, step_seconds, self._longest_step_seconds)
         return replace(self._role.status(), pace=pace)
 
 

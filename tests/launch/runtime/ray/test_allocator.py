@@ -51,8 +51,8 @@ def test_a_silent_node_gets_nothing_and_one_that_joins_relieves_the_learners():
     allocator = allocator_of(("gpu", 4, 20, 1, True), ("spot", 1, 20))
     allocator.nodes["spot"].is_usable = False
     assert places(allocator, "learner", "actor-0") == ["gpu", "gpu"]
-    assert allocator.misplaced() is None
+    assert allocator.actor_to_move() is None
     allocator.nodes["spot"].is_usable = True
-    assert allocator.misplaced() == "actor-0"
+    assert allocator.actor_to_move() == "actor-0"
     allocator.release("actor-0")
-    assert (places(allocator, "actor-0"), allocator.misplaced()) == (["spot"], None)
+    assert (places(allocator, "actor-0"), allocator.actor_to_move()) == (["spot"], None)

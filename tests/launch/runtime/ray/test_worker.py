@@ -12,11 +12,11 @@ class ScriptedRole:
 
     def __init__(self, *steps):
         self.now = 0
-        self.done = 0
+        self.work_count = 0
         self._steps = iter(steps)
 
     def step(self):
-        seconds, self.done, has_worked = next(self._steps)
+        seconds, self.work_count, has_worked = next(self._steps)
         self.now += seconds
         return has_worked
 
