@@ -1,6 +1,5 @@
 """Reads and checks the `State` that a Brax or Playground env returns."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -8,6 +7,7 @@ import jax.numpy as jnp
 from flax.traverse_util import flatten_dict
 
 from headrace.core.errors import BadInput
+from headrace.policies import nested
 from headrace.policies.spaces import STATE, Obs
 
 EnvState = Any  # a pytree with `obs`, `reward` and `done`; each library has its own class
@@ -25,9 +25,14 @@ def validate(state: EnvState) -> None:
             raise BadInput(f"env: {name} has shape {shape}. Give one env, with no batch axis.")
 
 
-def raw_obs(state: EnvState) -> Mapping[str, Any]:
-    """The observation by key, in the env's own dtypes."""
-    return state.obs if isinstance(state.obs, Mapping) else {STATE: state.obs}
+def raw_obs(state: EnvState) -> dict[str, Any]:
+    """The observation's arrays by key, in the env's own dtypes."""
+    return dict(nested.named_arrays(state.obs))
+
+
+def has_plain_obs(state: EnvState) -> bool:
+    """Whether the observation is one array, with no key of its own."""
+    return not nested.has_named_parts(state.obs) and list(raw_obs(state)) == [STATE]
 
 
 def observe(state: EnvState) -> Obs:

@@ -4,7 +4,7 @@ Those libraries' own wrappers lose an episode's last observation, restart from o
 keep `info` across episodes. Here a step never resets: it says what happened, and the engine resets.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -83,7 +83,8 @@ class JaxTask:
 
     @property
     def obs_dtypes(self) -> dict[str, str]:
-        return {key: x.dtype.name for key, x in env_state.raw_obs(self.whole.state).items()}
+        parts = env_state.raw_obs(self.whole.state)
+        return {key: jnp.result_type(*jax.tree.leaves(x)).name for key, x in parts.items()}
 
     @property
     def episode_names(self) -> tuple[str, ...]:
@@ -117,7 +118,7 @@ class JaxTask:
         dt = getattr(env, "dt", None)
         return EnvSpec(
             obs={key: value.shape for key, value in self.whole.obs.items()},
-            plain_obs=not isinstance(self.whole.state.obs, Mapping),
+            plain_obs=env_state.has_plain_obs(self.whole.state),
             action_size=int(env.action_size),
             backend="mjx" if hasattr(env, "mjx_model") else getattr(env, "backend", None),
             control_period=None if dt is None else round(float(dt) * self.action_repeat, 7),
