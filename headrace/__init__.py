@@ -142,15 +142,15 @@ def make_vec_env(
 ) -> VectorEnv:
     """Make a Gymnasium `VectorEnv` of the simulator alone, for use with another trainer.
 
-    It steps in this process, and takes actions in [-1, 1]. The arguments are the settings of the
-    same names. It needs the `gymnasium` extra.
+    It steps in this process, and takes continuous actions in [-1, 1]. The arguments are the
+    settings of the same names. It needs the `gymnasium` extra.
     """
     from headrace.config import loader
     from headrace.config.settings import SETTINGS
     from headrace.envs import sources
 
     sources.require("gymnasium", "make_vec_env")
-    from headrace.tools.vector_env import SimulatorVectorEnv
+    from headrace.tools.vector_env import open_vector_env
 
     given = {
         "env": env,
@@ -162,7 +162,7 @@ def make_vec_env(
         "action_repeat": action_repeat,
         "engine": engine,
     }
-    return SimulatorVectorEnv(sources.locate(loader.resolve(given)))
+    return open_vector_env(sources.locate(loader.resolve(given)))
 
 
 def lane_map(fn: Callable[..., Any]) -> Callable[..., Any]:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import closing
 
 import numpy as np
 
@@ -35,7 +36,7 @@ def load_task(settings: TaskSettings) -> Task:
 
 def open_envs(task: Task, engine: Engine, count: int) -> Envs:
     """A batch of `count` envs, which have yet to be reset."""
-    return ENGINES[engine.kind].open_envs(task, engine, count)
+    return ENGINES[engine.kind](task, engine, count)
 
 
 def _is_gymnasium_env(env: object) -> bool:
@@ -45,10 +46,9 @@ def _is_gymnasium_env(env: object) -> bool:
 
 def _gymnasium_task(env: RawEnv, make: Callable[[], RawEnv], settings: TaskSettings) -> Task:
     task = GymnasiumTask(env, make, settings)
-    trial = GymnasiumEnvs(task, 1)
-    trial.reset(np.arange(1), np.random.default_rng(0))
-    trial.step(np.zeros((1, task.spec.action_size), np.float32))
-    trial.close()
+    with closing(GymnasiumEnvs(task, 1)) as trial:
+        trial.reset(np.arange(1), np.random.default_rng(0))
+        trial.step(np.zeros((1, task.spec.action_size), np.float32))
     return task
 
 

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace.core.errors import BadInput
 from headrace.envs.api import MAX_MAGNITUDE, StepResult
-from headrace.envs.tasks.gymnasium_task import GymnasiumTask
+from headrace.envs.tasks.gymnasium_task import CheckedEnv, GymnasiumTask
 from headrace.policies.spaces import Obs
 
 
@@ -16,8 +15,7 @@ class GymnasiumEnvs:
 
     def __init__(self, task: GymnasiumTask, count: int) -> None:
         self._task = task
-        self._envs = [task.make() for _ in range(count)]
-        self._steps = np.zeros(count, int)
+        self._envs = [CheckedEnv(task) for _ in range(count)]
         shapes = task.spec.obs
         self._obs = {key: np.zeros((count, *shapes[key]), np.float32) for key in shapes}
 
@@ -25,7 +23,6 @@ class GymnasiumEnvs:
         return {key: batch.copy() for key, batch in self._obs.items()}
 
     def reset(self, which: NDArray[np.intp], rng: np.random.Generator) -> None:
-        self._steps[which] = 0
         with self._task.calling_env():
             for index in which.tolist():
                 obs = self._envs[index].reset(seed=int(rng.integers(2**32)))[0]
@@ -35,7 +32,7 @@ class GymnasiumEnvs:
         """An env whose observation is already unusable is not stepped, and its step is bad."""
         task = self._task
         count = len(self._envs)
-        env_actions = task.env_actions(actions)
+        env_actions = task.actions.for_env(actions)
         rewards = np.zeros(count, np.float32)
         terminated = np.zeros(count, bool)
         truncated = np.zeros(count, bool)
@@ -43,10 +40,8 @@ class GymnasiumEnvs:
         with task.calling_env():
             for n in np.flatnonzero(was_usable).tolist():
                 for _ in range(task.action_repeat):
-                    obs, reward, terminated[n], cut_off, _ = self._envs[n].step(env_actions[n])
+                    obs, reward, terminated[n], truncated[n], _ = self._envs[n].step(env_actions[n])
                     rewards[n] += reward
-                    self._steps[n] += 1
-                    truncated[n] = cut_off or self._steps[n] >= task.episode_length
                     if terminated[n] or truncated[n]:
                         break
                 self._store_obs(n, obs)
@@ -61,17 +56,11 @@ class GymnasiumEnvs:
         return []
 
     def close(self) -> None:
-        for env in self._envs:
-            env.close()
+        for checked in self._envs:
+            self._task.close_env(checked.env)
 
     def _store_obs(self, index: int, obs: Any) -> None:
-        for key, batch in self._obs.items():
-            value = obs if self._task.spec.plain_obs else obs[key]
-            if np.shape(value) != batch.shape[1:]:
-                raise BadInput(
-                    f"env: it gave an observation of shape {np.shape(value)}, and its space says "
-                    f"{batch.shape[1:]}."
-                )
+        for batch, value in zip(self._obs.values(), self._envs[index].arrays(obs), strict=True):
             batch[index] = value
 
     def _has_usable_obs(self) -> NDArray[np.bool_]:

@@ -117,6 +117,15 @@ class LaneEnvs:
             starts = self.starts.take(len(which), rng)
             episode[np.divmod(which[: len(starts)], self._width)] = starts
             which = which[len(starts) :]
+        self._fill_spare_lanes()
+
+    def reset_with_keys(self, which: NDArray[np.intp], keys: NDArray[np.uint32]) -> None:
+        """Starts an episode in each env of `which`, from its own PRNG key."""
+        self._current.episode[np.divmod(which, self._width)] = self.starts.from_keys(keys)
+        self._fill_spare_lanes()
+
+    def _fill_spare_lanes(self) -> None:
+        episode = self._current.episode
         if used_lanes := self.count % self._width:
             episode[-1, used_lanes:] = episode[-1, used_lanes - 1]
 

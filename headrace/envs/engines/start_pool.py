@@ -1,6 +1,7 @@
 """Makes the first states of episodes on lanes, ahead of need."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from headrace.core import seeds
 from headrace.lanes import frames
@@ -32,11 +33,7 @@ class StartPool:
         """Make new starts from `rng`, unless some that it seeded are left."""
         if self.used[0] < self.capacity and rng is self._rng:
             return
-        groups, _, width = self._keys.shape
-        self._keys[...] = seeds.keys(rng, groups, width).view(np.int32).transpose(0, 2, 1)
-        stuck = self._reset()
-        if stuck.any():
-            raise RuntimeError("a while loop in the env's reset did not end")
+        self._make_starts(seeds.keys(rng, self.capacity))
         self._rng = rng
         self.used[0] = 0
 
@@ -47,3 +44,17 @@ class StartPool:
         self.used[0] = min(first + most, self.capacity)
         group, lane = np.divmod(np.arange(first, self.used[0]), self.starts.shape[2])
         return self.starts[group, :, lane]
+
+    def from_keys(self, keys: NDArray[np.uint32]) -> Words:
+        """The start of each PRNG key, as [start, slot]. The spare starts are dropped."""
+        self._make_starts(np.resize(keys, (self.capacity, 2)))
+        self.clear()
+        group, lane = np.divmod(np.arange(len(keys)), self.starts.shape[2])
+        return self.starts[group, :, lane]
+
+    def _make_starts(self, keys: NDArray[np.uint32]) -> None:
+        groups, _, width = self._keys.shape
+        self._keys[...] = keys.view(np.int32).reshape(groups, width, 2).transpose(0, 2, 1)
+        stuck = self._reset()
+        if stuck.any():
+            raise RuntimeError("a while loop in the env's reset did not end")

@@ -63,11 +63,15 @@ class XlaEnvs:
         return jax.tree.map(np.array, self._episodes.obs)
 
     def reset(self, which: NDArray[np.intp], rng: np.random.Generator) -> None:
+        self.reset_with_keys(which, seeds.keys(rng, len(which)))
+
+    def reset_with_keys(self, which: NDArray[np.intp], keys: NDArray[np.uint32]) -> None:
+        """Starts an episode in each env of `which`, from its own PRNG key."""
         ended = np.zeros(self._count, bool)
         ended[which] = True
-        keys = np.zeros((self._count, 2), np.uint32)
-        keys[which] = seeds.keys(rng, len(which))
-        self._episodes = self._reset(self._episodes, ended, keys)
+        all_keys = np.zeros((self._count, 2), np.uint32)
+        all_keys[which] = keys
+        self._episodes = self._reset(self._episodes, ended, all_keys)
 
     def step(self, actions: NDArray[np.float32]) -> StepResult:
         self._previous = self._episodes

@@ -61,17 +61,22 @@ def find(setting: str, name: str) -> Callable[..., Any]:
 
 
 @contextlib.contextmanager
-def as_bad_input(setting: str, name: str) -> Iterator[None]:
-    """Turns an exception into `BadInput`, with the part of its traceback that is the user's."""
+def as_bad_input(setting: str, name: str, may_exit: bool = False) -> Iterator[None]:
+    """Turns an exception into `BadInput`, with the part of its traceback that is the user's.
+
+    So it does with `sys.exit`, whose status would pass for Headrace's own, unless `may_exit`.
+    """
     try:
         yield
     except BadInput:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
+        if may_exit and isinstance(error, SystemExit):
+            raise
         raise BadInput(f"{setting}: {_describe(name, error)}") from error
 
 
-def _describe(name: str, error: Exception) -> str:
+def _describe(name: str, error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     backend = _first_backend(frames)
     if backend and _MISSING_FEATURE.search(repr(error)):

@@ -1,21 +1,30 @@
-"""Describes a Gymnasium env as a task, and refuses one whose spaces cannot be trained."""
+"""Describes a Gymnasium env as a task, and holds every env of that task to Gymnasium's contract."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from typing import TYPE_CHECKING, Any, NamedTuple
+from itertools import takewhile
+from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
 
 import numpy as np
-from numpy.typing import NDArray
 
 from headrace.config.settings import TaskSettings
 from headrace.core.errors import BadInput
 from headrace.envs import compat, sources
 from headrace.envs.api import DEFAULT_EPISODE_LENGTH, EngineKind
 from headrace.envs.sources import user_code
-from headrace.policies.spaces import STATE, EnvSpec, action_to_choice
+from headrace.envs.tasks.gymnasium_spaces import Actions, obs_parts
+from headrace.policies.spaces import EnvSpec
 
 if TYPE_CHECKING:
-    from gymnasium import Env, Space
+    from gymnasium import Env
+    from gymnasium.wrappers import TimeLimit
+
+Info = dict[str, Any]
+
+logger = logging.getLogger(__name__)
+_NUMBERS = (float, int, np.floating, np.integer)
 
 
 class GymnasiumTask:
@@ -28,85 +37,206 @@ class GymnasiumTask:
     episode_names = ()
     episode_bytes = 0
     digest = None
+    warnings = ()
 
     def __init__(self, env: "Env", make: Callable[[], "Env"], settings: TaskSettings) -> None:
-        from gymnasium import spaces
-
-        if settings.randomize:
-            raise BadInput("randomize: it needs a Brax or Playground env, and this is Gymnasium's.")
-        actions = _action_range(env.action_space)
-        boxes = _observation_boxes(env.observation_space)
-        own_length = getattr(env.spec, "max_episode_steps", None) or DEFAULT_EPISODE_LENGTH
         self.name = settings.env
-        self.make = make
-        self.episode_length = settings.episode_length or own_length
-        self.action_repeat = settings.action_repeat or 1
-        self.obs_dtypes = {key: box.dtype.name for key, box in boxes.items()}
-        self._action_space: Any = env.action_space  # a Box or a Discrete
+        self.owner = _class_and_file(env)
+        self.make: Callable[[], Env] = self._new_env
+        self._factory = make
+        self._made: WeakValueDictionary[int, Env] = WeakValueDictionary()  # by `id`
+        self._logged: set[str] = set()
         # A user's Gymnasium env may wrap a JAX one, which it traces when it likes.
         may_trace = sources.source_of(settings.env).uses_jax
         self._patch = compat.old_clip_keywords if may_trace else nullcontext()
-        dt = getattr(env.unwrapped, "dt", None)
-        self.spec = EnvSpec(
-            obs={key: boxes[key].shape for key in sorted(boxes)},
-            plain_obs=not isinstance(env.observation_space, spaces.Dict),
-            action_size=len(actions.low),
-            backend=None,
-            control_period=None if dt is None else float(dt) * self.action_repeat,
-            action_bounds=(actions.low, actions.high),
-            choices=actions.choices,
-        )
-        env.close()
-
-    def env_actions(self, actions: NDArray[np.float32]) -> list[int] | NDArray[np.floating]:
-        """Scales a batch of actions from [-1, 1] to the env's own action space."""
-        space = self._action_space
-        if self.spec.choices:
-            return (space.start + action_to_choice(actions[:, 0], self.spec.choices)).tolist()
-        scaled = space.low + (actions + 1) / 2 * (space.high - space.low)
-        return np.clip(scaled, space.low, space.high).astype(space.dtype)
+        try:
+            with self.calling_env():
+                self._describe(env, settings)
+                self._require_new(env)
+        finally:
+            self.close_env(env)
 
     @contextmanager
-    def calling_env(self) -> Iterator[None]:
+    def calling_env(self, may_exit: bool = False) -> Iterator[None]:
         """The context for a call of the env's own code. An exception in it becomes `BadInput`."""
-        with user_code.as_bad_input("env", self.name), self._patch:
+        with user_code.as_bad_input("env", self.name, may_exit), self._patch:
             yield
 
+    def close_env(self, env: "Env") -> None:
+        """An env that fails to close has done its work, so that is only a warning."""
+        try:
+            with self.calling_env():
+                env.close()
+        except BadInput as error:
+            self.warn_once(f"An env did not close. {error}")
 
-class _ActionRange(NamedTuple):
-    low: tuple[float, ...]
-    high: tuple[float, ...]
-    choices: int | None = None  # for a discrete space
+    def warn_once(self, message: str) -> None:
+        """Logs a warning that every env of a batch would otherwise repeat."""
+        if message not in self._logged:
+            self._logged.add(message)
+            logger.warning(message)
 
-
-def _action_range(space: "Space") -> _ActionRange:
-    from gymnasium import spaces
-
-    if isinstance(space, spaces.Discrete):
-        first = int(space.start)
-        choices = int(space.n)
-        return _ActionRange((first,), (first + choices - 1,), choices)
-    if (
-        isinstance(space, spaces.Box)
-        and np.issubdtype(space.dtype, np.floating)
-        and len(space.shape) == 1
-        and space.is_bounded()
-    ):
-        return _ActionRange(tuple(space.low.tolist()), tuple(space.high.tolist()))
-    raise BadInput(
-        f"env: the action space {space} cannot be trained. It must be Discrete, or a Box of "
-        "floats with one axis and finite bounds."
-    )
-
-
-def _observation_boxes(space: "Space") -> dict[str, Any]:
-    """The `Box` of each observation key."""
-    from gymnasium import spaces
-
-    parts = space.spaces if isinstance(space, spaces.Dict) else {STATE: space}
-    if not all(isinstance(part, spaces.Box) for part in parts.values()):
-        raise BadInput(
-            f"env: the observation space {space} is not a Box or a Dict of them. "
-            "Wrap the env in gymnasium.wrappers.FlattenObservation."
+    def _describe(self, env: "Env", settings: TaskSettings) -> None:
+        if settings.randomize:
+            raise BadInput("randomize: it needs a Brax or Playground env, and this is Gymnasium's.")
+        for space in ("action_space", "observation_space"):
+            if getattr(env, space, None) is None:
+                raise BadInput(f"env: {self.owner} has no {space}. Set one in its __init__.")
+        self.actions = Actions(env.action_space, self.owner)
+        self.observation_space = env.observation_space
+        self.obs_parts = obs_parts(env.observation_space, self.owner)
+        self.obs_dtypes = {part.key: part.dtype for part in self.obs_parts}
+        stated_length = settings.episode_length or _own_length(env)
+        self.has_default_length = stated_length is None
+        self.episode_length = stated_length or DEFAULT_EPISODE_LENGTH
+        self.action_repeat = settings.action_repeat or 1
+        dt = getattr(env.unwrapped, "dt", None)
+        self.spec = EnvSpec(
+            obs={part.key: part.shape for part in self.obs_parts},
+            plain_obs=[part.path for part in self.obs_parts] == [()],
+            action_size=len(self.actions.low),
+            backend=None,
+            control_period=None if dt is None else float(dt) * self.action_repeat,
+            action_bounds=(tuple(self.actions.low.tolist()), tuple(self.actions.high.tolist())),
+            choices=self.actions.choices,
         )
-    return parts
+
+    def _new_env(self) -> "Env":
+        """An env that shares no state with another, and whose time limits allow a whole episode."""
+        env = self._factory()
+        self._require_new(env)
+        if env.action_space != self.actions.space:
+            raise BadInput(
+                f"env: {self.name} gave one env with the action_space {self.actions.space}, and "
+                f"another with {env.action_space}. Give every {self.owner} the same one."
+            )
+        for limit in _time_limits(env):
+            limit._max_episode_steps = max(limit._max_episode_steps, self.episode_length)
+        return env
+
+    def _require_new(self, env: "Env") -> None:
+        for layer in _layers(env):
+            if id(layer) in self._made:
+                raise BadInput(
+                    f"env: {self.name} gave the same {_class_and_file(layer)} twice, so every "
+                    "slot of a batch would step that one env. The factory must make a new env "
+                    "at each call, and not only new wrappers."
+                )
+            self._made[id(layer)] = layer
+
+
+class CheckedEnv:
+    """One env of a task. It applies the time limit, and refuses results that break the contract.
+
+    Call its methods inside `GymnasiumTask.calling_env`.
+    """
+
+    def __init__(self, task: GymnasiumTask) -> None:
+        self.env = task.make()
+        self._task = task
+        self._steps = 0
+
+    def reset(self, **keywords: Any) -> tuple[Any, Info]:
+        """The env's own `reset`, with its `seed` and `options`."""
+        result = self.env.reset(**keywords)
+        if not (isinstance(result, tuple | list) and len(result) == 2 and _is_info(result[1])):
+            raise self._refusal("reset did not return (obs, info)", "Return both, with a dict last")
+        self._steps = 0
+        return result[0], result[1]
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, Info]:
+        """One env step, whose reward is a number and whose flags are bools."""
+        result = self.env.step(action)
+        try:
+            obs, reward, terminated, truncated, info = result
+        except (TypeError, ValueError):
+            raise self._refusal(
+                "step did not return five values",
+                "Return (obs, reward, terminated, truncated, info)",
+            ) from None
+        if not isinstance(reward, _NUMBERS):
+            reward = self._single("reward", reward, float)
+        if terminated is not False:
+            terminated = self._single("terminated", terminated, bool)
+        if truncated is not False:
+            truncated = self._single("truncated", truncated, bool)
+        self._steps += 1
+        if self._steps >= self._task.episode_length and not (terminated or truncated):
+            if self._task.has_default_length:
+                self._task.warn_once(
+                    f"An episode was cut at {self._steps:,} steps, since {self._task.owner} has "
+                    "no TimeLimit. Set episode_length for another length."
+                )
+            truncated = True
+        return obs, reward, terminated, truncated, info
+
+    def arrays(self, obs: Any) -> list[Any]:
+        """The arrays of an observation, in the order of `EnvSpec.obs`."""
+        arrays = []
+        for part in self._task.obs_parts:
+            value = obs
+            try:
+                for step in part.path:
+                    value = value[step]
+                shape = np.shape(value)
+            except (LookupError, TypeError, ValueError):
+                fault = f"the observation has no array at {part.field}"
+                raise self._refusal(fault, "Make it match the observation_space") from None
+            if shape != part.shape:
+                fault = f"{part.field} has shape {shape}, and its space says {part.shape}"
+                raise self._refusal(fault, "Make the observation match the observation_space")
+            arrays.append(value)
+        return arrays
+
+    def _single(self, field: str, value: Any, kind: type) -> Any:
+        """The one element of a scalar or an array, as a `kind`."""
+        try:
+            if isinstance(value, np.bool_):  # the usual flag, and far quicker this way
+                return kind(value)
+            return kind(np.asarray(value).item())
+        except (TypeError, ValueError):
+            found = f"of shape {value.shape}" if hasattr(value, "shape") else repr(value)
+            fault = f"step's {field} is {found}"
+            raise self._refusal(fault, f"Return one {kind.__name__}") from None
+
+    def _refusal(self, fault: str, way_out: str) -> BadInput:
+        return BadInput(f"env: in {self._task.owner}, {fault}. {way_out}.")
+
+
+def _is_info(value: object) -> bool:
+    return value is None or isinstance(value, dict)
+
+
+def _layers(env: "Env") -> list["Env"]:
+    """The env and each env inside it, outermost first. An adapter need not be a `Wrapper`."""
+    import gymnasium
+
+    layers = [env]
+    while True:
+        inner = vars(layers[-1]).get("env")
+        if not isinstance(inner, gymnasium.Env) or id(inner) in map(id, layers):
+            return layers
+        layers.append(inner)
+
+
+def _time_limits(env: "Env") -> list["TimeLimit"]:
+    """Those among its wrappers. An adapter's episodes need not be those of the env inside it."""
+    from gymnasium import Wrapper
+    from gymnasium.wrappers import TimeLimit
+
+    wrappers = takewhile(lambda layer: isinstance(layer, Wrapper), _layers(env))
+    return [wrapper for wrapper in wrappers if isinstance(wrapper, TimeLimit)]
+
+
+def _own_length(env: "Env") -> int | None:
+    """The shortest of its time limits. Only an env that was registered has one in its `spec`."""
+    lengths = [limit._max_episode_steps for limit in _time_limits(env)]
+    return min(lengths, default=getattr(env.spec, "max_episode_steps", None))
+
+
+def _class_and_file(env: "Env") -> str:
+    """Names the env in a message. Its file is that of its `step`, which survives pickling."""
+    core = env.unwrapped
+    code = getattr(core.step, "__code__", None)
+    name = type(core).__name__
+    return f"{name} ({code.co_filename})" if code else name

@@ -71,8 +71,49 @@ def test_a_bad_step_truncates_and_shows_no_nan():
     assert truncated.tolist() == info["bad_step"].tolist() == doomed.tolist()
 
 
-def test_a_discrete_env_takes_choices_from_zero():
-    envs = headrace.make_vec_env(gym_toys.Naming, 20)
-    assert envs.single_action_space == gymnasium.spaces.Discrete(3)
-    shown = envs.reset(seed=0)[0][:, 0].astype(int)
-    assert envs.step(shown - 5)[1].tolist() == [1] * 20
+@pytest.fixture(scope="module", params=["lanes", "xla"])
+def counting(request):
+    return headrace.make_vec_env(
+        toys.Counting, 3, env_args={"last": 0}, episode_length=2, engine=request.param
+    )
+
+
+def test_an_envs_own_seed_decides_its_episodes_in_any_slot(counting):
+    def two_starts(seeds):
+        first = counting.reset(seed=seeds)[0]
+        second = [counting.step(STILL)[0] for _ in range(3)][-1]
+        return np.stack([first[:, 1], second[:, 1]], axis=1)
+
+    tags = two_starts([5, 6, 7])
+    assert len(np.unique(tags)) == 6
+    np.testing.assert_array_equal(two_starts([7, 7, 5]), tags[[2, 2, 0]])
+    np.testing.assert_array_equal(two_starts([None, 5, None])[1], tags[0])
+
+
+def test_one_seed_gives_the_same_starts_after_a_list_of_seeds(counting):
+    first = counting.reset(seed=1)[0]
+    counting.reset(seed=[1, 2, 3])
+    np.testing.assert_array_equal(counting.reset(seed=1)[0], first)
+
+
+def test_a_reset_mask_restarts_its_envs_and_leaves_the_others(counting):
+    counting.reset(seed=0)
+    counting.step(STILL)
+    last = counting.step(STILL)[0]
+    obs, _ = counting.reset(options={"reset_mask": np.array([False, True, False])})
+    np.testing.assert_array_equal(obs[[0, 2]], last[[0, 2]])
+    assert obs[1, 0] == 0
+    assert counting.step(STILL)[0][:, 0].tolist() == [0, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"seed": [1, 2]}, "2 seeds for 3 envs"),
+        ({"options": {"level": 1}}, "no options but reset_mask"),
+        ({"options": {"reset_mask": np.ones(2, bool)}}, r"shape \(3,\)"),
+    ],
+)
+def test_a_reset_that_cannot_be_done_is_refused(counting, keywords, message):
+    with pytest.raises(ValueError, match=message):
+        counting.reset(**keywords)
