@@ -1,6 +1,7 @@
 """The training loop: it runs prefetched blocks on the device, and publishes what they give."""
 
 import time
+from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -53,29 +54,28 @@ class Trainer:
         self._coordinator = coordinator
         self._progress = progress
         self._pipelined = pipelined
-        self._running: _RunningBlock | None = None
+        self._running: deque[_RunningBlock] = deque()  # in the order that the device runs them
         self._skipped_in_a_row = 0
 
     def step(self) -> bool:
         """Start the next block if it has come, and finish the one before. As `Role.step`."""
         fetched = self._prefetcher.take(0 if self._running else _WAIT_SECONDS)
         if fetched is None:
-            self._finish_running_block()
+            self._finish_blocks()
             self._book_wait()
             return self._pipelined  # `take` does the waiting, so the caller need not sleep
         self.stopwatch.switch(Activity.WORK)
-        result = self._updates.start(fetched.device_batch, self._progress())
-        queued = _RunningBlock(fetched, result, self._updates.checks_each_update)
-        self._finish_running_block()
-        self._running = queued
-        if not self._pipelined:
-            self._finish_running_block()
+        self._start(fetched)
+        if self._pipelined:
+            self._finish_blocks(leave=1)
+        else:
+            self._finish_blocks()
             self.stopwatch.switch(Activity.WAITING_FOR_ACTORS)
         return True
 
     def stop(self) -> None:
         """Finish the running block, and fetch no more."""
-        self._finish_running_block()
+        self._finish_blocks()
         self._prefetcher.stop()
         self.stopwatch.switch(Activity.FINISHED)
 
@@ -87,13 +87,30 @@ class Trainer:
         else:
             self.stopwatch.switch(Activity.WAITING_FOR_ACTORS)
 
-    def _finish_running_block(self) -> None:
-        """Wait for the running block, if there is one, and publish its weights and priorities."""
-        running = self._running
-        if running is None:
-            return
-        self._running = None
-        result = self._wait_for(running)
+    def _start(self, fetched: FetchedBlock) -> None:
+        result = self._updates.start(fetched.device_batch, self._progress())
+        self._running.append(_RunningBlock(fetched, result, self._updates.checks_each_update))
+
+    def _finish_blocks(self, leave: int = 0) -> None:
+        """Wait for all but the last `leave` blocks, and publish them in the device's order.
+
+        A block that was rejected whole is run again with each of its updates checked. It goes to
+        the back of the queue, since it then trains on top of the blocks that were behind it.
+        """
+        while len(self._running) > leave:
+            running = self._running.popleft()
+            if running.was_careful or np.asarray(running.result.applied).all():
+                self._publish(running)
+                continue
+            self.blocks_since_compile = 0  # so that the supervisor allows time for the compile
+            with self.stopwatch.during(Activity.STARTING):
+                self._updates.check_each_update()
+            self._start(running.fetched)
+
+    def _publish(self, running: _RunningBlock) -> None:
+        """Publish a block's weights and priorities. Only its carry stays on the device."""
+        on_host = jax.device_get(running.result._replace(carry=None))
+        result = on_host._replace(carry=running.result.carry)
         skipped = self._count_skipped(result.applied)
         if skipped < len(result.applied):
             self.metrics = {name: float(value) for name, value in result.metrics.items()}
@@ -107,20 +124,6 @@ class Trainer:
         if self.first_update_at is None:
             self.first_update_at = time.time()
         self.blocks_since_compile += 1
-
-    def _wait_for(self, running: _RunningBlock) -> UpdateResult:
-        """The block's result, with all but its carry in host memory.
-
-        A block that was rejected whole is run again, with each of its updates checked.
-        """
-        result = running.result
-        if not running.was_careful and not np.asarray(result.applied).all():
-            self.blocks_since_compile = 0  # so that the supervisor allows time for the compile
-            with self.stopwatch.during(Activity.STARTING):
-                self._updates.check_each_update()
-            result = self._updates.start(running.fetched.device_batch, self._progress())
-        on_host = jax.device_get(result._replace(carry=None))
-        return on_host._replace(carry=result.carry)
 
     def _count_skipped(self, applied: NDArray[np.bool_]) -> int:
         """Count a block's skipped updates, and end the run if too many came in a row."""
