@@ -108,14 +108,13 @@ def _train_one(request: RunRequest, started: float, progress: _Callback | None) 
 def _train_seeds(request: RunRequest, progress: _Callback | None) -> Result:
     from headrace.launch import multi_seed
     from headrace.runs.logs import read_metrics
+    from headrace.runs.seeds import best_seed
 
     group, summary = multi_seed.train(request, progress)
     metrics = []
     for seed in group.seeds:
         metrics += [{"seed": seed} | line for line in read_metrics(group.run(seed))]
-    finished = [run for run in summary["runs"] if run["status"] == "done"]
-    best = max(finished, key=lambda run: run["eval_return"])
-    return Result(summary, metrics, load_policy(group.run(best["seed"])))
+    return Result(summary, metrics, load_policy(group.run(best_seed(summary["runs"]))))
 
 
 def load_policy(dir: str | os.PathLike[str], checkpoint: str | int = "final") -> Policy:

@@ -118,7 +118,8 @@ class Actor(ActorRole):
 
     def _summarise(self, steps: StepResult, lease: Lease, weights_version: int) -> ChunkReport:
         returns = self._finished_returns(steps)
-        metric_sums = _metric_sums(steps).tolist()
+        sums, left_out = _metric_sums(steps)
+        counts = zip(self._metric_names, left_out.tolist(), strict=True)
         return ChunkReport(
             lease=lease,
             actor=self._name,
@@ -127,16 +128,21 @@ class Actor(ActorRole):
             episodes=len(returns),
             return_sum=sum(returns),
             bad_steps=int(steps.bad.sum()),
-            metric_sums=dict(zip(self._metric_names, metric_sums, strict=True)),
+            metric_sums=dict(zip(self._metric_names, sums.tolist(), strict=True)),
+            metrics_not_finite={name: count for name, count in counts if count},
         )
 
     def _finished_returns(self, steps: StepResult) -> list[float]:
-        """Add the rewards to the running returns, and give those of the episodes that ended."""
+        """Add the rewards to the running returns, and give those of the episodes that ended.
+
+        An episode that a bad step cut short has no return.
+        """
         returns: list[float] = []
         rewards = np.where(steps.bad, 0, steps.reward)
-        for reward, has_ended in zip(rewards, ended(steps), strict=True):
+        ends = ended(steps)
+        for reward, has_ended, is_whole in zip(rewards, ends, ends & ~steps.bad, strict=True):
             self._running_returns += reward
-            returns += self._running_returns[has_ended].tolist()
+            returns += self._running_returns[is_whole].tolist()
             self._running_returns[has_ended] = 0
         return returns
 
@@ -147,11 +153,12 @@ def _is_newer(weights: Weights, held: Weights | None) -> bool:
     return (weights.incarnation, weights.version) > (held.incarnation, held.version)
 
 
-def _metric_sums(steps: StepResult) -> NDArray[np.float64]:
-    """Each metric's sum over a chunk, without the bad steps and the values that are not finite."""
+def _metric_sums(steps: StepResult) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+    """Over the steps that are not bad: each metric's finite values summed, and the rest counted."""
     with np.errstate(invalid="ignore"):
         sums = steps.metrics.sum((0, 1), dtype=float)
-    if steps.bad.any() or not np.isfinite(sums).all():
-        usable = np.nan_to_num(steps.metrics[~steps.bad], posinf=0, neginf=0)
-        return usable.sum(0, dtype=float)
-    return sums
+    if np.isfinite(sums).all() and not steps.bad.any():
+        return sums, np.zeros(len(sums), np.int64)
+    values = steps.metrics[~steps.bad]
+    is_finite = np.isfinite(values)
+    return values.sum(0, dtype=float, where=is_finite), (~is_finite).sum(0)

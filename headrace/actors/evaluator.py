@@ -21,11 +21,11 @@ _CHUNK_STEPS = 50  # env steps in one `step` of the role
 
 @dataclass
 class _Job:
-    """One policy to be scored, and its score so far."""
+    """One policy to be scored, and its episodes so far."""
 
     ticket: int
     policy: Policy
-    score: Evaluation
+    evaluation: Evaluation
     playing: NDArray[np.bool_]  # the envs whose episode has not ended
     has_started: bool = False
 
@@ -33,8 +33,9 @@ class _Job:
         """Counts [T, N] steps, up to the end of each env's episode."""
         steps = zip(results.reward, results.bad, ended(results), strict=True)
         for reward, bad, episode_ended in steps:
-            self.score.returns[:] += np.where(self.playing & ~bad, reward, 0)
-            self.score.lengths[:] += self.playing
+            self.evaluation.returns[:] += np.where(self.playing & ~bad, reward, 0)
+            self.evaluation.lengths[:] += self.playing
+            self.evaluation.bad[:] |= self.playing & bad
             self.playing &= ~episode_ended
 
 
@@ -62,8 +63,9 @@ class Evaluator(EvaluatorRole):
         """Drops what is being played, and scores this. `status` gives the score with its ticket."""
         if self._job is not None and self._job.ticket == ticket:
             return  # it is being played, or has been scored
-        score = Evaluation(np.zeros(self._episodes), np.zeros(self._episodes, np.int64))
-        self._job = _Job(ticket, policy, score, playing=np.ones(self._episodes, bool))
+        count = self._episodes
+        evaluation = Evaluation(np.zeros(count), np.zeros(count, np.int64), np.zeros(count, bool))
+        self._job = _Job(ticket, policy, evaluation, playing=np.ones(count, bool))
 
     def step(self) -> bool:
         job = self._job
@@ -75,7 +77,7 @@ class Evaluator(EvaluatorRole):
             job.has_started = True
         job.add(collector.collect(job.policy.arrays, _CHUNK_STEPS).result)
         if not job.playing.any():
-            self._status = EvaluatorStatus(ticket=job.ticket, evaluation=job.score)
+            self._status = EvaluatorStatus(ticket=job.ticket, evaluation=job.evaluation)
         self.work_count += 1
         return True
 

@@ -8,6 +8,7 @@ from headrace.cli import shared
 from headrace.cli.flags import add_command, add_setting
 from headrace.config import loader
 from headrace.config.settings import SETTINGS
+from headrace.core.errors import RunFailed
 
 
 def add_commands(commands: shared.Commands) -> None:
@@ -37,9 +38,18 @@ def evaluate(options: Namespace) -> None:
         result = evaluate(settings, checkpoint)
     if options.json:
         print(json.dumps(asdict(result)))
+    if result.eval_return is None:
+        raise RunFailed(
+            f"all {result.episodes:,} episodes gave NaN or huge numbers, so the policy has no "
+            "return. If random actions give them too, `headrace check` names the field."
+        )
+    if options.json:
         return
     env = shared.describe_env(result.env, result.backend, result.engine)
     print(
         f"{env}: return {result.eval_return:,.1f} +/- {result.eval_return_std:,.1f} "
-        f"over {result.episodes} episodes of {result.eval_episode_length:,.0f} steps"
+        f"over {result.episodes - result.eval_bad_episodes} episodes of "
+        f"{result.eval_episode_length:,.0f} steps"
     )
+    if result.eval_bad_episodes:
+        print(f"{result.eval_bad_episodes} more gave NaN or huge numbers, and are left out.")

@@ -6,9 +6,10 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import Any
 
-from headrace.core.messages import Checkpoint
+from headrace.core.messages import Checkpoint, Score
 
 MetricsLine = dict[str, Any]  # one line of metrics.jsonl
+NOT_FINITE_PREFIX = "env_not_finite/"  # before an env metric's name, for its count of NaN and inf
 
 # A role that works for this share of its time is the bottleneck, in the metrics and in the report.
 BUSY_SHARE = 0.8
@@ -167,6 +168,11 @@ class CheckpointTaken(Event):
     checkpoint: Checkpoint
     eval_return: float | None
     is_last: bool = False  # it reached the target, so any later ones are dropped
+    bad_episodes: int = 0  # of its evaluation
+
+    @property
+    def score(self) -> Score:
+        return Score(self.eval_return, self.bad_episodes)
 
 
 @dataclass(frozen=True)
@@ -177,6 +183,11 @@ class CheckpointsSaved(Event):
     eval_return: float | None
     rows_lost: int
     best_return: float | None
+    bad_episodes: int = 0  # of its evaluation
+
+    @property
+    def score(self) -> Score:
+        return Score(self.eval_return, self.bad_episodes)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 Weights and leases carry their learner's incarnation, so those of a replaced learner can be dropped.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,16 +57,18 @@ class ChunkReport(NamedTuple):
     actor: str
     weights_version: int
     steps: int
-    episodes: int
+    episodes: int  # that ended, and not in a bad step
     return_sum: float
     bad_steps: int  # that ended in a non-finite state
-    metric_sums: dict[str, float]  # the env's own, over the other steps
-    # The writer fills in the rest.
+    metric_sums: dict[str, float]  # of the finite values of the env's own, over the other steps
+    # The writer fills in these five.
     shard: str = ""
     rows: int = 0  # stored
     lost_rows: int = 0
     stats: ShardStats | None = None
     shard_incarnation: int = 0
+
+    metrics_not_finite: Mapping[str, int] = {}  # how many values `metric_sums` leaves out, if any
 
     def lost(self) -> "ChunkReport":
         """The same report, with its stored rows counted as lost."""
@@ -101,11 +103,50 @@ class BadStep(NamedTuple):
     next_obs: Obs
 
 
+class Score(NamedTuple):
+    """What an evaluation says of a policy. The default is that of a policy that has had none."""
+
+    eval_return: float | None = None  # the mean over the episodes that were not bad, if any
+    bad_episodes: int = 0
+
+    @classmethod
+    def of_run(cls, summary: Mapping[str, Any]) -> "Score":
+        """The score of a run's final policy, from its summary.json."""
+        return cls(summary.get("eval_return"), summary.get("eval_bad_episodes", 0))
+
+    @property
+    def is_known(self) -> bool:
+        return self.eval_return is not None or self.bad_episodes > 0
+
+    @property
+    def ranked_return(self) -> float | None:
+        """The return by which a policy is the best or reaches a target. A bad episode voids it."""
+        return None if self.bad_episodes else self.eval_return
+
+
 class Evaluation(NamedTuple):
-    """A policy's score: one entry for each episode played."""
+    """A policy's episodes, with one entry for each. Its figures leave the bad ones out."""
 
     returns: NDArray[np.float64]
     lengths: NDArray[np.int64]  # in policy decisions
+    bad: NDArray[np.bool_]  # it ended in a step that gave NaN or huge numbers
+
+    @property
+    def score(self) -> Score:
+        return Score(self._over_sound(np.mean, self.returns), int(self.bad.sum()))
+
+    @property
+    def return_std(self) -> float | None:
+        return self._over_sound(np.std, self.returns)
+
+    @property
+    def mean_length(self) -> float | None:
+        return self._over_sound(np.mean, self.lengths)
+
+    def _over_sound(self, statistic: Callable[..., Any], values: NDArray[Any]) -> float | None:
+        if self.bad.all():
+            return None
+        return float(statistic(values[~self.bad]))
 
 
 Part = dict[str, NDArray[Any]]  # arrays by name

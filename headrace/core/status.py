@@ -33,6 +33,7 @@ class Totals:
     return_sum: float = 0.0
     bad_steps: int = 0
     metric_sums: dict[str, float] = field(default_factory=dict)
+    metrics_not_finite: dict[str, int] = field(default_factory=dict)  # values left out of those
 
 
 @dataclass(frozen=True)

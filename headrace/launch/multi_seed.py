@@ -10,6 +10,7 @@ from typing import Any
 
 from headrace.config.settings import Settings
 from headrace.core.errors import BadInput, RunFailed
+from headrace.core.messages import Score
 from headrace.launch import run as single_run
 from headrace.launch.child_run import ChildRun
 from headrace.launch.prepare import banner, resume, sizing
@@ -17,7 +18,7 @@ from headrace.launch.prepare.inspection_cache import Inspection
 from headrace.launch.prepare.preparation import prepare
 from headrace.launch.prepare.request import RunRequest
 from headrace.launch.prepare.stored_run import StoredRun
-from headrace.monitor import log_routing
+from headrace.monitor import announce, log_routing
 from headrace.monitor.display import Display, labelled, say
 from headrace.monitor.report_file import write_report
 from headrace.monitor.run_log import Listener
@@ -184,8 +185,10 @@ def _closing_lines(summary: SeedsSummary) -> Iterator[str]:
     for run in summary.runs:
         result = run["status"]
         if run["status"] == "done":
-            result = f"return {run['eval_return']:,.1f}"
-            done += 1
+            score = Score.of_run(run)
+            result = announce.score_in_words(score)
+            if score.eval_return is not None:
+                done += 1
         yield labelled(f"seed {run['seed']} ", result)
     if done == 1:
         yield f"Mean return {summary.eval_return:,.1f}, over 1 seed."

@@ -1,7 +1,7 @@
 """The run's one account of rows stored and samples consumed, which enforces their ratio."""
 
 import threading
-from dataclasses import replace
+from copy import deepcopy
 from typing import Any
 
 from headrace.config.settings import DataSettings
@@ -82,6 +82,8 @@ class Ledger:
             totals.bad_steps += chunk.bad_steps
             for name, value in chunk.metric_sums.items():
                 totals.metric_sums[name] = totals.metric_sums.get(name, 0.0) + value
+            for name, count in chunk.metrics_not_finite.items():
+                totals.metrics_not_finite[name] = totals.metrics_not_finite.get(name, 0) + count
 
     def try_draw(self, samples: int) -> bool:
         """Book samples that are about to be requested, and return whether the ratio allows it."""
@@ -118,13 +120,12 @@ class Ledger:
     def copy_totals(self) -> Totals:
         """A consistent copy of the totals."""
         with self._lock:
-            return replace(self.totals, metric_sums=dict(self.totals.metric_sums))
+            return deepcopy(self.totals)
 
     def restore(self, stored: dict[str, Any]) -> None:
         """Go on from the totals in a checkpoint. Any that it lacks start at zero."""
         with self._lock:
-            self.totals = Totals(**stored)
-            self.totals.metric_sums = dict(self.totals.metric_sums)
+            self.totals = Totals(**deepcopy(stored))
             self._samples_drawn = self.totals.samples
 
     # The rules. Each is called with the lock held.

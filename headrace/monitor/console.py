@@ -4,6 +4,7 @@ import logging
 
 from headrace.config.formatting import short
 from headrace.core.events import (
+    NOT_FINITE_PREFIX,
     ActorsScaled,
     Awaited,
     CheckpointsSaved,
@@ -11,6 +12,7 @@ from headrace.core.events import (
     EngineRejected,
     Event,
     Metrics,
+    MetricsLine,
     Progressed,
     ReplayFileDamaged,
     ReplayManifestDamaged,
@@ -60,6 +62,9 @@ class Console:
                 self._display.show_progress(event)
             case Metrics(line) if "eval_return" in line:
                 self._display.update_figures({"eval_return": line["eval_return"]})
+                _warn_of_bad_episodes(line)
+            case Metrics(line):
+                self._warn_of_metrics_not_finite(line)
             case CheckpointsSaved():
                 self._display.update_figures({"best_eval_return": event.best_return})
             case EngineAccepted():
@@ -101,10 +106,25 @@ class Console:
         self._last_cause = loss.brief_cause
         logger.info(f"{loss.name} was lost: {loss.brief_cause if is_repeat else loss.cause}")
 
+    def _warn_of_metrics_not_finite(self, line: MetricsLine) -> None:
+        for key in line:
+            if key.startswith(NOT_FINITE_PREFIX):
+                name = key.removeprefix(NOT_FINITE_PREFIX)
+                problem = f"The env's metric {name} is not always finite. Its mean leaves those"
+                self._warn_once(key, f"{problem} values out, {key} counts them")
+
     def _warn_once(self, subject: SaveKind | str, problem: str) -> None:
         if subject not in self._failing:
             self._failing.add(subject)
             logger.warning(f"{problem}, and training goes on.")
+
+
+def _warn_of_bad_episodes(line: MetricsLine) -> None:
+    if count := line.get("eval_bad_episodes"):
+        logger.warning(
+            f"{count:,} of the evaluation's episodes gave NaN or huge numbers, so the policy at "
+            f"{short(line['eval_env_steps'])} steps cannot be the best or reach a target."
+        )
 
 
 def _describe_arrival(arrival: RoleJoined) -> None:

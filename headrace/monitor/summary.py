@@ -27,7 +27,7 @@ _MEASURED = (
     "bad_steps",
     "skipped_updates",
 )
-_NOT_CARRIED_OVER = ("error", "eval_return", "best_eval_return", "rows_lost")
+_NOT_CARRIED_OVER = ("error", "eval_return", "eval_bad_episodes", "best_eval_return", "rows_lost")
 
 
 class RunStatus(StrEnum):
@@ -54,6 +54,7 @@ class Summary:
     env_steps: int = 0
     gradient_steps: int = 0
     eval_return: float | None = None
+    eval_bad_episodes: int = 0
     best_eval_return: float | None = None
     samples_per_insert: float | None = None
     env_steps_per_second: float | None = None
@@ -87,6 +88,7 @@ class Summary:
                 self._take_totals(event)
             case CheckpointsSaved():
                 self.eval_return = event.eval_return
+                self.eval_bad_episodes = event.bad_episodes
                 self.best_eval_return = event.best_return
                 self.rows_lost = event.rows_lost
             case EngineAccepted():

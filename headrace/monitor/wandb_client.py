@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 NO_LOGIN = 3  # an exit status of `check`
 
 _FINISH_SECONDS = 120.0  # for when no driver is left to end this process
-_EVAL_METRICS = ("eval_return", "eval_return_std", "eval_episode_length")
+_EVAL_METRICS = ("eval_return", "eval_return_std", "eval_episode_length", "eval_bad_episodes")
 
 
 class RunDescription(NamedTuple):

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from typing import Any, NamedTuple, TypedDict
 
+from headrace.core.events import NOT_FINITE_PREFIX
 from headrace.report.curves import Axis, Values, curve
 from headrace.report.groups import Group
 
@@ -83,8 +84,13 @@ def learning(groups: Sequence[Group]) -> list[Chart]:
 
 def env_metrics(groups: Sequence[Group]) -> list[Chart]:
     lines = (line for group in groups for run in group.runs for line in run.periodic)
-    keys = {key for line in lines for key in line if key.startswith("env/")}
-    return _charts(groups, {key: key.removeprefix("env/") for key in sorted(keys)}, Axis.STEPS)
+    titles = {}
+    for key in sorted({key for line in lines for key in line}):
+        if key.startswith("env/"):
+            titles[key] = key.removeprefix("env/")
+        elif key.startswith(NOT_FINITE_PREFIX):
+            titles[key] = f"{key.removeprefix(NOT_FINITE_PREFIX)}: values that were not finite"
+    return _charts(groups, titles, Axis.STEPS)
 
 
 def throughput(groups: Sequence[Group]) -> list[Chart]:

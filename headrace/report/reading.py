@@ -82,18 +82,29 @@ class Run:
 
     @property
     def returns(self) -> list[float]:
-        return [line["eval_return"] for line in self.kept_evaluations]
+        logged = (line.get("eval_return") for line in self.kept_evaluations)
+        return [value for value in logged if is_number(value)]
 
     @property
     def last_return(self) -> float | None:
-        return self.returns[-1] if self.returns else None
+        """None if there was no evaluation, or if every episode of the last one was bad."""
+        logged = self.kept_evaluations[-1].get("eval_return") if self.kept_evaluations else None
+        return logged if is_number(logged) else None
+
+    @property
+    def bad_episodes(self) -> int:
+        """How many episodes of all the evaluations gave NaN or huge numbers."""
+        logged = (line.get("eval_bad_episodes") for line in self.kept_evaluations)
+        return int(sum(count for count in logged if is_number(count)))
 
     @property
     def best_return(self) -> float | None:
         saved = self.summary.get("best_eval_return")
         if not self.is_running and is_number(saved):
             return saved
-        return max(self.returns, default=None)
+        clean = (line for line in self.kept_evaluations if not line.get("eval_bad_episodes"))
+        logged = (line.get("eval_return") for line in clean)
+        return max((value for value in logged if is_number(value)), default=None)
 
     def count(self, key: str) -> int:
         """A count in the summary, or 0 if it has none."""
@@ -127,7 +138,7 @@ def time_shares(runs: Sequence[Run]) -> dict[str, float]:
 def read_run(path: Place, name: str) -> Run:
     periodic, evaluations, restarts = [], [], []
     for text in _read(path / folder.METRICS).splitlines():
-        if b'"eval_return":' in text:
+        if b'"eval_env_steps":' in text:
             evaluations.append(text)
         elif b'"restart":' in text:
             restarts.append(text)
@@ -140,7 +151,7 @@ def read_run(path: Place, name: str) -> Run:
         settings=folder.stored_settings(path),
         summary=next(_json_objects([_read(path / folder.SUMMARY)]), {}),
         periodic=_parse_lines(thinned),
-        evaluations=_parse_lines(evaluations, "eval_return", "eval_env_steps"),
+        evaluations=_parse_lines(evaluations, "eval_env_steps"),
         restarts=[line for line in _parse_lines(restarts) if "restart" in line],
     )
 

@@ -66,7 +66,10 @@ def _result_of_run(run: Run) -> Iterator[str]:
     last_return = run.last_return
     if last_return is None:
         yield f"The run {_ending(run)}."
-        yield "No policy has been evaluated."
+        if run.bad_episodes:
+            yield "Its last evaluation gave no return."
+        else:
+            yield "No policy has been evaluated."
     elif run.is_done:
         yield f"The run {_ending(run)}, with a return of {number(last_return)}."
         target = run.settings.target_return
@@ -142,6 +145,8 @@ def _problems(runs: Sequence[Run]) -> Iterator[str]:
     if restarts:
         listed = ", ".join(counted(count, f"{kind} restart") for kind, count in restarts.items())
         yield f"It took {listed}; see Restarts for why."
+    if count := sum(run.bad_episodes for run in runs):
+        yield f"Evaluation episodes that gave NaN or a huge value, and were left out: {count:,}."
     for key, sentence in _PROBLEM_SENTENCES.items():
         if count := sum(run.count(key) for run in runs):
             yield sentence.format(count)

@@ -17,7 +17,7 @@ import safetensors.numpy
 
 from headrace.config.kinds import Count
 from headrace.core.errors import BadInput
-from headrace.core.messages import NETWORKS, Checkpoint, Part
+from headrace.core.messages import NETWORKS, Checkpoint, Part, Score
 from headrace.policies.policy import Policy, PolicySpec
 from headrace.runs import folder, store
 from headrace.runs.manifest import (
@@ -69,7 +69,11 @@ class Checkpoints:
         return next(reversed(self._entries.values()), None)
 
     def save(
-        self, checkpoint: Checkpoint, eval_return: float | None, is_last: bool = False
+        self,
+        checkpoint: Checkpoint,
+        eval_return: float | None,
+        is_last: bool = False,
+        bad_episodes: int = 0,
     ) -> None:
         """Saves a checkpoint, or only its score if it is saved already.
 
@@ -78,8 +82,8 @@ class Checkpoints:
         name = f"{checkpoint.env_steps}-{checkpoint.gradient_steps}"
         try:
             entry = self._entries.get(name) or self._write_files(name, checkpoint)
-            if eval_return is not None:
-                entry = replace(entry, eval_return=eval_return)
+            if Score(eval_return, bad_episodes).is_known:
+                entry = replace(entry, eval_return=eval_return, eval_bad_episodes=bad_episodes)
             entries = self._entries | {name: entry}
             if is_last:
                 entries = _up_to(entries, entry.position)
@@ -113,7 +117,7 @@ class Checkpoints:
     def _commit(self, entries: dict[str, CheckpointEntry]) -> None:
         names = sorted(entries, key=lambda name: entries[name].position)
         top_score = best_return(entries.values())
-        best = next(name for name in reversed(names) if entries[name].eval_return == top_score)
+        best = [name for name in names if entries[name].score.ranked_return == top_score][-1]
         kept = {name: entries[name] for name in names if name == best or name in names[-KEPT:]}
         self._confirm()
         has_copy = write_manifest(self._run, Manifest(names[-1], best, kept))

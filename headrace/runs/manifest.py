@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from headrace.core.errors import BadInput
+from headrace.core.messages import Score
 from headrace.runs import folder, store
 from headrace.runs.store import Place
 
@@ -23,6 +24,11 @@ class CheckpointEntry:
     eval_return: float | None  # None until an evaluation has scored it
     totals: dict[str, Any] | None  # the ledger's counters, since format 3
     sha256: dict[str, str]  # of each of its files, by the file's name
+    eval_bad_episodes: int = 0  # stored only if there were any
+
+    @property
+    def score(self) -> Score:
+        return Score(self.eval_return, self.eval_bad_episodes)
 
     @property
     def position(self) -> tuple[int, int]:
@@ -40,9 +46,9 @@ class Manifest:
 
 
 def best_return(entries: Iterable[CheckpointEntry]) -> float | None:
-    """The highest score among the entries, or None if none has one."""
-    scores = [entry.eval_return for entry in entries if entry.eval_return is not None]
-    return max(scores, default=None)
+    """The highest return of an entry with no bad episodes, or None if there is no such entry."""
+    returns = [entry.score.ranked_return for entry in entries]
+    return max((value for value in returns if value is not None), default=None)
 
 
 def read_manifest(run: Place) -> Manifest | None:
@@ -68,6 +74,8 @@ def write_manifest(run: Place, manifest: Manifest) -> bool:
     for entry in stored["checkpoints"].values():
         if entry["totals"] is None:  # an entry from format 2 stays as it was
             del entry["totals"]
+        if not entry["eval_bad_episodes"]:
+            del entry["eval_bad_episodes"]
     folder.write_json(root / _FILE, stored)
     with suppress(OSError):
         folder.write_json(root / _COPY, stored)
@@ -83,6 +91,7 @@ def _parse(stored: dict[str, Any]) -> Manifest:
             eval_return=entry["eval_return"],
             totals=entry.get("totals"),
             sha256=entry["sha256"],
+            eval_bad_episodes=entry.get("eval_bad_episodes", 0),
         )
         for name, entry in stored["checkpoints"].items()
     }

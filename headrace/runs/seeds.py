@@ -1,11 +1,13 @@
 """The folder that `--seeds` writes: a run folder for each seed, and seeds.json."""
 
+import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from headrace.core.errors import BadInput
+from headrace.core.messages import Score
 from headrace.runs import folder, store
 from headrace.runs.store import Place
 
@@ -14,7 +16,7 @@ _NOT_STARTED = {"status": "not started", "eval_return": None}
 
 @dataclass(frozen=True)
 class SeedsSummary:
-    """The contents of seeds.json. The mean and the spread are over the seeds that are done."""
+    """The contents of seeds.json. Its figures are over the finished seeds that have a return."""
 
     status: str  # "running", "done" or "incomplete"
     eval_return: float | None
@@ -61,10 +63,11 @@ class SeedsFolder:
             {"seed": seed, **folder.read_json(self.run(seed) / folder.SUMMARY, _NOT_STARTED)}
             for seed in self.seeds
         ]
-        returns = [run["eval_return"] for run in runs if run["status"] == "done"]
+        done = [run for run in runs if run["status"] == "done"]
+        returns = [run["eval_return"] for run in done if run["eval_return"] is not None]
         if is_running:
             status = "running"
-        elif len(returns) == len(runs):
+        elif len(done) == len(runs):
             status = "done"
         else:
             status = "incomplete"
@@ -73,3 +76,13 @@ class SeedsFolder:
         summary = SeedsSummary(status, mean, spread, runs)
         folder.write_json(self.path / folder.SEEDS, summary.as_json())
         return summary
+
+
+def best_seed(runs: Sequence[dict[str, Any]]) -> int:
+    """Among the finished `runs` with the fewest bad episodes, the seed of the highest return."""
+
+    def rank(run: dict[str, Any]) -> tuple[int, float]:
+        eval_return, bad_episodes = Score.of_run(run)
+        return -bad_episodes, -math.inf if eval_return is None else eval_return
+
+    return max((run for run in runs if run["status"] == "done"), key=rank)["seed"]

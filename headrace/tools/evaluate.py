@@ -22,10 +22,11 @@ class EvalResult:
     engine: str
     env_steps: int  # that the policy was trained for
     episodes: int
-    eval_return: float
-    eval_return_std: float
-    eval_episode_length: float
-    returns: list[float]
+    eval_bad_episodes: int  # that gave NaN or huge numbers. The next three leave them out
+    eval_return: float | None
+    eval_return_std: float | None
+    eval_episode_length: float | None
+    returns: list[float | None]  # None for a bad episode
 
 
 def evaluate(settings: Settings, checkpoint: Checkpoint) -> EvalResult:
@@ -36,18 +37,20 @@ def evaluate(settings: Settings, checkpoint: Checkpoint) -> EvalResult:
     evaluator.submit(0, checkpoint.policy)
     while evaluator.step():
         pass
-    score = evaluator.status().evaluation
-    assert score is not None
+    evaluation = evaluator.status().evaluation
+    assert evaluation is not None
+    episodes = zip(evaluation.returns.tolist(), evaluation.bad, strict=True)
     return EvalResult(
         env=settings.env,
         backend=task.spec.backend,
         engine=engine.name,
         env_steps=checkpoint.env_steps,
         episodes=settings.eval_episodes,
-        eval_return=float(score.returns.mean()),
-        eval_return_std=float(score.returns.std()),
-        eval_episode_length=float(score.lengths.mean()),
-        returns=score.returns.tolist(),
+        eval_bad_episodes=evaluation.score.bad_episodes,
+        eval_return=evaluation.score.eval_return,
+        eval_return_std=evaluation.return_std,
+        eval_episode_length=evaluation.mean_length,
+        returns=[None if is_bad else value for value, is_bad in episodes],
     )
 
 

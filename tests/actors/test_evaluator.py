@@ -9,12 +9,13 @@ import pytest
 from headrace.actors.evaluator import Evaluator
 from headrace.actors.opening import open_collector
 from headrace.config.settings import Settings
+from headrace.core.messages import Score
 from headrace.envs.api import EngineKind
 from headrace.envs.engines import selection
 from headrace.envs.engines.engine import Engine
 from headrace.envs.loading import load_task
 from headrace.policies.policy import Policy, PolicySpec
-from tests import toys
+from tests import saved, toys
 
 SETTINGS = Settings(env=toys.named("Homing"), episode_length=10, eval_episodes=32)
 
@@ -55,3 +56,27 @@ def test_the_evaluator_scores_the_known_best_policy(task, engine):
         assert status.ticket == ticket
         assert status.evaluation.returns.tolist() == [expected] * 32
         assert status.evaluation.lengths.tolist() == [10] * 32
+
+
+def evaluation_in(toy):
+    """The evaluation of a still policy in a toy that observes two numbers."""
+    settings = replace(SETTINGS, env=toys.named(toy))
+    task = load_task(settings)
+    engine = selection.choose(task, "lanes")
+    evaluator = Evaluator(settings, partial(open_collector, settings, task.spec, engine, 32))
+    evaluator.submit(0, saved.policy((2,), 1, scale=0))
+    while evaluator.step():
+        pass
+    return evaluator.status().evaluation
+
+
+def test_bad_episodes_are_counted_and_left_out_of_the_figures():
+    evaluation = evaluation_in("Blowing")
+    cut_short = int((evaluation.lengths == 5).sum())
+    assert 0 < cut_short < 32
+    assert evaluation.score == Score(10, cut_short)
+    assert (evaluation.return_std, evaluation.mean_length) == (0, 10)
+
+
+def test_a_policy_whose_episodes_are_all_bad_has_no_return():
+    assert evaluation_in("AlwaysNan").score == Score(None, 32)

@@ -35,3 +35,10 @@ def test_failures_restarts_and_losses_are_reported(tmp_path):
     assert [tmp_path.name, "5 s", "500", "actor-0", "it was killed"] in ParsedPage(
         page([tmp_path])
     ).rows
+
+
+def test_an_earlier_return_does_not_stand_in_for_an_evaluation_that_was_all_bad(tmp_path):
+    lines = [*evaluations(50), line(1000, eval_env_steps=1000, eval_bad_episodes=8)]
+    text = verdict_text(write_run(tmp_path, lines))
+    assert "Its last evaluation gave no return." in text
+    assert "NaN or a huge value, and were left out: 8." in text

@@ -95,3 +95,13 @@ def test_a_save_that_dies_before_its_manifest_changes_nothing(tmp_path, policy):
     with pytest.raises(SystemExit):
         writer.save(Checkpoint(policy, 2, 2), 2.0)
     assert [checkpoints.load(tmp_path, name).env_steps for name in ("final", "best")] == [1, 1]
+
+
+@pytest.mark.parametrize("eval_return", [None, 99.0])
+def test_a_policy_with_a_bad_episode_is_not_the_best(tmp_path, policy, eval_return):
+    Checkpoints(tmp_path).save(Checkpoint(policy, 100, 1), -20.0)
+    Checkpoints(tmp_path).save(Checkpoint(policy, 200, 2), eval_return, bad_episodes=1)
+    assert Checkpoints(tmp_path).newest.score == (eval_return, 1)
+    Checkpoints(tmp_path).save(Checkpoint(policy, 300, 3), -30.0)
+    assert Checkpoints(tmp_path).best_return == -20
+    assert checkpoints.load(tmp_path, "best").env_steps == 100

@@ -7,7 +7,7 @@ from headrace.config import loader
 from headrace.config.declaration import Mark
 from headrace.config.settings import Settings, marked
 from headrace.core.errors import BadInput, MissingFile
-from headrace.core.messages import Checkpoint
+from headrace.core.messages import Checkpoint, Score
 from headrace.envs import sources
 from headrace.launch.plan import EnvInfo
 from headrace.launch.prepare.request import RunRequest
@@ -157,7 +157,7 @@ class StoredRun:
         so_far = {
             "steps": self.summary.get("env_steps"),
             "seconds": self.wall_seconds,
-            "target_return": self.summary.get("eval_return"),
+            "target_return": Score.of_run(self.summary).ranked_return,
         }
         return [
             name

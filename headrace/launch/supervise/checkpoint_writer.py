@@ -115,7 +115,9 @@ class CheckpointWriter:
             return None
         rows_lost = (final.totals or {}).get("rows_lost", 0)
         best_return = self._store.best_return
-        return CheckpointsSaved(final.env_steps, final.eval_return, rows_lost, best_return)
+        return CheckpointsSaved(
+            final.env_steps, final.eval_return, rows_lost, best_return, final.eval_bad_episodes
+        )
 
     def events(self) -> Iterator[Event]:
         """What has happened since the last call."""
@@ -161,7 +163,7 @@ class CheckpointWriter:
             try:
                 folder.store_settings(spare, self._settings)
                 for taken in self._unsaved:
-                    Checkpoints(spare).save(taken.checkpoint, taken.eval_return, taken.is_last)
+                    _save(Checkpoints(spare), taken)
                 return f"{problem} It is in {shlex.quote(str(spare))}, which is a run folder too."
             except OSError:
                 store.remove(spare)
@@ -217,8 +219,7 @@ class CheckpointWriter:
         self._upload_logs()
         try:
             while batch.checkpoints:
-                taken = batch.checkpoints[0]
-                self._store.save(taken.checkpoint, taken.eval_return, taken.is_last)
+                _save(self._store, batch.checkpoints[0])
                 del batch.checkpoints[0]
         finally:
             if saved := self.saved:
@@ -235,9 +236,13 @@ class CheckpointWriter:
             self._events.append(WriteFailed(name, store.reason(error)))
 
 
+def _save(destination: Checkpoints, taken: CheckpointTaken) -> None:
+    destination.save(taken.checkpoint, taken.eval_return, taken.is_last, taken.bad_episodes)
+
+
 def _worth_saving(queue: list[CheckpointTaken]) -> list[CheckpointTaken]:
     """Those that the folder would keep: the best and the newest. It bounds the queue's memory."""
-    scored = [taken for taken in queue if taken.eval_return is not None]
+    scored = [taken for taken in queue if taken.score.ranked_return is not None]
     best = max(reversed(scored), key=lambda taken: taken.eval_return or 0, default=None)
     first_kept = len(queue) - 2 * checkpoints.KEPT  # each comes without its score, then with it
     return [taken for index, taken in enumerate(queue) if taken is best or index >= first_kept]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from headrace.config.settings import Settings
 from headrace.core.clients import succeeded
 from headrace.core.events import CheckpointTaken, EvaluationLost, Event, Metrics, Moment
-from headrace.core.messages import Checkpoint, Evaluation
+from headrace.core.messages import Checkpoint, Evaluation, Score
 from headrace.core.roles import EVALUATOR, LEARNER
 from headrace.launch.supervise.membership import Membership
 from headrace.system.stopwatch import Clock
@@ -36,7 +36,7 @@ class _Scoring:
 class Checkpointing:
     """Holds the latest checkpoint in memory, so a new learner can start even with a full disk.
 
-    Only `take_last` waits for a role. `resumed_return` is the stored score of `resumed`.
+    Only `take_last` waits for a role. `resumed_score` is the stored score of `resumed`.
     """
 
     def __init__(
@@ -44,7 +44,7 @@ class Checkpointing:
         settings: Settings,
         membership: Membership,
         resumed: Checkpoint | None,
-        resumed_return: float | None,
+        resumed_score: Score,
         clock: Clock = time.monotonic,
     ) -> None:
         self._settings = settings
@@ -55,12 +55,12 @@ class Checkpointing:
         self._taken_at = clock()
         self._request: _Request | None = None
         self._scoring: _Scoring | None = None
-        self._newest_score: dict[int, float | None] = {}  # one entry, by its gradient steps
+        self._newest_score: dict[int, Score] = {}  # one entry, by its gradient steps
         self._next_evaluation = 0  # in env steps
         if resumed:
-            self._newest_score = {resumed.gradient_steps: resumed_return}
+            self._newest_score = {resumed.gradient_steps: resumed_score}
             self._schedule_evaluation(resumed.env_steps)
-            self.has_reached_target = self._reaches_target(resumed_return)
+            self.has_reached_target = self._reaches_target(resumed_score)
 
     @property
     def may_end_the_run(self) -> bool:
@@ -83,7 +83,7 @@ class Checkpointing:
 
     @property
     def is_latest_scored(self) -> bool:
-        return self.latest is not None and self._score_of(self.latest) is not None
+        return self.latest is not None and self._score_of(self.latest).is_known
 
     def poll(self, now: Moment) -> Iterator[Event]:
         """One round while the run trains."""
@@ -148,10 +148,10 @@ class Checkpointing:
             self._membership.reset_failures(LEARNER)
         self.latest = checkpoint
         self._taken_at = self._clock()
-        return CheckpointTaken(checkpoint, self._score_of(checkpoint))
+        return _taken(checkpoint, self._score_of(checkpoint))
 
-    def _score_of(self, checkpoint: Checkpoint) -> float | None:
-        return self._newest_score.get(checkpoint.gradient_steps)
+    def _score_of(self, checkpoint: Checkpoint) -> Score:
+        return self._newest_score.get(checkpoint.gradient_steps, Score())
 
     def _schedule_evaluation(self, env_steps: int) -> None:
         every = self._settings.eval_every
@@ -176,19 +176,24 @@ class Checkpointing:
         if evaluator.ticket != checkpoint.gradient_steps:
             return
         self._scoring = None
-        score = float(evaluator.evaluation.returns.mean())
+        score = evaluator.evaluation.score
         self._newest_score = {checkpoint.gradient_steps: score}
         if self._reaches_target(score):  # this one is final, since a later one might fall short
             self.has_reached_target = True
             self.latest = checkpoint
-        yield CheckpointTaken(checkpoint, score, is_last=self.has_reached_target)
+        yield _taken(checkpoint, score, is_last=self.has_reached_target)
         if self.latest and self.is_latest_scored:  # the same weights, maybe at more env steps
-            yield CheckpointTaken(self.latest, score)
+            yield _taken(self.latest, score)
         yield _evaluation_metrics(scoring, evaluator.evaluation, now)
 
-    def _reaches_target(self, score: float | None) -> bool:
+    def _reaches_target(self, score: Score) -> bool:
         target = self._settings.target_return
-        return target is not None and score is not None and score >= target
+        reached = score.ranked_return
+        return target is not None and reached is not None and reached >= target
+
+
+def _taken(checkpoint: Checkpoint, score: Score, is_last: bool = False) -> CheckpointTaken:
+    return CheckpointTaken(checkpoint, score.eval_return, is_last, score.bad_episodes)
 
 
 def _evaluation_metrics(scoring: _Scoring, evaluation: Evaluation, now: Moment) -> Metrics:
@@ -199,8 +204,9 @@ def _evaluation_metrics(scoring: _Scoring, evaluation: Evaluation, now: Moment) 
             "env_steps": max(now.env_steps, env_steps),
             "eval_env_steps": env_steps,
             "eval_wall_seconds": scoring.taken_at_seconds,
-            "eval_return": float(evaluation.returns.mean()),
-            "eval_return_std": float(evaluation.returns.std()),
-            "eval_episode_length": float(evaluation.lengths.mean()),
+            "eval_return": evaluation.score.eval_return,
+            "eval_return_std": evaluation.return_std,
+            "eval_episode_length": evaluation.mean_length,
+            "eval_bad_episodes": evaluation.score.bad_episodes,
         }
     )

@@ -4,9 +4,9 @@ from collections import Counter
 from dataclasses import dataclass
 
 from headrace.config.settings import RunSettings
-from headrace.core.events import BUSY_SHARE, MetricsLine, Progressed
+from headrace.core.events import BUSY_SHARE, NOT_FINITE_PREFIX, MetricsLine, Progressed
 from headrace.core.roles import ACTOR, LEARNER, SHARD
-from headrace.core.status import Activity, LearnerStatus
+from headrace.core.status import Activity, LearnerStatus, Totals
 
 Seconds = Counter[Activity]
 
@@ -68,9 +68,18 @@ def metrics_between(before: Reading, after: Reading, in_process: bool) -> Metric
         "bottleneck": bottleneck(learner, actors, shards, in_process),
         **after.learner.metrics,
     }
-    good_steps = env_steps - (now.bad_steps - then.bad_steps)
+    return line | env_metrics(then, now)
+
+
+def env_metrics(then: Totals, now: Totals) -> MetricsLine:
+    """The mean of each env metric's finite values, and a count of the others if it has had any."""
+    good_steps = (now.env_steps - then.env_steps) - (now.bad_steps - then.bad_steps)
+    line: MetricsLine = {}
     for name, total in now.metric_sums.items():
-        line[f"env/{name}"] = _divide(total - then.metric_sums.get(name, 0), good_steps)
+        left_out = now.metrics_not_finite.get(name, 0) - then.metrics_not_finite.get(name, 0)
+        line[f"env/{name}"] = _divide(total - then.metric_sums.get(name, 0), good_steps - left_out)
+        if name in now.metrics_not_finite:
+            line[NOT_FINITE_PREFIX + name] = left_out
     return line
 
 

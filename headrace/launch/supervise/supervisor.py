@@ -18,7 +18,7 @@ from headrace.core.events import (
     TrainingBegan,
     Waiting,
 )
-from headrace.core.messages import Checkpoint
+from headrace.core.messages import Checkpoint, Score
 from headrace.core.roles import ACTOR, EVALUATOR, LEARNER, SHARD, kind_of
 from headrace.launch import deadlines
 from headrace.launch.plan import Plan
@@ -81,13 +81,11 @@ class Supervisor:
         self._sink = sink
         self._signals = signals
         resumed = initial_state if initial_state and initial_state.totals else None
-        resumed_return = writer.saved.eval_return if writer.saved else None
+        resumed_score = writer.saved.score if writer.saved else Score()
         self._replay = ReplaySnapshots(plan, runtime.peers, saved_replay, clock)
         self._roles = Membership(plan, runtime, self._replay, clock, max_failures)
         self._meter = Meter(plan, self._roles, resumed)
-        self._checkpoints = Checkpointing(
-            plan.settings, self._roles, resumed, resumed_return, clock
-        )
+        self._checkpoints = Checkpointing(plan.settings, self._roles, resumed, resumed_score, clock)
         self._bad_step = FirstBadStep(writer.path, plan.env_info.episode_names, self._roles)
         self._scaler = (
             Scaler(plan.settings, plan.placement) if plan.placement.auto_actor_cap else None
