@@ -9,6 +9,8 @@ from headrace.agents import make_agent
 from headrace.config.settings import Settings
 from headrace.envs.api import bad_field_name
 from headrace.envs.loading import open_envs
+from headrace.envs.tasks.gymnasium_length import length_warnings
+from headrace.envs.tasks.gymnasium_task import GymnasiumTask
 from headrace.policies.spaces import Obs
 from headrace.tools.bench.env import RandomPlay
 from headrace.tools.simulator import prepare, show_phase
@@ -68,6 +70,8 @@ def check(settings: Settings, timing_seconds: float = 1.0) -> CheckResult:
     play = RandomPlay(envs, _ENVS, spec.action_size)
     trial = _play(play, envs.observe())
     problems, warnings = _diagnose(trial)
+    if isinstance(task, GymnasiumTask):
+        warnings += length_warnings(task, is_length_given=settings.episode_length is not None)
     dtypes = task.obs_dtypes
     return CheckResult(
         ok=not problems,
