@@ -33,6 +33,12 @@ class PolicySpec:
     action_low: tuple[float, ...]
     action_high: tuple[float, ...]
     control_period: float | None
+    action_shape: tuple[int, ...] | None = None  # if the env does not take a vector
+
+    @property
+    def env_action_shape(self) -> tuple[int, ...]:
+        """The shape of one continuous action, as the env's `step` takes it."""
+        return (len(self.action_low),) if self.action_shape is None else self.action_shape
 
     @property
     def layers(self) -> tuple[Layer, ...]:
@@ -118,4 +124,4 @@ def _to_env_actions(spec: PolicySpec, actions: Array, batch_shape: tuple[int, ..
         return choices.reshape(batch_shape)[()]  # a scalar for a single observation
     low, high = np.array([spec.action_low, spec.action_high], np.float32)
     scaled = (actions * ((high - low) / 2) + (high + low) / 2).clip(low, high)
-    return scaled.reshape(*batch_shape, len(low))
+    return scaled.reshape((*batch_shape, *spec.env_action_shape))

@@ -20,6 +20,7 @@ class EnvSpec:
     metrics: tuple[str, ...] = ()
     action_bounds: tuple[tuple[float, ...], tuple[float, ...]] | None = None  # if not -1 and 1
     choices: int | None = None  # for one discrete action, whose bounds are its first and last
+    action_shape: tuple[int, ...] | None = None  # if the env does not take a vector
 
 
 def choice_to_action(choice: Array, choices: int) -> Array:

@@ -148,7 +148,7 @@ def _encode(checkpoint: Checkpoint) -> dict[str, bytes]:
             raise ValueError(f"{name!r} cannot name a part: use a plain file name but 'policy'.")
         if part:
             files[file] = _encode_arrays(part)
-    files[_POLICY_SPEC] = folder.encoded(asdict(checkpoint.policy.spec))
+    files[_POLICY_SPEC] = _encode_policy_spec(checkpoint.policy.spec)
     return files
 
 
@@ -225,6 +225,13 @@ def _load_one(run: Place, name: str, entry: CheckpointEntry, whole: bool) -> Che
             if file not in (_POLICY_ARRAYS, _POLICY_SPEC):
                 parts[file.removesuffix(_PART_SUFFIX)] = safetensors.numpy.load(read(file))
     return Checkpoint(policy, entry.env_steps, entry.gradient_steps, parts, entry.totals)
+
+
+def _encode_policy_spec(spec: PolicySpec) -> bytes:
+    fields = asdict(spec)
+    if spec.action_shape is None:
+        del fields["action_shape"]  # so that an earlier release can load the policy too
+    return folder.encoded(fields)
 
 
 def _policy_spec(data: bytes) -> PolicySpec:

@@ -82,7 +82,11 @@ def _add_continuous_action(graph: GraphBuilder, spec: PolicySpec, outputs: str) 
     x = graph.node("Add", x, graph.constant("action_centre", (high + low) / 2))
     # Rounding can carry a scaled action past its bound.
     x = graph.node("Max", x, graph.constant("action_low", low))
-    return graph.node("Min", x, graph.constant("action_high", high))
+    x = graph.node("Min", x, graph.constant("action_high", high))
+    if spec.action_shape is None:
+        return x
+    shape = np.array([-1, *spec.action_shape], np.int64)
+    return graph.node("Reshape", x, graph.constant("action_shape", shape))
 
 
 def _policy_graph(policy: Policy) -> GraphProto:
@@ -94,8 +98,8 @@ def _policy_graph(policy: Policy) -> GraphProto:
         action = helper.make_tensor_value_info(OUTPUT, TensorProto.INT64, ["batch"])
     else:
         _add_continuous_action(graph, spec, outputs)
-        size = len(spec.action_low)
-        action = helper.make_tensor_value_info(OUTPUT, TensorProto.FLOAT, ["batch", size])
+        shape = spec.env_action_shape
+        action = helper.make_tensor_value_info(OUTPUT, TensorProto.FLOAT, ["batch", *shape])
     graph.nodes[-1].output[0] = OUTPUT
     obs = helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, ["batch", *spec.obs_shape])
     return helper.make_graph(graph.nodes, "policy", [obs], [action], graph.constants)
@@ -157,7 +161,7 @@ def check(model: bytes, policy: Policy) -> str:
         agrees = np.count_nonzero(gaps) <= _MOST_TIES
         verdict = f"makes JAX's choice on {np.sum(gaps == 0):,} of {_CHECKED_ROWS:,} observations"
     else:
-        bound = np.abs([spec.action_low, spec.action_high]).max(0)
+        bound = np.abs([spec.action_low, spec.action_high]).max(0).reshape(spec.env_action_shape)
         agrees = (gaps <= _TOLERANCE * bound).all()
         verdict = f"differs from JAX by up to {gaps.max():.1e} on {_CHECKED_ROWS:,} observations"
     if not agrees:

@@ -11,12 +11,14 @@ import onnxruntime
 import pytest
 
 import headrace
+from headrace.agents import make_agent
 from headrace.cli.main import main
 from headrace.config.settings import Settings
 from headrace.core.errors import RunFailed
 from headrace.core.messages import Checkpoint
+from headrace.envs.tasks.gymnasium_task import GymnasiumTask
 from headrace.tools import export
-from tests import running, saved, toys
+from tests import gym_toys, running, saved, toys
 from tests.saved import FIXTURES
 
 
@@ -56,6 +58,21 @@ def test_it_is_within_1e_5_of_the_policy_on_1000_real_observations(tmp_path, exp
         seen += [env.step(loaded(seen[-1]))[0] for _ in range(199)]
     assert np.std(loaded(seen)) > 0.1
     np.testing.assert_allclose(act(exported(run), seen), loaded(seen), rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(), (2, 3)])
+def test_a_policy_and_its_export_act_in_the_shape_of_the_envs_box(tmp_path, exported, shape):
+    low = 10 * np.arange(np.prod(shape), dtype=np.float32).reshape(shape)
+    space = gymnasium.spaces.Box(low, np.array(low + 1))
+    env = type("Legs", (gym_toys.Echo,), {"action_space": space})
+    settings = Settings(policy_layers=(4,))
+    spec = make_agent(settings, GymnasiumTask(env(), env, settings).spec).policy_spec
+    policy = replace(saved.policy((3,), low.size, hidden=(4,)), spec=spec)
+    run = saved.run(tmp_path / "run", policy, env="gone.py:Legs")
+    loaded = headrace.load_policy(run)
+    obs = np.random.default_rng(0).normal(size=(5, 3))
+    assert loaded(obs[0]) in space
+    np.testing.assert_allclose(act(exported(run), obs), loaded(obs), atol=1e-5, strict=True)
 
 
 @pytest.mark.parametrize("shape", [(), (5,), (2, 3, 4)])

@@ -50,6 +50,7 @@ class PolicyNetwork:
             action_low=low,
             action_high=high,
             control_period=env_spec.control_period,
+            action_shape=env_spec.action_shape,
         )
 
     def arrays(self, variables: Variables, obs_moments: ObsMoments) -> Arrays:

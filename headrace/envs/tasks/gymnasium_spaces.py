@@ -28,6 +28,7 @@ class Actions:
 
         self.space: Any = space
         self.choices: int | None = None
+        self.shape: tuple[int, ...] | None = None  # of a Box that is not a vector
         if isinstance(space, spaces.Discrete):
             self.choices = int(space.n)
             self.low = np.array([int(space.start)])
@@ -36,6 +37,8 @@ class Actions:
             self.low = space.low.ravel()
             self.high = space.high.ravel()
             self._require_bounds(owner)
+            if len(space.shape) != 1:
+                self.shape = space.shape
         else:
             raise BadInput(
                 f"env: the action space {space} cannot be trained. Give {owner} an action_space "

@@ -99,6 +99,7 @@ class GymnasiumTask:
             control_period=None if dt is None else float(dt) * self.action_repeat,
             action_bounds=(tuple(self.actions.low.tolist()), tuple(self.actions.high.tolist())),
             choices=self.actions.choices,
+            action_shape=self.actions.shape,
         )
 
     def _new_env(self) -> "Env":
