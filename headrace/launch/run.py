@@ -75,7 +75,12 @@ def train(
         # Number 0 is the run's first process, which in format 2 left no lock. So a resume adds 1.
         number = lock.number + 1 if lock else 0
         start = _Start(number, started, stored_run.wall_seconds if stored_run else 0.0)
-        prepared = prepare(request, stored_run, signals, display, stack, machine, start.plan)
+        try:
+            prepared = prepare(request, stored_run, signals, display, stack, machine, start.plan)
+        except BadInput as error:
+            if stored_run and stored_run.config_warnings:
+                raise BadInput(" ".join([str(error), *stored_run.config_warnings])) from None
+            raise
 
         path = stored_run.path if stored_run else folder.claim(prepared.settings, folder.MARK)
         if lock is None:

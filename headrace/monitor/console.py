@@ -30,6 +30,7 @@ from headrace.core.events import (
 )
 from headrace.core.roles import LEARNER
 from headrace.monitor.display import Display, labelled
+from headrace.runs import folder, records
 
 logger = logging.getLogger(__name__)
 
@@ -86,7 +87,8 @@ class Console:
             case ReplayFileDamaged(file, lost):
                 logger.info(f"{file} is damaged; {lost:,} rows were lost.")
             case ReplayManifestDamaged():
-                logger.warning("The saved replay's manifest is damaged, so replay starts empty.")
+                manifest = f"{folder.REPLAY}/{records.MANIFEST}"
+                logger.warning(f"{manifest} is missing or damaged, so replay starts empty.")
             case SaveFailed(what, reason):
                 problem = f"{_SAVED[what]} could not be saved: {reason}. The last good one stays"
                 self._warn_once(what, problem)

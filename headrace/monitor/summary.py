@@ -1,6 +1,7 @@
 """summary.json: a run's state and totals, kept up to date from its events."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
 from enum import StrEnum
 from typing import Any
@@ -18,6 +19,7 @@ from headrace.core.events import (
     TotalsUpdated,
 )
 from headrace.core.roles import KINDS, kind_of
+from headrace.runs import records
 
 _OPTIONAL = ("error", "wandb_id")
 _MEASURED = (
@@ -75,10 +77,13 @@ class Summary:
     @classmethod
     def continuing(cls, stored: Mapping[str, Any]) -> "Summary":
         """A resumed run's summary, from its stored one. The scores come from its checkpoints."""
-        names = [each.name for each in fields(cls) if each.name not in _NOT_CARRIED_OVER]
-        summary = cls(**{name: stored[name] for name in names if name in stored})
+        summary = cls()
+        for each in fields(cls):
+            if each.name in stored and each.name not in _NOT_CARRIED_OVER:
+                with suppress(records.Damaged):
+                    setattr(summary, each.name, records.parse(each.type, stored[each.name]))
         summary.status = RunStatus.RUNNING
-        summary.restarts = dict.fromkeys(KINDS, 0) | summary.restarts
+        summary.restarts = {kind: summary.restarts.get(kind, 0) for kind in KINDS}
         summary.resumes += 1
         return summary
 

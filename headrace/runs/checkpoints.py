@@ -1,6 +1,7 @@
 """Saves and loads checkpoints. Each is a folder with the policy and a file for each named part.
 
-The manifest is written last, so a save that is cut short changes nothing.
+The manifest is written last, so a save that is cut short changes nothing. A checkpoint is removed
+only once a newer one is committed.
 """
 
 import hashlib
@@ -21,21 +22,24 @@ from headrace.core.messages import NETWORKS, Checkpoint, Part, Score
 from headrace.policies.policy import Policy, PolicySpec
 from headrace.runs import folder, store
 from headrace.runs.manifest import (
+    POLICY_ARRAYS,
+    POLICY_SPEC,
     CheckpointEntry,
     Manifest,
     best_return,
+    position_of,
+    read_listed,
     read_manifest,
+    write_entry,
     write_manifest,
 )
 from headrace.runs.store import Place
 
 KEPT = 3  # how many of the newest are kept, besides the best
 
-_POLICY_ARRAYS = "policy.safetensors"
-_POLICY_SPEC = "policy.json"
 _PART_SUFFIX = ".safetensors"  # format 2 added the networks, and format 3 the optimisers
 _PART_NAME = re.compile(r"\w[\w.-]*")
-_REMOVABLE = re.compile(r"\d+-\d+|\.manifest.*")  # a checkpoint, or a manifest's unfinished draft
+_DRAFT_PREFIX = ".manifest"  # of what a killed write of the manifest leaves
 
 
 class _Damaged(BadInput):
@@ -58,6 +62,7 @@ class Checkpoints:
         self._confirm = confirm
         manifest = read_manifest(run)
         self._entries = manifest.checkpoints if manifest else {}
+        self._in_folders: dict[str, CheckpointEntry] = {}  # as this process wrote them there
 
     @property
     def best_return(self) -> float | None:
@@ -77,9 +82,10 @@ class Checkpoints:
     ) -> None:
         """Saves a checkpoint, or only its score if it is saved already.
 
-        With `is_last` it becomes `final`, and any newer ones are dropped.
+        With `is_last` it becomes `final`, and any newer ones are no longer listed.
         """
         name = f"{checkpoint.env_steps}-{checkpoint.gradient_steps}"
+        is_new = not store.exists(self._root / name)
         try:
             entry = self._entries.get(name) or self._write_files(name, checkpoint)
             if Score(eval_return, bad_episodes).is_known:
@@ -90,12 +96,12 @@ class Checkpoints:
             self._commit(entries)
         except OSError:
             # In an object store, the commit may have landed in spite of the error.
-            if name not in self._entries and store.is_local(self._root):
+            if is_new and store.is_local(self._root):
                 store.remove(self._root / name)
             raise
 
     def go_back_to(self, checkpoint: Checkpoint | None) -> None:
-        """Forgets the checkpoints after this one, which are damaged. The next save removes them."""
+        """Forgets the checkpoints after this one, which are damaged. They stay until surpassed."""
         if checkpoint is None:
             self._entries = {}
         else:
@@ -104,32 +110,43 @@ class Checkpoints:
     def _write_files(self, name: str, checkpoint: Checkpoint) -> CheckpointEntry:
         self._confirm()
         files = _encode(checkpoint)
-        for file, data in files.items():
-            store.write(self._root / name / file, data)
-        return CheckpointEntry(
+        entry = CheckpointEntry(
             env_steps=checkpoint.env_steps,
             gradient_steps=checkpoint.gradient_steps,
             eval_return=None,
             totals=checkpoint.totals,
             sha256={file: hashlib.sha256(data).hexdigest() for file, data in files.items()},
         )
+        self._write_entry(name, entry)
+        for file, data in files.items():
+            store.write(self._root / name / file, data)
+        return entry
+
+    def _write_entry(self, name: str, entry: CheckpointEntry) -> None:
+        write_entry(self._root / name, entry)
+        self._in_folders[name] = entry
 
     def _commit(self, entries: dict[str, CheckpointEntry]) -> None:
-        names = sorted(entries, key=lambda name: entries[name].position)
-        top_score = best_return(entries.values())
-        best = [name for name in names if entries[name].score.ranked_return == top_score][-1]
-        kept = {name: entries[name] for name in names if name == best or name in names[-KEPT:]}
+        of_all = Manifest.of(entries)
+        names = [of_all.best, *list(of_all.checkpoints)[-KEPT:]]
+        kept = {name: entry for name, entry in of_all.checkpoints.items() if name in names}
         self._confirm()
-        has_copy = write_manifest(self._run, Manifest(names[-1], best, kept))
+        for name, entry in kept.items():
+            if self._in_folders.get(name) != entry:
+                self._write_entry(name, entry)
+        has_copy = write_manifest(self._run, replace(of_all, checkpoints=kept))
         self._entries = kept
+        self._in_folders = dict(kept)
         if has_copy:  # otherwise the old copy still lists what would be removed
-            self._remove_unlisted()
+            self._remove_replaced(newest=kept[of_all.final].position)
 
-    def _remove_unlisted(self) -> None:
-        """Removes the checkpoints that were dropped, and whatever a killed save has left."""
+    def _remove_replaced(self, newest: tuple[int, int]) -> None:
+        """Removes the unlisted checkpoints that are older than `newest`, and unfinished drafts."""
         with suppress(OSError):
             for name in store.names(self._root):
-                if name not in self._entries and _REMOVABLE.fullmatch(name):
+                position = position_of(name)
+                is_replaced = position and position < newest and name not in self._entries
+                if is_replaced or name.startswith(_DRAFT_PREFIX):
                     store.remove(self._root / name)
 
 
@@ -141,14 +158,14 @@ def _up_to(
 
 def _encode(checkpoint: Checkpoint) -> dict[str, bytes]:
     """The contents of a checkpoint's files, by name. A part with no arrays gets no file."""
-    files = {_POLICY_ARRAYS: _encode_arrays(checkpoint.policy.arrays)}
+    files = {POLICY_ARRAYS: _encode_arrays(checkpoint.policy.arrays)}
     for name, part in checkpoint.parts.items():
         file = name + _PART_SUFFIX
-        if file == _POLICY_ARRAYS or not _PART_NAME.fullmatch(name):
+        if file == POLICY_ARRAYS or not _PART_NAME.fullmatch(name):
             raise ValueError(f"{name!r} cannot name a part: use a plain file name but 'policy'.")
         if part:
             files[file] = _encode_arrays(part)
-    files[_POLICY_SPEC] = _encode_policy_spec(checkpoint.policy.spec)
+    files[POLICY_SPEC] = _encode_policy_spec(checkpoint.policy.spec)
     return files
 
 
@@ -173,7 +190,7 @@ def load(
     newest sound checkpoint is loaded in its place, and `warn` is told.
     """
     while True:
-        manifest = read_manifest(run)
+        manifest = read_manifest(run, warn)
         if manifest is None:
             raise BadInput(f"{run} has no saved policy: the run has not reached a checkpoint.")
         damage = None
@@ -210,20 +227,20 @@ def _names_to_try(manifest: Manifest, checkpoint: str | int) -> list[str]:
 def _load_one(run: Place, name: str, entry: CheckpointEntry, whole: bool) -> Checkpoint:
     def read(file: str) -> bytes:
         path = run / folder.CHECKPOINTS / name / file
-        with folder.using(path), suppress(FileNotFoundError):
-            data = store.read(path)
-            if hashlib.sha256(data).hexdigest() == entry.sha256[file]:
-                return data
-        raise _Damaged(f"{path} is damaged")
+        with folder.using(path):
+            data = read_listed(path.parent, entry, file)
+        if data is None:
+            raise _Damaged(f"{path} is damaged")
+        return data
 
-    if whole and NETWORKS + _PART_SUFFIX not in entry.sha256:
-        raise BadInput(f"{run} has format 1, which saved the policy and no critics.")
-    policy = Policy(_policy_spec(read(_POLICY_SPEC)), safetensors.numpy.load(read(_POLICY_ARRAYS)))
+    policy = Policy(_policy_spec(read(POLICY_SPEC)), safetensors.numpy.load(read(POLICY_ARRAYS)))
     parts = {}
     if whole:
         for file in entry.sha256:
-            if file not in (_POLICY_ARRAYS, _POLICY_SPEC):
+            if file not in (POLICY_ARRAYS, POLICY_SPEC):
                 parts[file.removesuffix(_PART_SUFFIX)] = safetensors.numpy.load(read(file))
+        if NETWORKS not in parts:
+            raise BadInput(f"{run} has format 1, which saved the policy and no critics.")
     return Checkpoint(policy, entry.env_steps, entry.gradient_steps, parts, entry.totals)
 
 

@@ -1,11 +1,13 @@
 """The names in a run folder, and how to claim a new folder or open an existing one."""
 
 import json
+import logging
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -13,8 +15,10 @@ from typing import Any
 from headrace.config import loader, toml_file
 from headrace.config.settings import Settings
 from headrace.core.errors import BadInput
-from headrace.runs import store
+from headrace.runs import records, store
 from headrace.runs.store import Place
+
+logger = logging.getLogger(__name__)
 
 FORMAT = 3  # docs/run-folder.md describes it and the earlier ones
 
@@ -31,11 +35,21 @@ LOCKS = "resume/locks"
 REPLAY = "resume/replay"
 ORIGIN = "resume/origin.json"
 SOURCE = "resume/source"
+CONFIG_COPY = "resume/config-copy.json"  # not every run of format 3 has it
 REPORT = "report.html"
 ROLLOUTS = "rollouts"
 BAD_STEP = "first-bad-step.safetensors"
 
+_OUTCOME = ("status", "env_steps", "eval_return")  # keys of every summary
+_MARK_ADVICE = f'For a run of this release, write {{"format": {FORMAT}}} in it'
 _DEFAULT_PARENT = "runs"  # of the folder of a run that has no `out`
+
+
+@dataclass(frozen=True)
+class _ConfigCopy:
+    """config.toml as the run wrote it. A user may edit that file, so only this one is sealed."""
+
+    text: str
 
 
 def encoded(value: object) -> bytes:
@@ -120,7 +134,9 @@ def store_settings(path: Place, settings: Settings) -> None:
     """Writes config.toml, and marks the folder with the current format if it had an earlier one."""
     if read_json(path / MARK) != {"format": FORMAT}:
         write_json(path / MARK, {"format": FORMAT})
-    store.write(path / CONFIG, loader.to_toml(settings).encode())
+    text = loader.to_toml(settings)
+    store.write(path / CONFIG, text.encode())
+    records.write_sealed(path / CONFIG_COPY, asdict(_ConfigCopy(text)))
 
 
 def _new_folder(settings: Settings) -> Path:
@@ -146,9 +162,11 @@ def open_run(folder: str | os.PathLike[str]) -> Place:
         with using(folder):
             problem = _why_not_a_run(path)
         raise BadInput(f"{folder} is not a run folder: {problem}.") from None
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise BadInput(f"{path / MARK} cannot be read: {error}.") from None
-    refuse_newer(folder, version)
+    except OSError as error:
+        raise BadInput(f"{path / MARK} cannot be read: {store.reason(error)}.") from None
+    except (ValueError, KeyError, TypeError):
+        raise BadInput(f"{path / MARK} is damaged. {_MARK_ADVICE}.") from None
+    refuse_newer(path / MARK, version)
     return path
 
 
@@ -156,19 +174,73 @@ def _why_not_a_run(path: Place) -> str:
     seed_folders = [name for name in store.names(path) if name.startswith("seed-")]
     if seed_folders and store.exists(path / SEEDS):
         return f"it holds one for each seed, such as {path / seed_folders[0]}"
+    if seed_folders:
+        return f"it has no {MARK} or {SEEDS}. Name one run, such as {path / seed_folders[0]}"
+    if store.exists(path / CONFIG):
+        return f"it has no {MARK}. {_MARK_ADVICE}"
     return f"it has no {MARK}" if store.exists(path) else "it does not exist"
 
 
-def refuse_newer(folder: object, version: int) -> None:
-    """Raises if a later release of Headrace wrote the folder."""
+def refuse_newer(mark: Place, version: int) -> None:
+    """Raises if a later release of Headrace wrote the folder that this file marks."""
     if version > FORMAT:
         raise BadInput(
-            f"{folder} has format {version}, and this Headrace reads up to {FORMAT}. Upgrade it."
+            f"{mark} has format {version}, and this Headrace reads up to {FORMAT}. Upgrade it."
         )
 
 
-def stored_settings(path: Place) -> Settings:
-    """The settings that the run had. No preset applies: a missing key takes its fixed default."""
-    with using(path / CONFIG):
-        data = store.read(path / CONFIG)
-    return Settings(**loader.clean(*toml_file.parse(data, str(path / CONFIG))))
+def stored_settings(path: Place, warn: Callable[[str], None] = logger.warning) -> Settings:
+    """The settings in config.toml. No preset applies: a missing key takes its fixed default.
+
+    The run's copy stands in for a file that is lost, cut short or unreadable. `warn` is told of
+    that, and of each setting that is no longer as the run wrote it.
+    """
+    file = path / CONFIG
+    copy = _config_copy(path)
+    try:
+        with using(file):
+            data = store.read(file)
+        if copy and copy.startswith(data) and copy.rstrip() != data.rstrip():
+            raise BadInput(f"{file} is cut short.")
+        settings = _parse_settings(data, file)
+    except BadInput as error:
+        if copy is None:
+            raise
+        warn(f"{error} The copy in {CONFIG_COPY} is used.")
+        return _parse_settings(copy, path / CONFIG_COPY)
+    for name, written in edited_settings(path, settings).items():
+        warn(f"{file} has changed: {name} was {written}, and is {getattr(settings, name)}.")
+    return settings
+
+
+def edited_settings(path: Place, settings: Settings) -> dict[str, Any]:
+    """What the run wrote for each of these stored settings that has changed since."""
+    copy = _config_copy(path)
+    if copy is None:
+        return {}
+    written = vars(_parse_settings(copy, path / CONFIG_COPY))
+    now = vars(settings)
+    return {name: value for name, value in written.items() if repr(value) != repr(now[name])}
+
+
+def _config_copy(path: Place) -> bytes | None:
+    with using(path / CONFIG_COPY), suppress(FileNotFoundError, records.Damaged):
+        return records.read_sealed(path / CONFIG_COPY, _ConfigCopy).text.encode()
+    return None
+
+
+def _parse_settings(data: bytes, file: Place) -> Settings:
+    values = loader.clean(*toml_file.parse(data, str(file)))
+    if "env" not in values:
+        raise BadInput(f"{file} names no env.")
+    try:
+        return Settings(**values)
+    except BadInput as error:
+        raise BadInput(f"{file}: {error}") from None
+
+
+def read_summary(path: Place) -> dict[str, Any]:
+    """summary.json. Empty if it is absent, or so damaged that it does not say how the run ended."""
+    summary = read_json(path / SUMMARY)
+    is_sound = isinstance(summary, dict) and all(key in summary for key in _OUTCOME)
+    return summary if is_sound else {}

@@ -18,7 +18,7 @@ from pathlib import Path
 import psutil
 
 from headrace.core.errors import BadInput, RunFailed
-from headrace.runs import folder, store
+from headrace.runs import folder, records, store
 from headrace.runs.store import Place
 
 _WATCHED_BEATS = 3  # even for an old lock, since the two clocks may disagree
@@ -156,15 +156,14 @@ def _next_number(run: Place) -> int:
 
 
 def _parse(data: bytes) -> _Holder | None:
-    """None if the lock is released. A file that is cut off gives a holder that is not known."""
-    try:
-        stored = dict(json.loads(data))
-    except (ValueError, TypeError):
-        return _Holder()
-    if stored.get("released"):
-        return None
+    """None if the lock is released. A file that is damaged gives a holder that is not known."""
     keys = {field.name for field in fields(_Holder)}
-    return _Holder(**{key: value for key, value in stored.items() if key in keys})
+    try:
+        stored = records.parse(dict, json.loads(data))
+        known = {key: value for key, value in stored.items() if key in keys}
+        return None if stored.get("released") else records.parse(_Holder, known)
+    except ValueError:
+        return _Holder()
 
 
 def _machine_id() -> str:
@@ -178,7 +177,7 @@ def _machine_id() -> str:
 
 def _start_time(pid: int) -> float | None:
     """In seconds since boot, which setting the clock does not change. None for a dead process."""
-    with suppress(psutil.NoSuchProcess):
+    with suppress(psutil.NoSuchProcess, ValueError):  # a damaged file's pid may be negative
         process = psutil.Process(pid)
         if process.status() != psutil.STATUS_ZOMBIE:
             return round(process.create_time() - psutil.boot_time(), 2)

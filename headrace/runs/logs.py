@@ -17,6 +17,7 @@ from headrace.runs.store import Place
 
 Line = dict[str, Any]  # one line of metrics.jsonl: of training, an evaluation or a restart
 
+_AXES = ("wall_seconds", "env_steps", "gradient_steps", "eval_env_steps")
 _TAIL_BYTES = 64 * 1024  # read at a time from the end of metrics.jsonl
 
 
@@ -185,7 +186,9 @@ def _encoded(line: Line) -> bytes:
 
 
 def _decoded(data: bytes) -> Line:
-    """Empty for a line that a dying machine has garbled."""
+    """Empty for a line that is garbled, or that no longer says where in the run it belongs."""
     with suppress(ValueError, TypeError):
-        return dict(json.loads(data))
+        line = dict(json.loads(data))
+        if "env_steps" in line and all(isinstance(line.get(key, 0), int | float) for key in _AXES):
+            return line
     return {}

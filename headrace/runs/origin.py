@@ -2,13 +2,13 @@
 
 import difflib
 import platform
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from importlib.metadata import PackageNotFoundError, version
-from typing import Any
+from typing import Any, TypeGuard
 
-from headrace.runs import folder, store
+from headrace.runs import folder, records, store
 from headrace.runs.store import Place
 
 _OWN_LIBRARIES = ("headrace", "jax", "flax", "optax", "numpy", "ray")
@@ -35,13 +35,15 @@ def versions() -> dict[str, str]:
     return found
 
 
-def latest(run: Place) -> Origin | None:
-    """The origin of the run's most recent part. None before format 3."""
-    records = _records(run)
-    if not records:
+def latest(run: Place, warn: Callable[[str], None] = lambda text: None) -> Origin | None:
+    """The origin of the run's most recent part. None before format 3, or if it is damaged."""
+    stored = _records(run)
+    last = stored[-1] if stored else None
+    if not _is_sound(last):
+        if store.exists(run / folder.ORIGIN):
+            warn(f"{run / folder.ORIGIN} is damaged, so changes to the env are not known.")
         return None
-    last = records[-1]
-    root = _source_folder(run, len(records) - 1)
+    root = _source_folder(run, len(stored) - 1)
     sources = {
         name: store.read(root / name).decode(errors="replace")
         for name in store.names(root)
@@ -54,11 +56,11 @@ def record(run: Place, origin: Origin, env_steps: int) -> None:
     """Adds a record that holds from `env_steps` on, if the origin has changed. Old ones stay."""
     if origin == latest(run):
         return
-    records = _records(run)
+    stored = _records(run)
     for name, text in origin.sources.items():
-        store.write(_source_folder(run, len(records)) / name, text.encode())
+        store.write(_source_folder(run, len(stored)) / name, text.encode())
     entry = asdict(origin) | {"sources": list(origin.sources), "from_env_steps": env_steps}
-    folder.write_json(run / folder.ORIGIN, [*records, entry])
+    folder.write_json(run / folder.ORIGIN, [*stored, entry])
 
 
 def differences(old: Origin, new: Origin) -> Iterator[str]:
@@ -70,7 +72,7 @@ def differences(old: Origin, new: Origin) -> Iterator[str]:
     for name in edited:
         yield _describe_edit(name, old.sources[name], new.sources[name])
     # Another version of JAX traces the same env in another way.
-    if old.trace != new.trace and not edited and old.versions["jax"] == new.versions["jax"]:
+    if old.trace != new.trace and not edited and old.versions.get("jax") == new.versions["jax"]:
         yield "The env computes something else than it did: its model, data or arguments differ."
 
 
@@ -83,8 +85,24 @@ def _describe_edit(name: str, old_text: str, new_text: str) -> str:
     return "\n    ".join(lines)
 
 
-def _records(run: Place) -> list[dict[str, Any]]:
-    return folder.read_json(run / folder.ORIGIN, [])
+def _records(run: Place) -> list[Any]:
+    """None stands for each record that is lost, so that its copy of the source is kept."""
+    stored = folder.read_json(run / folder.ORIGIN)
+    if isinstance(stored, list):
+        return stored
+    numbers = [int(name) for name in store.names(run / folder.SOURCE) if name.isdecimal()]
+    return [None] * (max(numbers, default=-1) + 1)
+
+
+def _is_sound(stored: object) -> TypeGuard[dict[str, Any]]:
+    try:
+        fields = dict(records.parse(dict, stored))
+        del fields["from_env_steps"]
+        records.parse(list[str], fields["sources"])
+        records.parse(Origin, fields | {"sources": {}})
+    except (KeyError, records.Damaged):
+        return False
+    return True
 
 
 def _source_folder(run: Place, record_index: int) -> Place:

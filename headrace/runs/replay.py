@@ -12,11 +12,10 @@ import safetensors.numpy
 
 from headrace.core.errors import RunFailed
 from headrace.core.messages import Piece
-from headrace.runs import folder, store
+from headrace.runs import folder, records, store
 from headrace.runs.store import Place
 
-_MANIFEST = "manifest.json"
-_PIECE_FILE = re.compile(r"\.?(?P<writer>\d+)-\d+\.safetensors.*")  # or an unfinished draft of one
+_PIECE_FILE = re.compile(r"\.?(?P<writer>\d+)-(?P<number>\d+)\.safetensors.*")  # or a draft
 _RETRY_SECONDS = (1, 5, 20)  # the pause after each failed read
 
 
@@ -33,6 +32,20 @@ class _PieceEntry:
     shard: int
     rows: int
     sha256: str
+
+
+@dataclass(frozen=True)
+class _Manifest:
+    shards: int
+    pieces: list[_PieceEntry]  # the oldest first
+
+
+def _check(manifest: _Manifest) -> None:
+    """Raises if a manifest that has no seal lists what cannot be."""
+    for entry in manifest.pieces:
+        is_possible = 0 <= entry.shard < manifest.shards and entry.rows > 0
+        if not (is_possible and _PIECE_FILE.fullmatch(entry.file)):
+            raise records.Damaged(f"there can be no piece {entry}")
 
 
 class SavedReplay:
@@ -54,13 +67,18 @@ class SavedReplay:
         self._shards = shards
         self._writer = writer
         self._confirm = confirm
-        manifest = folder.read_json(self._root / _MANIFEST, {})
-        self.is_garbled = not manifest and store.exists(self._root / _MANIFEST)
-        self._saved_shards: int = manifest.get("shards", shards)
-        self._committed = [_PieceEntry(**entry) for entry in manifest.get("pieces", [])]
+        sound = records.read_index(self._root, _Manifest, _check)
+        manifest = sound[0] if sound else _Manifest(shards, [])
+        pieces = list(filter(None, map(_PIECE_FILE.fullmatch, store.names(self._root))))
+        # The pieces stay until a commit replaces them.
+        self.has_lost_manifest = bool(pieces) and not sound
+        self._saved_shards = manifest.shards
+        self._committed = manifest.pieces
         self._uncommitted: list[_PieceEntry] = []
         self._maybe_committed: set[str] = set()  # files in a commit that reported an error
-        self._files_written = 0
+        # A writer's number comes again if a lock file was deleted.
+        own = [int(piece["number"]) for piece in pieces if int(piece["writer"]) == writer]
+        self._files_written = max(own, default=0)
 
     @property
     def has_other_shard_count(self) -> bool:
@@ -88,8 +106,8 @@ class SavedReplay:
         self._confirm()
         if not store.is_local(self._root):  # an upload may land and still report an error
             self._maybe_committed |= {entry.file for entry in kept}
-        manifest = {"shards": self._shards, "pieces": [asdict(entry) for entry in kept]}
-        folder.write_json(self._root / _MANIFEST, manifest)
+        records.write_index(self._root, asdict(_Manifest(self._shards, kept)))
+        self.has_lost_manifest = False
         self._committed = kept
         self._saved_shards = self._shards
         self._maybe_committed = set()
@@ -99,11 +117,12 @@ class SavedReplay:
         """Removes the files that the manifest does not list. Those of a later writer stay."""
         self._uncommitted = []
         listed = self._maybe_committed | {entry.file for entry in self._committed}
+        writers = range(self._writer if self.has_lost_manifest else 0, self._writer + 1)
         with suppress(OSError, RunFailed):
             self._confirm()
             for name in store.names(self._root):
                 match = _PIECE_FILE.fullmatch(name)
-                if match and int(match["writer"]) <= self._writer and name not in listed:
+                if match and int(match["writer"]) in writers and name not in listed:
                     store.remove(self._root / name)
 
     def read(
@@ -149,7 +168,8 @@ class SavedReplay:
             return None
         if hashlib.sha256(data).hexdigest() != entry.sha256:
             return None
-        return Piece(**safetensors.numpy.load(data))
+        piece = Piece(**safetensors.numpy.load(data))
+        return piece if len(piece.rows) == entry.rows else None
 
 
 def _read_with_retries(file: Place) -> bytes:

@@ -1,6 +1,8 @@
 """The folder that `--seeds` writes: a run folder for each seed, and seeds.json."""
 
+import logging
 import math
+import re
 import statistics
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -8,9 +10,12 @@ from typing import Any
 
 from headrace.core.errors import BadInput
 from headrace.core.messages import Score
-from headrace.runs import folder, store
+from headrace.runs import folder, records, store
 from headrace.runs.store import Place
 
+logger = logging.getLogger(__name__)
+
+_RUN_NAME = re.compile(r"seed-(\d+)")
 _NOT_STARTED = {"status": "not started", "eval_return": None}
 
 
@@ -39,11 +44,15 @@ class SeedsFolder:
         """None if `out` is not such a folder."""
         path = store.locate(out)
         with folder.using(out):
-            summary = folder.read_json(path / folder.SEEDS)
-        if summary is None:
-            return None
-        folder.refuse_newer(out, summary["format"])
-        return cls(path, [run["seed"] for run in summary.get("runs", ())])
+            if not store.exists(path / folder.SEEDS):
+                return None
+            try:
+                return cls(path, _listed_seeds(path / folder.SEEDS))
+            except (KeyError, records.Damaged):
+                matches = map(_RUN_NAME.fullmatch, store.names(path))
+        seeds = sorted(int(match[1]) for match in matches if match)
+        logger.warning(f"{path / folder.SEEDS} is damaged, so the seeds are those of its folders.")
+        return cls(path, seeds)
 
     @classmethod
     def refuse_if_taken(cls, out: str, seeds: Sequence[int]) -> None:
@@ -60,7 +69,7 @@ class SeedsFolder:
     def write_summary(self, is_running: bool = False) -> SeedsSummary:
         """Writes seeds.json from the summaries that the seeds have now."""
         runs = [
-            {"seed": seed, **folder.read_json(self.run(seed) / folder.SUMMARY, _NOT_STARTED)}
+            {"seed": seed, **(folder.read_summary(self.run(seed)) or _NOT_STARTED)}
             for seed in self.seeds
         ]
         done = [run for run in runs if run["status"] == "done"]
@@ -86,3 +95,11 @@ def best_seed(runs: Sequence[dict[str, Any]]) -> int:
         return -bad_episodes, -math.inf if eval_return is None else eval_return
 
     return max((run for run in runs if run["status"] == "done"), key=rank)["seed"]
+
+
+def _listed_seeds(file: Place) -> list[int]:
+    stored = records.parse(dict, folder.read_json(file))
+    folder.refuse_newer(file, records.parse(int, stored["format"]))
+    if stored.keys() == {"format"}:  # the folder has only just been claimed
+        return []
+    return [records.parse(int, run["seed"]) for run in records.parse(list[dict], stored["runs"])]

@@ -12,6 +12,7 @@ import headrace
 from headrace.core.messages import NETWORKS, OPTIMISERS, Checkpoint
 from headrace.runs import checkpoints
 from headrace.runs.checkpoints import Checkpoints
+from headrace.runs.manifest import read_manifest
 from tests.saved import FIXTURES
 
 
@@ -26,7 +27,8 @@ def stored_entries(run):
 
 def checkpoint_files(run):
     root = run / "checkpoints"
-    return {file.relative_to(root): file.read_bytes() for file in root.rglob("*") if file.is_file()}
+    files = [file for file in root.glob("*/*") if file.name != "entry.json"]
+    return {file.relative_to(root): file.read_bytes() for file in files}
 
 
 def test_a_third_named_part_is_saved_and_loaded(tmp_path, policy):
@@ -54,6 +56,7 @@ def test_saving_the_checkpoints_of_format_3_again_gives_the_same_bytes(tmp_path)
     for entry in stored_entries(fixture).values():
         writer.save(checkpoints.load(fixture, entry["env_steps"], whole=True), entry["eval_return"])
     assert checkpoint_files(tmp_path) == checkpoint_files(fixture)
+    assert stored_entries(tmp_path) == stored_entries(fixture)
 
 
 def test_a_save_leaves_the_entries_of_format_2_as_they_were(tmp_path):
@@ -105,3 +108,44 @@ def test_a_policy_with_a_bad_episode_is_not_the_best(tmp_path, policy, eval_retu
     Checkpoints(tmp_path).save(Checkpoint(policy, 300, 3), -30.0)
     assert Checkpoints(tmp_path).best_return == -20
     assert checkpoints.load(tmp_path, "best").env_steps == 100
+
+
+def delete_manifests(run):
+    for file in run.glob("checkpoints/manifest*.json"):
+        file.unlink()
+
+
+def test_lost_manifests_are_rebuilt_with_every_score_and_counter(tmp_path, policy):
+    writer = Checkpoints(tmp_path)
+    for step, score in enumerate([1, 9, 2, 3, 4]):
+        for known in (None, score):
+            writer.save(Checkpoint(policy, 1000 * step, step, totals={"samples": step}), known)
+    before = read_manifest(tmp_path)
+    delete_manifests(tmp_path)
+    assert read_manifest(tmp_path) == before
+    with pytest.warns(UserWarning, match=r"manifest\.json is missing or damaged"):
+        assert checkpoints.load(tmp_path, "best").env_steps == 1000
+
+
+def test_older_checkpoints_that_have_lost_their_manifests_are_not_taken_for_none(tmp_path):
+    run = shutil.copytree(FIXTURES / "format-3", tmp_path / "run")
+    delete_manifests(run)
+    with pytest.raises(headrace.BadInput, match=r"manifest\.json is missing.*Put either back"):
+        checkpoints.any_saved(run)
+
+
+def test_a_first_save_that_was_cut_short_is_no_checkpoint(tmp_path, policy):
+    Checkpoints(tmp_path).save(Checkpoint(policy, 1, 1), None)
+    delete_manifests(tmp_path)
+    (tmp_path / "checkpoints/1-1/policy.json").unlink()
+    assert not checkpoints.any_saved(tmp_path)
+
+
+def test_a_checkpoint_that_is_no_longer_listed_stays_until_a_newer_one_is_saved(tmp_path, policy):
+    writer = Checkpoints(tmp_path)
+    writer.save(Checkpoint(policy, 300, 3), None)
+    writer.go_back_to(None)
+    writer.save(Checkpoint(policy, 200, 2), None)
+    assert (tmp_path / "checkpoints/300-3/policy.json").exists()
+    writer.save(Checkpoint(policy, 400, 4), None)
+    assert not (tmp_path / "checkpoints/300-3").exists()

@@ -98,3 +98,26 @@ def test_a_writer_that_was_taken_for_dead_leaves_its_successors_pieces_alone(tmp
     first.abandon()
     [(_, piece)] = open_saved(tmp_path, 100, 1, 2).read([0], pytest.fail)
     assert piece.rows.sum() == 10
+
+
+def save_one_piece(run, value, writer):
+    saved = open_saved(run, 100, 1, writer)
+    saved.add(0, Piece(np.full((10, 1), value, np.float32)), 0)
+    saved.commit()
+
+
+def test_a_writer_whose_number_comes_again_overwrites_nothing(tmp_path):
+    for value in (1, 2):
+        save_one_piece(tmp_path, value, writer=2)
+    pieces = open_saved(tmp_path, 100, 1).read([0], pytest.fail)
+    assert [piece.rows.sum() for _, piece in pieces] == [10, 20]
+
+
+def test_pieces_that_have_lost_their_manifests_stay_until_others_are_committed(tmp_path):
+    save_one_piece(tmp_path, 1, writer=0)
+    for file in tmp_path.glob("resume/replay/*.json"):
+        file.unlink()
+    saved = open_saved(tmp_path, 100, 1, writer=1)
+    saved.abandon()
+    assert saved.has_lost_manifest
+    assert (tmp_path / "resume/replay/0-1.safetensors").exists()

@@ -16,6 +16,10 @@ from headrace.runs import checkpoints, folder, origin, store
 from headrace.runs.logs import last_metrics
 from headrace.runs.origin import Origin
 
+# The ledger's samples give the gradient steps only with the same `batch_size`.
+_BOUND_TO_CHECKPOINTS = (*marked(Mark.SHAPES_NETWORKS | Mark.INHERITED), "batch_size")
+_SIGNS_OF_A_START = (folder.CONFIG, folder.CONFIG_COPY, folder.CHECKPOINTS)
+
 
 class StoredRun:
     """A run as its folder has it, with the changes that a request asks for.
@@ -31,18 +35,21 @@ class StoredRun:
         self.checkpoint: Checkpoint | None = None
         self.warnings: list[str] = []  # held back until the run is accepted
         with folder.using(self.path):
-            self.summary: dict[str, Any] = folder.read_json(self.path / folder.SUMMARY, {})
-            has_config = store.exists(self.path / folder.CONFIG)
+            self.summary: dict[str, Any] = folder.read_summary(self.path)
+            has_begun = any(store.exists(self.path / name) for name in _SIGNS_OF_A_START)
             last_line = last_metrics(self.path)
         # A killed run's metrics reach further than its summary.
         self.wall_seconds: float = max(
             self.summary.get("wall_seconds", 0), last_line.get("wall_seconds", 0)
         )
+        self.config_warnings: list[str] = []  # they may explain a refusal, so they go with it
         self._stored: Settings | None = None
-        if "env" in given and not has_config:  # it was killed between its first two files
+        if "env" in given and not has_begun:  # it was killed between its first two files
             self.overrides = dict(given)
         else:
-            self._stored = folder.stored_settings(self.path)
+            self._stored = folder.stored_settings(self.path, self.config_warnings.append)
+            self.warnings += self.config_warnings
+            self._refuse_unfit_edits(self._stored)
             self._refuse_fixed_changes(self._stored)
             self.overrides = self._with_changes(self._stored)
 
@@ -54,7 +61,8 @@ class StoredRun:
     def refuse_format_1(self) -> None:
         if folder.read_json(self.path / folder.MARK)["format"] == 1:
             raise BadInput(
-                f"{self.path} has format 1, which saved the policy alone. It cannot go on."
+                f"{self.path / folder.MARK} has format 1, which saved the policy alone. "
+                "The run cannot go on."
             )
 
     def refuse_missing_env(self) -> None:
@@ -86,11 +94,12 @@ class StoredRun:
         """Refuses an env that no longer fits the run, and adds a warning for any other change."""
         assert env_info.origin is not None
         with folder.using(self.path):
-            old_origin = origin.latest(self.path)
+            old_origin = origin.latest(self.path, self.warnings.append)
         if mismatch := self._shape_mismatch(old_origin, env_info):
             raise BadInput(
                 f"env: {settings.env} has other observations or actions than the run in "
-                f"{self.path}: {mismatch}. It cannot go on with them."
+                f"{self.path}: {mismatch}. It cannot go on with them. If the env is the same, "
+                f"then the run's {folder.CONFIG} or {folder.ORIGIN} is damaged."
             )
         if self._stored:
             for name in marked(Mark.CHANGE_NOTED):
@@ -110,6 +119,16 @@ class StoredRun:
             in_rows = shape_mismatch(old_origin.row, env_info.origin.row)
         saved_shapes = shapes_of(self.checkpoint.networks)
         return in_rows or shape_mismatch(saved_shapes, env_info.network_shapes)
+
+    def _refuse_unfit_edits(self, stored: Settings) -> None:
+        """Raises if config.toml has changed in a setting that gives a checkpoint its meaning."""
+        for name, written in folder.edited_settings(self.path, stored).items():
+            if name in _BOUND_TO_CHECKPOINTS:
+                raise BadInput(
+                    f"{self.path / folder.CONFIG} has changed: {name} was {written}, and is "
+                    f"{getattr(stored, name)}, but it cannot change. Put it back, or delete that "
+                    "file to use the run's own copy."
+                )
 
     def _refuse_fixed_changes(self, stored: Settings) -> None:
         """Raises if the request gives another value to a setting that cannot change."""

@@ -76,7 +76,7 @@ class ReplaySnapshots:
         self._is_closed = False
         self.pieces_saved = 0
         self.pieces_restored = 0
-        if saved.is_garbled:
+        if saved.has_lost_manifest:
             self._events.append(ReplayManifestDamaged())
 
     def add_shard(self, name: str, stats: ShardStats | None) -> None:
