@@ -25,7 +25,7 @@ class LanePolicy:
         self, exploration: Exploration, arrays: Arrays, action_size: int, target: Target
     ) -> None:
         spec = exploration.policy_spec
-        self.obs_key = spec.obs_key
+        self.obs_shapes = spec.obs_shapes
         self._action_size = action_size
 
         moments = {name: arrays[name] for name in (OBS_MEAN, OBS_STD)}

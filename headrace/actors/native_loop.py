@@ -168,8 +168,7 @@ class NativeLoop:
             start = routine.word(rows, offsets[first_field])
             routine.to_rows(frame, start, slots, self.layout.width)
 
-        policy_obs_slot = offsets[f"obs/{self.policy.obs_key}"] - offsets[f"obs/{first_key}"]
-        policy_obs = routine.slot("%before", policy_obs_slot)
+        policy_obs = self._emit_policy_obs(routine, offsets[f"obs/{first_key}"])
         # The stores alone would overlap only a few cache misses at a time.
         routine.prefetch("%rows", width * self.layout.width)
         acted = self.policy.emit(routine, policy_obs, "%noise", "%ranks")
@@ -186,6 +185,26 @@ class NativeLoop:
         write_fields("%after", obs_slots, f"next_obs/{first_key}", "%earlier")
         result = routine.slot("%after", self._episode_slots)
         routine.copy(result, "%result", self.result_slots, stride=groups * width)
+
+    def _emit_policy_obs(self, routine: Routine, first_offset: int) -> Pointer:
+        """Gives the frame that the policy reads. Several keys are first copied side by side.
+
+        `first_offset` is the word of a row at which its observation starts.
+        """
+        sizes = {key: math.prod(shape) for key, shape in self.policy.obs_shapes.items()}
+        sources = [
+            (routine.slot("%before", self.layout.offsets[f"obs/{key}"] - first_offset), size)
+            for key, size in sizes.items()
+            if size
+        ]
+        if len(sources) == 1:
+            return sources[0][0]
+        frame = routine.new_frame(sum(sizes.values()))
+        start = 0
+        for source, size in sources:
+            routine.copy(source, routine.slot(frame, start), size)
+            start += size
+        return frame
 
     def clear_pending_resets(self) -> None:
         """Call this when every env has been reset from outside."""

@@ -76,6 +76,8 @@ def export(options: Namespace) -> None:
         model = export.to_onnx(checkpoint, folder.stored_settings(run))
         remark = export.check(model, checkpoint.policy)
     _write(out, model, remark)
+    for note in export.notes(checkpoint.policy):
+        print(note)
 
 
 def _writable_path(out: str, *suffixes: str) -> Path:

@@ -133,6 +133,16 @@ class Text:
         return text
 
 
+class Keys(Text):
+    """One key or several, as a list or joined by commas. They are kept in the joined form."""
+
+    def parse(self, value: Any) -> str:
+        keys = value if isinstance(value, list | tuple) else [value]
+        if not keys or not all(isinstance(key, str) for key in keys):
+            raise ValueError("Give a key, or a list of keys such as position,goal.")
+        return super().parse(",".join(keys))
+
+
 class Function(Text):
     """The name of a function or, in the Python API, the function itself."""
 

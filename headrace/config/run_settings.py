@@ -8,6 +8,7 @@ from headrace.config.kinds import (
     Choice,
     Count,
     Function,
+    Keys,
     Keywords,
     Label,
     Real,
@@ -71,15 +72,15 @@ class TaskSettings:
     policy_obs: str = setting(
         Group.TASK,
         "state",
-        Text("KEY"),
-        "key of a dict observation that the policy sees",
+        Keys("KEY,KEY"),
+        "keys of a dict observation that the policy sees; with no state, all but the critic's",
         Mark.SHAPES_NETWORKS | Mark.INSPECTED,
     )
     critic_obs: str | None = setting(
         Group.TASK,
         None,
-        Text("KEY"),
-        "key that the critic also sees; by default privileged_state, if the env has it",
+        Keys("KEY,KEY"),
+        "keys that the critic also sees; by default privileged_state, if the env has it",
         Mark.INHERITED | Mark.INSPECTED,
     )
 

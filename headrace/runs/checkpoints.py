@@ -10,8 +10,7 @@ import re
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import safetensors.numpy
@@ -19,7 +18,7 @@ import safetensors.numpy
 from headrace.config.kinds import Count
 from headrace.core.errors import BadInput
 from headrace.core.messages import NETWORKS, Checkpoint, Part, Score
-from headrace.policies.policy import Policy, PolicySpec
+from headrace.policies.policy import Policy
 from headrace.runs import folder, store
 from headrace.runs.manifest import (
     POLICY_ARRAYS,
@@ -165,7 +164,7 @@ def _encode(checkpoint: Checkpoint) -> dict[str, bytes]:
             raise ValueError(f"{name!r} cannot name a part: use a plain file name but 'policy'.")
         if part:
             files[file] = _encode_arrays(part)
-    files[POLICY_SPEC] = _encode_policy_spec(checkpoint.policy.spec)
+    files[POLICY_SPEC] = folder.encoded(checkpoint.policy.description())
     return files
 
 
@@ -233,7 +232,8 @@ def _load_one(run: Place, name: str, entry: CheckpointEntry, whole: bool) -> Che
             raise _Damaged(f"{path} is damaged")
         return data
 
-    policy = Policy(_policy_spec(read(POLICY_SPEC)), safetensors.numpy.load(read(POLICY_ARRAYS)))
+    description = json.loads(read(POLICY_SPEC))
+    policy = Policy.from_description(description, safetensors.numpy.load(read(POLICY_ARRAYS)))
     parts = {}
     if whole:
         for file in entry.sha256:
@@ -242,18 +242,3 @@ def _load_one(run: Place, name: str, entry: CheckpointEntry, whole: bool) -> Che
         if NETWORKS not in parts:
             raise BadInput(f"{run} has format 1, which saved the policy and no critics.")
     return Checkpoint(policy, entry.env_steps, entry.gradient_steps, parts, entry.totals)
-
-
-def _encode_policy_spec(spec: PolicySpec) -> bytes:
-    fields = asdict(spec)
-    if spec.action_shape is None:
-        del fields["action_shape"]  # so that an earlier release can load the policy too
-    return folder.encoded(fields)
-
-
-def _policy_spec(data: bytes) -> PolicySpec:
-    fields: dict[str, Any] = json.loads(data)
-    for name, value in fields.items():
-        if isinstance(value, list):
-            fields[name] = tuple(value)
-    return PolicySpec(**fields)

@@ -6,10 +6,8 @@ from functools import partial
 from headrace.actors.evaluator import Evaluator
 from headrace.actors.opening import collector_for
 from headrace.config.settings import Settings
-from headrace.core.errors import BadInput
 from headrace.core.messages import Checkpoint
-from headrace.policies.policy import PolicySpec
-from headrace.policies.spaces import EnvSpec
+from headrace.tools.same_spaces import require_same_spaces
 from headrace.tools.simulator import prepare
 
 
@@ -32,7 +30,7 @@ class EvalResult:
 def evaluate(settings: Settings, checkpoint: Checkpoint) -> EvalResult:
     """Plays the checkpoint's policy as a run's evaluator does, in this process."""
     task, engine = prepare(settings)
-    _require_same_spaces(checkpoint.policy.spec, task.spec, settings.env)
+    require_same_spaces(checkpoint.policy.spec, task.spec, settings.env)
     evaluator = Evaluator(settings, partial(collector_for, task, engine, settings.eval_episodes))
     evaluator.submit(0, checkpoint.policy)
     while evaluator.step():
@@ -52,15 +50,3 @@ def evaluate(settings: Settings, checkpoint: Checkpoint) -> EvalResult:
         eval_episode_length=evaluation.mean_length,
         returns=[None if is_bad else value for value, is_bad in episodes],
     )
-
-
-def _require_same_spaces(policy: PolicySpec, spec: EnvSpec, env: str) -> None:
-    policy_actions = policy.choices or len(policy.action_low)
-    env_actions = spec.choices or spec.action_size
-    env_obs_shape = spec.obs.get(policy.obs_key)
-    same_actions = policy_actions == env_actions and policy.choices == spec.choices
-    if policy.obs_shape != env_obs_shape or not same_actions:
-        raise BadInput(
-            f"env: the policy maps {policy.obs_shape} observations to {policy_actions} actions, "
-            f"and {env} has {env_obs_shape} and {env_actions}."
-        )

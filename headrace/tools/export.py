@@ -1,7 +1,7 @@
 """`headrace export`: a saved policy in ONNX, from raw observations to the env's actions."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from importlib.metadata import version
 
 import numpy as np
@@ -24,6 +24,9 @@ _IR_VERSION = 7
 _CHECKED_ROWS = 1000
 _TOLERANCE = 1e-4  # of an action's bound: far above rounding, and far below a wrong graph
 _MOST_TIES = 2  # rounding may break a tie between two choices either way
+_LEAST_STD = 1e-4  # the spread of a constant input, in a policy that has no floor on it
+_ROUNDING = 1e-6  # and what float32 adds to it, as a share of the input's magnitude
+_MOST_LISTED = 20
 
 
 class GraphBuilder:
@@ -118,6 +121,8 @@ def to_onnx(checkpoint: Checkpoint, settings: Settings) -> bytes:
     metadata = {
         "obs_key": spec.obs_key,
         "obs_shape": spec.obs_shape,
+        "obs_parts": list(spec.obs_shapes.items()),
+        "constant_inputs": constant_inputs(checkpoint.policy),
         "action_low": spec.action_low,
         "action_high": spec.action_high,
         "control_period": spec.control_period,
@@ -131,6 +136,43 @@ def to_onnx(checkpoint: Checkpoint, settings: Settings) -> bytes:
     helper.set_model_props(model, as_json)
     checker.check_model(model, full_check=True)
     return model.SerializeToString()
+
+
+def constant_inputs(policy: Policy) -> dict[str, float]:
+    """The value of each input that never varied in training, by a name such as `state[3]`."""
+    indices = sorted({*policy.constant_inputs, *_unfloored_inputs(policy)})
+    names = _input_names(policy.spec) if indices else []
+    return {names[index]: float(policy.arrays[OBS_MEAN][index]) for index in indices}
+
+
+def _unfloored_inputs(policy: Policy) -> list[int]:
+    """Constant inputs of a policy that was saved without a floor on their spread."""
+    rounding = _ROUNDING * abs(policy.arrays[OBS_MEAN]).clip(1)
+    return np.flatnonzero(policy.arrays[OBS_STD] < np.hypot(_LEAST_STD, rounding)).tolist()
+
+
+def _input_names(spec: PolicySpec) -> list[str]:
+    return [
+        f"{key}{list(index) or ''}"
+        for key, shape in spec.obs_shapes.items()
+        for index in np.ndindex(shape)
+    ]
+
+
+def notes(policy: Policy) -> Iterator[str]:
+    """Sentences for whoever will feed the model its inputs."""
+    if policy.spec.obs_parts:
+        parts = ", ".join(f"{key} {shape}" for key, shape in policy.spec.obs_parts)
+        yield f"Its input is these, flattened and concatenated: {parts}."
+    if constants := constant_inputs(policy):
+        listed = [f"{name} = {value:.6g}" for name, value in constants.items()]
+        if len(listed) > _MOST_LISTED:
+            listed[_MOST_LISTED:] = [f"and {len(listed) - _MOST_LISTED:,} more in the metadata"]
+        yield f"These inputs never varied in training: {', '.join(listed)}."
+        if _unfloored_inputs(policy):
+            yield "Give exactly those values: a change of 0.001 can swamp the other inputs."
+        else:
+            yield "The policy has not learned to respond to them."
 
 
 def _random_observations(policy: Policy) -> NDArray[np.float32]:

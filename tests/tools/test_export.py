@@ -126,3 +126,20 @@ def test_without_onnxruntime_it_says_that_it_is_unchecked(exported, monkeypatch,
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     exported(FIXTURES / "format-2")
     assert "unchecked" in capsys.readouterr().out
+
+
+def test_it_names_an_input_that_never_varied(tmp_path, exported, capsys):
+    policy = replace(saved.policy((2, 2), 1), constant_inputs=(2,))
+    policy.arrays["obs_mean"][2] = 9.5
+    session = exported(saved.run(tmp_path / "run", policy, env="gone.py:Env"))
+    assert "never varied in training: state[1, 0] = 9.5." in capsys.readouterr().out
+    stored = session.get_modelmeta().custom_metadata_map["constant_inputs"]
+    assert json.loads(stored) == {"state[1, 0]": 9.5}
+
+
+def test_it_warns_of_a_constant_input_that_was_saved_with_no_floor():
+    policy = saved.policy((3,), 1)
+    policy.arrays["obs_std"][1:] = 1e-4, 2e-4
+    named, warning = export.notes(policy)
+    assert named.endswith(": state[1] = 0.")
+    assert "can swamp" in warning

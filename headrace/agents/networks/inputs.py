@@ -7,7 +7,7 @@ import jax.numpy as jnp
 
 from headrace.config.settings import TaskSettings
 from headrace.core.errors import BadInput
-from headrace.policies.spaces import EnvSpec, Obs
+from headrace.policies.spaces import STATE, EnvSpec, Obs
 
 _PRIVILEGED = "privileged_state"
 
@@ -16,22 +16,51 @@ class Inputs:
     """Flattens observations to [B, size]: the policy's part, then what only the critic sees."""
 
     def __init__(self, settings: TaskSettings, spec: EnvSpec) -> None:
-        policy_key = settings.policy_obs
-        default_critic_key = _PRIVILEGED if _PRIVILEGED in spec.obs else policy_key
-        critic_key = settings.critic_obs or default_critic_key
-        _require_key("policy_obs", policy_key, spec)
-        _require_key("critic_obs", critic_key, spec)
-        self._keys = list(dict.fromkeys((policy_key, critic_key)))
+        if settings.critic_obs:
+            critic_keys = _selected("critic_obs", settings.critic_obs, spec)
+        else:
+            critic_keys = _keys_under(_PRIVILEGED, spec)
+        if settings.policy_obs == STATE and not _keys_under(STATE, spec):
+            policy_keys = _all_but(critic_keys + _keys_under(_PRIVILEGED, spec), spec)
+        else:
+            policy_keys = _selected("policy_obs", settings.policy_obs, spec)
+        self._sizes = {key: math.prod(spec.obs[key]) for key in policy_keys + critic_keys}
         self.env_spec = spec
-        self.policy_key = policy_key
-        self.policy_size = math.prod(spec.obs[policy_key])
-        self.size = sum(math.prod(spec.obs[key]) for key in self._keys)
+        self.policy_shapes = {key: spec.obs[key] for key in policy_keys}
+        self.policy_size = sum(self._sizes[key] for key in self.policy_shapes)
+        self.size = sum(self._sizes.values())
+        if not self.policy_size:
+            raise BadInput(
+                f"policy_obs: {', '.join(policy_keys)} holds no numbers, so the policy would see "
+                f"nothing. Choose from {', '.join(spec.obs)}."
+            )
 
     def flatten(self, obs: Obs) -> jax.Array:
-        return jnp.concatenate([obs[key].reshape(len(obs[key]), -1) for key in self._keys], axis=1)
+        columns = [obs[key].reshape(len(obs[key]), size) for key, size in self._sizes.items()]
+        return jnp.concatenate(columns, axis=1)
 
 
-def _require_key(setting: str, key: str, spec: EnvSpec) -> None:
-    if key not in spec.obs:
-        keys = ", ".join(spec.obs)
-        raise BadInput(f"{setting}: the observation has no {key!r}. Choose from {keys}.")
+def _keys_under(name: str, spec: EnvSpec) -> list[str]:
+    """The key of this name, or else the keys nested inside it."""
+    if name in spec.obs:
+        return [name]
+    return [key for key in spec.obs if key.startswith(f"{name}/")]
+
+
+def _all_but(critic_keys: list[str], spec: EnvSpec) -> list[str]:
+    """The keys that are not the critic's. If that leaves none, the policy shares them."""
+    return [key for key in spec.obs if key not in critic_keys] or list(spec.obs)
+
+
+def _selected(setting: str, text: str, spec: EnvSpec) -> list[str]:
+    """The keys that a setting lists, in its order. One key alone may have a comma in its name."""
+    names = [text] if text in spec.obs else [name.strip() for name in text.split(",")]
+    keys = []
+    for name in names:
+        found = _keys_under(name, spec)
+        if not found:
+            raise BadInput(
+                f"{setting}: the observation has no {name!r}. Choose from {', '.join(spec.obs)}."
+            )
+        keys += found
+    return keys

@@ -19,7 +19,10 @@ class ObsMoments(Protocol):
     def mean(self) -> Array: ...
 
     @property
-    def std(self) -> Array: ...
+    def is_constant(self) -> Array: ...
+
+    @property
+    def scale(self) -> Array: ...
 
 
 class PolicyNetwork:
@@ -40,9 +43,12 @@ class PolicyNetwork:
         ]
         unit_bounds = (-1.0,) * env_spec.action_size, (1.0,) * env_spec.action_size
         low, high = env_spec.action_bounds or unit_bounds
+        parts = tuple(inputs.policy_shapes.items())
+        has_several = len(parts) > 1
         self.spec = PolicySpec(
-            obs_key=inputs.policy_key,
-            obs_shape=env_spec.obs[inputs.policy_key],
+            obs_key=",".join(inputs.policy_shapes),
+            obs_shape=(inputs.policy_size,) if has_several else parts[0][1],
+            obs_parts=parts if has_several else (),
             obs_clip=obs_clip,
             hidden_layers=tuple(dense_widths[:-1]),
             activation=encode_activation(self._traced.layers),
@@ -57,7 +63,7 @@ class PolicyNetwork:
         """The normaliser and the whole network, as `PolicySpec.outputs` reads them."""
         normaliser = {
             OBS_MEAN: obs_moments.mean[: self._obs_size],
-            OBS_STD: obs_moments.std[: self._obs_size],
+            OBS_STD: obs_moments.scale[: self._obs_size],
         }
         return normaliser | self._traced.arrays(variables)
 
@@ -70,4 +76,5 @@ class PolicyNetwork:
         for name in self.spec.layers[-1].weights:
             arrays[name] = arrays[name][..., : self._action_outputs]
         copies = {name: np.array(array, np.float32, order="C") for name, array in arrays.items()}
-        return Policy(self.spec, copies)
+        constant_inputs = np.flatnonzero(obs_moments.is_constant[: self._obs_size])
+        return Policy(self.spec, copies, tuple(constant_inputs.tolist()))

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 
 OBS_CLIP = 10.0  # standard deviations
 _MAX_BATCHES = 100_000  # beyond this old batches fade out, and the float32 count stays accurate
+_ROUNDING = 2e-6  # the spread that float32 sums give a constant, as a share of its magnitude
 
 
 class Moments(NamedTuple):
@@ -46,5 +47,24 @@ class Moments(NamedTuple):
     def std(self) -> jax.Array:
         return (self.variance + 1e-8) ** 0.5
 
+    @property
+    def is_constant(self) -> jax.Array:
+        """Whether each element has varied by no more than rounding."""
+        return self.variance**0.5 <= _ROUNDING * self._magnitude
+
+    @property
+    def scale(self) -> jax.Array:
+        """What `normalise` divides by: the spread, or for a constant its magnitude.
+
+        A network learns nothing of an input that never varies. Divided by its own spread, the least
+        change in it, such as a real sensor's offset, would swamp the other inputs.
+        """
+        xp = self.mean.__array_namespace__()  # on the host, this must not call the device
+        return xp.where(self.is_constant, self._magnitude, self.std)
+
+    @property
+    def _magnitude(self) -> jax.Array:
+        return abs(self.mean).clip(1, None)
+
     def normalise(self, x: jax.Array) -> jax.Array:
-        return jnp.clip((x - self.mean) / self.std, -OBS_CLIP, OBS_CLIP)
+        return jnp.clip((x - self.mean) / self.scale, -OBS_CLIP, OBS_CLIP)

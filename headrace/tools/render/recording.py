@@ -11,10 +11,10 @@ from headrace.core.errors import BadInput
 from headrace.envs.api import EngineKind
 from headrace.envs.engines.engine import Engine
 from headrace.envs.tasks.gymnasium_task import GymnasiumTask
-from headrace.policies.policy import Policy, PolicySpec
-from headrace.policies.spaces import EnvSpec
+from headrace.policies.policy import Policy
 from headrace.tools.render import opengl, video
 from headrace.tools.render.gymnasium_episode import GymnasiumEpisode
+from headrace.tools.same_spaces import require_same_spaces
 
 if TYPE_CHECKING:
     from headrace.envs.tasks.jax_task import JaxTask
@@ -39,20 +39,6 @@ class _Request:
     encode: video.Encoder | None  # None for Brax's viewer
 
 
-@dataclass(frozen=True)
-class _Spaces:
-    """What a policy and an env must agree on."""
-
-    obs_shape: tuple[int, ...] | None
-    actions: int
-    choices: int | None
-
-    def __str__(self) -> str:
-        if self.choices:
-            return f"{self.obs_shape} observations and {self.choices} choices"
-        return f"{self.obs_shape} observations and {self.actions} actions"
-
-
 def render(
     settings: Settings, policy: Policy, suffix: str, steps: int | None, width: int
 ) -> Recording:
@@ -67,19 +53,12 @@ def render(
     from headrace.tools.simulator import prepare  # JAX takes seconds, so refusals come first
 
     task, engine = prepare(settings)
-    _require_matching_env(policy.spec, task.spec, settings.env)
+    require_same_spaces(policy.spec, task.spec, settings.env)
     rng = seeds.stream(settings.seed, 0, "render")
     request = _Request(policy, rng, steps or task.episode_length, width, encode)
     if engine.kind is EngineKind.GYMNASIUM:
         return _record_gymnasium(cast(GymnasiumTask, task), request)
     return _record_motion(cast("JaxTask", task), engine, settings.env, request)
-
-
-def _require_matching_env(policy: PolicySpec, env: EnvSpec, env_name: str) -> None:
-    needed = _Spaces(policy.obs_shape, len(policy.action_low), policy.choices)
-    offered = _Spaces(env.obs.get(policy.obs_key), env.action_size, env.choices)
-    if needed != offered:
-        raise BadInput(f"env: the policy is for {needed}, and {env_name} has {offered}.")
 
 
 def _record_gymnasium(task: GymnasiumTask, request: _Request) -> Recording:

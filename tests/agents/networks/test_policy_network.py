@@ -14,6 +14,7 @@ from headrace.agents.networks.inputs import Inputs
 from headrace.agents.networks.mlp import Activation, Mlp
 from headrace.agents.networks.policy_network import PolicyNetwork
 from headrace.agents.networks.tracing import FLAX_LAYERS, FlaxLayer, trace_network
+from headrace.agents.parts.moments import Moments
 from headrace.config.settings import Settings
 from headrace.core.messages import Checkpoint
 from headrace.core.specs import RowFormat
@@ -28,7 +29,7 @@ OBS_SHAPE = (2, 9)
 OBS_SIZE = 18
 ACTIONS = Calm.action_size
 OBS = np.random.default_rng(0).normal(size=(20, *OBS_SHAPE)).astype(np.float32)
-MOMENTS = SimpleNamespace(mean=np.full(OBS_SIZE, 0.25, "f"), std=np.full(OBS_SIZE, 0.5, "f"))
+MOMENTS = Moments(np.full(OBS_SIZE, 0.25, "f"), np.full(OBS_SIZE, 0.25, "f"), np.float32(1))
 OBS_CLIP = 1.5
 
 

@@ -152,7 +152,7 @@ def test_a_coarser_mesh_has_far_fewer_faces_and_about_the_same_area():
     [
         ("a.avi", scenes.named("Ball"), "must end in .mp4 or .gif or .html"),
         ("a.html", toys.named("Homing"), "has nothing to draw"),
-        ("a.html", toys.named("Counting"), "is for (1,) observations and 1 actions, and"),
+        ("a.html", toys.named("Counting"), "maps (1,) observations to 1 actions, and"),
         ("a.html", scenes.named("Lamp"), "cannot show a Gymnasium env"),
         ("a.gif", scenes.named("Naming"), "draws no pictures"),
     ],
