@@ -40,9 +40,11 @@ class GymnasiumEnvs:
         with task.calling_env():
             for n in np.flatnonzero(was_usable).tolist():
                 for _ in range(task.action_repeat):
-                    obs, reward, terminated[n], truncated[n], _ = self._envs[n].step(env_actions[n])
+                    obs, reward, has_ended, is_cut, _ = self._envs[n].step(env_actions[n])
                     rewards[n] += reward
-                    if terminated[n] or truncated[n]:
+                    if has_ended or is_cut:
+                        terminated[n] = has_ended
+                        truncated[n] = is_cut
                         break
                 self._store_obs(n, obs)
         bad = ~(was_usable & self._has_usable_obs() & (abs(rewards) < MAX_MAGNITUDE))
@@ -60,8 +62,8 @@ class GymnasiumEnvs:
             self._task.close_env(checked.env)
 
     def _store_obs(self, index: int, obs: Any) -> None:
-        for batch, value in zip(self._obs.values(), self._envs[index].arrays(obs), strict=True):
-            batch[index] = value
+        for part in self._task.obs_parts:
+            self._obs[part.key][index] = self._envs[index].array(obs, part)
 
     def _has_usable_obs(self) -> NDArray[np.bool_]:
         """For each env, whether its observation is free of NaN and huge numbers."""

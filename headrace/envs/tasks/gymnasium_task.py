@@ -14,7 +14,7 @@ from headrace.core.errors import BadInput
 from headrace.envs import compat, sources
 from headrace.envs.api import DEFAULT_EPISODE_LENGTH, EngineKind
 from headrace.envs.sources import user_code
-from headrace.envs.tasks.gymnasium_spaces import Actions, obs_parts
+from headrace.envs.tasks.gymnasium_spaces import Actions, ObsPart, obs_parts
 from headrace.policies.spaces import EnvSpec
 
 if TYPE_CHECKING:
@@ -134,6 +134,7 @@ class CheckedEnv:
 
     def __init__(self, task: GymnasiumTask) -> None:
         self.env = task.make()
+        self.was_cut = False  # whether the task's limit, and not the env, has ended an episode
         self._task = task
         self._steps = 0
 
@@ -163,31 +164,24 @@ class CheckedEnv:
             truncated = self._single("truncated", truncated, bool)
         self._steps += 1
         if self._steps >= self._task.episode_length and not (terminated or truncated):
-            if self._task.has_default_length:
-                self._task.warn_once(
-                    f"An episode was cut at {self._steps:,} steps, since {self._task.owner} has "
-                    "no TimeLimit. Set episode_length for another length."
-                )
+            self.was_cut = True
             truncated = True
         return obs, reward, terminated, truncated, info
 
-    def arrays(self, obs: Any) -> list[Any]:
-        """The arrays of an observation, in the order of `EnvSpec.obs`."""
-        arrays = []
-        for part in self._task.obs_parts:
-            value = obs
-            try:
-                for step in part.path:
-                    value = value[step]
-                shape = np.shape(value)
-            except (LookupError, TypeError, ValueError):
-                fault = f"the observation has no array at {part.field}"
-                raise self._refusal(fault, "Make it match the observation_space") from None
-            if shape != part.shape:
-                fault = f"{part.field} has shape {shape}, and its space says {part.shape}"
-                raise self._refusal(fault, "Make the observation match the observation_space")
-            arrays.append(value)
-        return arrays
+    def array(self, obs: Any, part: ObsPart) -> Any:
+        """One array of an observation, which has the shape that its space gives it."""
+        value = obs
+        try:
+            for step in part.path:
+                value = value[step]
+            shape = value.shape if isinstance(value, np.ndarray) else np.shape(value)
+        except (LookupError, TypeError, ValueError):
+            fault = f"the observation has no array at {part.field}"
+            raise self._refusal(fault, "Make it match the observation_space") from None
+        if shape != part.shape:
+            fault = f"{part.field} has shape {shape}, and its space says {part.shape}"
+            raise self._refusal(fault, "Make the observation match the observation_space")
+        return value
 
     def _single(self, field: str, value: Any, kind: type) -> Any:
         """The one element of a scalar or an array, as a `kind`."""
@@ -236,8 +230,8 @@ def _own_length(env: "Env") -> int | None:
 
 
 def _class_and_file(env: "Env") -> str:
-    """Names the env in a message. Its file is that of its `step`, which survives pickling."""
+    """Names the env in a message. The globals of its `step` keep their file through pickling."""
     core = env.unwrapped
-    code = getattr(core.step, "__code__", None)
+    file = getattr(core.step, "__globals__", {}).get("__file__")
     name = type(core).__name__
-    return f"{name} ({code.co_filename})" if code else name
+    return f"{name} ({file})" if file else name

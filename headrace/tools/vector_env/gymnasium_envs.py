@@ -80,6 +80,11 @@ class _Slot(Wrapper):
             total += float(reward)
             if terminated or truncated:
                 break
+        if self._checked.was_cut and self._task.has_default_length:
+            self._task.warn_once(
+                f"An episode was cut at {self._task.episode_length:,} steps, since "
+                f"{self._task.owner} has no TimeLimit. Set episode_length for another length."
+            )
         if not (self._is_usable(obs) and abs(total) < MAX_MAGNITUDE):
             return self._bad_step(info or {})
         return obs, total, terminated, truncated, info or {}
@@ -88,7 +93,7 @@ class _Slot(Wrapper):
         self._task.close_env(self.env)
 
     def _is_usable(self, obs: Any) -> bool:
-        arrays = self._checked.arrays(obs)
+        arrays = [self._checked.array(obs, part) for part in self._task.obs_parts]
         return all((abs(np.asarray(x, np.float64)) < MAX_MAGNITUDE).all() for x in arrays)
 
     def _bad_step(self, info: Info) -> tuple[Any, float, bool, bool, Info]:
