@@ -73,6 +73,30 @@ def bigger(model, rng):
     return Model(model.geom_size * scales[:, None, None]), Model(0)
 
 
+@struct.dataclass
+class MocapData(Data):
+    """The same, for a model with mocap bodies."""
+
+    mocap_pos: jax.Array
+
+
+class Chased(Ball):
+    """Each step puts a marker 1 m further along y. No step reads its place, or the ball's size."""
+
+    def __init__(self):
+        marker = '<body name="marker" mocap="true"><site size="0.1"/></body></worldbody>'
+        self.mj_model = mujoco.MjModel.from_xml_string(_XML.replace("</worldbody>", marker))
+        self.sys = Model(jnp.float32(self.mj_model.geom_size))
+
+    def reset(self, key):
+        return super().reset(key).replace(data=MocapData(jnp.zeros(1), jnp.zeros((1, 3))))
+
+    def step(self, state, action):
+        steps = state.obs + 1
+        place = steps * jnp.array([[0.0, 1, 0]])
+        return state.replace(data=MocapData(steps / 10, place), obs=steps)
+
+
 class Lamp(Naming):
     """Gets 10 shades brighter each step."""
 

@@ -4,7 +4,8 @@ Those libraries' own wrappers lose an episode's last observation, restart from o
 keep `info` across episodes. Here a step never resets: it says what happened, and the engine resets.
 """
 
-from collections.abc import Callable, Sequence
+import copy
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -78,8 +79,9 @@ class JaxTask:
             self.spec = self._describe()
             action = jax.ShapeDtypeStruct((self.spec.action_size,), np.float32)
             step = Program(self._step, self.whole, action, folded=physics)
-        obs_and_steps = len(self.spec.obs) + 1
-        self.reset, self.step = _without_dead_state(reset, step, always_live=obs_and_steps)
+        self._whole_programs = reset, step
+        self._obs_and_steps = range(len(self.spec.obs) + 1)  # the first arrays of an episode
+        self.reset, self.step = _without_dead_state(reset, step, self._obs_and_steps)
 
     @property
     def obs_dtypes(self) -> dict[str, str]:
@@ -104,6 +106,22 @@ class JaxTask:
         """The env's model in C MuJoCo, if it keeps one."""
         brax_system = getattr(self.env, "sys", None)
         return getattr(self.env, "mj_model", None) or getattr(brax_system, "mj_model", None)
+
+    def also_keeping(self, select: Callable[[Episode], Any]) -> "JaxTask | None":
+        """A task whose episodes also hold the arrays that `select` picks out of an episode.
+
+        None if this task's episodes hold them already. The new task needs an engine of its own.
+        """
+        leaves, structure = jax.tree.flatten(self.whole)
+        indices = jax.tree.leaves(select(jax.tree.unflatten(structure, range(len(leaves)))))
+        kept = structure.flatten_up_to(self.reset.result)
+        wanted = [index for index in indices if leaves[index].size]
+        if all(kept[index] is not None for index in wanted):
+            return None
+        task = copy.copy(self)
+        always_live = {*self._obs_and_steps, *wanted}
+        task.reset, task.step = _without_dead_state(*self._whole_programs, always_live)
+        return task
 
     def episode_from(self, arrays: Sequence[Array]) -> Episode:
         """Rebuilds episodes from the arrays that `Envs.state_arrays` gives."""
@@ -179,12 +197,14 @@ def _physics_paths() -> tuple[str, ...]:
     return str(files("mujoco.mjx")), *brax_parts
 
 
-def _without_dead_state(reset: Program, step: Program, always_live: int) -> tuple[Program, Program]:
+def _without_dead_state(
+    reset: Program, step: Program, always_live: Collection[int]
+) -> tuple[Program, Program]:
     """Both programs without the arrays of an episode that no result ever depends on.
 
-    The first `always_live` arrays are kept, and so is all that they depend on.
+    The arrays with the indices `always_live` are kept, and so is all that they depend on.
     """
-    live = [n < always_live for n in range(len(reset.outputs))]
+    live = [n in always_live for n in range(len(reset.outputs))]
     whole_result = [True] * len(StepResult._fields)
     while True:
         smaller_step, used_inputs = step.keeping([*live, True], live + whole_result)

@@ -38,11 +38,11 @@ def _robot_root(model: mujoco.MjModel) -> int:
 
 
 def _paths(motion: Motion, root: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Each geom's position, [pose, geom, 3], and the robot's centre of mass, [pose, 3]."""
+    """The geoms' and then the sites' positions, [pose, n, 3], and the robot's centre of mass."""
     positions = []
     centres = []
     for data in motion.posed():
-        positions.append(data.geom_xpos.copy())
+        positions.append(np.concatenate([data.geom_xpos, data.site_xpos]))
         centres.append(data.subtree_com[root].copy())
     return np.array(positions), np.array(centres)
 
@@ -52,13 +52,17 @@ def plan_shot(motion: Motion, period: float) -> Shot:
     model = motion.model
     root = _robot_root(model)
     positions, centres = _paths(motion, root)
-    body_geoms = (model.geom_type != mujoco.mjtGeom.mjGEOM_PLANE) & (model.geom_bodyid > 0)
-    robot_geoms = body_geoms & (model.body_rootid[model.geom_bodyid] == root)
+    is_solid = (model.geom_type != mujoco.mjtGeom.mjGEOM_PLANE) & (model.geom_bodyid > 0)
+    is_marker = model.body_mocapid[model.site_bodyid] >= 0  # such a site is framed like a geom
+    bodies = np.concatenate([model.geom_bodyid, model.site_bodyid])
+    radii = np.concatenate([model.geom_rbound, model.site_size.max(1)])
+    body_geoms = np.concatenate([is_solid, is_marker])
+    robot_geoms = body_geoms & (model.body_rootid[bodies] == root)
 
     def reach(geoms: NDArray[np.bool_], targets: NDArray[np.float64]) -> NDArray[np.float64]:
         """For each pose, the radius about its target that holds these geoms."""
         gaps = np.linalg.norm(positions[:, geoms] - targets[:, None], axis=2)
-        return (gaps + model.geom_rbound[geoms]).max(1, initial=1e-3)
+        return (gaps + radii[geoms]).max(1, initial=1e-3)
 
     robot_size = float(np.median(reach(robot_geoms, centres)))
     travel = np.linalg.norm(np.ptp(centres[:, :2], axis=0))

@@ -40,6 +40,7 @@ class GymnasiumEpisode:
         self.period = task.spec.control_period or task.action_repeat / frame_rate
         self.score = 0.0
         self.length = 0
+        self.is_bad = False  # it was cut short by NaN or huge numbers
 
     def pictures(
         self, policy: Policy, rng: np.random.Generator, steps: int, stride: int, width: int
@@ -54,6 +55,7 @@ class GymnasiumEpisode:
                 action, carry = policy.spec.step(policy.arrays, envs.observe(), carry)
                 result = envs.step(action)
                 if result.bad[0]:
+                    self.is_bad = True
                     break
                 self.score += float(result.reward[0])
                 self.length += 1

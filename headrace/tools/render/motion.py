@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from headrace.core.errors import BadInput
-from headrace.envs.api import ended
+from headrace.envs.api import Array, EngineKind, ended
 from headrace.envs.engines.engine import Engine
 from headrace.envs.loading import open_envs
 from headrace.envs.tasks.env_state import physics
@@ -28,7 +28,14 @@ _VISIBLE_FIELDS = (
     "body_pos",
     "body_quat",
     "jnt_pos",
+    "jnt_axis",
     "qpos0",
+    "geom_rgba",
+    "mat_rgba",
+    "site_pos",
+    "site_quat",
+    "site_size",
+    "hfield_data",
 )
 
 Pose = dict[str, NDArray[np.floating]]  # by MuJoCo's names
@@ -40,7 +47,8 @@ class Motion:
 
     model: mujoco.MjModel  # a copy, with the episode's random sizes and places
     poses: list[Pose]  # at the start, and after each step
-    score: float  # the episode's return
+    score: float  # the episode's return, over the steps shown
+    bad_episodes: int = 0  # of those played. It is one of them only if all were bad
 
     def posed(self, stride: int = 1) -> Iterator[mujoco.MjData]:
         """Yields one MjData again and again, moved to every `stride`th pose."""
@@ -53,7 +61,7 @@ class Motion:
 
 
 def _pose(episodes: Episode) -> Pose:
-    """The parts of the pose that the env's step reads. Training's kernels keep no others."""
+    """The parts of the pose that the episodes hold."""
     state = physics(episodes.state)
     pose = {}
     for part, names in _POSE_PARTS.items():
@@ -65,6 +73,16 @@ def _pose(episodes: Episode) -> Pose:
     return pose
 
 
+def _visible_model_fields(episodes: Episode) -> dict[str, Array]:
+    """The randomised fields that show in a picture, by MuJoCo's names."""
+    randomised = {field: episodes.model.get(f".{field}") for field in _VISIBLE_FIELDS}
+    return {field: values for field, values in randomised.items() if values is not None}
+
+
+def _visible(episodes: Episode) -> tuple[Pose, dict[str, Array]]:
+    return _pose(episodes), _visible_model_fields(episodes)
+
+
 def _copy_of(pose: Pose) -> Pose:
     """A view would keep the whole state of the envs alive."""
     return {part: np.array(value) for part, value in pose.items()}
@@ -72,10 +90,10 @@ def _copy_of(pose: Pose) -> Pose:
 
 def model_of(task: JaxTask, env_name: str) -> mujoco.MjModel:
     """The task's MuJoCo model. Raises `BadInput` if its episodes cannot be drawn."""
-    if task.mj_model is None or "qpos" not in _pose(task.reset.result):
+    if task.mj_model is None or "qpos" not in _pose(task.whole):
         raise BadInput(
             f"env: {env_name} has nothing to draw. It needs a MuJoCo model in `sys` or `mj_model`, "
-            "and a step that reads joint positions from `pipeline_state` or `data`."
+            "and joint positions in its state's `pipeline_state` or `data`."
         )
     return task.mj_model
 
@@ -83,10 +101,11 @@ def model_of(task: JaxTask, env_name: str) -> mujoco.MjModel:
 def _randomised_model(model: mujoco.MjModel, episodes: Episode, env: int) -> mujoco.MjModel:
     """A copy of the model that looks as it did in this env."""
     own = copy.copy(model)
-    for field in _VISIBLE_FIELDS:
-        values = episodes.model.get(f".{field}")
-        if values is not None:
-            getattr(own, field)[:] = values[env]
+    for field, values in _visible_model_fields(episodes).items():
+        getattr(own, field)[:] = values[env]
+    # MuJoCo ignores the offset of a geom or a site that had none when the model was compiled.
+    own.geom_sameframe[:] = mujoco.mjtSameFrame.mjSAMEFRAME_NONE
+    own.site_sameframe[:] = mujoco.mjtSameFrame.mjSAMEFRAME_NONE
     return own
 
 
@@ -98,7 +117,14 @@ def play(
     rng: np.random.Generator,
     steps: int,
 ) -> Motion:
-    """Plays `EPISODES` episodes for up to `steps` steps, and keeps the one of median return."""
+    """Plays `EPISODES` episodes for up to `steps` steps, and keeps the one of median return.
+
+    Training drops what no step reads, such as a target's place that each step sets afresh. If any
+    of that is visible, the episodes are played with it on XLA.
+    """
+    if fuller_task := task.also_keeping(_visible):
+        task = fuller_task
+        engine = Engine(EngineKind.XLA)
     envs = open_envs(task, engine, EPISODES)
     envs.reset(np.arange(EPISODES), rng)
     starts = task.episode_from(envs.state_arrays())
@@ -107,6 +133,7 @@ def play(
     playing = np.ones(EPISODES, bool)
     returns = np.zeros(EPISODES)
     lengths = np.zeros(EPISODES, int)
+    bad = np.zeros(EPISODES, bool)
     while playing.any() and len(poses) <= steps:
         with np.errstate(all="ignore"):  # an env whose episode has ended runs on, perhaps to NaN
             actions, carry = policy.spec.step(policy.arrays, envs.observe(), carry)
@@ -115,11 +142,20 @@ def play(
         counted = playing & ~result.bad
         returns += np.where(counted, result.reward, 0)
         lengths += counted
+        bad |= playing & result.bad
         playing &= ~ended(result)
 
-    median = int(np.argsort(returns, kind="stable")[EPISODES // 2])
+    median = _median_episode(returns, bad)
     median_poses = [
         {part: values[median] for part, values in pose.items()}
         for pose in poses[: lengths[median] + 1]
     ]
-    return Motion(_randomised_model(model, starts, median), median_poses, float(returns[median]))
+    own_model = _randomised_model(model, starts, median)
+    return Motion(own_model, median_poses, float(returns[median]), int(bad.sum()))
+
+
+def _median_episode(returns: NDArray[np.float64], bad: NDArray[np.bool_]) -> int:
+    """The index of the median return. Bad episodes are left out, unless there are no others."""
+    candidates = np.arange(len(bad)) if bad.all() else np.flatnonzero(~bad)
+    ranked = candidates[np.argsort(returns[candidates], kind="stable")]
+    return int(ranked[len(ranked) // 2])

@@ -68,7 +68,8 @@ def _record_gymnasium(task: GymnasiumTask, request: _Request) -> Recording:
     stride = video.stride(episode.period)
     pictures = episode.pictures(request.policy, request.rng, request.steps, stride, request.width)
     data = request.encode(pictures, stride * episode.period)
-    return Recording(data, _describe("one episode", episode.length, episode.period, episode.score))
+    score = None if episode.is_bad else episode.score
+    return Recording(data, _describe("one episode", episode.length, episode.period, score))
 
 
 def _record_motion(task: "JaxTask", engine: Engine, env_name: str, request: _Request) -> Recording:
@@ -83,9 +84,18 @@ def _record_motion(task: "JaxTask", engine: Engine, env_name: str, request: _Req
         stride = video.stride(period)
         pictures = drawing.pictures(played, period, stride, request.width, opengl.require())
         data = request.encode(pictures, stride * period)
-    subject = f"the median of {motion.EPISODES} episodes"
-    return Recording(data, _describe(subject, len(played.poses) - 1, period, played.score))
+    sound_episodes = motion.EPISODES - played.bad_episodes
+    subject = f"the median of {sound_episodes} episodes" if sound_episodes else "one episode"
+    score = played.score if sound_episodes else None
+    description = _describe(subject, len(played.poses) - 1, period, score)
+    if played.bad_episodes:
+        description += (
+            f" Of the {motion.EPISODES} played, {played.bad_episodes} gave NaN or huge numbers."
+        )
+    return Recording(data, description)
 
 
-def _describe(subject: str, length: int, period: float, score: float) -> str:
-    return f"It shows {subject}: {length:,} steps, {length * period:,.1f} s, return {score:,.1f}."
+def _describe(subject: str, length: int, period: float, score: float | None) -> str:
+    """`score` is None for an episode that ended in a bad step."""
+    outcome = "until a step gave NaN or huge numbers" if score is None else f"return {score:,.1f}"
+    return f"It shows {subject}: {length:,} steps, {length * period:,.1f} s, {outcome}."

@@ -69,6 +69,18 @@ def _shape(model: mujoco.MjModel, geom_id: int) -> _Json:
     return shape
 
 
+def _site_shape(model: mujoco.MjModel, site_id: int) -> _Json:
+    site = model.site(site_id)
+    return {
+        "name": _SHAPES.get(int(site.type[0]), "Box"),
+        "link_idx": int(site.bodyid[0]) - 1,
+        "pos": _rounded(site.pos),
+        "rot": _rounded(site.quat),
+        "rgba": _rounded(site.rgba),
+        "size": _rounded(site.size),
+    }
+
+
 def _body_name(model: mujoco.MjModel, body_id: int) -> str:
     """A unique name that is safe in the viewer's HTML, and in the paths of its animation."""
     if body_id == 0:
@@ -89,6 +101,11 @@ def page(motion: Motion, period: float) -> str:
         if model.geom_group[geom_id] < _SHOWN_GROUPS and is_visible:
             body = _body_name(model, int(model.geom_bodyid[geom_id]))
             shapes.setdefault(body, []).append(_shape(model, geom_id))
+    for site_id in range(model.nsite):  # a target is often only a site
+        is_visible = model.site_rgba[site_id, 3] > 0
+        if model.site_group[site_id] < _SHOWN_GROUPS and is_visible:
+            body = _body_name(model, int(model.site_bodyid[site_id]))
+            shapes.setdefault(body, []).append(_site_shape(model, site_id))
     states = [
         {"pos": _rounded(data.xpos[1:]), "rot": _rounded(data.xquat[1:])} for data in motion.posed()
     ]

@@ -8,6 +8,8 @@ import sys
 import zlib
 
 import imageio.v2 as imageio
+import jax
+import jax.numpy as jnp
 import mujoco
 import numpy as np
 import pytest
@@ -21,7 +23,7 @@ from headrace.envs.engines.engine import Engine
 from headrace.envs.loading import load_task
 from headrace.envs.tasks.gymnasium_task import GymnasiumTask
 from headrace.envs.tasks.jax_task import JaxTask
-from headrace.tools.render import motion, opengl, scenery
+from headrace.tools.render import camera, motion, opengl, scenery
 from headrace.tools.render.gymnasium_episode import GymnasiumEpisode
 from tests import gym_toys, saved, scenes, toys
 from tests.actors.scripted import step_counter
@@ -82,6 +84,22 @@ def test_the_viewer_gets_the_runs_repeat_length_and_randomisation(render):
     assert f"3 steps, 0.1 s, return {6 * radius:.1f}" in said
 
 
+def test_the_viewer_gets_what_moves_or_varies_though_no_step_reads_it(render):
+    settings = {"env": scenes.named("Chased"), "randomize": scenes.named("bigger")}
+    shown = viewer_system(render("a.html", episode_length=3, engine="xla", **settings)[0])
+    ball, marker = np.array([state["pos"] for state in shown["states"]["x"]]).swapaxes(0, 1)
+    assert marker.tolist() == [[0, y, 0] for y in range(4)]
+    assert ball[:, 0].tolist() == [0, 0.1, 0.2, 0.3]
+    assert shown["geoms"]["marker_2"][0]["name"] == "Sphere"
+    assert shown["geoms"]["a_b__i__1"][0]["size"][0] > 0.3
+
+
+def test_a_still_camera_keeps_a_marker_in_view():
+    poses = [{"mocap_pos": np.array([[0, y, 0]])} for y in (0, 6)]
+    shot = camera.plan_shot(motion.Motion(scenes.Chased().mj_model, poses, 0), 0.01)
+    assert shot.radius > 3
+
+
 def test_the_camera_follows_past_the_floors_edge_in_real_time(render, with_opengl):
     file, _ = render("a.mp4", "--steps", "40", "--width", "64")
     with imageio.get_reader(file) as video:
@@ -108,6 +126,23 @@ class PaidBall(scenes.Ball):
 
     def step(self, state, action):
         return super().step(state, action).replace(reward=action[0])
+
+
+class FragileBall(scenes.Ball):
+    """Earns 1 a step, but most of its episodes give NaN at once."""
+
+    def reset(self, key):
+        return super().reset(key).replace(obs=jax.random.uniform(key, (1,)))
+
+    def step(self, state, action):
+        reward = jnp.where(state.obs[0] < 0.7, jnp.nan, 1.0)
+        return super().step(state, action).replace(reward=reward)
+
+
+def test_the_episode_shown_is_not_a_bad_one_and_those_are_counted(render):
+    _, said = render("a.html", env=f"{__file__}:FragileBall", episode_length=3, engine="xla")
+    assert "3 steps, 0.0 s, return 3.0." in said
+    assert int(re.search(r"Of the 15 played, (\d+) gave NaN", said)[1]) > 7
 
 
 class DrawnEcho(gym_toys.Echo):
