@@ -20,6 +20,7 @@ from headrace.core.specs import (
     transition_layout,
 )
 from headrace.learner.lag_ledger import LagLedger
+from headrace.learner.leases import LEASE_SECONDS
 from headrace.learner.ledger import Ledger
 from headrace.policies.spaces import EnvSpec
 from headrace.replay_server.prioritised import PrioritisedShard
@@ -85,6 +86,7 @@ class DataMode(ABC):
         peers: Peers,
         shards: int,
         rng: np.random.Generator,
+        lease_seconds: float = LEASE_SECONDS,
     ) -> tuple[Ledger, Reader[Any]]:
         """Make a learner's ledger, and the reader that fetches the draws that it allows."""
 
@@ -137,8 +139,9 @@ class Transitions(DataMode):
         peers: Peers,
         shards: int,
         rng: np.random.Generator,
+        lease_seconds: float = LEASE_SECONDS,
     ) -> tuple[Ledger, Reader[Any]]:
-        ledger = Ledger(self._settings, incarnation, step_limit)
+        ledger = Ledger(self._settings, incarnation, step_limit, lease_seconds)
         return ledger, SamplingReader(peers, self._settings, rng, shards)
 
     def blocks_in_flight(self, shards: int) -> int:
@@ -185,8 +188,9 @@ class Trajectories(DataMode):
         peers: Peers,
         shards: int,
         rng: np.random.Generator,
+        lease_seconds: float = LEASE_SECONDS,
     ) -> tuple[Ledger, Reader[Any]]:
-        ledger = LagLedger(self._settings, incarnation, step_limit)
+        ledger = LagLedger(self._settings, incarnation, step_limit, lease_seconds)
         return ledger, QueueReader(peers, self._settings, rng, ledger.drawn_chunks)
 
     def blocks_in_flight(self, shards: int) -> int:

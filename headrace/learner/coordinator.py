@@ -1,7 +1,6 @@
 """The learner's dealings with the other roles: leases, weights and reports. It needs no JAX."""
 
 import threading
-import time
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
@@ -15,6 +14,7 @@ from headrace.core.status import Totals
 from headrace.learner.ledger import Ledger
 from headrace.policies.policy import Arrays
 from headrace.replay_server.reader import Reader
+from headrace.system.stopwatch import WakingClock
 
 
 class TrainedState(Protocol):
@@ -64,6 +64,7 @@ class Coordinator:
         self._prefetch_samples = prefetch_samples
         self._version_by_actor: dict[str, int] = {}  # the last that each was sent
         self._shared_weights: Weights | None = None  # made when an actor first needs them
+        self._clock = WakingClock()  # so that no lease lapses because the run was paused
         self._lock = threading.Lock()
         self.published = Publication(initial_state, version=0, env_steps=0)
 
@@ -106,7 +107,7 @@ class Coordinator:
         It waits for no reply.
         """
         with self._lock:
-            for actor, lease in self._ledger.grant(self._prefetch_samples, time.monotonic()):
+            for actor, lease in self._ledger.grant(self._prefetch_samples, self._clock.now()):
                 self._peers.actor(actor).grant(lease, self._weights_for(actor))
 
     def _weights_for(self, actor: str) -> Weights | None:

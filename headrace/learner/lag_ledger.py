@@ -4,6 +4,7 @@ from typing import Any
 
 from headrace.config.settings import DataSettings
 from headrace.core.messages import ChunkReport
+from headrace.learner.leases import LEASE_SECONDS
 from headrace.learner.ledger import Ledger
 
 
@@ -17,8 +18,14 @@ class LagLedger(Ledger):
     Only the prefetch thread calls `try_draw` and `drawn_chunks`.
     """
 
-    def __init__(self, settings: DataSettings, incarnation: int, step_limit: int | None) -> None:
-        super().__init__(settings, incarnation, step_limit)
+    def __init__(
+        self,
+        settings: DataSettings,
+        incarnation: int,
+        step_limit: int | None,
+        lease_seconds: float = LEASE_SECONDS,
+    ) -> None:
+        super().__init__(settings, incarnation, step_limit, lease_seconds)
         self._block_chunks = settings.block_rows // settings.chunk_rows
         self._queued: dict[int, ChunkReport] = {}  # stored and not yet drawn, by lease number
         self._drawn_chunks: list[ChunkReport] = []

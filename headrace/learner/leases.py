@@ -3,20 +3,25 @@
 from headrace.core.messages import Lease
 
 LEASES_PER_ACTOR = 3  # one on its way to a shard, one being collected, one waiting
-LEASE_SECONDS = 300.0
+LEASE_SECONDS = 300.0  # the least that a lease lasts
 _SWEEP_SECONDS = 1.0
 
 
 class Leases:
     """The table of open leases. The ledger owns it, and uses it only under its own lock.
 
+    A lease lasts for `seconds` at first. If a chunk is reported after its lease has lapsed, its
+    actor was only slow, and leases last twice as long from then on.
+
     No call costs more with more actors, except a sweep for overdue leases once a second.
     """
 
-    def __init__(self, incarnation: int) -> None:
+    def __init__(self, incarnation: int, seconds: float) -> None:
         self.next_number = 0
         self.open: dict[Lease, float] = {}  # with their deadlines, oldest first
         self._incarnation = incarnation
+        self._seconds = seconds
+        self._lapsed: dict[Lease, float] = {}  # not reported since, with the seconds then in force
         self._held: dict[str, list[Lease]] = {}
         # Entry n is an ordered set of the actors that hold n leases, longest there first.
         self._actors_by_load: list[dict[str, None]] = [{} for _ in range(LEASES_PER_ACTOR + 1)]
@@ -45,12 +50,14 @@ class Leases:
             return None
         lease = Lease(self._incarnation, self.next_number)
         self.next_number += 1
-        self.open[lease] = now + LEASE_SECONDS
+        self.open[lease] = now + self._seconds
         self._set_held(actor, [*self._held[actor], lease])
         return actor, lease
 
     def close(self, actor: str, lease: Lease) -> None:
         """Close a lease whose chunk has been reported."""
+        if lease in self._lapsed:
+            self._seconds = max(self._seconds, 2 * self._lapsed.pop(lease))
         self._last_closed[actor] = lease
         self._drop(actor, lease)
 
@@ -59,7 +66,7 @@ class Leases:
         for actor, closed in self._last_closed.items():
             for lease in self._held.get(actor, ()):
                 if lease > closed:
-                    self.open[lease] = now + LEASE_SECONDS
+                    self.open[lease] = now + self._seconds
         self._last_closed = {}
         if now < self._next_sweep:
             return
@@ -67,6 +74,7 @@ class Leases:
         for actor, held in list(self._held.items()):
             for lease in held:
                 if self.open[lease] <= now:
+                    self._lapsed[lease] = self._seconds
                     self._drop(actor, lease)
 
     def _least_busy(self) -> str | None:

@@ -7,7 +7,7 @@ from typing import Any
 from headrace.config.settings import DataSettings
 from headrace.core.messages import ChunkReport, Lease
 from headrace.core.status import Totals
-from headrace.learner.leases import LEASES_PER_ACTOR, Leases
+from headrace.learner.leases import LEASE_SECONDS, LEASES_PER_ACTOR, Leases
 
 
 class Ledger:
@@ -21,12 +21,18 @@ class Ledger:
     The step, call and prefetch threads all use it, and one lock guards its state.
     """
 
-    def __init__(self, settings: DataSettings, incarnation: int, step_limit: int | None) -> None:
+    def __init__(
+        self,
+        settings: DataSettings,
+        incarnation: int,
+        step_limit: int | None,
+        lease_seconds: float = LEASE_SECONDS,
+    ) -> None:
         self.incarnation = incarnation
         self.totals = Totals()
         self._settings = settings
         self._step_limit = step_limit
-        self._leases = Leases(incarnation)
+        self._leases = Leases(incarnation, lease_seconds)
         self._samples_drawn = 0  # consumed, or on their way to the learner
         self._rows_by_shard: dict[str, int] = {}  # all that each was given, overwritten or not
         self._is_closed = False

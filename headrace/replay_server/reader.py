@@ -1,6 +1,5 @@
 """The learner's end of replay: what a reader offers, and the draws that it makes."""
 
-import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from headrace.core.clients import ShardClient, succeeded
 from headrace.core.messages import DeviceBatch, SampledRows, ShardStats
 from headrace.core.peers import Peers
+from headrace.system.stopwatch import WakingClock
 
 _TIMEOUT_SECONDS = 120.0
 
@@ -38,7 +38,7 @@ class Draw:
     ) -> None:
         """`arguments` names the shards to call, and gives each one's argument."""
         self._peers = peers
-        self._deadline = time.monotonic() + _TIMEOUT_SECONDS
+        self._age = WakingClock()  # a pause of the whole run does not make a draw overdue
         self._incarnations = {shard: peers.incarnation(shard) for shard in arguments}
         self.replies = {
             shard: method(peers.shard(shard), argument) for shard, argument in arguments.items()
@@ -56,7 +56,7 @@ class Draw:
         if reply.done():
             return reply.exception() is not None
         is_replaced = self._peers.incarnation(shard) != self._incarnations[shard]
-        return is_replaced or time.monotonic() > self._deadline
+        return is_replaced or self._age.now() > _TIMEOUT_SECONDS
 
 
 DrawT = TypeVar("DrawT", bound=Draw)

@@ -10,6 +10,8 @@ from typing import Generic, TypeVar
 Clock = Callable[[], float]  # gives seconds, as `time.monotonic` does
 ActivityT = TypeVar("ActivityT")
 
+_LONGEST_GAP_SECONDS = 3.0
+
 
 class Stopwatch(Generic[ActivityT]):
     """Books every moment to one activity. A lock lets any thread switch it or read it."""
@@ -52,7 +54,7 @@ class WakingClock:
     than that. A lock lets any thread read it.
     """
 
-    def __init__(self, longest_gap: float, clock: Clock = monotonic) -> None:
+    def __init__(self, longest_gap: float = _LONGEST_GAP_SECONDS, clock: Clock = monotonic) -> None:
         self._longest_gap = longest_gap
         self._clock = clock
         self._seconds = 0.0

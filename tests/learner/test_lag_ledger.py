@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from headrace.config.settings import Settings
+from headrace.launch import deadlines
 from headrace.learner.lag_ledger import LagLedger
 from headrace.learner.leases import LEASE_SECONDS
 from tests.learner.fakes import actor_names, open_ledger, stored_chunk
@@ -70,6 +71,40 @@ def test_a_chunk_that_comes_after_its_lease_has_lapsed_is_lost_and_holds_nothing
     assert ledger.try_draw(config.block_samples)
     assert [each.lease for each in ledger.drawn_chunks()] == [second]
     assert (ledger.totals.rows_stored, ledger.totals.rows_lost) == (CHUNK, CHUNK)
+
+
+def chunks_lost(chunk_seconds, lease_seconds):
+    """Of twenty, by an actor that serves its leases in order, lapsed or not."""
+    config = Settings(**ONE_CHUNK_A_BLOCK, max_lag=0)
+    ledger = LagLedger(config, 0, None, lease_seconds)
+    ledger.add_shard("shard-0", 0)
+    ledger.add_actor("slow")
+    leases = ledger.grant(0, now=0)
+    for second in range(1, 20 * chunk_seconds + 1):
+        if second % chunk_seconds == 0:
+            ledger.record(stored_chunk(*leases.pop(0), CHUNK), 0)
+        if ledger.try_draw(config.block_samples):
+            ledger.consume(config.block_samples)
+        leases += ledger.grant(0, now=second)
+    return ledger.totals.rows_lost // CHUNK
+
+
+def test_a_lease_lasts_as_long_as_stuck_seconds_lets_a_chunk_take():
+    assert chunks_lost(400, deadlines.lease(Settings())) == 0
+    assert chunks_lost(1000, deadlines.lease(Settings(stuck_seconds=2400))) == 0
+
+
+def test_chunks_that_are_slower_than_a_lease_are_not_lost_for_ever():
+    assert 0 < chunks_lost(70, lease_seconds=50) <= 2
+
+
+def test_in_process_no_lease_lapses_however_long_a_debugger_waits():
+    config = Settings(**ONE_CHUNK_A_BLOCK, max_lag=0, in_process=True)
+    ledger = LagLedger(config, 0, None, deadlines.lease(config))
+    ledger.add_shard("shard-0", 0)
+    ledger.add_actor("paused")
+    assert ledger.grant(0, now=0)
+    assert not ledger.grant(0, now=1e9)
 
 
 def totals_of_a_slow_actor():

@@ -19,6 +19,7 @@ from headrace.core.roles import ACTOR, LEARNER, SHARD, Role, index_of, kind_of
 from headrace.core.specs import BlockSpec, RowFormat, RowLayout
 from headrace.data_mode import DataMode, data_mode
 from headrace.envs.engines.engine import Engine
+from headrace.launch import deadlines
 from headrace.launch.plan import Plan
 from headrace.policies.exploring import Behaviour
 from headrace.policies.spaces import EnvSpec
@@ -62,7 +63,7 @@ class Factories:
     """What roles are built from. A test replaces the costly parts, or simulates time.
 
     `clock` times the roles' activities and retries. The last-resort deadlines of leases and draws
-    stay on the real clock, so that a simulation cannot hide a deadlock by outwaiting them.
+    never use it, so that a simulation cannot hide a deadlock by outwaiting them.
     """
 
     data_mode: Callable[[DataSettings], DataMode] = data_mode
@@ -114,7 +115,9 @@ def _learner(
     key = seeds.keys(rng)
     updates = factories.make_updates(agent, plan.env_info.layout, mode.block_spec, devices, key)
     shards = plan.placement.shards
-    ledger, reader = mode.ledger_and_reader(incarnation, settings.steps, peers, shards, rng)
+    ledger, reader = mode.ledger_and_reader(
+        incarnation, settings.steps, peers, shards, rng, deadlines.lease(settings)
+    )
     learner = Learner(
         settings, agent, updates, ledger, reader, peers, plan.clock_zero, factories.clock
     )
