@@ -2,8 +2,10 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict
 
+from headrace.core.errors import RunFailed
 from headrace.core.events import (
     EngineAccepted,
     EngineRejected,
@@ -27,6 +29,8 @@ Listener = Callable[[MetricsLine], object]
 class RunLog:
     """Holds lines back until the engine is accepted, since its kernels may yet fail their check.
 
+    Restarts are written whatever the verdict, since the summary counts them.
+
     Each of `listeners` gets a copy of every line that is written: W&B, a program's callback and
     the like. Only the driver's thread calls `handle`, and any thread may use `files`.
     """
@@ -34,6 +38,7 @@ class RunLog:
     def __init__(self, path: Place, lock: Lock, process_number: int) -> None:
         self._lock = lock
         self._held: list[MetricsLine] = []
+        self._first_env_steps = 0  # where this process took the run up
         self._is_engine_accepted = False
         self._failed_files: set[str] = set()
         self.files = Logs(path, process_number, self._warn_once)
@@ -46,6 +51,7 @@ class RunLog:
             case RoleLost():
                 self._add(asdict(event.at) | {"restart": event.name, "cause": event.brief_cause})
             case Resumed():
+                self._first_env_steps = event.at.env_steps
                 self._add(asdict(event.at) | {"restart": "run", "cause": event.cause})
             case RolledBack(env_steps, gradient_steps):
                 self._held = logs.rewound(self._held, env_steps, gradient_steps)
@@ -54,10 +60,19 @@ class RunLog:
                 self._is_engine_accepted = True
                 self._write_held()
             case EngineRejected():
-                self._held = []
+                self._held = self._held_restarts()
 
     def close(self) -> None:
+        with suppress(RunFailed):  # another process has taken the run over
+            self._lock.raise_if_lost()
+            for line in self._held_restarts():
+                self.files.record(line)
         self.files.close()
+
+    def _held_restarts(self) -> list[MetricsLine]:
+        """The held lines that outlast the steps of an engine that was never accepted."""
+        start = {"env_steps": self._first_env_steps}
+        return [line | start for line in self._held if "restart" in line]
 
     def _add(self, line: MetricsLine) -> None:
         self._held.append({name: value for name, value in line.items() if value is not None})
