@@ -55,6 +55,7 @@ class Checkpointing:
         self._taken_at = clock()
         self._request: _Request | None = None
         self._scoring: _Scoring | None = None
+        self._has_lost_evaluation = False  # since the last score
         self._newest_score: dict[int, Score] = {}  # one entry, by its gradient steps
         self._next_evaluation = 0  # in env steps
         if resumed:
@@ -116,6 +117,7 @@ class Checkpointing:
             self._request = None
         elif name == EVALUATOR and self._scoring and self._scoring.is_submitted:
             self._scoring = None
+            self._has_lost_evaluation = True
             yield EvaluationLost()
 
     def _request_snapshot(self) -> None:
@@ -161,7 +163,8 @@ class Checkpointing:
         if self._membership.evaluator is None:
             return
         if self._scoring is None:
-            self._membership.reset_failures(EVALUATOR)
+            if not self._has_lost_evaluation:  # it was lost while idle, so being back is enough
+                self._membership.reset_failures(EVALUATOR)
         elif not self._scoring.is_submitted:
             self._scoring.is_submitted = True
             checkpoint = self._scoring.checkpoint
@@ -176,6 +179,8 @@ class Checkpointing:
         if evaluator.ticket != checkpoint.gradient_steps:
             return
         self._scoring = None
+        self._has_lost_evaluation = False
+        self._membership.reset_failures(EVALUATOR)
         score = evaluator.evaluation.score
         self._newest_score = {checkpoint.gradient_steps: score}
         if self._reaches_target(score):  # this one is final, since a later one might fall short

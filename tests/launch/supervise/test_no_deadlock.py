@@ -15,12 +15,14 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import headrace
 from headrace.actors.collectors import Chunk
 from headrace.config.settings import Settings
+from headrace.core.peers import LocalPeer
 from headrace.data_mode import data_mode
 from headrace.envs.api import EngineKind, StepResult
 from headrace.envs.engines.engine import Engine
@@ -33,6 +35,7 @@ from headrace.launch.supervise.supervisor import Supervisor
 from headrace.monitor.run_log import RunLog
 from headrace.monitor.summary import Summary
 from headrace.policies.spaces import EnvSpec
+from headrace.runs import checkpoints
 from headrace.runs.lock import Lock
 from headrace.runs.replay import SavedReplay
 from headrace.system.signals import Signals
@@ -153,7 +156,32 @@ class Hostile(LocalRuntime):
             self.rng.choice([self.killed, self.frozen]).add(self.rng.choice(list(self._roles)))
 
 
-def simulate(s, placement, seed, faults, out):
+class DyingEvaluator(LocalPeer):
+    """It dies of the first policy that it is given."""
+
+    is_dead = False
+
+    def send(self, method, *args):
+        self.is_dead |= method == "submit"
+        if not self.is_dead:
+            return super().send(method, *args)
+        reply = Future()
+        reply.set_exception(ConnectionError("its process died"))
+        return reply
+
+
+class FatalEvaluations(LocalRuntime):
+    def __init__(self, plan, clock, rng, faults):
+        super().__init__(plan, fake_factories(clock))
+
+    def launch(self, name, start, initial_state):
+        super().launch(name, start, initial_state)
+        if name == "evaluator":
+            self.peers.link(name, DyingEvaluator(self._roles[name], start))
+        return True
+
+
+def simulate(s, placement, seed, faults, out, runtime_type=Hostile, max_failures=100):
     clock = SimulatedClock()
     layout = data_mode(s).layout(SPEC)
     env_info = EnvInfo(SPEC, layout, 0, 0, 10, 1, {}, False, policy_spec=POLICY.spec)
@@ -164,7 +192,8 @@ def simulate(s, placement, seed, faults, out):
         summary = Summary()
         writer = CheckpointWriter(out, lock, s, summary, log.files.upload)
         stack.callback(writer.close)
-        runtime = stack.enter_context(closing(Hostile(plan, clock, random.Random(seed), faults)))
+        runtime = runtime_type(plan, clock, random.Random(seed), faults)
+        stack.callback(runtime.close)
         saved_replay = SavedReplay(out, s.replay_capacity, placement.shards, 0, lock.confirm)
         check = KernelCheck(plan.engine, poll_verdict=None)
 
@@ -173,7 +202,7 @@ def simulate(s, placement, seed, faults, out):
                 sink.handle(event)
 
         parts = check, writer, saved_replay, emit, Signals()
-        Supervisor(plan, runtime, None, *parts, clock=clock, max_failures=100).run()
+        Supervisor(plan, runtime, None, *parts, clock=clock, max_failures=max_failures).run()
         return summary.as_json()
 
 
@@ -228,3 +257,12 @@ def test_any_sizes_ratios_and_failures_finish(
     assert result["gradient_steps"] > 0
     if s.ratio and not s.on_policy:
         assert result["samples_per_insert"] >= s.ratio
+
+
+def test_an_evaluator_that_dies_at_every_evaluation_ends_the_run_early_and_saved(tmp_path):
+    sizes = {"envs_per_actor": 10, "chunk_steps": 2, "batch_size": 20, "updates_per_call": 2}
+    data = {"replay_capacity": 1000, "samples_per_insert": 1, "warmup_steps": 0, "n_step": 1}
+    s = Settings(steps=5000, eval_every=500, eval_episodes=1, in_process=True, **sizes, **data)
+    with pytest.raises(headrace.RunFailed, match="evaluator was lost 4 times"):
+        simulate(s, Placement(1, 1, "cpu", 1, 0), 0, 0, tmp_path, FatalEvaluations, max_failures=4)
+    assert 0 < checkpoints.load(tmp_path).env_steps < 2500
