@@ -26,6 +26,7 @@ from headrace.runs import folder
 from headrace.runs.lock import Lock
 from headrace.runs.logs import Line
 from headrace.runs.seeds import SeedsFolder, SeedsSummary
+from headrace.system.job_control import Followers
 from headrace.system.machine import Machine
 from headrace.system.signals import Signals
 
@@ -159,13 +160,14 @@ def _train_side_by_side(requests: Requests, at_once: int, machine_share: Machine
     errors = {}
     waiting = list(requests)
     running: dict[int, ChildRun] = {}
-    with Signals() as signals:
+    with Signals() as signals, closing(Followers()) as followers:
         try:
             while waiting or running:
                 signals.raise_if_noted()
                 while waiting and len(running) < at_once:
                     seed = waiting.pop(0)
                     running[seed] = ChildRun(requests[seed], machine_share, f"seed {seed} | ")
+                    followers.add(running[seed].pid)
                 ended = [seed for seed, child in running.items() if child.has_ended()]
                 for seed in ended:
                     if error := running.pop(seed).finish():

@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TextIO, cast
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
@@ -31,6 +31,24 @@ def labelled(label: str, text: str) -> str:
     return f"{label:<9}{text}"
 
 
+class _Terminal:
+    """Standard output for Rich. A terminal that has closed must not keep the run from saving."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> None:
+        with contextlib.suppress(OSError):
+            self._stream.write(text)
+
+    def flush(self) -> None:
+        with contextlib.suppress(OSError):
+            self._stream.flush()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
 class Display:
     """Shows what the `headrace` logger is given, the phases in hand and the run's figures.
 
@@ -40,7 +58,8 @@ class Display:
     """
 
     def __init__(self) -> None:
-        self._console = Console(file=sys.stdout, highlight=False, markup=False, emoji=False)
+        terminal = cast(TextIO, _Terminal(sys.stdout))
+        self._console = Console(file=terminal, highlight=False, markup=False, emoji=False)
         self._phases: dict[str, str] = {}
         self._values: dict[str, Any] = {}
         self._progress: Progressed | None = None

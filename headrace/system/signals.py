@@ -1,4 +1,4 @@
-"""Turns Ctrl-C and SIGTERM into a request to stop."""
+"""Turns Ctrl-C, SIGTERM and SIGHUP into a request to stop."""
 
 import signal
 import threading
@@ -17,19 +17,20 @@ class Interrupted(KeyboardInterrupt):
 
 
 class Signals:
-    """Notes the first signal in its block, so that the run can be saved. A second raises at once.
+    """Notes the first signal in its block, so the run can be saved. A later Ctrl-C raises.
 
+    Other repeats change nothing: `timeout`, or a terminal that closes, sends its signal twice.
     Python runs handlers on the main thread alone, so a block on another thread sees no signal.
     """
 
     def __init__(self) -> None:
         self.number: int | None = None  # of the first signal
-        self.is_urgent = False  # a second has come
+        self.is_urgent = False  # Ctrl-C has followed it
         self._previous: dict[int, _Handler] = {}
 
     def __enter__(self) -> "Signals":
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
+            for number in _stop_signals():
                 self._previous[number] = signal.signal(number, self._note)
         return self
 
@@ -41,11 +42,19 @@ class Signals:
             self.raise_if_noted()
 
     def _note(self, number: int, frame: FrameType | None) -> None:
-        self.is_urgent = self.number is not None
-        self.raise_if_noted()
-        self.number = number
+        if self.number is None:
+            self.number = number
+        elif number == signal.SIGINT:
+            self.is_urgent = True
+            self.raise_if_noted()
 
     def raise_if_noted(self) -> None:
         """Raise `Interrupted` if a signal has come."""
         if self.number is not None:
             raise Interrupted(self.number)
+
+
+def _stop_signals() -> list[signal.Signals]:
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:  # as under `nohup`
+        return [signal.SIGINT, signal.SIGTERM]
+    return [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]

@@ -12,9 +12,10 @@ from headrace.core.events import CheckpointTaken, EvaluationLost, Event, Metrics
 from headrace.core.messages import Checkpoint, Evaluation, Score
 from headrace.core.roles import EVALUATOR, LEARNER
 from headrace.launch.supervise.membership import Membership
+from headrace.system.job_control import LONGEST_STOP_SECONDS
 from headrace.system.stopwatch import Clock
 
-_LAST_SNAPSHOT_SECONDS = 5.0
+_LAST_SNAPSHOT_SECONDS = LONGEST_STOP_SECONDS + 5.0  # a stopped raylet is continued in that time
 
 
 class _Request(NamedTuple):

@@ -2,9 +2,12 @@
 
 import os
 import signal
+import threading
 import time
+from contextlib import suppress
 
 import numpy as np
+import psutil
 import pytest
 
 import headrace
@@ -158,3 +161,49 @@ def test_a_run_whose_ray_is_killed_ends_with_a_message_and_a_checkpoint(tmp_path
         assert not job.processes()
     assert summary(tmp_path)["status"] == "failed"
     assert checkpoints.load(tmp_path, whole=True).gradient_steps > 0
+
+
+def test_a_run_whose_raylet_is_stopped_saves_the_learner_and_ends(tmp_path):
+    with training(tmp_path, steps="1G", eval_every="1G", checkpoint_seconds=3600) as job:
+        wait_for(lambda: updates(tmp_path))
+        trained = updates(tmp_path)
+        next(process for process in job.processes() if process.name() == "raylet").suspend()
+        assert "Ray's raylet was stopped" in job.finish(1)[1]
+        assert not job.processes()
+    assert checkpoints.load(tmp_path, whole=True).gradient_steps >= trained
+    assert len(saved_rows(tmp_path)) > 0
+
+
+def discard_output(terminal, until):
+    while not until.is_set():
+        with suppress(BlockingIOError):
+            os.read(terminal, 2**16)
+        time.sleep(0.05)
+    os.close(terminal)
+
+
+def test_the_roles_pause_with_the_driver_and_a_closed_terminal_saves_the_run(tmp_path):
+    terminal, its_end = os.openpty()
+    os.set_blocking(terminal, False)
+    closing = threading.Event()
+    reader = threading.Thread(target=discard_output, args=[terminal, closing], daemon=True)
+    reader.start()
+    options = {"stdout": its_end, "env": {"TERM": "xterm", "PYTHONUNBUFFERED": None}}
+    rarely = {"eval_every": "1G", "checkpoint_seconds": 3600}
+    with training(tmp_path, options=options, **OFTEN | rarely) as job:
+        os.close(its_end)
+        wait_for(lambda: updates(tmp_path))
+        roles = [job.role(name) for name in ("learner", "actor-0", "shard-0")]
+        os.killpg(job.pid, signal.SIGSTOP)  # as Ctrl-Z, which a group with no shell would ignore
+        wait_for(lambda: all(role.status() == psutil.STATUS_STOPPED for role in roles))
+        time.sleep(OFTEN["silent_seconds"] + 1)
+        os.killpg(job.pid, signal.SIGCONT)
+        goes_on(tmp_path)
+        trained = updates(tmp_path)
+        closing.set()
+        reader.join()
+        os.killpg(job.pid, signal.SIGHUP)
+        result = stop(job, tmp_path, signal.SIGHUP)  # a second comes as the shell exits
+    assert result["gradient_steps"] >= trained
+    assert not any(result["restarts"].values())
+    assert len(saved_rows(tmp_path)) > 0

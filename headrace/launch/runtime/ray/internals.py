@@ -13,11 +13,15 @@ import pkgutil
 import secrets
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 from headrace.core.errors import RunFailed
 
 HEAD_RESOURCE = "node:__internal_head__"  # only a cluster's head offers it
+VITAL_DAEMONS = ("gcs_server", "raylet")
+
+_NEVER = str(2**31 - 2)
 
 COMMON_VARIABLES = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -32,6 +36,10 @@ PRIVATE_VARIABLES = {
     "RAY_memory_monitor_refresh_ms": "0",  # it would kill our roles for other programs' memory
     "RAY_raylet_client_connect_timeout_milliseconds": "20",  # between tries; else it is 1 s
     "RAY_raylet_client_num_connect_attempts": "1000",
+    # The driver does the watching. Ray's own checks would take a pause for a death.
+    "RAY_health_check_failure_threshold": _NEVER,
+    "RAY_grpc_keepalive_timeout_ms": _NEVER,
+    "RAY_grpc_client_keepalive_timeout_ms": _NEVER,
     # Nothing would read these, and they add to the cost of every call.
     "RAY_enable_metrics_collection": "0",
     "RAY_event_stats": "0",
@@ -40,7 +48,7 @@ PRIVATE_VARIABLES = {
 
 # The raylet insists on two agents, for dashboards and runtime environments, and waits for their
 # ports. Neither is used, so each is a `cat`, which ends with the raylet's pipe, and has no port.
-_IDLE_AGENT = """sh -c "trap '' INT; exec cat" """  # if Ctrl-C ended it, the raylet would follow
+_IDLE_AGENT = 'sh -c "exec cat"'
 _NO_AGENT_FLAGS = (
     f"--dashboard_agent_command={_IDLE_AGENT}",
     f"--runtime_env_agent_command={_IDLE_AGENT}",
@@ -73,6 +81,10 @@ def _without_agents(start_process: Callable[..., Any]) -> Callable[..., Any]:
     return start
 
 
+def _in_own_group(popen: Callable[..., Any]) -> Callable[..., Any]:
+    return partial(popen, process_group=0)
+
+
 # Our own handler of SIGTERM saves the run.
 KEEP_SIGTERM = Patch("ray._private.utils", "set_sigterm_handler", _do_nothing)
 NO_AGENTS = Patch("ray._private.services", "start_ray_process", _without_agents)
@@ -83,6 +95,8 @@ PRIVATE_PATCHES = (
     # This is the switch for loopback, in a Ray that was imported before the variable was set.
     Patch("ray._private.ray_constants", "ENABLE_RAY_CLUSTER", lambda original: False),
     NO_AGENTS,
+    # A terminal or `timeout` signals the driver's whole group, and the last save needs Ray.
+    Patch("ray._private.services", "ConsolePopen", _in_own_group),
     # `uv run` or a hook would ask for a runtime environment, and there is no agent to make one.
     Patch("ray._private.worker", "_maybe_modify_runtime_env", _do_nothing),
     # Ray would spend half a second on importing the dashboard's libraries.
@@ -140,6 +154,14 @@ def has_local_node() -> bool:
     return bool(find_node_ids())
 
 
+def daemon_pids() -> dict[str, int]:
+    """The processes of the Ray that this process started, by name. Workers descend from them."""
+    from ray._private import worker
+
+    node: Any = worker._global_node
+    return {kind: process.pid for kind, process in node.live_processes()}
+
+
 def dead_daemon() -> str | None:
     """The name of a vital process that has died, in a Ray that this process started."""
     from ray._private import worker
@@ -148,7 +170,7 @@ def dead_daemon() -> str | None:
     if node is None:
         return None
     for kind, _ in node.dead_processes():
-        if kind in ("gcs_server", "raylet"):
+        if kind in VITAL_DAEMONS:
             return kind
     return None
 

@@ -13,13 +13,14 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
 from headrace.core.errors import BadInput
 from headrace.launch.plan import Placement
 from headrace.launch.runtime.ray import internals, reaper
 from headrace.system import machine
+from headrace.system.job_control import Followers
 from headrace.system.processes import environment
 
 _CONNECT_SECONDS = 10.0
@@ -47,14 +48,15 @@ def imported() -> Iterator[None]:
 @contextmanager
 def private(
     placement: Placement, patches: Iterable[internals.Patch] = internals.PRIVATE_PATCHES
-) -> Iterator[None]:
-    """Run a private Ray that is sized for `placement`."""
+) -> Iterator[Followers]:
+    """Run a private Ray that is sized for `placement`. Its processes pause when this one does."""
     mark = secrets.token_hex(8)
     # Ray puts sockets here, and their paths must stay under about 100 bytes.
     scratch = tempfile.mkdtemp(prefix="headrace-", dir="/tmp" if os.path.isdir("/tmp") else None)
     is_shm_too_small = machine.lacks_shared_memory(placement.object_store_bytes)
     with ExitStack() as stack:
         stack.enter_context(reaper.watching(mark, scratch))
+        followers = stack.enter_context(closing(Followers()))
         stack.enter_context(imported())
         import ray
 
@@ -70,7 +72,9 @@ def private(
                 object_store_memory=placement.object_store_bytes,
                 **internals.folder_options(scratch, holds_object_store=is_shm_too_small),
             )
-        yield
+        for name, pid in internals.daemon_pids().items():
+            followers.add(pid, name if name in internals.VITAL_DAEMONS else None)
+        yield followers
 
 
 @contextmanager

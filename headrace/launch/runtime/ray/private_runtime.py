@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from headrace.core.messages import Checkpoint
 from headrace.launch.plan import Placement, Plan
 from headrace.launch.runtime.ray import private_ray
+from headrace.system.job_control import Followers
 
 if TYPE_CHECKING:
     from headrace.launch.runtime.ray.runtime import RayRuntime
@@ -17,6 +18,7 @@ class PrivateRuntime:
     def __init__(self) -> None:
         self._stack = ExitStack()
         self._placement: Placement | None = None
+        self._daemons: Followers | None = None
         self._unused: RayRuntime | None = None  # started, and not yet taken
 
     def start(self, placement: Placement) -> None:
@@ -24,8 +26,8 @@ class PrivateRuntime:
         if placement == self._placement:
             return
         self.close()
-        self._stack.enter_context(private_ray.private(placement))
-        self._unused = self._stack.enter_context(closing(_spawn(placement)))
+        self._daemons = self._stack.enter_context(private_ray.private(placement))
+        self._unused = self._stack.enter_context(closing(_spawn(placement, self._daemons)))
         self._placement = placement
 
     def start_speculatively(self, plan: Plan, initial_state: Checkpoint | None) -> None:
@@ -37,7 +39,7 @@ class PrivateRuntime:
     def take(self, placement: Placement) -> "RayRuntime":
         """A runtime whose workers have no role yet. The caller closes it."""
         self.start(placement)
-        runtime = self._unused or _spawn(placement)
+        runtime = self._unused or _spawn(placement, self._daemons)
         self._unused = None
         return runtime
 
@@ -47,7 +49,7 @@ class PrivateRuntime:
         self._stack.close()
 
 
-def _spawn(placement: Placement) -> "RayRuntime":
+def _spawn(placement: Placement, daemons: Followers | None) -> "RayRuntime":
     from headrace.launch.runtime.ray.runtime import RayRuntime  # this imports Ray
 
-    return RayRuntime(placement, None, placement.actors_last)
+    return RayRuntime(placement, None, placement.actors_last, daemons=daemons)

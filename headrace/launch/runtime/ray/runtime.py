@@ -21,6 +21,7 @@ from headrace.launch.runtime.ray.code_upload import CodeBundle
 from headrace.launch.runtime.ray.peer import RayPeer
 from headrace.launch.runtime.ray.worker import RayWorker
 from headrace.system import processes
+from headrace.system.job_control import LONGEST_STOP_SECONDS, Followers
 
 _TICK_SECONDS = 0.2
 _HURRIED_TICK_SECONDS = 0.04
@@ -31,6 +32,7 @@ class RayRuntime:
 
     The processes of `names` start at once, so that their imports overlap the env's compile. Call
     `set_plan` before the first `launch`. Ray's thread calls `on_reply` after each reply to `peers`.
+    `daemons` are the processes of a private Ray.
     """
 
     def __init__(
@@ -39,11 +41,13 @@ class RayRuntime:
         cluster: Cluster | None,
         names: list[str],
         on_reply: Callable[[], object] | None = None,
+        daemons: Followers | None = None,
     ) -> None:
         self.peers = Peers()
         self._placement = placement
         self._cluster = cluster
         self._on_reply = on_reply
+        self._daemons = daemons
         self._handles: dict[str, ActorHandle] = {}
         self._early_plan: Plan | None = None  # of a learner that has begun ahead of its `launch`
         for name in names:
@@ -126,12 +130,17 @@ class RayRuntime:
             self._cluster.request_cores(more_cores)
 
     def advance(self, hurried: bool) -> None:
-        """Sleep while the roles work. Raises `RunFailed` if Ray itself has died."""
+        """Sleep while the roles work. Raises `RunFailed` if Ray itself has died or stopped."""
         time.sleep(_HURRIED_TICK_SECONDS if hurried else _TICK_SECONDS)
         if self._cluster:
             self._cluster.poll()
         if daemon := internals.dead_daemon():
             raise RunFailed(f"Ray's {daemon} has died. Was the machine short of memory?")
+        if self._daemons and (daemon := self._daemons.take_woken()):
+            raise RunFailed(
+                f"Ray's {daemon} was stopped by a signal for over {LONGEST_STOP_SECONDS:g} s. To "
+                "pause a run, press Ctrl-Z or stop the command's own process."
+            )
 
     def close(self) -> None:
         for name in list(self._handles):

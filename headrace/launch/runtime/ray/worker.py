@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import math
 import os
 import sys
 import tempfile
@@ -30,14 +31,17 @@ from headrace.system.gc import gc_paused
 from headrace.system.loop import Loop
 from headrace.system.stopwatch import Clock, WakingClock
 
-_LONGEST_GAP_SECONDS = 10.0  # the driver asks for a status at least once a second
+UNWATCHED_SECONDS = 10.0  # the driver asks for a status at least once a second
 
 
 class RoleRunner:
     """Builds a role and then steps it, times the steps, and reports the role's first failure.
 
+    The role pauses while the driver does not ask for its status, since nothing is saved then. That
+    is how a stopped driver pauses the roles on other machines.
+
     The thread of `loop` calls `step`, and writes the role and the timings. Ray's thread calls
-    `call` and `status`, and only reads those.
+    `call` and `status`, only reads those, and writes `_asked_at`.
     """
 
     def __init__(self, name: str, build: Callable[[], Role], clock: Clock) -> None:
@@ -46,6 +50,7 @@ class RoleRunner:
         self._clock = clock
         self._role: Role | None = None
         self._call_error: Exception | None = None
+        self._asked_at = math.inf  # when the driver last asked for the status
         self._step_started_at: float | None = None  # None between steps
         self._longest_step_seconds = 0.0
         self._is_warm = False  # the role's first piece of work, with its compile, is done
@@ -55,7 +60,10 @@ class RoleRunner:
         if self._role is None:
             with gc_paused():
                 self._role = self._build()
-        self._step_started_at = self._clock()
+        now = self._clock()
+        if now > self._asked_at + UNWATCHED_SECONDS:
+            return False
+        self._step_started_at = now
         has_worked = self._role.step()
         if self._is_warm:
             seconds = self._clock() - self._step_started_at
@@ -81,6 +89,7 @@ class RoleRunner:
 
         Raises `RunFailed` or `Crashed` once a step or a call has failed.
         """
+        self._asked_at = self._clock()
         try:
             self.loop.raise_if_failed()
             if self._call_error:
@@ -132,7 +141,7 @@ class RayWorker:
         _prepare_process(name, variables, import_path)
         self._name = name
         self._peers = RayPeers()
-        self._runner = RoleRunner(name, self._build, WakingClock(_LONGEST_GAP_SECONDS).now)
+        self._runner = RoleRunner(name, self._build, WakingClock().now)
         self._proxy = _RoleProxy(self._runner)
 
     def begin(

@@ -4,7 +4,7 @@ import pytest
 
 from headrace.core.errors import BadInput, Crashed, RunFailed
 from headrace.core.status import Pace, RoleStatus
-from headrace.launch.runtime.ray.worker import RoleRunner
+from headrace.launch.runtime.ray.worker import UNWATCHED_SECONDS, RoleRunner
 
 
 class ScriptedRole:
@@ -31,6 +31,15 @@ def test_a_slow_actors_usual_step_is_known_before_its_steps_are_held_to_it():
     for _ in range(3):
         runner.step()
     assert runner.status().pace == Pace(2, 0, 60)
+
+
+def test_a_role_pauses_until_the_driver_asks_for_its_status_again():
+    role = ScriptedRole((UNWATCHED_SECONDS + 1, 1, True), (0, 2, True))
+    runner = RoleRunner("learner", lambda: role, clock=lambda: role.now)
+    runner.status()
+    assert [runner.step(), runner.step()] == [True, False]
+    assert runner.status().pace.work_count == 1
+    assert runner.step()
 
 
 def test_there_is_no_status_until_the_role_is_built():
