@@ -133,7 +133,7 @@ class Job(subprocess.Popen):
     def finish(self, expected=0):
         """Wait for it to end with this exit code, and return its stdout and stderr."""
         stdout, stderr = self.output()
-        assert self.returncode == expected, stdout + stderr
+        assert self.returncode == expected, f"{stdout}{stderr}"
         return stdout, stderr
 
 

@@ -1,5 +1,6 @@
 """The entry point: runs the command that the arguments name, and gives the exit status."""
 
+import os
 import signal
 import sys
 import time
@@ -38,4 +39,14 @@ def main(arguments: Sequence[str] | None = None, is_command: bool = False) -> in
 def run() -> None:
     """The `headrace` program."""
     compat.hide_warp()
-    sys.exit(main(is_command=True))
+    status = main(is_command=True)
+    _drop_unwritable_output()
+    sys.exit(status)
+
+
+def _drop_unwritable_output() -> None:
+    """After a terminal has closed, Python's own last flush would fail and exit with 120."""
+    try:
+        print(end="", flush=True)
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

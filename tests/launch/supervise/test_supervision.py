@@ -194,7 +194,7 @@ def test_the_roles_pause_with_the_driver_and_a_closed_terminal_saves_the_run(tmp
         os.close(its_end)
         wait_for(lambda: updates(tmp_path))
         roles = [job.role(name) for name in ("learner", "actor-0", "shard-0")]
-        os.killpg(job.pid, signal.SIGSTOP)  # as Ctrl-Z, which a group with no shell would ignore
+        os.killpg(job.pid, signal.SIGSTOP)  # a group with no shell would ignore Ctrl-Z
         wait_for(lambda: all(role.status() == psutil.STATUS_STOPPED for role in roles))
         time.sleep(OFTEN["silent_seconds"] + 1)
         os.killpg(job.pid, signal.SIGCONT)
