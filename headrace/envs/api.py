@@ -34,6 +34,7 @@ class Task(Protocol):
     spec: EnvSpec
     episode_length: int  # in env steps
     action_repeat: int
+    warnings: tuple[str, ...]  # of what runs, but not as the env's author may expect
 
     @property
     def engines(self) -> tuple[EngineKind, ...]:

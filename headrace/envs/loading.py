@@ -1,5 +1,6 @@
 """Loads the task that settings name, and opens a batch of its envs on an engine."""
 
+import math
 import sys
 from collections.abc import Callable
 from contextlib import closing
@@ -19,7 +20,25 @@ from headrace.envs.tasks.gymnasium_task import GymnasiumTask
 
 
 def load_task(settings: TaskSettings) -> Task:
-    """Makes the env and runs or traces it once, so that a broken one is refused as `BadInput`."""
+    """Makes the env and runs or traces it once, so that a broken one is refused as `BadInput`.
+
+    Every command loads its env here, so they all accept the same envs.
+    """
+    task = _load(settings)
+    if not any(math.prod(shape) for shape in task.spec.obs.values()):
+        raise BadInput(
+            f"env: the observation of {settings.env} is empty. Give at least one number, "
+            "even a constant."
+        )
+    return task
+
+
+def open_envs(task: Task, engine: Engine, count: int) -> Envs:
+    """A batch of `count` envs, which have yet to be reset."""
+    return ENGINES[engine.kind](task, engine, count)
+
+
+def _load(settings: TaskSettings) -> Task:
     if not sources.source_of(settings.env).uses_jax:
         make = sources.factory(settings)
         return _gymnasium_task(make(), make, settings)
@@ -32,11 +51,6 @@ def load_task(settings: TaskSettings) -> Task:
             return _gymnasium_task(env, make, settings)
         with compat.patched():
             return _jax_task(env, settings)
-
-
-def open_envs(task: Task, engine: Engine, count: int) -> Envs:
-    """A batch of `count` envs, which have yet to be reset."""
-    return ENGINES[engine.kind](task, engine, count)
 
 
 def _is_gymnasium_env(env: object) -> bool:
@@ -53,6 +67,7 @@ def _gymnasium_task(env: RawEnv, make: Callable[[], RawEnv], settings: TaskSetti
 
 
 def _jax_task(env: RawEnv, settings: TaskSettings) -> Task:
+    from headrace.envs.tasks.contract import BrokenContract
     from headrace.envs.tasks.jax_task import JaxTask
 
     if not all(hasattr(env, part) for part in ("reset", "step", "action_size")):
@@ -62,5 +77,8 @@ def _jax_task(env: RawEnv, settings: TaskSettings) -> Task:
         )
     compat.refuse_warp_model(env, settings.env)
     randomize = user_code.find("randomize", settings.randomize) if settings.randomize else None
-    with user_code.as_bad_input("env", settings.env):
-        return JaxTask(env, settings.episode_length, settings.action_repeat, randomize)
+    try:
+        with user_code.as_bad_input("env", settings.env):
+            return JaxTask(env, settings.episode_length, settings.action_repeat, randomize)
+    except BrokenContract as error:
+        raise BadInput(f"env: in {settings.env}, {error}") from None

@@ -27,6 +27,7 @@ class EnvInfo:
     episode_names: tuple[str, ...] = ()  # of the arrays in an env's state
     origin: Origin | None = None
     policy_spec: PolicySpec | None = None
+    warnings: tuple[str, ...] = ()  # the task's
 
 
 @dataclass(frozen=True)

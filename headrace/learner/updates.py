@@ -136,14 +136,16 @@ class Updates:
             return self._agent.init(init_key), next_key
 
         jitted = jax.jit(begin, out_shardings=self._replicated, compiler_options=_COMPILE_QUICKLY)
-        return jitted(jax.device_put(key, self._replicated))
+        with jax.enable_x64(False):  # an env in this process may have turned it on
+            return jitted(jax.device_put(key, self._replicated))
 
     def _compile(self) -> None:
         jitted = jax.jit(
             self._block, donate_argnums=0, static_argnums=3, out_shardings=self._replicated
         )
-        lowered = jitted.lower(self._carry, self._inputs, np.float32(0), self.checks_each_update)
-        self._run = lowered.compile()
+        with jax.enable_x64(False):
+            lowered = jitted.lower(self._carry, self._inputs, np.float32(0), self.checks_each_update)
+            self._run = lowered.compile()
 
     def _block(
         self,

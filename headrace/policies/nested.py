@@ -17,7 +17,7 @@ def named_arrays(tree: Any, path: str = "") -> Iterator[tuple[str, Array]]:
     """
     if tree is None:
         return
-    if _array_shape(tree) is not None:
+    if array_shape(tree) is not None:
         yield path or STATE, tree
         return
     for name, child in _children(tree).items():
@@ -54,12 +54,12 @@ def _children(tree: Any) -> dict[str, Any]:
     return {}
 
 
-def _array_shape(tree: Any) -> tuple[int, ...] | None:
+def array_shape(tree: Any) -> tuple[int, ...] | None:
     """The shape of the one array that `tree` stands for, or None if it is not one array."""
     if tree is None or has_named_parts(tree):
         return None
     if not isinstance(tree, list | tuple):
         return getattr(tree, "shape", ())
-    shapes = {_array_shape(item) for item in tree}
+    shapes = {array_shape(item) for item in tree}
     shape = shapes.pop() if len(shapes) == 1 else None
     return None if shape is None else (len(tree), *shape)

@@ -61,7 +61,7 @@ class _Trial:
 
 def check(settings: Settings, timing_seconds: float = 1.0) -> CheckResult:
     """Plays the env at random, and then times it a few times for `timing_seconds` each."""
-    task, engine = prepare(settings, report_fallback=False)
+    task, engine = prepare(settings, warn=False)
     spec = task.spec
     make_agent(settings, spec)  # it refuses observation keys that the env lacks
 
@@ -87,7 +87,7 @@ def check(settings: Settings, timing_seconds: float = 1.0) -> CheckResult:
         engine=engine.name,
         engine_reason=engine.reason or None,
         steps_per_second=play.steps_per_second(timing_seconds),
-        warnings=warnings,
+        warnings=[*task.warnings, *warnings],
         problems=problems,
     )
 

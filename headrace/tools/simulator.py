@@ -14,17 +14,20 @@ def show_phase(phase: str) -> None:
     print(f"{phase[:1].upper()}{phase[1:]}...", file=sys.stderr)
 
 
-def prepare(settings: Settings, report_fallback: bool = True) -> tuple[Task, Engine]:
+def prepare(settings: Settings, warn: bool = True) -> tuple[Task, Engine]:
     """Loads the task, and selects and checks its engine.
 
-    With `report_fallback`, an env that could not run on lanes gets a line on stderr that says why.
+    With `warn`, the task's warnings go to stderr, and so does the reason why it is not on lanes.
     """
     task = load_task(settings)
+    if warn:
+        for warning in task.warnings:
+            print(f"Warning: {warning}", file=sys.stderr)
     engine = selection.choose(task, settings.engine, show_phase)
     if not engine.trusted:
         show_phase("checking new kernels against XLA, once")
         engine = selection.verify(task, engine, settings.engine, show_phase)
     fell_back = engine.kind is EngineKind.XLA and selection.forced_kind(settings.engine) is None
-    if report_fallback and fell_back:
+    if warn and fell_back:
         print(f"The engine is {engine}.", file=sys.stderr)
     return task, engine

@@ -1,28 +1,20 @@
-"""Reads and checks the `State` that a Brax or Playground env returns."""
+"""Reads the `State` that a Brax or Playground env returns."""
 
+import math
+from collections.abc import Mapping
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from flax.traverse_util import flatten_dict
+import numpy as np
 
-from headrace.core.errors import BadInput
 from headrace.policies import nested
 from headrace.policies.spaces import STATE, Obs
 
 EnvState = Any  # a pytree with `obs`, `reward` and `done`; each library has its own class
 
+MOST_METRIC_ELEMENTS = 32  # a longer array is not logged
 _MOTION_FIELDS = ("q", "qd", "x", "xd", "qpos", "qvel")
-
-
-def validate(state: EnvState) -> None:
-    """Refuses what `reset` gave, unless it is the state of one env."""
-    if not all(hasattr(state, part) for part in ("obs", "reward", "done")):
-        raise BadInput(f"env: reset gave a {type(state).__name__}, not a State.")
-    for name in ("reward", "done"):
-        if jnp.size(getattr(state, name)) != 1:
-            shape = jnp.shape(getattr(state, name))
-            raise BadInput(f"env: {name} has shape {shape}. Give one env, with no batch axis.")
 
 
 def raw_obs(state: EnvState) -> dict[str, Any]:
@@ -41,10 +33,43 @@ def observe(state: EnvState) -> Obs:
     return {key: jnp.asarray(parts[key], jnp.float32) for key in sorted(parts)}
 
 
-def metrics(state: EnvState) -> dict[str, jax.Array]:
-    """The scalars in `state.metrics`, by sorted name. Nested names are joined with a slash."""
-    flat = flatten_dict(dict(getattr(state, "metrics", None) or {}), sep="/")
-    return {name: flat[name] for name in sorted(flat) if flat[name].size == 1}
+def metric_shapes(state: EnvState) -> dict[str, tuple[int, ...]]:
+    """The shape of each array in `state.metrics`, by sorted path. The state may be abstract."""
+    arrays = dict(nested.named_arrays(getattr(state, "metrics", None)))
+    return {name: nested.array_shape(arrays[name]) or () for name in sorted(arrays)}
+
+
+def metric_names(state: EnvState) -> tuple[str, ...]:
+    """The name of each number in `metrics`. An element's is its array's, and then its index."""
+    names = []
+    for name, shape in metric_shapes(state).items():
+        if math.prod(shape) == 1:
+            names.append(name)
+        elif math.prod(shape) <= MOST_METRIC_ELEMENTS:
+            names += ["/".join([name, *map(str, index)]) for index in np.ndindex(shape)]
+    return tuple(names)
+
+
+def metrics(state: EnvState) -> jax.Array:
+    """The numbers to log, as one vector."""
+    arrays = dict(nested.named_arrays(getattr(state, "metrics", None)))
+    numbers = []
+    for name in sorted(arrays):
+        array = jnp.asarray(arrays[name])
+        if array.size == 1:
+            numbers.append(array.reshape(()))
+        elif array.size <= MOST_METRIC_ELEMENTS:
+            numbers += list(array.ravel())
+    return jnp.array(numbers, jnp.float32)
+
+
+def own_truncation(state: EnvState) -> jax.Array | None:
+    """Brax's flag that `done` stands for a time limit. None if the env keeps no such flag."""
+    info = getattr(state, "info", None)
+    flag = info.get("truncation") if isinstance(info, Mapping) else None
+    if getattr(flag, "size", None) != 1:
+        return None
+    return jnp.reshape(jnp.asarray(flag) != 0, ())
 
 
 def physics(state: EnvState) -> Any:
@@ -63,30 +88,3 @@ def strongly_typed(value: jax.typing.ArrayLike) -> jax.Array:
     """The value as an array without JAX's weak type, which a loop's carry must not have."""
     array = jnp.asarray(value)
     return array.astype(array.dtype) if getattr(array, "weak_type", False) else array
-
-
-def cast_like(before: EnvState, after: EnvState) -> EnvState:
-    """`after` in the dtypes of `before`. A state whose shapes have changed is refused.
-
-    Envs often return plain numbers from `step` where `reset` gave arrays.
-    """
-    old_shapes = _shapes(before)
-    new_shapes = _shapes(after)
-    if old_shapes != new_shapes:
-        name = min(name for name, _ in old_shapes.items() ^ new_shapes.items())
-        raise BadInput(
-            f"env: state{name} is {old_shapes.get(name, 'missing')} after reset and "
-            f"{new_shapes.get(name, 'missing')} after step. Give it one shape in both."
-        )
-
-    def cast(old: jax.Array, new: jax.typing.ArrayLike) -> jax.Array:
-        if getattr(new, "dtype", None) != old.dtype:
-            new = jnp.asarray(new, old.dtype)
-        return strongly_typed(new)
-
-    return jax.tree.map(cast, before, after)
-
-
-def _shapes(state: EnvState) -> dict[str, tuple[int, ...]]:
-    leaves = jax.tree.leaves_with_path(state)
-    return {jax.tree_util.keystr(path): jnp.shape(x) for path, x in leaves}

@@ -37,7 +37,7 @@ class GymnasiumTask:
     episode_names = ()
     episode_bytes = 0
     digest = None
-    warnings = ()
+    warnings: tuple[str, ...] = ()
 
     def __init__(self, env: "Env", make: Callable[[], "Env"], settings: TaskSettings) -> None:
         self.name = settings.env

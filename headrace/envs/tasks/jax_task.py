@@ -16,7 +16,6 @@ import numpy as np
 
 from headrace.envs import compat
 from headrace.envs.api import (
-    DEFAULT_EPISODE_LENGTH,
     MAX_MAGNITUDE,
     Array,
     EngineKind,
@@ -24,15 +23,18 @@ from headrace.envs.api import (
     ended,
 )
 from headrace.envs.sources.base import RawEnv
-from headrace.envs.tasks import env_state
+from headrace.envs.tasks import contract, env_state, training_wrappers
 from headrace.envs.tasks.env_state import EnvState
-from headrace.envs.tasks.randomization import Fields, Randomizer
+from headrace.envs.tasks.randomization import Fields, Randomizer, idle_fields
+from headrace.envs.tasks.state_types import StateTypes
 from headrace.lanes.frames import slot_count
 from headrace.lanes.program import Program
 from headrace.policies.spaces import EnvSpec, Obs
 
 if TYPE_CHECKING:
     from mujoco import MjModel
+
+_MOST_TRACES = 12  # a wider type may take one trace to reach each array that it spreads to
 
 
 class Episode(NamedTuple):
@@ -63,25 +65,22 @@ class JaxTask:
         action_repeat: int | None = None,
         randomize: Callable[..., Any] | None = None,
     ) -> None:
-        playground_config = getattr(env, "_config", None)
-        own_length = getattr(playground_config, "episode_length", DEFAULT_EPISODE_LENGTH)
-        own_repeat = getattr(playground_config, "action_repeat", 1)
-        self.env = env
-        self.episode_length: int = episode_length or own_length
-        self.action_repeat: int = action_repeat or own_repeat
-        self._randomizer = Randomizer(env, randomize) if randomize else None
+        bare = training_wrappers.unwrap(env)
+        self.env = bare.env
+        self.episode_length: int = episode_length or bare.episode_length
+        self.action_repeat: int = action_repeat or bare.action_repeat
+        self._randomizer = Randomizer(self.env, randomize) if randomize else None
+        self._types = StateTypes()
 
         with compat.patched():  # the programs never run the env's Python again
-            physics = _physics_paths()
-            key = jax.ShapeDtypeStruct((2,), np.uint32)
-            reset = Program(self._reset, key, folded=physics)
-            self.whole: Episode = reset.result
-            self.spec = self._describe()
-            action = jax.ShapeDtypeStruct((self.spec.action_size,), np.float32)
-            step = Program(self._step, self.whole, action, folded=physics)
+            reset, step = self._trace()
         self._whole_programs = reset, step
         self._obs_and_steps = range(len(self.spec.obs) + 1)  # the first arrays of an episode
         self.reset, self.step = _without_dead_state(reset, step, self._obs_and_steps)
+        warnings = list(contract.unlogged_metrics(self.whole.state))
+        if self._randomizer:
+            warnings += idle_fields(reset, self.reset)
+        self.warnings = tuple(warnings)
 
     @property
     def obs_dtypes(self) -> dict[str, str]:
@@ -131,16 +130,33 @@ class JaxTask:
         """A context in which the env's model has these randomised fields."""
         return self._randomizer.using(model) if self._randomizer else nullcontext()
 
+    def _trace(self) -> tuple[Program, Program]:
+        """Traces `reset` and `step`, and again if the step needs other types than it was given."""
+        physics = _physics_paths()
+        key = jax.ShapeDtypeStruct((2,), np.uint32)
+        for _ in range(_MOST_TRACES):
+            reset = Program(self._reset, key, folded=physics)
+            self.whole: Episode = reset.result
+            self.spec = self._describe()
+            action = jax.ShapeDtypeStruct((self.spec.action_size,), np.float32)
+            step = Program(self._step, self.whole, action, folded=physics)
+            if not self._types.revise(step.jaxpr):
+                return reset, step
+        raise contract.BrokenContract(
+            f"the dtypes of its state still change after {_MOST_TRACES} steps. In reset, give each "
+            "array the dtype that step gives it."
+        )
+
     def _describe(self) -> EnvSpec:
         env = self.env
         dt = getattr(env, "dt", None)
         return EnvSpec(
             obs={key: value.shape for key, value in self.whole.obs.items()},
             plain_obs=env_state.has_plain_obs(self.whole.state),
-            action_size=int(env.action_size),
+            action_size=contract.whole_number("action_size", env.action_size),
             backend="mjx" if hasattr(env, "mjx_model") else getattr(env, "backend", None),
             control_period=None if dt is None else round(float(dt) * self.action_repeat, 7),
-            metrics=tuple(env_state.metrics(self.whole.state)),
+            metrics=env_state.metric_names(self.whole.state),
         )
 
     def _reset(self, key: jax.Array) -> Episode:
@@ -150,8 +166,8 @@ class JaxTask:
             model = self._randomizer.sample(model_key)
         with self.using(model):
             state = self.env.reset(key)
-        env_state.validate(state)
-        state, model = jax.tree.map(env_state.strongly_typed, (state, model))
+        contract.check_reset(state)
+        state = self._types.after_reset(state)
         return Episode(env_state.observe(state), jnp.zeros((), jnp.int32), state, model)
 
     def _step(self, episode: Episode, action: jax.Array) -> tuple[Episode, StepResult]:
@@ -170,14 +186,15 @@ class JaxTask:
             return jax.tree.map(keep_if_ended, carry, (after, summed))
 
         false = jnp.bool(False)
-        empty = StepResult(jnp.float32(0), false, false, false, jnp.zeros(len(self.spec.metrics)))
+        no_metrics = jnp.zeros(len(self.spec.metrics), jnp.float32)
+        empty = StepResult(jnp.float32(0), false, false, false, no_metrics)
         return jax.lax.fori_loop(0, self.action_repeat, repeat, (episode, empty))
 
     def _env_step(self, episode: Episode, action: jax.Array) -> tuple[Episode, StepResult]:
         with self.using(episode.model):
-            # Envs change their dicts in place, so they get a copy of the tree.
-            state = self.env.step(jax.tree.map(lambda x: x, episode.state), action)
-        state = env_state.cast_like(episode.state, state)
+            state = self.env.step(self._types.before_step(episode.state), action)
+        contract.check_step(episode.state, state)
+        state = self._types.after_step(episode.state, state)
         obs = env_state.observe(state)
         steps = episode.steps + 1
         reward = state.reward.astype(jnp.float32).reshape(())
@@ -185,8 +202,12 @@ class JaxTask:
         checked = (reward, *obs.values(), *episode.obs.values(), *env_state.motion(state))
         bad = ~jnp.stack([(abs(x) < MAX_MAGNITUDE).all() for x in checked]).all()
         terminated = (state.done != 0).reshape(())
-        truncated = (steps >= self.episode_length) & ~terminated
-        metrics = jnp.array([x.reshape(()) for x in env_state.metrics(state).values()], jnp.float32)
+        is_cut_off = steps >= self.episode_length
+        if (is_time_limit := env_state.own_truncation(state)) is not None:
+            is_cut_off |= terminated & is_time_limit
+            terminated &= ~is_time_limit
+        truncated = is_cut_off & ~terminated
+        metrics = env_state.metrics(state)
         result = StepResult(reward, terminated, truncated, bad, metrics)
         return Episode(obs, steps, state, episode.model), result
 

@@ -6,11 +6,13 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.tree_util import KeyPath, keystr
+from jax.tree_util import DictKey, GetAttrKey, KeyPath, keystr
 
 from headrace.core.errors import BadInput
 from headrace.envs.api import Array
 from headrace.envs.sources.base import RawEnv
+from headrace.envs.tasks.env_state import strongly_typed
+from headrace.lanes.program import Program
 
 Fields = dict[str, jax.Array]  # a model's arrays by their paths, such as ".body_mass"
 Model = Any  # Brax's `System`, MJX's `Model`, or another pytree
@@ -42,7 +44,7 @@ class Randomizer:
                     f"randomize: given one key, model{name} has shape {leaves[name].shape}. "
                     f"Its axis {axis} must have one entry for each key."
                 )
-        return {name: leaves[name].squeeze(axis) for name, axis in axes.items()}
+        return {name: strongly_typed(leaves[name].squeeze(axis)) for name, axis in axes.items()}
 
     @contextlib.contextmanager
     def using(self, fields: Fields) -> Iterator[None]:
@@ -67,3 +69,33 @@ class Randomizer:
             raise BadInput("randomize: the function must return the model and its in_axes.")
         model, in_axes = result
         return model, {keystr(path): axis for path, axis in jax.tree.leaves_with_path(in_axes)}
+
+
+def idle_fields(whole_reset: Program, live_reset: Program) -> Iterator[str]:
+    """A warning for each randomised field that cannot make one episode differ from another.
+
+    Both programs give an `Episode`. That of `live_reset` has None for what no step reads.
+    """
+    fields = whole_reset.result.model
+    if not fields:
+        yield "randomize: its in_axes name no field, so every env has the same model."
+    paths = [path for path, _ in jax.tree.leaves_with_path(whole_reset.result)]
+    live_paths = {path for path, _ in jax.tree.leaves_with_path(live_reset.result)}
+    # A field that no step reads may still shape the start, as `qpos0` does.
+    variables_read = {id(var) for eqn in live_reset.jaxpr.eqns for var in eqn.invars}
+    variables_read |= {id(var) for var in live_reset.jaxpr.jaxpr.outvars}
+    for name in fields:
+        path = (GetAttrKey("model"), DictKey(name))
+        variable = whole_reset.jaxpr.jaxpr.outvars[paths.index(path)]
+        _, (uses_key,) = whole_reset.keeping([False], [other == path for other in paths])
+        if not uses_key:
+            yield (
+                f"randomize: model{name} does not depend on rng, so it is the same in every env. "
+                "Draw it with jax.random, from rng."
+            )
+        elif path not in live_paths and id(variable) not in variables_read:
+            yield (
+                f"randomize: nothing reads model{name}, so it has no effect. Randomise the field "
+                "that the env or its backend reads: mjx reads MuJoCo's names, such as "
+                "actuator_gear, and the other backends Brax's, such as actuator.gear."
+            )

@@ -53,6 +53,7 @@ def warnings(prepared: PreparedRun) -> Iterator[str]:
     placement = prepared.placement
     if prepared.stored_run:
         yield from prepared.stored_run.warnings
+    yield from prepared.env_info.warnings
     if prepared.unused_settings:
         yield f"{settings.algo} does not use {', '.join(prepared.unused_settings)}."
     yield from advice.wasteful_settings(settings, placement.device, prepared.env_info.is_gymnasium)

@@ -58,6 +58,7 @@ def _describe(task: Task, settings: Settings) -> EnvInfo:
         episode_names=task.episode_names,
         origin=_origin(task, layout, settings),
         policy_spec=agent.policy_spec,
+        warnings=task.warnings,
     )
 
 

@@ -1,5 +1,6 @@
 """Domain randomisation."""
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -41,3 +42,41 @@ def test_a_random_mass_is_fixed_in_an_episode_and_new_in_the_next_with_one_trace
 def test_randomisation_that_cannot_work_is_refused(env, function, message):
     with pytest.raises(BadInput, match=message):
         load(env, randomize=function)
+
+
+class Weightless(toys.Counting):
+    """Has a model, and never reads it."""
+
+    def __init__(self):
+        super().__init__()
+        self.sys = toys.Model(jnp.ones(()), jnp.ones(()))
+
+
+class StartingHeavy(Weightless):
+    """Only its reset reads its model."""
+
+    def reset(self, key):
+        return self.begin(jnp.zeros(2) + self.sys.mass)
+
+
+def same_mass(model, rng):
+    return toys.Model(jnp.ones(len(rng)), model.gravity), toys.Model(0, None)
+
+
+@pytest.mark.parametrize(
+    ("env", "function", "message"),
+    [
+        (Weightless, toys.heavier, "nothing reads model.mass"),
+        (toys.Weighing, same_mass, "model.mass does not depend on rng"),
+        (toys.Weighing, lambda model, rng: (model, None), "in_axes name no field"),
+    ],
+)
+@pytest.mark.parametrize("repeat", [1, 2])
+def test_randomisation_that_leaves_all_envs_alike_is_warned_of(env, function, message, repeat):
+    (warning,) = load(env, randomize=function, action_repeat=repeat).warnings
+    assert message in warning
+
+
+@pytest.mark.parametrize("env", [toys.Weighing, StartingHeavy])
+def test_a_field_that_step_or_reset_reads_gets_no_warning(env):
+    assert load(env, randomize=toys.heavier).warnings == ()
