@@ -13,6 +13,7 @@ from headrace.config.declaration import Group
 from headrace.config.settings import SETTINGS
 from headrace.core.errors import BadInput
 from headrace.envs import sources
+from headrace.system.machine import local as local_machine
 
 
 def add_commands(commands: shared.Commands) -> None:
@@ -20,7 +21,7 @@ def add_commands(commands: shared.Commands) -> None:
     parser = add_command(commands, "check", check, about, "--env ENV [options]")
     shared.add_config_flag(parser)
     task_settings = [name for name in SETTINGS if SETTINGS[name].group == Group.TASK]
-    for name in (*task_settings, "algo", "engine"):
+    for name in (*task_settings, "algo", "engine", "replay_capacity"):
         add_setting(parser, name)
     shared.add_json_flag(parser)
 
@@ -33,11 +34,15 @@ def add_commands(commands: shared.Commands) -> None:
 
 
 def check(options: Namespace) -> None:
-    settings = sources.locate(loader.resolve(shared.given_settings(options), options.config))
+    overrides = loader.gather(shared.given_settings(options), options.config)
+    settings = sources.locate(loader.with_preset(overrides))
+    overrides["env"] = settings.env  # the name that its preset goes by
+    # The machine is measured first, since loading the env takes memory and hides the GPU.
+    machine = local_machine(wants_gpu=settings.device != "cpu")
     with shared.loading_env(options):
         from headrace.tools import check
 
-        result = check.check(settings)
+        result = check.check(settings, overrides=overrides, machine=machine)
     print(json.dumps(asdict(result)) if options.json else "\n".join(check.in_words(result)))
     if result.problems:
         raise BadInput(f"env: it will not train: {'; '.join(result.problems)}.")

@@ -144,7 +144,9 @@ class Updates:
             self._block, donate_argnums=0, static_argnums=3, out_shardings=self._replicated
         )
         with jax.enable_x64(False):
-            lowered = jitted.lower(self._carry, self._inputs, np.float32(0), self.checks_each_update)
+            lowered = jitted.lower(
+                self._carry, self._inputs, np.float32(0), self.checks_each_update
+            )
             self._run = lowered.compile()
 
     def _block(

@@ -1,17 +1,23 @@
 """`headrace check`: whether an env will train, and how fast it steps."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from headrace.agents import make_agent
+from headrace.config import loader
 from headrace.config.settings import Settings
+from headrace.core.errors import BadInput
 from headrace.envs.api import bad_field_name
 from headrace.envs.loading import open_envs
 from headrace.envs.tasks.gymnasium_length import length_warnings
 from headrace.envs.tasks.gymnasium_task import GymnasiumTask
+from headrace.launch.plan import EnvInfo
+from headrace.launch.prepare import inspection, sizing
 from headrace.policies.spaces import Obs
+from headrace.system.machine import Machine
+from headrace.system.machine import local as local_machine
 from headrace.tools.bench.env import RandomPlay
 from headrace.tools.simulator import prepare, show_phase
 
@@ -59,17 +65,29 @@ class _Trial:
     rewards: set[float] = field(default_factory=set)  # a sample of the values seen
 
 
-def check(settings: Settings, timing_seconds: float = 1.0) -> CheckResult:
-    """Plays the env at random, and then times it a few times for `timing_seconds` each."""
+def check(
+    settings: Settings,
+    timing_seconds: float = 1.0,
+    overrides: Mapping[str, Any] | None = None,
+    machine: Machine | None = None,
+) -> CheckResult:
+    """Plays the env at random, and then times it a few times for `timing_seconds` each.
+
+    It also sizes a run for `machine` as `train` would, from the `overrides` that the user gave.
+    Without those, it takes `settings` as they are, and this machine's CPU.
+    """
+    machine = machine or local_machine(wants_gpu=False)
     task, engine = prepare(settings, warn=False)
     spec = task.spec
-    make_agent(settings, spec)  # it refuses observation keys that the env lacks
+    env_info = inspection.describe(task, settings)
 
     show_phase("playing random steps")
     envs = open_envs(task, engine, _ENVS)
     play = RandomPlay(envs, _ENVS, spec.action_size)
     trial = _play(play, envs.observe())
     problems, warnings = _diagnose(trial)
+    if not settings.address:  # a cluster's size is known only once it is joined
+        problems += _sizing_problems(overrides or loader.as_overrides(settings), env_info, machine)
     if isinstance(task, GymnasiumTask):
         warnings += length_warnings(task, is_length_given=settings.episode_length is not None)
     dtypes = task.obs_dtypes
@@ -90,6 +108,19 @@ def check(settings: Settings, timing_seconds: float = 1.0) -> CheckResult:
         warnings=[*task.warnings, *warnings],
         problems=problems,
     )
+
+
+def _sizing_problems(
+    overrides: Mapping[str, Any], env_info: EnvInfo, machine: Machine
+) -> list[str]:
+    """Why `train` would refuse to run this env on this machine, if it would."""
+    try:
+        device = sizing.learner_device(Settings(**overrides), machine)
+        settings = loader.with_preset(overrides, device, env_info.is_gymnasium)
+        sizing.place(settings, env_info, machine)
+    except BadInput as refusal:
+        return [str(refusal).removesuffix(".")]
+    return []
 
 
 def _play(play: RandomPlay, first_obs: Obs) -> _Trial:

@@ -7,7 +7,9 @@ import pytest
 
 from headrace.cli.main import main
 from headrace.config import loader
+from headrace.system.machine import Machine
 from headrace.tools.check import check, in_words
+from headrace.tools.simulator import prepare
 from tests import toys
 
 
@@ -66,6 +68,24 @@ def test_an_env_that_is_always_nan_will_not_train(command):
     assert not json.loads(stdout)["ok"]
     assert "will not train: 12,800 of 12,800" in stderr
     assert "in reward" in stderr
+
+
+def test_a_run_that_does_not_fit_in_memory_is_refused_as_train_refuses_it():
+    machine = Machine(cores=2, free_bytes=10**10, has_gpu=False)
+    overrides = loader.gather({"env": toys.named("Asymmetric"), "replay_capacity": "500M"})
+    result = check(loader.with_preset(overrides), 0.01, overrides, machine)
+    (problem,) = result.problems
+    assert not result.ok
+    assert problem.startswith("replay_capacity: ")
+    assert "Lower it to" in problem
+
+
+def test_a_warning_of_the_task_is_shown_by_check_and_by_the_commands_that_play_it(capsys):
+    given = {"env": toys.Weighing, "randomize": lambda model, rng: (model, None)}
+    settings = loader.resolve(given)
+    assert "in_axes name no field" in check(settings, timing_seconds=0.01).warnings[0]
+    prepare(settings)
+    assert capsys.readouterr().err.count("in_axes name no field") == 1
 
 
 def test_an_exception_shows_the_users_traceback_and_no_other(command):

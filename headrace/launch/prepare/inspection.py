@@ -33,7 +33,7 @@ def inspect_env(settings: Settings, on_phase: Callable[[str], None]) -> Iterator
     """
     on_phase("loading and tracing the env")
     task = load_task(settings)
-    yield _describe(task, settings)
+    yield describe(task, settings)
     engine = selection.choose(task, settings.engine, on_phase)
     yield engine
     if not engine.trusted:
@@ -41,7 +41,8 @@ def inspect_env(settings: Settings, on_phase: Callable[[str], None]) -> Iterator
         yield selection.verify(task, engine, settings.engine, on_phase)
 
 
-def _describe(task: Task, settings: Settings) -> EnvInfo:
+def describe(task: Task, settings: Settings) -> EnvInfo:
+    """Raises `BadInput` if the algorithm cannot take the task's observations or actions."""
     agent = make_agent(settings, task.spec)
     state = jax.eval_shape(agent.init, np.zeros(2, np.uint32))
     networks = named_arrays(agent.networks(state))
