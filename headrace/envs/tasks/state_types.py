@@ -4,6 +4,7 @@ In a Python loop a timer may begin as the integer 0 and then become a float. A c
 fixed types, so each array gets the type that holds what both `reset` and `step` put in it.
 """
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import jax
@@ -39,17 +40,17 @@ class StateTypes:
         if not self._carried:
             self._carried = [_type_of(leaf) for leaf in leaves]
         self._carried = list(map(_holding, leaves, self._carried))
-        return structure.unflatten(map(_cast, leaves, self._carried))
+        return jax.tree.unflatten(structure, map(_cast, leaves, self._carried))
 
     def before_step(self, state: EnvState) -> EnvState:
         """The state as `step` is to see it. It is a new tree, since envs change theirs in place."""
         leaves, structure = jax.tree.flatten(state)
-        return structure.unflatten(map(_with_weakness, leaves, self._carried))
+        return jax.tree.unflatten(structure, map(_with_weakness, leaves, self._carried))
 
     def after_step(self, before: EnvState, after: EnvState) -> EnvState:
         """The state that `step` gave, in the carried types and the shapes of `before`."""
         old_leaves, structure = jax.tree.flatten(before)
-        new_leaves = structure.flatten_up_to(after)
+        new_leaves = jax.tree.leaves(after)
         self._needed = list(map(_common_type, self._carried, map(_type_of, new_leaves)))
         leaves = map(_cast, new_leaves, self._needed)
         fitted = []
@@ -58,7 +59,7 @@ class StateTypes:
                 fitted.append(old)  # this trace will be revised, and only has to finish
             else:
                 fitted.append(new.reshape(old.shape) if new.shape != old.shape else new)
-        return structure.unflatten(fitted)
+        return jax.tree.unflatten(structure, fitted)
 
     def revise(self, step: AnyJaxpr) -> bool:
         """Adopts the types that this trace of the step calls for. True if it must be made again.
@@ -124,6 +125,7 @@ def _narrows(jaxpr: AnyJaxpr, dtype: np.dtype[Any]) -> bool:
             new = eqn.outvars[0].aval.dtype
             if old.weak_type and old.dtype == dtype != new and jnp.issubdtype(new, family):
                 return True
-        if any(_narrows(inner, dtype) for inner in jaxprs_in_params(eqn.params)):
+        inner_jaxprs: Iterable[Any] = jaxprs_in_params(eqn.params)
+        if any(_narrows(inner, dtype) for inner in inner_jaxprs):
             return True
     return False

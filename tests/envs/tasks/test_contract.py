@@ -44,6 +44,7 @@ def reward_after(env, steps):
         (Edited({"info": {"gait": "trot"}}), r"in <lambda>, state.info\['gait'\] is a str"),
         (Edited({"reward": np.zeros(4)}), r"reward has shape \(4,\). Give one env"),
         (Edited({}, lambda state: {"done": state.obs}), r"done is \(\) after reset and \(2,\)"),
+        (Edited({"info": [0]}, lambda state: {"info": (0,)}), "changed the type of a container"),
         (Edited({}, action_size=(4, 3)), r"action_size is \(4, 3\). Make it one whole number"),
     ],
 )
