@@ -111,11 +111,15 @@ class JaxTask:
 
         None if this task's episodes hold them already. The new task needs an engine of its own.
         """
-        leaves, structure = jax.tree.flatten(self.whole)
-        indices = jax.tree.leaves(select(jax.tree.unflatten(structure, range(len(leaves)))))
-        kept = structure.flatten_up_to(self.reset.result)
-        wanted = [index for index in indices if leaves[index].size]
-        if all(kept[index] is not None for index in wanted):
+
+        def is_dropped(whole: jax.ShapeDtypeStruct, kept: jax.ShapeDtypeStruct | None) -> bool:
+            return kept is None and whole.size > 0
+
+        dropped, structure = jax.tree.flatten(
+            jax.tree.map(is_dropped, self.whole, self.reset.result)
+        )
+        wanted = jax.tree.leaves(select(jax.tree.unflatten(structure, range(len(dropped)))))
+        if not any(dropped[index] for index in wanted):
             return None
         task = copy.copy(self)
         always_live = {*self._obs_and_steps, *wanted}
