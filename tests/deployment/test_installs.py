@@ -2,12 +2,15 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 from tests.paths import ROOT
 from tests.running import TOY, flags, started, summary
@@ -17,6 +20,13 @@ pytestmark = pytest.mark.slow
 UV = [sys.executable, "-m", "uv", "--quiet"]
 # A built-in env, since it is Brax's physics that a newer MuJoCo breaks.
 TRAIN = ["train", *flags(**TOY | {"env": "inverted_pendulum", "steps": 1000})]
+# The other extras add no bound of their own, hold only models, or are for development.
+BOUNDED_EXTRAS = ["gymnasium", "playground", "s3", "video", "wandb"]
+OFFLINE_WANDB = {
+    "WANDB_MODE": "offline",
+    "WANDB_ERROR_REPORTING": "false",
+    "WANDB_BASE_URL": "http://localhost:9",
+}
 
 
 def run(command, **options):
@@ -71,6 +81,34 @@ def test_it_trains_from_a_wheel_and_from_a_git_url_without_the_pins(
         result = summary(tmp_path / name)
         assert (result["status"], result["engine"]) == ("done", "lanes")
         assert result["gradient_steps"] > 0
+    shutil.rmtree(venv)
+
+
+def lowest_versions():
+    """A pin at each lower bound. uv's `lowest-direct` would skip one that cannot be met."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    needs = project["dependencies"]
+    for extra in BOUNDED_EXTRAS:
+        needs += project["optional-dependencies"][extra]
+    for need in map(Requirement, needs):
+        [lowest] = [bound.version for bound in need.specifier if bound.operator == ">="]
+        yield f"{need.name}=={lowest}"
+
+
+def test_it_trains_exports_and_logs_with_every_library_at_its_lower_bound(wheel, tmp_path):
+    venv = tmp_path / "venv"
+    run([*UV, "venv", f"--python={interpreter('3.11')}", venv], cwd=tmp_path)
+    run([*UV, "pip", "install", f"--python={venv}", wheel, *lowest_versions()], cwd=tmp_path)
+    env = OFFLINE_WANDB | {"PYTHONDONTWRITEBYTECODE": "", "HOME": str(tmp_path)}
+    headrace = venv / "bin/headrace"
+    printed = run([headrace, *TRAIN, "--wandb=robots", "--out=run"], cwd=tmp_path, env=env)
+    result = summary(tmp_path / "run")
+    assert (result["status"], result["engine"]) == ("done", "lanes")
+    assert result["gradient_steps"] > 0
+    assert not re.search("^warning", printed, re.MULTILINE)
+    assert (tmp_path / "run/report.html").exists()
+    assert list(tmp_path.glob("run/**/*.wandb"))
+    run([headrace, "export", "run", "--out=policy.onnx"], cwd=tmp_path, env=env)
     shutil.rmtree(venv)
 
 
