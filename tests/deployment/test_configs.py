@@ -47,6 +47,13 @@ def test_the_head_is_closed_and_silent_and_gives_a_job_time_to_save(config):
     }
 
 
+def test_a_listed_machine_that_ray_has_dropped_is_tried_soon_and_for_long():
+    command = prepared("on-premise")["head_start_ray_commands"][-1]
+    seconds = dict(re.findall(r"AUTOSCALER_(\w+)_S=(\d+)", command))
+    assert int(seconds["UPDATE_INTERVAL"]) < int(seconds["HEARTBEAT_TIMEOUT"]) <= 5
+    assert int(seconds["NODE_START_WAIT"]) >= 30 * 24 * 3600
+
+
 @pytest.mark.parametrize("cloud", ["aws", "gcp"])
 def test_a_cloud_has_a_stable_head_and_spot_workers_that_cost_nothing_when_idle(cloud):
     config = prepared(cloud)
