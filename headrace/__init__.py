@@ -9,7 +9,8 @@ from __future__ import annotations
 import os
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from headrace.core.errors import BadInput, RunFailed, UnsupportedOperation
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
     from headrace.launch.prepare.request import RunRequest
     from headrace.policies.policy import Policy
+    from headrace.runs.store import Place
 
 __all__ = [
     "BadInput",
@@ -41,6 +43,30 @@ class Result(NamedTuple):
     summary: dict[str, Any]  # summary.json
     metrics: list[dict[str, Any]]  # the lines of metrics.jsonl
     policy: Policy  # the final policy, as `load_policy` gives it
+
+
+class _LongResult(Result):
+    """The result of a long run. In the place of `metrics` it holds a function that reads them."""
+
+    __slots__ = ()
+
+    @property
+    def metrics(self) -> list[dict[str, Any]]:  # type: ignore[override]
+        read: Any = tuple.__getitem__(self, 1)
+        return read()
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.summary, self.metrics, self.policy))
+
+    def __getitem__(self, index: Any) -> Any:
+        return tuple(self)[index]
+
+    @classmethod
+    def _make(cls, items: Any) -> Result:  # type: ignore[override]
+        return Result(*items)
+
+    def __reduce__(self) -> tuple[type[Result], tuple[Any, ...]]:
+        return Result, tuple(self)
 
 
 def train(
@@ -99,22 +125,34 @@ def _launch(request: RunRequest, started: float, progress: _Callback | None) -> 
 
 def _train_one(request: RunRequest, started: float, progress: _Callback | None) -> Result:
     from headrace.launch import run
-    from headrace.runs.logs import read_metrics
 
     path, summary = run.train(request, started, progress=progress)
-    return Result(summary, read_metrics(path), load_policy(path))
+    return _result(summary, {path: {}}, load_policy(path))
 
 
 def _train_seeds(request: RunRequest, progress: _Callback | None) -> Result:
     from headrace.launch import multi_seed
-    from headrace.runs.logs import read_metrics
     from headrace.runs.seeds import best_seed
 
     group, summary = multi_seed.train(request, progress)
-    metrics = []
-    for seed in group.seeds:
-        metrics += [{"seed": seed} | line for line in read_metrics(group.run(seed))]
-    return Result(summary, metrics, load_policy(group.run(best_seed(summary["runs"]))))
+    runs = {group.run(seed): {"seed": seed} for seed in group.seeds}
+    return _result(summary, runs, load_policy(group.run(best_seed(summary["runs"]))))
+
+
+def _result(
+    summary: dict[str, Any], runs: Mapping[Place, dict[str, int]], policy: Policy
+) -> Result:
+    """`runs` has each run folder, with the keys to add to its lines of metrics."""
+    from headrace.runs.logs import HeldMetrics, has_long_metrics
+
+    held = [(HeldMetrics(run), added) for run, added in runs.items()]
+
+    def read() -> list[dict[str, Any]]:
+        return [added | line for metrics, added in held for line in metrics.read()]
+
+    if any(map(has_long_metrics, runs)):
+        return _LongResult(summary, cache(read), policy)  # type: ignore[arg-type]
+    return Result(summary, read(), policy)
 
 
 def load_policy(dir: str | os.PathLike[str], checkpoint: str | int = "final") -> Policy:

@@ -11,6 +11,7 @@ from typing import Any
 from headrace.config.settings import Settings
 from headrace.core.errors import BadInput, RunFailed
 from headrace.core.messages import Score
+from headrace.launch import deadlines
 from headrace.launch import run as single_run
 from headrace.launch.child_run import ChildRun
 from headrace.launch.prepare import banner, resume, sizing
@@ -36,6 +37,7 @@ _POLL_SECONDS = 0.2
 
 Requests = dict[int, RunRequest]  # by seed
 Errors = dict[int, str]  # why each seed failed
+FindGroup = Callable[[], SeedsFolder]  # the folder may be renamed while its seeds train
 TrainOne = Callable[..., object]  # is called as `run.train` is
 
 
@@ -61,6 +63,16 @@ def train(
     its start by `time.time()`, and its first line is then shown while the env loads. `train_one`
     trains a seed in this process.
     """
+    with deadlines.on_the_store(request.overrides):
+        return _train(request, progress, command_started, train_one)
+
+
+def _train(
+    request: RunRequest,
+    progress: Listener | None,
+    command_started: float | None,
+    train_one: TrainOne,
+) -> tuple[SeedsFolder, dict[str, Any]]:
     overrides = request.overrides
     seeds = overrides["seeds"]
     group = SeedsFolder.open(overrides["out"]) if overrides.get("resume") else None
@@ -75,13 +87,17 @@ def train(
         group = SeedsFolder(folder.claim(prepared.settings, folder.SEEDS), seeds)
     with _printing_messages(), ExitStack() as stack:
         with folder.using(group.path, "out: "):
-            stack.enter_context(closing(Lock(group.path)))
+            lock = stack.enter_context(closing(Lock(group.path)))
             shared = replace(request, inspection=prepared.inspection if prepared else None)
             of_folder = resume.requests_by_seed(group, shared)
             group.write_summary(is_running=True)
         requests = {seed: own for seed, own in of_folder.items() if seed in seeds}
-        summary = _train_all(group, requests, prepared, progress, train_one)
-    return group, summary.as_json()
+
+        def find_group() -> SeedsFolder:
+            return replace(group, path=lock.current_path())
+
+        summary = _train_all(find_group, requests, prepared, progress, train_one)
+    return find_group(), summary.as_json()
 
 
 def _prepare(
@@ -114,23 +130,26 @@ def _prepare_unfinished(requests: Requests, command_started: float | None) -> _P
 
 
 def _train_all(
-    group: SeedsFolder,
+    find_group: FindGroup,
     requests: Requests,
     prepared: _PreparedSeeds | None,
     progress: Listener | None,
     train_one: TrainOne,
 ) -> SeedsSummary:
+    group = find_group()
     heading = labelled("seeds", ", ".join(map(str, requests)))
     try:
         # A callback cannot be called from another process.
         if prepared and prepared.at_once > 1 and not progress:
             logger.info(f"{heading}, {prepared.at_once} at a time, in {group.path}")
-            errors = _train_side_by_side(requests, prepared.at_once, prepared.machine_share)
+            errors = _train_side_by_side(find_group, requests, prepared)
         else:
             logger.info(f"{heading}, in turn, in {group.path}")
-            errors = _train_in_turn(requests, progress, train_one)
+            errors = _train_in_turn(find_group, requests, progress, train_one)
     finally:
-        summary = group.write_summary()
+        group = find_group()
+        with folder.using(group.path, error_type=RunFailed):
+            summary = group.write_summary()
         for line in _closing_lines(summary):
             logger.info(line)
     write_report(group.path)
@@ -139,13 +158,19 @@ def _train_all(
     return summary
 
 
-def _train_in_turn(requests: Requests, progress: Listener | None, train_one: TrainOne) -> Errors:
+def _placed_in(group: SeedsFolder, seed: int, request: RunRequest) -> RunRequest:
+    return replace(request, overrides={**request.overrides, "out": str(group.run(seed))})
+
+
+def _train_in_turn(
+    find_group: FindGroup, requests: Requests, progress: Listener | None, train_one: TrainOne
+) -> Errors:
     errors = {}
     for seed, request in requests.items():
         logger.info("")
         seed_progress = partial(_report_with_seed, progress, seed) if progress else None
         try:
-            train_one(request, time.time(), progress=seed_progress)
+            train_one(_placed_in(find_group(), seed, request), time.time(), progress=seed_progress)
         except (BadInput, RunFailed) as error:
             errors[seed] = str(error)
     return errors
@@ -155,7 +180,9 @@ def _report_with_seed(progress: Listener, seed: int, line: Line) -> None:
     progress({"seed": seed} | line)
 
 
-def _train_side_by_side(requests: Requests, at_once: int, machine_share: Machine) -> Errors:
+def _train_side_by_side(
+    find_group: FindGroup, requests: Requests, prepared: _PreparedSeeds
+) -> Errors:
     """Trains each seed in a child process. On a signal, those that run are saved and stopped."""
     errors = {}
     waiting = list(requests)
@@ -164,9 +191,10 @@ def _train_side_by_side(requests: Requests, at_once: int, machine_share: Machine
         try:
             while waiting or running:
                 signals.raise_if_noted()
-                while waiting and len(running) < at_once:
+                while waiting and len(running) < prepared.at_once:
                     seed = waiting.pop(0)
-                    running[seed] = ChildRun(requests[seed], machine_share, f"seed {seed} | ")
+                    request = _placed_in(find_group(), seed, requests[seed])
+                    running[seed] = ChildRun(request, prepared.machine_share, f"seed {seed} | ")
                     followers.add(running[seed].pid)
                 ended = [seed for seed, child in running.items() if child.has_ended()]
                 for seed in ended:

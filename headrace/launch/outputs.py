@@ -10,6 +10,7 @@ from headrace.config import loader
 from headrace.core.errors import RunFailed
 from headrace.core.events import (
     Awaited,
+    CheckpointsSaved,
     Event,
     Moment,
     Resumed,
@@ -20,7 +21,11 @@ from headrace.core.events import (
 )
 from headrace.launch.prepare import banner
 from headrace.launch.prepare.preparation import PreparedRun
-from headrace.launch.supervise.checkpoint_writer import RETRY_SECONDS, CheckpointWriter
+from headrace.launch.supervise.checkpoint_writer import (
+    OVERDUE_SECONDS,
+    RETRY_SECONDS,
+    CheckpointWriter,
+)
 from headrace.monitor import announce
 from headrace.monitor.console import Console
 from headrace.monitor.display import Display
@@ -31,7 +36,6 @@ from headrace.monitor.video_schedule import LAST_VIDEO_SECONDS, VideoSchedule
 from headrace.monitor.wandb_log import WandbLog
 from headrace.runs import origin
 from headrace.runs.lock import Lock
-from headrace.runs.store import Place
 from headrace.system.signals import Signals
 
 logger = logging.getLogger(__name__)
@@ -46,6 +50,7 @@ class Waits:
     """How long the outputs wait, in seconds."""
 
     before_retry: float = RETRY_SECONDS
+    for_store: float = OVERDUE_SECONDS
     for_last_video: float = LAST_VIDEO_SECONDS
 
 
@@ -59,7 +64,6 @@ class Outputs:
     def __init__(
         self,
         prepared: PreparedRun,
-        path: Place,
         lock: Lock,
         process_number: int,
         display: Display,
@@ -70,7 +74,10 @@ class Outputs:
     ) -> None:
         settings = prepared.settings
         self._prepared = prepared
-        self._path = path
+        self._lock = lock
+        self._shown_path = lock.current_path()
+        path = lock.path
+        name = self._shown_path.name
         self._display = display
         self._signals = signals
         self._waits = waits
@@ -78,7 +85,13 @@ class Outputs:
         self._log = stack.enter_context(closing(RunLog(path, lock, process_number)))
         display.log_to(self._log.files.say)
         self.writer = CheckpointWriter(
-            path, lock, settings, self.summary, self._log.files.upload, waits.before_retry
+            path,
+            lock,
+            settings,
+            self.summary,
+            self._log.files.upload,
+            waits.before_retry,
+            waits.for_store,
         )
         stack.callback(self.writer.close)
         self._sinks: list[Sink] = [
@@ -86,14 +99,14 @@ class Outputs:
             Console(display).handle,
             self.writer.handle,
             self._log.handle,
+            self._say_if_moved,
         ]
 
         self._wandb: WandbLog | None = None
         if settings.wandb:
             self.summary.wandb_id = self.summary.wandb_id or secrets.token_hex(8)
             config = loader.as_overrides(settings)
-            files = self._log.files.local
-            self._wandb = WandbLog(settings.wandb, self.summary.wandb_id, path.name, config, files)
+            self._wandb = WandbLog(settings.wandb, self.summary.wandb_id, name, config, path)
             stack.callback(self._close_wandb, has_ended=False)
             self._log.listeners.append(self._wandb.record)
             self._sinks.append(self._send_video_to_wandb)
@@ -108,7 +121,7 @@ class Outputs:
         if prepared.cluster:
             from headrace.launch.runtime.ray.gauges import Gauges
 
-            self._log.listeners.append(Gauges(path.name, self.summary.restarts).record)
+            self._log.listeners.append(Gauges(name, self.summary.restarts).record)
 
     def emit(self, event: Event) -> None:
         for sink in self._sinks:
@@ -125,12 +138,12 @@ class Outputs:
             cause = "killed" if status == RunStatus.RUNNING else status
             self.emit(Resumed(cause, Moment(wall_seconds, self.summary.env_steps)))
         assert prepared.env_info.origin is not None
-        origin.record(self._path, prepared.env_info.origin, self.summary.env_steps)
+        origin.record(self._lock.path, prepared.env_info.origin, self.summary.env_steps)
         self.writer.flush(_WRITE_SECONDS, self._signals.raise_if_noted)
         self._emit_writer_events()
         versions = prepared.env_info.origin.versions
         logger.debug(", ".join(f"{name} {version}" for name, version in versions.items()))
-        for line in banner.lines(prepared, self._path):
+        for line in banner.lines(prepared, self._shown_path):
             logger.info(line)
 
     def finish_videos(self) -> None:
@@ -158,11 +171,12 @@ class Outputs:
             logger.warning(problem)
         self.summary.end(error)
         self.summary.wall_seconds = wall_seconds
-        for line in announce.closing(self.summary, self._path, self.writer.saved is not None):
+        path = self._lock.current_path()
+        for line in announce.closing(self.summary, path, self.writer.saved is not None):
             logger.info(line)
         self._flush(seconds)
         if not self._signals.is_urgent:
-            self.writer.run_after_writes(partial(write_report, self._path), _REPORT_SECONDS)
+            self.writer.run_after_writes(partial(write_report, path), _REPORT_SECONDS)
             self._close_wandb(has_ended=True)
 
     def _flush(self, seconds: float) -> bool:
@@ -173,6 +187,14 @@ class Outputs:
     def _emit_writer_events(self) -> None:
         for event in self.writer.events():
             self.emit(event)
+
+    def _say_if_moved(self, event: Event) -> None:
+        if not isinstance(event, CheckpointsSaved):
+            return
+        path = self._lock.current_path()
+        if path != self._shown_path:
+            self._shown_path = path
+            logger.info(f"The run's folder has moved to {path}, and the run goes on there.")
 
     def _send_video_to_wandb(self, event: Event) -> None:
         if self._wandb and isinstance(event, VideoRendered):

@@ -12,6 +12,7 @@ from headrace.core.errors import BadInput, RunFailed
 from headrace.core.events import Awaited, EngineRejected, Waiting
 from headrace.envs.api import EngineKind
 from headrace.envs.engines.engine import Engine
+from headrace.launch import deadlines
 from headrace.launch.outputs import Outputs, Waits
 from headrace.launch.plan import EnvInfo, Placement, Plan
 from headrace.launch.prepare import banner, resume
@@ -57,6 +58,7 @@ def train(
     the env loads, and other callers are shown nothing before the settings are accepted.
     """
     with Signals() as signals, closing(Display()) as display, ExitStack() as stack:
+        stack.enter_context(deadlines.on_the_store(request.overrides, signals.raise_if_noted))
         # A run that is resumed is locked first, and a new one once its settings are accepted.
         stored_run = resume.find_stored_run(request)
         lock = None
@@ -86,11 +88,12 @@ def train(
         if lock is None:
             lock = stack.enter_context(closing(_lock(path, signals, display)))
             start = replace(start, process_number=lock.number)
+        if lock.current_path() != path:  # what was read by its old name cannot be trusted
+            raise BadInput(f"{path} has moved to {lock.current_path()}. Resume it there.")
         with folder.using(path, "out: "):
-            folder.store_settings(path, prepared.settings)
+            folder.store_settings(lock.path, prepared.settings)
             outputs = Outputs(
                 prepared,
-                path,
                 lock,
                 start.process_number,
                 display,
@@ -100,7 +103,7 @@ def train(
                 stack,
             )
         _Run(prepared, start, lock, outputs, display, signals, local_runtime).train()
-        return path, outputs.summary.as_json()
+        return lock.current_path(), outputs.summary.as_json()
 
 
 def _lock(path: Place, signals: Signals, display: Display) -> Lock:

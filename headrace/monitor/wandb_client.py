@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urlsplit
 
 from headrace.system.child import Parent
+from headrace.system.held_folder import HeldFolder
 
 if TYPE_CHECKING:
     from wandb import Run
@@ -73,7 +74,8 @@ def _in_netrc(url: str) -> bool:
 
 def serve(parent: Parent, description: RunDescription) -> None:
     """Log the parent's messages until it hangs up or dies, and then finish the W&B run."""
-    run = _start_run(description)
+    folder = HeldFolder(description.folder)  # it may be renamed, and the parent may end first
+    run = _start_run(description._replace(folder=folder.path))
     status = "killed"
     for message in parent.messages():
         match message:

@@ -11,8 +11,9 @@ import os
 import shutil
 import subprocess
 import tempfile
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from headrace.core.errors import BadInput
 from headrace.core.events import MetricsLine
@@ -23,6 +24,8 @@ from headrace.monitor.wandb_client import (
     SummaryMessage,
     VideoMessage,
 )
+from headrace.runs import store
+from headrace.runs.store import Place
 from headrace.system.child import Child
 
 logger = logging.getLogger(__name__)
@@ -69,20 +72,24 @@ def require(project: str | None = None) -> None:
 class WandbLog:
     """One W&B run, whose files go in `folder / "wandb"`.
 
-    No method raises, and only `close` waits. The driver's thread calls them.
+    The client needs a local folder, so for an object store they grow in a temporary one, and
+    `close` uploads them. No method raises, and only `close` waits. The driver's thread calls them.
     """
 
     def __init__(
-        self, project: str, run_id: str, name: str, settings: dict[str, Any], folder: Path
+        self, project: str, run_id: str, name: str, settings: dict[str, Any], folder: Place
     ) -> None:
+        self._destination: Place | None = None
+        if not store.is_local(folder):
+            self._destination = folder / "wandb"
+            folder = Path(tempfile.mkdtemp(prefix="headrace-wandb-"))
         self._home = folder.absolute() / "wandb"
         self._dropped = 0
         self._child: Child | None = None
         self._start_error: OSError | None = None
         description = RunDescription(project, run_id, name, _as_json(settings), self._home.parent)
         try:
-            self._home.mkdir(parents=True, exist_ok=True)
-            with (self._home / _LOG).open("ab") as log:
+            with _open_log(self._home) as log:
                 self._child = Child(
                     wandb_client.serve, description, variables=_variables(), stdout=log, stderr=log
                 )
@@ -98,7 +105,7 @@ class WandbLog:
         """Log a copy of `file`, which may be removed as soon as this returns."""
         if child := self._child_with_room():
             try:
-                copy = shutil.copy(file, tempfile.mkdtemp(prefix="video-", dir=self._home))
+                copy = shutil.copy(file, tempfile.mkdtemp(prefix="headrace-video-"))
             except OSError:
                 self._dropped += 1
             else:
@@ -117,6 +124,8 @@ class WandbLog:
         self._child = None
         if summary is None:
             child.hang_up()
+            if self._destination:
+                logger.warning(f"W&B's files were not uploaded, and stay in {self._home}.")
             return
         child.send(SummaryMessage(_as_json(summary)))
         child.hang_up()
@@ -128,12 +137,31 @@ class WandbLog:
         if status is None:
             logger.warning(
                 f"W&B did not finish in {seconds:.0f} s. Upload the rest with `wandb sync`, "
-                f"from {self._home}."
+                f"from {self._shown_home()}."
             )
         elif status != 0:
             logger.warning("W&B's client failed: %s.", self._failure_cause())
         elif self._dropped:
             logger.warning(f"W&B missed {self._dropped:,} records.")
+        if self._destination:
+            self._upload(self._destination, keeps_local=status is None)
+
+    def _upload(self, destination: Place, keeps_local: bool) -> None:
+        try:
+            for file in sorted(self._home.rglob("*")):
+                if file.is_file() and not file.is_symlink():
+                    store.upload(file, destination / file.relative_to(self._home).as_posix())
+        except OSError as error:
+            reason = store.reason(error)
+            logger.warning(f"W&B's files were not uploaded: {reason}. They stay in {self._home}.")
+            return
+        if not keeps_local:
+            shutil.rmtree(self._home.parent, ignore_errors=True)
+
+    def _shown_home(self) -> Path:
+        with suppress(OSError):
+            return store.bounded(self._home.resolve)()
+        return self._home
 
     def _child_with_room(self) -> Child | None:
         """The child, if it runs and can take a message. One that it cannot counts as dropped."""
@@ -146,9 +174,15 @@ class WandbLog:
 
     def _failure_cause(self) -> str:
         try:
-            return _last_line((self._home / _LOG).read_text(errors="replace"))
+            return _last_line(store.read(self._home / _LOG).decode(errors="replace"))
         except OSError:
             return "it left no log"
+
+
+@store.bounded
+def _open_log(home: Path) -> IO[bytes]:
+    home.mkdir(parents=True, exist_ok=True)
+    return (home / _LOG).open("ab")
 
 
 def _variables() -> dict[str, str]:

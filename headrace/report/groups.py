@@ -61,7 +61,8 @@ def _runs_in(place: Place, label: str) -> dict[str, Place]:
         holds_seeds = False
     if not holds_seeds:
         return {label: place}
-    paths = [path for path in place.glob("seed-*") if (path / folder.CONFIG).exists()]
+    paths = [place / name for name in store.names(place) if name.startswith("seed-")]
+    paths = [path for path in paths if folder.has_begun(path)]
     if not paths:
         raise BadInput(f"{place} holds no run yet: its first seed has not begun.")
     paths.sort(key=lambda path: (len(path.name), path.name))  # seed-9 before seed-10

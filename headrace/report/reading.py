@@ -11,14 +11,16 @@ from typing import Any, TypeGuard
 
 from headrace.config.settings import Settings
 from headrace.core.errors import BadInput
-from headrace.runs import folder, store
+from headrace.runs import folder, logs, store
 from headrace.runs.store import Place
 
 Line = dict[str, Any]  # of metrics.jsonl, whose keys depend on the algorithm, env and release
 
 RESUMED = "run"  # the `restart` of a line that records a resume, where others name a role
 
-_MAX_PERIODIC_LINES = 2000  # parsing every line of a long run would take seconds
+# Parsing every line of a long run would take seconds.
+_MAX_PERIODIC_LINES = 2000
+_MAX_EVALUATIONS = 10_000
 _TIME_SHARE_WORDS = ("_busy", "_wait_")
 
 
@@ -135,22 +137,48 @@ def time_shares(runs: Sequence[Run]) -> dict[str, float]:
     return shares
 
 
-def read_run(path: Place, name: str) -> Run:
-    periodic, evaluations, restarts = [], [], []
-    for text in _read(path / folder.METRICS).splitlines():
-        if b'"eval_env_steps":' in text:
-            evaluations.append(text)
-        elif b'"restart":' in text:
-            restarts.append(text)
+class _Thinned:
+    """Keeps at most about `limit` of the texts that it is given, evenly spaced, and the last."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._stride = 1
+        self._count = 0
+        self._kept: list[bytes] = []
+        self._last: list[bytes] = []  # unless it is among those kept
+
+    def add(self, text: bytes) -> None:
+        if len(self._kept) == self._limit:
+            del self._kept[1::2]
+            self._stride *= 2
+        if self._count % self._stride == 0:
+            self._kept.append(text)
+            self._last = []
         else:
-            periodic.append(text)
-    stride = len(periodic) // _MAX_PERIODIC_LINES + 1
-    thinned = periodic[:-2:stride] + periodic[-2:]  # the last two, as the very last may be cut
+            self._last = [text]
+        self._count += 1
+
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self._kept + self._last)
+
+
+def read_run(path: Place, name: str) -> Run:
+    periodic = _Thinned(_MAX_PERIODIC_LINES)
+    evaluations = _Thinned(_MAX_EVALUATIONS)
+    restarts = []
+    with folder.using(path / folder.METRICS):
+        for text in logs.metrics_texts(path):
+            if b'"eval_env_steps":' in text:
+                evaluations.add(text)
+            elif b'"restart":' in text:
+                restarts.append(text)
+            else:
+                periodic.add(text)
     return Run(
         name=name,
         settings=folder.stored_settings(path),
         summary=next(_json_objects([_read(path / folder.SUMMARY)]), {}),
-        periodic=_parse_lines(thinned),
+        periodic=_parse_lines(periodic),
         evaluations=_parse_lines(evaluations, "eval_env_steps"),
         restarts=[line for line in _parse_lines(restarts) if "restart" in line],
     )

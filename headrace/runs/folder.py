@@ -70,7 +70,9 @@ def read_json(path: Place, missing: Any = None) -> Any:
 
 
 @contextmanager
-def using(place: object, setting: str = "") -> Iterator[None]:
+def using(
+    place: object, setting: str = "", error_type: type[Exception] = BadInput
+) -> Iterator[None]:
     """Reports a store that fails as `BadInput`, as is right before a run has begun.
 
     The message names `place`, after `setting` if one is at fault, as in "out: ".
@@ -78,13 +80,18 @@ def using(place: object, setting: str = "") -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise BadInput(f"{setting}{place} cannot be used: {store.reason(error)}.") from None
+        raise error_type(f"{setting}{place} cannot be used: {store.reason(error)}.") from None
 
 
 def holds(out: str, name: str) -> bool:
     """Whether the folder `out` has a file of this name."""
     with using(out, "out: "):
         return store.exists(store.locate(out, "out: ") / name)
+
+
+def has_begun(path: Place) -> bool:
+    """Whether a run got as far as storing its settings, even if config.toml is lost since."""
+    return any(store.exists(path / name) for name in (CONFIG, CONFIG_COPY, CHECKPOINTS))
 
 
 def refuse_if_taken(out: str) -> Place:
@@ -101,7 +108,7 @@ def refuse_if_taken(out: str) -> Place:
                 raise BadInput(f"out: a run would overwrite {path / name}. Choose a new folder.")
         if store.is_local(path):
             nearest = _nearest_existing(path)
-            if not nearest.is_dir():
+            if not store.bounded(nearest.is_dir)():
                 raise BadInput(f"out: {nearest} is a file. Choose a folder.")
     return path
 
@@ -112,11 +119,16 @@ def is_known_to_be_writable(out: str | None) -> bool:
         return False
     try:
         nearest = _nearest_existing(Path(out or _DEFAULT_PARENT).expanduser().absolute())
+        return store.bounded(_is_writable_folder)(nearest)
     except OSError:
         return False
-    return nearest.is_dir() and os.access(nearest, os.W_OK)
 
 
+def _is_writable_folder(path: Path) -> bool:
+    return path.is_dir() and os.access(path, os.W_OK)
+
+
+@store.bounded
 def _nearest_existing(path: Path) -> Path:
     return next(place for place in (path, *path.parents) if place.exists())
 
@@ -139,6 +151,7 @@ def store_settings(path: Place, settings: Settings) -> None:
     records.write_sealed(path / CONFIG_COPY, asdict(_ConfigCopy(text)))
 
 
+@store.bounded
 def _new_folder(settings: Settings) -> Path:
     """Makes runs/ENV-ALGO-TIME, with a number after it if that is taken."""
     env = Path(settings.env).name.replace(".py:", ":")

@@ -20,8 +20,10 @@ import psutil
 from headrace.core.errors import BadInput, RunFailed
 from headrace.runs import folder, records, store
 from headrace.runs.store import Place
+from headrace.system.held_folder import HeldFolder
 
 _WATCHED_BEATS = 3  # even for an old lock, since the two clocks may disagree
+_RELEASE_SECONDS = 5.0  # a lock that could not be released expires
 _RELEASED = b'{"released": true}\n'
 
 
@@ -52,6 +54,9 @@ class Lock:
     A holder on another machine is watched until it beats or expires. `waiting` is called again and
     again meanwhile, and may raise. `machine_id` stands in for this machine's own.
 
+    The holder writes the run through `path`, which follows a local folder that is renamed. Keep a
+    reference to the lock for as long as `path` is in use.
+
     A thread of the lock's own writes the heartbeats. Any thread may call `confirm`: the only state
     that it changes is a flag that goes from False to True.
     """
@@ -63,14 +68,15 @@ class Lock:
         timing: LockTiming | None = None,
         machine_id: str | None = None,
     ) -> None:
-        self._run = run
+        self.path = run
+        self._held: HeldFolder | None = None
         self._timing = timing or LockTiming()
         self._me = _Holder(
             host=socket.gethostname(),
             pid=os.getpid(),
             machine=machine_id or _machine_id(),
             born=_start_time(os.getpid()),
-            folder=str(run.resolve() if store.is_local(run) else run),
+            folder=str(store.bounded(run.resolve)() if store.is_local(run) else run),
         )
         self.number = _next_number(run)  # how many processes have locked the run before
         if self.number > 0:
@@ -79,10 +85,17 @@ class Lock:
             store.create(self._file(self.number), self._heartbeat())
         except FileExistsError:
             raise BadInput(f"{run} has just been taken by another process.") from None
+        if store.is_local(run):
+            self._held = store.bounded(HeldFolder)(run)
+            self.path = self._held.path
         self._is_lost = False
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._keep_beating, name="lock", daemon=True)
         self._thread.start()
+
+    def current_path(self) -> Place:
+        """Where the run is now, for messages and for whatever outlasts the lock."""
+        return self._held.current_path() if self._held else self.path
 
     def confirm(self) -> None:
         """Asks the store whether the run is still ours. Call it before a write that commits."""
@@ -94,18 +107,18 @@ class Lock:
         """Like `confirm`, but by what is known already, so it costs nothing."""
         if self._is_lost:
             raise RunFailed(
-                f"another process has taken over {self._run}, because this one was silent for "
-                f"{self._timing.expiry_seconds:.0f} s. The run goes on there."
+                f"another process has taken over {self.current_path()}, because this one was "
+                f"silent for {self._timing.expiry_seconds:.0f} s. The run goes on there."
             )
 
     def close(self) -> None:
         self._closing.set()
-        self._thread.join(self._timing.beat_seconds)
-        with suppress(OSError):
-            store.write(self._file(self.number), _RELEASED)
+        self._thread.join(_RELEASE_SECONDS)
+        if self._held:
+            self._held.close()
 
     def _file(self, number: int) -> Place:
-        return self._run / folder.LOCKS / f"{number}.json"
+        return self.path / folder.LOCKS / f"{number}.json"
 
     def _heartbeat(self) -> bytes:
         holder = replace(self._me, time=time.time())
@@ -116,6 +129,8 @@ class Lock:
             with suppress(OSError, RunFailed):  # a full disk is for the checkpoints to report
                 self.confirm()
                 store.write(self._file(self.number), self._heartbeat())
+        with suppress(OSError):
+            store.write(self._file(self.number), _RELEASED)
 
     def _wait_until_free(self, file: Place, waiting: Callable[[], None]) -> None:
         """Returns once the holder of `file` has let go, died or expired."""
@@ -145,7 +160,7 @@ class Lock:
 
     def _refusal(self, holder: _Holder) -> BadInput:
         return BadInput(
-            f"{self._run} is being written by process {holder.pid} on {holder.host}. "
+            f"{self.path} is being written by process {holder.pid} on {holder.host}. "
             "Stop that run first."
         )
 

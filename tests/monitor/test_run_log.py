@@ -20,14 +20,17 @@ def test_lines_wait_until_the_engine_is_accepted(log, tmp_path):
     heard = []
     log.listeners.append(heard.append)
     log.handle(Metrics({"env_steps": 1, "train_return": None}))
+    log.files.upload()
     assert read_metrics(tmp_path) == heard == []
     log.handle(ACCEPTED)
+    log.files.upload()
     assert read_metrics(tmp_path) == heard == [{"env_steps": 1}]
 
 
 def test_lines_from_refused_kernels_are_never_written(log, tmp_path):
     for event in (Metrics({"env_steps": 9}), EngineRejected(), ACCEPTED, Metrics({"env_steps": 1})):
         log.handle(event)
+    log.files.upload()
     assert read_metrics(tmp_path) == [{"env_steps": 1}]
 
 

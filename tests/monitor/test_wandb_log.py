@@ -9,6 +9,7 @@ from PIL import Image
 
 from headrace.core.errors import BadInput
 from headrace.monitor.wandb_log import WandbLog, require
+from headrace.runs import store
 
 BLOCK_BYTES = 32768
 HEADER_BYTES = 7
@@ -124,3 +125,15 @@ def test_a_login_is_needed_unless_offline_and_a_project_needs_a_valid_name(tmp_p
         require()
     (tmp_path / ".netrc").write_text(f"machine localhost:9 login user password {'0' * 40}\n")
     require()
+
+
+@pytest.mark.slow
+def test_an_offline_run_reaches_an_object_store(tmp_path, caplog):
+    run = store.locate(f"memory://{tmp_path.name}")
+    log = WandbLog("robots", "abc123", "ant-ppo", {}, run)
+    log.record({"env_steps": 1000})
+    log.close({"status": "done"})
+    [file] = run.glob("wandb/offline-run-*/*.wandb")
+    [row] = of_kind(list(records(file)), "history")
+    assert (values(row.item)["env_steps"], caplog.messages) == (1000, [])
+    store.remove(run)

@@ -34,7 +34,7 @@ def requests_by_seed(group: SeedsFolder, request: RunRequest) -> dict[int, RunRe
     """
     common = request.without_seeds().overrides
     by_seed = {seed: {**common, "seed": seed, "out": str(group.run(seed))} for seed in group.seeds}
-    begun = [seed for seed in group.seeds if store.exists(group.run(seed) / folder.CONFIG)]
+    begun = [seed for seed in group.seeds if folder.has_begun(group.run(seed))]
     not_begun = [seed for seed in group.seeds if seed not in begun]
     if request.is_resume_command and not_begun:
         if not begun:

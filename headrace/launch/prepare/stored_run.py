@@ -18,7 +18,6 @@ from headrace.runs.origin import Origin
 
 # The ledger's samples give the gradient steps only with the same `batch_size`.
 _BOUND_TO_CHECKPOINTS = (*marked(Mark.SHAPES_NETWORKS | Mark.INHERITED), "batch_size")
-_SIGNS_OF_A_START = (folder.CONFIG, folder.CONFIG_COPY, folder.CHECKPOINTS)
 
 
 class StoredRun:
@@ -36,7 +35,7 @@ class StoredRun:
         self.warnings: list[str] = []  # held back until the run is accepted
         with folder.using(self.path):
             self.summary: dict[str, Any] = folder.read_summary(self.path)
-            has_begun = any(store.exists(self.path / name) for name in _SIGNS_OF_A_START)
+            has_begun = folder.has_begun(self.path)
             last_line = last_metrics(self.path)
         # A killed run's metrics reach further than its summary.
         self.wall_seconds: float = max(

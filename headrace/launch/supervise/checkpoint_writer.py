@@ -37,10 +37,9 @@ from headrace.system.background import BackgroundThread
 from headrace.system.stopwatch import WakingClock
 
 RETRY_SECONDS = 5.0
+OVERDUE_SECONDS = 60.0  # of one write. It is given at least this long, whatever `stuck_seconds` is
 
-_OVERDUE_SECONDS = 120.0
 _LONGEST_TICK_SECONDS = 5.0  # a longer gap means that the driver itself was stopped
-_NO_ANSWER = "the store does not answer"
 
 
 @dataclass
@@ -67,6 +66,7 @@ class CheckpointWriter:
         summary: Summary,
         upload_logs: Callable[[], None],
         retry_seconds: float = RETRY_SECONDS,
+        overdue_seconds: float = OVERDUE_SECONDS,
     ) -> None:
         self.path = path
         self._lock = lock
@@ -74,6 +74,7 @@ class CheckpointWriter:
         self._summary = summary
         self._upload_logs = upload_logs
         self._retry_seconds = retry_seconds
+        self._overdue_seconds = overdue_seconds
         self._store = Checkpoints(path, lock.confirm)
         self._background = BackgroundThread("checkpoints")
         self._clock = WakingClock(_LONGEST_TICK_SECONDS)
@@ -84,7 +85,7 @@ class CheckpointWriter:
         self._write_began_at = 0.0
         self._retry_at = 0.0
         self._failing_since: float | None = None
-        self._problem = _NO_ANSWER
+        self._problem = store.NO_ANSWER
         self._is_engine_accepted = False
         self._is_summary_due = False
 
@@ -129,9 +130,9 @@ class CheckpointWriter:
         self._lock.raise_if_lost()
         self._advance()
         now = self._clock.now()
-        if self._write and now > self._write_began_at + _OVERDUE_SECONDS:
-            self._note_problem(_NO_ANSWER)
-            self._events.append(SaveOverdue(SaveKind.CHECKPOINT, _NO_ANSWER))
+        if self._write and now > self._write_began_at + self._overdue_seconds:
+            self._note_problem(store.NO_ANSWER, since=self._write_began_at)
+            self._events.append(SaveOverdue(SaveKind.CHECKPOINT, store.NO_ANSWER))
         yield from self.events()
         seconds = 0.0 if self._failing_since is None else now - self._failing_since
         if seconds > self._settings.stuck_seconds:
@@ -143,7 +144,7 @@ class CheckpointWriter:
         self._is_summary_due = True
         self._retry_at = 0.0
         self._advance()
-        while self._write and time.monotonic() < deadline:
+        while self._write and time.monotonic() < deadline and not self._is_stuck:
             while_waiting()
             wait([self._write], 0.05)
             self._advance()
@@ -152,12 +153,15 @@ class CheckpointWriter:
     def run_after_writes(self, work: Callable[[], None], seconds: float) -> None:
         """Run another write to the folder on the background thread, and wait this long for it."""
         self._lock.raise_if_lost()
+        if self._write:  # it has outlasted a flush, so the store is not answering
+            return
         with suppress(TimeoutError):
             self._background.submit(work).result(seconds)
 
     def save_elsewhere(self) -> str:
         """Put the unsaved checkpoints in a temporary folder. Returns a message for the user."""
-        problem = f"the last checkpoint could not be saved in {self.path}: {self._problem}."
+        path = self._lock.current_path()
+        problem = f"the last checkpoint could not be saved in {path}: {self._problem}."
         with suppress(OSError):
             spare = Path(tempfile.mkdtemp(prefix="headrace-rescued-"))
             try:
@@ -175,6 +179,12 @@ class CheckpointWriter:
     @property
     def _unsaved(self) -> list[CheckpointTaken]:
         return [*self._running.checkpoints, *self._queued.checkpoints]
+
+    @property
+    def _is_stuck(self) -> bool:
+        """Whether the write in hand has had all the time that it gets."""
+        limit = max(self._overdue_seconds, self._settings.stuck_seconds)
+        return self._clock.now() > self._write_began_at + limit
 
     def _advance(self) -> None:
         if self._write and self._write.done():
@@ -203,16 +213,16 @@ class CheckpointWriter:
             write.result()
         except OSError as error:
             self._retry_at = time.monotonic() + self._retry_seconds
-            self._note_problem(store.reason(error))
+            self._note_problem(store.reason(error), since=self._clock.now())
             self._events.append(SaveFailed(SaveKind.CHECKPOINT, self._problem))
         else:
             self._failing_since = None
             self._events.append(SaveSucceeded(SaveKind.CHECKPOINT))
 
-    def _note_problem(self, problem: str) -> None:
+    def _note_problem(self, problem: str, since: float) -> None:
         self._problem = problem
         if self._failing_since is None:
-            self._failing_since = self._clock.now()
+            self._failing_since = since
 
     def _write_batch(self, batch: _Batch, summary: Summary) -> None:
         self._lock.confirm()

@@ -209,7 +209,8 @@ class ReplaySnapshots:
         return alive
 
     def _report_damage(self, file: store.Place, rows: int) -> None:
-        self._events.append(ReplayFileDamaged(str(file), rows))
+        shown = file.resolve() if store.is_local(file) else file
+        self._events.append(ReplayFileDamaged(str(shown), rows))
 
 
 def _result_of(saving: Future[None]) -> Event:
