@@ -1,10 +1,12 @@
-"""Ant under kills and freezes, how soon each role is back, and a run ten times as long.
+"""Ant under kills and freezes, how soon each role is back, a long run, and a resume's cost.
 
-python benchmarks/reliability.py [chaos] [recovery] [long]
+python benchmarks/reliability.py [chaos] [recovery] [long] [resume]
 """
 
 import json
+import os
 import random
+import shutil
 import signal
 import statistics
 import subprocess
@@ -24,7 +26,7 @@ from numpy.typing import NDArray
 
 from common.processes import memory
 from common.runs import HEADRACE, read_summary, train_command
-from common.tables import figure, print_header, print_row
+from common.tables import figure, print_header, print_row, spread
 from headrace.config import loader
 from headrace.runs.logs import read_metrics
 
@@ -37,6 +39,14 @@ EVAL_EPISODES = 512
 ROW_BYTES = 260
 STEPS_IN_FLIGHT = 3 * 4096  # an actor's three leases
 SAVED_REPLAY = "resume/replay"
+METRICS_LINES = (200, 200_000)
+RESUME_TURNS = 5
+# Prints the driver's peak memory in kB, last.
+RESUME_PROGRAM = """
+import resource, sys, headrace
+headrace.resume(sys.argv[1], steps="40k")
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+"""
 
 
 class Run(psutil.Popen):
@@ -273,8 +283,41 @@ def long(root: Path) -> None:
     print(f"\nThe last tenth over the second: {rates[-1] / rates[1] - 1:+.1%}\n")
 
 
+def copy_with_metrics(run: Path, out: Path, count: int) -> None:
+    """Copies a run, and gives it `count` lines of metrics that lead up to its last."""
+    shutil.copytree(run, out)
+    last = [line for line in read_metrics(run) if "gradient_steps" in line][-1]
+    axes = ("wall_seconds", "env_steps", "gradient_steps")
+    with (out / "metrics.jsonl").open("w") as file:
+        for number in range(1, count + 1):
+            position = {key: last[key] * number // count for key in axes}
+            print(json.dumps(last | position), file=file)
+        file.flush()
+        os.fsync(file.fileno())  # or the resume's own saves would wait for it
+
+
+def resume(root: Path) -> None:
+    """Compares resumes of one run, in turns, with a short and with a long metrics.jsonl."""
+    first = root / "first"
+    copy = root / "copy"
+    Run(first, "--steps=20k").finish()
+    seconds: dict[int, list[float]] = {count: [] for count in METRICS_LINES}
+    megabytes: dict[int, list[float]] = {count: [] for count in METRICS_LINES}
+    for count in METRICS_LINES * RESUME_TURNS:
+        copy_with_metrics(first, copy, count)
+        start = time.monotonic()
+        output = subprocess.check_output([sys.executable, "-c", RESUME_PROGRAM, copy])
+        seconds[count].append(time.monotonic() - start)
+        megabytes[count].append(int(output.split()[-1]) * 1024 / 1e6)
+        shutil.rmtree(copy)
+    print_header("Lines of metrics", "Seconds", "The driver's peak MB")
+    for count in METRICS_LINES:
+        print_row(figure(count), spread(seconds[count], ".1f"), spread(megabytes[count], ".0f"))
+    print()
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (chaos, recovery, long)}
+    parts = {part.__name__: part for part in (chaos, recovery, long, resume)}
     with tempfile.TemporaryDirectory() as folder:
         for word in sys.argv[1:] or parts:
             parts[word](Path(folder))

@@ -52,7 +52,8 @@ def working_or_naming(name):
     try:
         yield
     except headrace.BadInput as error:
-        assert name.name in str(error)
+        if name.name not in str(error):
+            raise
 
 
 @pytest.fixture(scope="module")
