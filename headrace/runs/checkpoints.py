@@ -84,7 +84,8 @@ class Checkpoints:
         With `is_last` it becomes `final`, and any newer ones are no longer listed.
         """
         name = f"{checkpoint.env_steps}-{checkpoint.gradient_steps}"
-        is_new = not store.exists(self._root / name)
+        # In an object store, a commit may land in spite of an error, so nothing is taken back.
+        is_removable = store.is_local(self._root) and not store.exists(self._root / name)
         try:
             entry = self._entries.get(name) or self._write_files(name, checkpoint)
             if Score(eval_return, bad_episodes).is_known:
@@ -94,8 +95,7 @@ class Checkpoints:
                 entries = _up_to(entries, entry.position)
             self._commit(entries)
         except OSError:
-            # In an object store, the commit may have landed in spite of the error.
-            if is_new and store.is_local(self._root):
+            if is_removable:
                 store.remove(self._root / name)
             raise
 
