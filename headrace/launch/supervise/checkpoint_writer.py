@@ -153,8 +153,8 @@ class CheckpointWriter:
     def run_after_writes(self, work: Callable[[], None], seconds: float) -> None:
         """Run another write to the folder on the background thread, and wait this long for it."""
         self._lock.raise_if_lost()
-        if self._write:  # it has outlasted a flush, so the store is not answering
-            return
+        if self._write and self._clock.now() > self._write_began_at + seconds:
+            return  # the store is not answering
         with suppress(TimeoutError):
             self._background.submit(work).result(seconds)
 
