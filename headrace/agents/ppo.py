@@ -128,7 +128,7 @@ class Ppo(ActorCritic):
     def prepare(self, state: parts.State, trajectories: Batch) -> tuple[parts.State, Batch]:
         """Computes a rollout's advantages and value targets, once for all its epochs."""
         shape = trajectories["reward"].shape
-        rows = {name: x.reshape(-1, *x.shape[2:]) for name, x in trajectories.items()}
+        rows = {name: jax.lax.collapse(x, 0, 2) for name, x in trajectories.items()}
         valid = rows["valid"]
         state = self.update_moments(state, rows, valid)
         obs, next_obs, reward = self.normalise(state, rows)

@@ -1,11 +1,14 @@
 """PPO: its advantages, its correction for lag, its losses and its exploration."""
 
+from dataclasses import replace
+
 import jax
 import numpy as np
 import pytest
 from scipy import stats
 
 from headrace.agents import make_agent
+from headrace.data_mode import data_mode
 from tests.agents.helpers import (
     KEY,
     SPEC,
@@ -47,6 +50,16 @@ def test_advantages_bootstrap_on_a_time_limit_and_stop_at_every_end():
     np.testing.assert_allclose(prepared["advantage"][good], stats.zscore(expected[good]), atol=1e-4)
     assert prepared["advantage"][7] == 0
     assert state.reward_moments.mean == pytest.approx(3)
+
+
+def test_an_empty_array_in_the_observation_does_not_stop_a_rollout():
+    spec = replace(SPEC, obs={"contacts": (0,), "goal": (3,)})
+    settings = small(algo="ppo")
+    agent = make_agent(settings, spec)
+    layout = data_mode(settings).layout(spec, agent.extra_fields)
+    rollout = layout.unpack(np.zeros((3, 4, layout.width), np.float32))
+    _, prepared = jax.eval_shape(agent.prepare, jax.eval_shape(agent.init, KEY), rollout)
+    assert prepared["obs"].shape == (12, 3)
 
 
 def test_a_lagging_row_is_weighed_by_how_much_likelier_it_has_become_up_to_a_limit():
