@@ -15,6 +15,7 @@ class Pickled(str):
     Only the name is stored in the run folder. The function goes to the run's own processes.
     """
 
+    uses_x64 = False  # the program had turned on JAX's 64-bit numbers
     data: bytes
     folder: Path  # where the modules and assets that it uses are looked for
 
@@ -29,6 +30,7 @@ class Pickled(str):
         except (TypeError, ValueError, pickle.PicklingError) as error:
             raise ValueError(f"It cannot be sent to other processes: {error}.") from None
         pickled.folder = import_root(module) or Path.cwd()
+        pickled.uses_x64 = "jax" in sys.modules and sys.modules["jax"].config.jax_enable_x64
         return pickled
 
     def load(self) -> Any:

@@ -7,6 +7,7 @@ from contextlib import closing
 
 import numpy as np
 
+from headrace.config.pickled import Pickled
 from headrace.config.settings import TaskSettings
 from headrace.core.errors import BadInput
 from headrace.envs import compat, sources
@@ -44,6 +45,8 @@ def _load(settings: TaskSettings) -> Task:
         return _gymnasium_task(make(), make, settings)
     import jax
 
+    if isinstance(settings.env, Pickled) and settings.env.uses_x64 and not jax.enable_x64.value:
+        jax.config.update("jax_enable_x64", True)  # as in the program that defined the env
     with jax.default_device(jax.devices("cpu")[0]):
         make = sources.factory(settings)
         env = make()

@@ -9,7 +9,7 @@ import numpy as np
 from headrace.config import loader
 from headrace.config.settings import Settings
 from headrace.core.errors import BadInput
-from headrace.envs.api import bad_field_name
+from headrace.envs.api import Task, bad_field_name, ended
 from headrace.envs.loading import open_envs
 from headrace.envs.tasks.gymnasium_length import length_warnings
 from headrace.envs.tasks.gymnasium_task import GymnasiumTask
@@ -60,6 +60,7 @@ class _Trial:
     """What random play showed of an env."""
 
     distinct_starts: int
+    common_end: int | None = None  # the decision at which every env's first episode ended
     bad_steps: int = 0
     first_bad_field: str | None = None
     rewards: set[float] = field(default_factory=set)  # a sample of the values seen
@@ -90,6 +91,8 @@ def check(
         problems += _sizing_problems(overrides or loader.as_overrides(settings), env_info, machine)
     if isinstance(task, GymnasiumTask):
         warnings += length_warnings(task, is_length_given=settings.episode_length is not None)
+    else:
+        warnings += _early_end_warnings(task, trial)
     dtypes = task.obs_dtypes
     return CheckResult(
         ok=not problems,
@@ -126,14 +129,32 @@ def _sizing_problems(
 def _play(play: RandomPlay, first_obs: Obs) -> _Trial:
     starts = np.hstack([part.reshape(_ENVS, -1) for part in first_obs.values()])
     trial = _Trial(distinct_starts=len(np.unique(starts, axis=0)))
+    has_any_ended = False
     for step in range(_STEPS_PER_ENV):
         result = play()
+        if not has_any_ended and (ended(result) & ~result.bad).all():
+            trial.common_end = step + 1
+        has_any_ended |= bool(ended(result).any())
         trial.bad_steps += int(result.bad.sum())
         if result.bad.any() and trial.first_bad_field is None:
             from_reset = bad_field_name(first_obs) if step == 0 else None
             trial.first_bad_field = from_reset or bad_field_name(play.obs, result.reward)
         trial.rewards.update(result.reward[~result.bad][:4].tolist())
     return trial
+
+
+def _early_end_warnings(task: Task, trial: _Trial) -> list[str]:
+    """Says so if a JAX env seems to keep a time limit in its own `step`."""
+    if trial.common_end is None:
+        return []
+    steps = trial.common_end * task.action_repeat
+    if steps >= task.episode_length:
+        return []
+    return [
+        f"the env itself ended all {_ENVS} episodes after {steps:,} steps, so none lasted "
+        f"{task.episode_length:,}. If that is a time limit, take it out of step and use "
+        "--episode-length"
+    ]
 
 
 def _diagnose(trial: _Trial) -> tuple[list[str], list[str]]:

@@ -59,6 +59,10 @@ def test_resets_that_never_vary_are_warned_of():
     assert "does reset use its key?" in printed(toys.Stuck)
 
 
+def test_a_time_limit_inside_a_jax_envs_step_is_warned_of():
+    assert "after 37 steps, so none lasted 1,000" in printed(lambda: toys.Counting(last=37))
+
+
 def test_a_few_bad_steps_are_warned_of():
     assert "NaN or huge numbers, first in obs['state']" in printed(toys.Blowing)
 
