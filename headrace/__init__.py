@@ -70,7 +70,7 @@ class _LongResult(Result):
 
 
 def train(
-    env: str | Callable[..., Any] | None = None,
+    env: object = None,
     *,
     config: str | os.PathLike[str] | None = None,
     progress: Callable[[dict[str, Any]], object] | None = None,
@@ -78,8 +78,9 @@ def train(
 ) -> Result:
     """Train a policy, as `headrace train` does, with its settings as keywords.
 
-    `env` and `randomize` may be functions, from a script or a notebook. `progress` is called with
-    each line of metrics; if it raises, the run is saved and stops.
+    `env` and `randomize` may be functions, from a script or a notebook. `env` may also be an env,
+    of which the run steps copies. `progress` is called with each line of metrics; if it raises,
+    the run is saved and stops.
 
     With `seeds`, the summary is seeds.json, each line of metrics has its `seed`, and the policy is
     the best seed's. Raises `BadInput` before anything is written, or `RunFailed` later.

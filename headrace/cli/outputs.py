@@ -28,7 +28,7 @@ def add_commands(commands: shared.Commands) -> None:
     shared.add_policy_flags(parser)
     add_setting(parser, "steps", "stop after this many policy decisions [a whole episode]")
     parser.add_argument("--width", default="480", metavar="N", help="video width in pixels [480]")
-    shared.add_playback_settings(parser, "seed", "env", "randomize")
+    shared.add_playback_settings(parser, "seed", "env", "env_args", "randomize")
 
     about = "export a saved policy to ONNX"
     parser = add_command(commands, "export", export, about, "DIR --out FILE.onnx [options]")

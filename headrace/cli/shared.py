@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import ctypes
 import os
 import sys
 from argparse import ArgumentParser, Namespace
@@ -12,6 +13,7 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 from headrace.cli.flags import add_setting
+from headrace.config import loader
 from headrace.config.settings import SETTINGS, Settings
 from headrace.envs import sources
 from headrace.launch.runtime.xla_cache import xla_cache
@@ -19,12 +21,15 @@ from headrace.system.processes import cpu_only
 
 Commands: TypeAlias = "argparse._SubParsersAction[Any]"  # what `add_subparsers` returns
 
+_STDOUT = 1
+_STDERR = 2
+
 # The help of each setting that may replace a run's own when its policy is played.
 _PLAYBACK_HELP = {
     "seed": "seed of the episodes' initial states [the run's]",
     "env": "env to play in [the run's]",
     "backend": "physics backend to play on [the run's]",
-    "env_args": "keyword arguments for the env [the run's]",
+    "env_args": "keyword arguments for the env, which go over the run's",
     "randomize": "domain randomisation function [the run's]",
 }
 
@@ -64,15 +69,37 @@ def playback_settings(stored: Settings, overrides: dict[str, Any]) -> Settings:
         if stored.backend not in backends:
             stored = replace(stored, backend=None)  # the other env uses its own default
     stored = replace(stored, engine="auto")
-    return sources.locate(replace(stored, **overrides))
+    changes = loader.over({"env": stored.env, "env_args": stored.env_args}, overrides)
+    return sources.locate(replace(stored, **changes))
 
 
 @contextlib.contextmanager
 def simulating() -> Iterator[None]:
     """Limit JAX to one CPU thread, and send whatever an env prints to stderr."""
     os.environ.update(cpu_only(threads=1) | xla_cache())
-    with contextlib.redirect_stdout(sys.stderr):
+    with contextlib.redirect_stdout(sys.stderr), _descriptor_redirected():
         yield
+
+
+@contextlib.contextmanager
+def _descriptor_redirected() -> Iterator[None]:
+    """Send to stderr what does not go through `sys.stdout`: the output of C code and children."""
+    _flush_stdout()
+    stdout = os.dup(_STDOUT)
+    os.dup2(_STDERR, _STDOUT)
+    try:
+        yield
+    finally:
+        _flush_stdout()
+        os.dup2(stdout, _STDOUT)
+        os.close(stdout)
+
+
+def _flush_stdout() -> None:
+    """Empty Python's buffer, and the C library's."""
+    if sys.__stdout__:
+        sys.__stdout__.flush()
+    ctypes.CDLL(None).fflush(None)
 
 
 @contextlib.contextmanager

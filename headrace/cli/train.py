@@ -19,7 +19,10 @@ if TYPE_CHECKING:
 _EXPLAINED_GROUPS = (Group.TASK, Group.RUN, Group.PLACEMENT)
 _LISTED_GROUPS = (Group.SAFETY, Group.DATA, Group.AGENT)  # `--help` gives only their defaults
 _HELP_COLUMNS = 79
-_RESUME_HELP = {"env": "the same env, if it has moved or was a function"}
+_RESUME_HELP = {
+    "env": "the same env, if it has moved or was a function",
+    "env_args": "keyword arguments for the env, which go over the run's",
+}
 
 
 def add_commands(commands: Commands) -> None:

@@ -1,19 +1,16 @@
 """The kinds of value that settings take. Each parses a flag's text, a TOML value or a keyword."""
 
-import ast
-import json
 import math
 import numbers
 import os
 import re
-import tomllib
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from decimal import Decimal, InvalidOperation
+from decimal import Context, Decimal, InvalidOperation
 from typing import Any, ClassVar, Protocol
 
-from headrace.config.pickled import Pickled
+from headrace.config import keywords
+from headrace.config.pickled import Pickled, is_env_instance
 from headrace.core.errors import suggestion
 
 
@@ -28,8 +25,6 @@ class Kind(Protocol):
         """The checked value. Raises ValueError with a sentence that says what is expected."""
 
 
-# A key, then everything up to the next key that is outside quotes and braces.
-_PAIR = r"""([\w.]+)\s*=((?:"[^"]*"|'[^']*'|\{[^}]*\}|(?![,\s]+[\w.]+\s*=).)+)"""
 _SUFFIXES = {"k": 10**3, "m": 10**6, "g": 10**9, "b": 10**9}
 _MAX_EXPONENT = 100  # converting "1e999999999" to an int would exhaust the memory
 
@@ -49,7 +44,7 @@ def _number(value: Any) -> Decimal | None:
         return None
     if not number.is_finite() or abs(number.adjusted()) >= _MAX_EXPONENT:
         return None
-    return number * scale
+    return Context(prec=len(text) + 10).multiply(number, scale)  # with no rounding
 
 
 @dataclass(frozen=True)
@@ -144,13 +139,15 @@ class Keys(Text):
 
 
 class Function(Text):
-    """The name of a function or, in the Python API, the function itself."""
+    """The name of a function or, in the Python API, the function itself or an env."""
 
     def parse(self, value: Any) -> str:
-        if callable(value):
+        if callable(value) or is_env_instance(value):
             return Pickled.of(value)
         if not isinstance(value, str | os.PathLike):
             raise ValueError("Give a name, or a function.")
+        if re.search("[\ud800-\udfff]", str(value)):  # how Python holds bytes that are not UTF-8
+            raise ValueError("Give a name that is valid UTF-8.")
         return super().parse(value)
 
 
@@ -160,40 +157,7 @@ class Keywords:
     placeholder = "K=V,K=V"
 
     def parse(self, value: Any) -> dict[str, Any]:
-        import tomli_w  # late, since a bare GPU machine imports this module without it
-
-        try:
-            keywords = _keywords(value) if isinstance(value, str) else dict(value)
-            # The stored config must give the same env again, so use what TOML gives back.
-            return tomllib.loads(tomli_w.dumps(keywords))
-        except (ValueError, TypeError):
-            raise ValueError(
-                "Give keywords as a=1,b=word, each a number, text, true or false, or a list or "
-                "table of those."
-            ) from None
-
-
-def _keywords(text: str) -> dict[str, Any]:
-    if text.lstrip().startswith("{"):
-        return json.loads(text)
-    keywords = {}
-    rest = text.strip(", ")
-    while rest:
-        pair = re.match(_PAIR, rest)
-        if pair is None:
-            raise ValueError(rest)
-        keywords[pair[1]] = _literal(pair[2].strip())
-        rest = rest[pair.end() :].strip(", ")
-    return keywords
-
-
-def _literal(text: str) -> Any:
-    """The value that the text stands for in TOML, or else in Python, or else the text itself."""
-    with suppress(tomllib.TOMLDecodeError):
-        return tomllib.loads(f"value = {text}")["value"]
-    with suppress(ValueError, SyntaxError):
-        return ast.literal_eval(text)
-    return text
+        return keywords.parse(value)
 
 
 class Label(Text):

@@ -9,7 +9,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from headrace.config import conflicts, presets, toml_file
+from headrace.config import conflicts, keywords, presets, toml_file
 from headrace.config.declaration import Mark
 from headrace.config.kinds import Kind, Text
 from headrace.config.settings import SETTINGS, Settings, marked
@@ -62,13 +62,30 @@ def gather(given: Mapping[str, Any], file: Any = None) -> dict[str, Any]:
             raise BadInput("seed and seeds are both given. Drop one.")
     if "seed" in flags:
         from_file.pop("seeds", None)
-    overrides = from_file | flags
+    overrides = from_file | over(from_file, flags)
     if "env" not in overrides:
         raise BadInput("env: none was given. Name one, as in `headrace train --env ant`.")
     if overrides.get("resume") and "out" not in overrides:
         raise BadInput("resume: it needs --out, to know which run to go on with.")
     conflicts.refuse_two_runtimes(overrides)
     return overrides
+
+
+def over(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
+    """The `new` overrides, whose `env_args` go over the old ones unless they are another env's."""
+    if "env_args" not in new or not old.get("env_args"):
+        return dict(new)
+    if "env" in old and "env" in new and _is_another_env(old["env"], new["env"]):
+        return dict(new)
+    return {**new, "env_args": keywords.merged(old["env_args"], new["env_args"])}
+
+
+def _is_another_env(old: str, new: str) -> bool:
+    """An env keeps its last name when its file moves. A program's function may stand for any."""
+    if old.startswith("<") or new.startswith("<"):
+        return False
+    old_name, new_name = (presets.canonical_name(env.rpartition(":")[2]) for env in (old, new))
+    return old_name != new_name
 
 
 def _read_config(file: Any) -> dict[str, Any]:

@@ -1,12 +1,16 @@
-"""A Python function given where a setting takes the name of one."""
+"""A Python function, or an env, given where a setting takes the name of a function."""
 
 import inspect
+import io
 import pickle
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+
+_PICKLING_ERRORS = (TypeError, ValueError, RuntimeError, pickle.PicklingError)
 
 
 class Pickled(str):
@@ -18,23 +22,57 @@ class Pickled(str):
     uses_x64 = False  # the program had turned on JAX's 64-bit numbers
     data: bytes
     folder: Path  # where the modules and assets that it uses are looked for
+    is_instance = False  # it was an env, and its function gives a new copy of that env
 
     @classmethod
-    def of(cls, function: Callable[..., Any]) -> "Pickled":
+    def of(cls, value: Any) -> "Pickled":
         import cloudpickle
 
-        module = sys.modules.get(getattr(function, "__module__", ""))
-        pickled = cls(_name(function, module))
+        is_instance = is_env_instance(value)
+        defined = type(getattr(value, "unwrapped", value)) if is_instance else value
+        module = sys.modules.get(getattr(defined, "__module__", ""))
+        pickled = cls(f"<{defined.__name__}>" if is_instance else _name(value, module))
         try:
+            function = partial(pickle.loads, _pickled_env(value)) if is_instance else value
             pickled.data = cloudpickle.dumps(function)
-        except (TypeError, ValueError, pickle.PicklingError) as error:
-            raise ValueError(f"It cannot be sent to other processes: {error}.") from None
+        except _PICKLING_ERRORS as error:
+            way_out = " Give a function that makes the env." if is_instance else ""
+            raise ValueError(f"It cannot be sent to other processes: {error}.{way_out}") from None
         pickled.folder = import_root(module) or Path.cwd()
         pickled.uses_x64 = "jax" in sys.modules and sys.modules["jax"].config.jax_enable_x64
+        pickled.is_instance = is_instance
         return pickled
 
     def load(self) -> Any:
         return pickle.loads(self.data)
+
+
+def is_env_instance(value: object) -> bool:
+    """Whether the value is an env that has been made, as against a class or a function."""
+    return not inspect.isclass(value) and hasattr(value, "reset") and hasattr(value, "step")
+
+
+def _pickled_env(env: object) -> bytes:
+    """The env with all its attributes.
+
+    Gymnasium's `EzPickle` keeps only a constructor's arguments, and would lose a later change to
+    the model. So an env of that kind is pickled as a plain object, or not at all.
+    """
+    import cloudpickle
+
+    class WholePickler(cloudpickle.Pickler):
+        def reducer_override(self, value: object) -> Any:
+            if any(base.__name__ == "EzPickle" for base in type(value).__mro__):
+                return object.__new__, (type(value),), vars(value), None, None, _set_attributes
+            return super().reducer_override(value)
+
+    stream = io.BytesIO()
+    WholePickler(stream).dump(env)
+    return stream.getvalue()
+
+
+def _set_attributes(instance: object, attributes: dict[str, Any]) -> None:
+    vars(instance).update(attributes)
 
 
 def _name(function: Callable[..., Any], module: ModuleType | None) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 from headrace.core.errors import BadInput
 
 MAX_BYTES = 10**6
+_HINTED_CHARACTERS = 1000  # of a line, since the patterns below are slow on a long one
 
 # Patterns of lines that are not valid TOML, each with its fix. The first that matches is given.
 _HINTS = {
@@ -32,6 +33,8 @@ def parse(data: bytes, name: str) -> tuple[dict[str, Any], Callable[[str], str]]
         table = tomllib.loads(text + "\n")
     except tomllib.TOMLDecodeError as error:
         raise BadInput(_explain(error, text, name)) from None
+    except (ValueError, RecursionError):
+        raise BadInput(f"{name} has a number that is too long, or too many brackets.") from None
     return table, partial(_origin, text, name)
 
 
@@ -56,7 +59,7 @@ def _explain(error: tomllib.TOMLDecodeError, text: str, name: str) -> str:
         number = min(int(found[1]), len(lines))
     else:  # the error is at the end of the file
         number = len(text.rstrip().split("\n"))
-    line = lines[number - 1].strip()
+    line = lines[number - 1].strip()[:_HINTED_CHARACTERS]
     if "overwrite" in cause:
         cause = "its key is given twice"
         hint = ""
@@ -66,7 +69,7 @@ def _explain(error: tomllib.TOMLDecodeError, text: str, name: str) -> str:
 
 
 def _origin(text: str, name: str, key: str) -> str:
-    starts_with_key = re.compile(rf"""\s*\[*\s*["']?{re.escape(key)}["']?\s*[=.\]]""")
+    starts_with_key = re.compile(rf"""[\s\[]*["']?{re.escape(key)}["']?\s*[=.\]]""")
     for number, line in enumerate(text.split("\n"), 1):
         if starts_with_key.match(line):
             return f"{name}, line {number}: "

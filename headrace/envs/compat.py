@@ -67,10 +67,15 @@ def patched() -> Iterator[None]:
         yield
 
 
-@contextmanager
-def _patch_libraries() -> Iterator[None]:
+def import_brax() -> None:
+    """Imports Brax, and with it JAX and MuJoCo, in silence."""
     with redirect_stdout(io.StringIO()):  # MJX says so when it has no Warp
         import brax  # noqa: F401
+
+
+@contextmanager
+def _patch_libraries() -> Iterator[None]:
+    import_brax()
     reveal_warp()
     _patch_playground_when_imported()
     with old_clip_keywords, _use_jax_for_warp(), _silence_notices():
@@ -81,7 +86,8 @@ _library_patches = _SharedPatch(_patch_libraries)
 
 
 @contextmanager
-def _replaced(owner: object, name: str, value: object) -> Iterator[None]:
+def replaced(owner: object, name: str, value: object) -> Iterator[None]:
+    """Gives an attribute another value for a while."""
     original = getattr(owner, name)
     setattr(owner, name, value)
     try:
@@ -107,7 +113,7 @@ def _patch_clip() -> AbstractContextManager[None]:
         renamed = {_CLIP_KEYWORDS.get(name, name): value for name, value in keywords.items()}
         return clip(*arguments, **renamed)
 
-    return _replaced(jnp, "clip", lenient_clip)
+    return replaced(jnp, "clip", lenient_clip)
 
 
 old_clip_keywords = _SharedPatch(_patch_clip)  # cheap enough to enter at every step
@@ -146,7 +152,7 @@ def _use_jax_for_warp() -> Iterator[None]:
 
     with ExitStack() as stack:
         for name in _MJX_FUNCTIONS_WITH_IMPL:
-            stack.enter_context(_replaced(mjx, name, _on_jax(getattr(mjx, name))))
+            stack.enter_context(replaced(mjx, name, _on_jax(getattr(mjx, name))))
         yield
 
 

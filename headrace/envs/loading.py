@@ -10,7 +10,7 @@ import numpy as np
 from headrace.config.pickled import Pickled
 from headrace.config.settings import TaskSettings
 from headrace.core.errors import BadInput
-from headrace.envs import compat, sources
+from headrace.envs import compat, sources, task_files
 from headrace.envs.api import Envs, Task
 from headrace.envs.engines.engine import Engine
 from headrace.envs.engines.gymnasium_envs import GymnasiumEnvs
@@ -25,7 +25,8 @@ def load_task(settings: TaskSettings) -> Task:
 
     Every command loads its env here, so they all accept the same envs.
     """
-    task = _load(settings)
+    with task_files.loading(settings):
+        task = _load(settings)
     if not any(math.prod(shape) for shape in task.spec.obs.values()):
         raise BadInput(
             f"env: the observation of {settings.env} is empty. Give at least one number, "

@@ -1,11 +1,13 @@
 """Tells a user's own source files from those of libraries."""
 
 import sysconfig
+from functools import cache
 from pathlib import Path
 
 _LIBRARY_FOLDERS = (str(Path(__file__).parents[1]), sysconfig.get_path("stdlib"))
 
 
+@cache
 def is_users_file(filename: str) -> bool:
     """False for Python's own files, installed libraries and Headrace."""
     path = Path(filename)

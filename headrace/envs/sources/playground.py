@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+from headrace.config.keywords import flattened
 from headrace.config.settings import TaskSettings
 from headrace.core.errors import BadInput, suggestion
 from headrace.envs import compat
@@ -40,14 +41,13 @@ class PlaygroundSource(PrefixedSource):
 
 
 def _load(name: str, env_args: dict[str, Any]) -> RawEnv:
-    from flax.traverse_util import flatten_dict
     from mujoco_playground import registry
 
     names = {known.lower(): known for known in registry.ALL_ENVS}
     if name.lower() not in names:
         hint = suggestion(name, names.values())
         raise BadInput(f"env: Playground has no {name!r}.{hint} `headrace envs` lists them.")
-    overrides = flatten_dict(env_args, sep=".")
+    overrides = flattened(env_args)
     if overrides.get("impl") in ("jax", "warp"):  # both run on JAX, and Aero has no such key
         del overrides["impl"]
     return registry.load(names[name.lower()], config_overrides=overrides)

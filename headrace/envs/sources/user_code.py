@@ -6,6 +6,7 @@
 import contextlib
 import importlib
 import importlib.util
+import os
 import re
 import sys
 import traceback
@@ -16,6 +17,8 @@ from typing import Any
 
 from headrace.config.pickled import Pickled
 from headrace.core.errors import BadInput, MissingFile
+from headrace.envs.sources import packages
+from headrace.envs.sources.user_modules import SourceLoader
 from headrace.system.origins import is_users_file
 
 _BACKEND_FOLDER = re.compile(r"(?:brax|mujoco)[/\\](spring|positional|generalized|mjx)[/\\]")
@@ -32,26 +35,30 @@ def locate(setting: str, name: str) -> str:
             f"Name it with --{setting} file.py:function."
         )
     where, _, function = name.rpartition(":")
-    if not (where and function.isidentifier()):
+    is_module = all(re.fullmatch(r"[\w-]+", part) for part in where.split("."))
+    if not ((is_module or where.endswith(".py")) and function.isidentifier()):
         raise BadInput(
             f"{setting}: give file.py:function or package.module:function, not {name!r}."
         )
     if where.endswith(".py"):
-        path = Path(where).expanduser().resolve()
-        if not path.is_file():
+        path = os.path.realpath(os.path.expanduser(where))
+        if not os.path.isfile(path):
             raise MissingFile(f"{setting}: there is no file {where}.")
-        where = str(path)
+        where = path
     return f"{where}:{function}"
 
 
 def find(setting: str, name: str) -> Callable[..., Any]:
-    """Imports or unpickles the function or class that `name` stands for."""
+    """Imports or unpickles the function or class that `name` stands for.
+
+    The modules beside a file are found inside `task_files.loading`.
+    """
     with as_bad_input(setting, name):
         if isinstance(name, Pickled):
             return name.load()
         where, _, attribute = name.rpartition(":")
         if where.endswith(".py"):
-            module = _import_file(Path(where))
+            module = _import_file(setting, Path(where))
         else:
             module = _import_module(setting, where)
     function = getattr(module, attribute, None)
@@ -95,7 +102,6 @@ def _first_backend(frames: traceback.StackSummary) -> str | None:
 
 
 def _import_module(setting: str, name: str) -> ModuleType:
-    _add_to_path(Path.cwd())
     try:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:
@@ -104,17 +110,25 @@ def _import_module(setting: str, name: str) -> ModuleType:
         raise
 
 
-def _import_file(path: Path) -> ModuleType:
-    _add_to_path(path.parent)  # for the modules beside it
-    spec = importlib.util.spec_from_file_location(f"headrace_env_{path.stem}", path)
+def _import_file(setting: str, path: Path) -> ModuleType:
+    if package := packages.top_package(path):
+        return _import_in_package(setting, path, package)
+    name = f"headrace_env_{path.stem}"
+    loader = SourceLoader(name, str(path))
+    spec = importlib.util.spec_from_file_location(name, path, loader=loader)
     assert spec is not None
-    assert spec.loader is not None
     module = importlib.util.module_from_spec(spec)
-    sys.modules[spec.name] = module
-    spec.loader.exec_module(module)
+    sys.modules[name] = module
+    loader.exec_module(module)
     return module
 
 
-def _add_to_path(folder: Path) -> None:
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))
+def _import_in_package(setting: str, path: Path, package: Path) -> ModuleType:
+    spec = None if "." in package.name else importlib.util.find_spec(package.name)
+    locations = spec.submodule_search_locations if spec else None
+    if package not in [Path(location).resolve() for location in locations or ()]:
+        raise BadInput(
+            f"{setting}: {path} imports from its package, and Python cannot import that folder as "
+            f"{package.name!r}: the name is another module's, or has a dot. Rename the folder."
+        )
+    return importlib.import_module(packages.module_name(path, package))

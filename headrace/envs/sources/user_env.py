@@ -3,8 +3,10 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from headrace.config.pickled import Pickled
 from headrace.config.settings import TaskSettings
-from headrace.envs.sources import user_code
+from headrace.core.errors import BadInput
+from headrace.envs.sources import config_overrides, user_code
 from headrace.envs.sources.base import RawEnv, Source, keywords_with_backend
 
 
@@ -25,7 +27,13 @@ class UserSource(Source):
     def factory(self, settings: TaskSettings) -> Callable[[], RawEnv]:
         import brax.envs  # noqa: F401  # so that a user's `import brax` reaches `brax.envs` too
 
-        return partial(user_code.find("env", settings.env), **keywords_with_backend(settings))
+        keywords = keywords_with_backend(settings)
+        if keywords and isinstance(settings.env, Pickled) and settings.env.is_instance:
+            raise BadInput(
+                f"env: {settings.env} has been made already, so it cannot take "
+                f"{', '.join(keywords)}. Give its class, or a function that makes it."
+            )
+        return partial(config_overrides.make, user_code.find("env", settings.env), keywords)
 
     def listing(self) -> Iterator[str]:
         yield "  file.py:factory or package.module:factory"

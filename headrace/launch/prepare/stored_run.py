@@ -156,6 +156,7 @@ class StoredRun:
         changes = {name: given[name] for name in (*marked(Mark.CHANGEABLE), "out") if name in given}
         if "address" in changes:
             changes.setdefault("in_process", False)
+        changes = loader.over({"env_args": stored.env_args}, changes)
         overrides = loader.as_overrides(stored) | changes | self._new_limits(stored)
         return {name: value for name, value in overrides.items() if value is not None}
 

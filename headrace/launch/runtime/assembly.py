@@ -136,9 +136,7 @@ def _actor(
     mode = factories.data_mode(settings)
     assert plan.env_info.policy_spec is not None
     exploration = make_exploration(settings, plan.env_info.policy_spec)
-    collector = factories.open_collector(
-        settings, spec, plan.engine, settings.envs_per_actor, exploration, mode.row_format
-    )
+    collector = _collector(plan, factories, settings.envs_per_actor, exploration, mode.row_format)
     builder = mode.chunk_builder(plan.env_info.layout, settings.discount)
     return Actor(name, settings, collector, builder, spec.metrics, peers, rng, factories.clock)
 
@@ -154,7 +152,21 @@ def _evaluator(plan: Plan, factories: Factories) -> Role:
     from headrace.actors.evaluator import Evaluator
 
     settings = plan.settings
-    open_for_behaviour = partial(
-        factories.open_collector, settings, plan.env_info.spec, plan.engine, settings.eval_episodes
-    )
-    return Evaluator(settings, open_for_behaviour)
+    return Evaluator(settings, partial(_collector, plan, factories, settings.eval_episodes))
+
+
+def _collector(
+    plan: Plan,
+    factories: Factories,
+    count: int,
+    behaviour: Behaviour,
+    row_format: RowFormat | None = None,
+) -> "Collector":
+    """A role may start long after the run did, so it loads the env as the run recorded it."""
+    from headrace.envs import task_files
+
+    info = plan.env_info
+    with task_files.as_recorded(info.origin.sources if info.origin else {}):
+        return factories.open_collector(
+            plan.settings, info.spec, plan.engine, count, behaviour, row_format
+        )

@@ -1,8 +1,11 @@
 """Each source makes its envs, and refuses by name those that it cannot."""
 
+import gymnasium
 import pytest
+from ml_collections import ConfigDict
 
 from headrace import BadInput
+from headrace.config import loader
 from headrace.config.pickled import Pickled
 from headrace.envs import sources
 from headrace.envs.api import EngineKind
@@ -12,6 +15,8 @@ from headrace.envs.sources.playground import PlaygroundSource
 from headrace.envs.sources.user_env import UserSource
 from tests import gym_toys, toys
 from tests.envs.helpers import checked_engine, load, load_raw
+
+CONFIG = ConfigDict({"ctrl_dt": 0.02, "reward_config": {"scales": {"pose": 1.0}}})
 
 
 @pytest.mark.parametrize(
@@ -90,3 +95,56 @@ def test_a_playground_env_keeps_its_configs_limits_and_takes_overrides():
     assert (task.episode_length, task.action_repeat, task.spec.backend) == (50, 2, "mjx")
     assert task.spec.control_period == pytest.approx(2 * task.env.dt)
     assert checked_engine(task).kind is EngineKind.LANES
+
+
+def test_an_instance_is_copied_for_each_env():
+    env = gym_toys.Echo(last=4)
+    make = sources.factory(loader.resolve({"env": env}))
+    copies = [make(), make()]
+    assert [each.last for each in copies] == [4, 4]
+    assert len({id(each) for each in (env, *copies)}) == 3
+
+
+def test_an_instance_of_a_jax_env_loads():
+    assert load(toys.Counting(last=7)).env.last == 7
+
+
+def test_an_instance_keeps_what_was_changed_after_it_was_made():
+    env = gymnasium.make("InvertedPendulum-v5")
+    env.unwrapped.model.opt.gravity[2] = -1
+    copy = load_raw(env)
+    copy.reset(seed=0)
+    copy.step(copy.action_space.sample())
+    assert copy.unwrapped.model.opt.gravity[2] == -1
+
+
+def test_an_instance_takes_no_keywords():
+    with pytest.raises(BadInput, match="<Echo> has been made already, so it cannot take last"):
+        load(gym_toys.Echo(), env_args="last=1")
+
+
+class Configured:
+    """Treats its config as Playground's envs do."""
+
+    def __init__(self, config=CONFIG, config_overrides=None, terrain="flat"):
+        config.lock().update_from_flattened_dict(config_overrides or {})
+        self.seen = (config.reward_config.scales.pose, config.ctrl_dt, terrain)
+
+
+class PassingOn(Configured):
+    def __init__(self, **keywords):
+        super().__init__(**keywords)
+
+
+@pytest.mark.parametrize("env", [Configured, PassingOn])
+@pytest.mark.parametrize(
+    "pose",
+    [
+        "reward_config.scales.pose=0.5",
+        "reward_config={scales={pose=0.5}}",
+        "config_overrides={reward_config.scales.pose=0.5}",
+    ],
+)
+def test_a_class_in_playgrounds_style_gets_overrides_that_no_later_env_keeps(env, pose):
+    assert load_raw(env, env_args=f"{pose},ctrl_dt=0.1,terrain=rough").seen == (0.5, 0.1, "rough")
+    assert load_raw(env).seen == (1.0, 0.02, "flat")

@@ -1,19 +1,15 @@
 """Takes a user's env, with the modules and assets beside it, to nodes that share no disk."""
 
-import importlib.machinery
-import importlib.util
 import os
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
-from headrace.config.declaration import Mark
-from headrace.config.pickled import Pickled
-from headrace.config.settings import TaskSettings, marked
+from headrace.config.settings import TaskSettings
 from headrace.core.errors import BadInput
-from headrace.envs import sources
+from headrace.envs.sources.code_folders import code_folders, code_names
 from headrace.system.origins import is_users_file
 
 MAX_BYTES = 500 * 10**6
@@ -24,14 +20,6 @@ SUFFIXES = {
 _VENV_OR_RUN_FILES = {"pyvenv.cfg", "run.json"}
 
 SettingsT = TypeVar("SettingsT", bound=TaskSettings)
-
-
-class _CodeName(NamedTuple):
-    """A setting whose value is `module:function` or `file.py:function`."""
-
-    setting: str
-    module_or_file: str
-    function: str
 
 
 @dataclass(frozen=True)
@@ -59,7 +47,7 @@ class CodeBundle:
         sys.path[:0] = [str(moved(root)) for root in self.import_roots]
         changes: dict[str, Any] = {
             name.setting: f"{moved(Path(name.module_or_file))}:{name.function}"
-            for name in _code_names(settings)
+            for name in code_names(settings)
             if name.module_or_file.endswith(".py")
         }
         return replace(settings, **changes)
@@ -70,7 +58,7 @@ def pack(settings: TaskSettings, max_bytes: int = MAX_BYTES) -> CodeBundle | Non
     files: dict[Path, bytes] = {}
     import_roots = []
     total_bytes = 0
-    for folder, import_root in code_folders(settings):
+    for folder, import_root, _ in code_folders(settings):
         if not is_users_file(str(folder)):
             continue
         import_roots.append(import_root)
@@ -85,45 +73,6 @@ def pack(settings: TaskSettings, max_bytes: int = MAX_BYTES) -> CodeBundle | Non
                 )
             files[path] = path.read_bytes()
     return CodeBundle(files, import_roots, Path.cwd()) if import_roots else None
-
-
-def code_folders(settings: TaskSettings) -> Iterator[tuple[Path, Path]]:
-    """Each folder of code that the settings name, with the folder that its imports start from."""
-    for setting in marked(Mark.USER_CODE):
-        value = getattr(settings, setting)
-        if isinstance(value, Pickled):
-            yield value.folder, value.folder
-    for name in _code_names(settings):
-        if name.module_or_file.endswith(".py"):
-            folder = Path(name.module_or_file).parent
-            yield folder, folder
-        else:
-            yield from _module_folders(name.module_or_file)
-
-
-def _code_names(settings: TaskSettings) -> Iterator[_CodeName]:
-    for setting in marked(Mark.USER_CODE):
-        value = getattr(settings, setting)
-        if value and not isinstance(value, Pickled) and sources.backends(value) is None:
-            module_or_file, _, function = value.rpartition(":")
-            yield _CodeName(setting, module_or_file, function)
-
-
-def _module_folders(module: str) -> Iterator[tuple[Path, Path]]:
-    """The folders of the module's top package, or the folder of a lone module. Imports nothing."""
-    top = module.partition(".")[0]
-    spec = importlib.machinery.PathFinder.find_spec(top, [*sys.path, os.getcwd()])
-    if spec is None:
-        spec = importlib.util.find_spec(top)
-    if spec is None:
-        return
-    if spec.submodule_search_locations is not None:
-        for location in spec.submodule_search_locations:
-            package = Path(location).resolve()
-            yield package, package.parent
-    elif spec.has_location:
-        folder = Path(str(spec.origin)).resolve().parent
-        yield folder, folder
 
 
 def _files_to_send(root: Path) -> Iterator[Path]:
