@@ -32,10 +32,11 @@ def evaluate(options: Namespace) -> None:
     run = folder.open_run(options.dir)
     checkpoint = checkpoints.load(run, options.checkpoint)
     settings = shared.playback_settings(folder.stored_settings(run), overrides)
+    trained_on = shared.trained_on(run, checkpoint.env_steps, overrides)
     with shared.loading_env(options):
         from headrace.tools.evaluate import evaluate
 
-        result = evaluate(settings, checkpoint)
+        result = evaluate(settings, checkpoint, trained_on)
     if options.json:
         print(json.dumps(asdict(result)))
     if result.eval_return is None:

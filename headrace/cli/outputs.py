@@ -2,6 +2,7 @@
 
 import os
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 from pathlib import Path
 
 from headrace.cli import shared
@@ -55,12 +56,15 @@ def render(options: Namespace) -> None:
     overrides = loader.clean(shared.given_settings(options))
     steps = overrides.pop("steps", None)
     run = folder.open_run(options.dir)
-    policy = checkpoints.load(run, options.checkpoint).policy
+    checkpoint = checkpoints.load(run, options.checkpoint)
     settings = shared.playback_settings(folder.stored_settings(run), overrides)
+    trained_on = shared.trained_on(run, checkpoint.env_steps, overrides)
     with shared.loading_env(options):
         from headrace.tools.render import recording
 
-        data, remark = recording.render(settings, policy, out.suffix.lower(), steps, width)
+        data, remark = recording.render(
+            settings, checkpoint.policy, out.suffix.lower(), steps, width, trained_on
+        )
     _write(out, data, remark)
 
 
@@ -70,10 +74,14 @@ def export(options: Namespace) -> None:
     out = _writable_path(options.out, ".onnx")
     run = folder.open_run(options.dir)
     checkpoint = checkpoints.load(run, options.checkpoint)
+    settings = folder.stored_settings(run)
+    trained_on = shared.trained_on(run, checkpoint.env_steps, {})
+    if trained_on and trained_on.env_args is not None:  # a later resume may have changed them
+        settings = replace(settings, env_args=trained_on.env_args)
     with shared.simulating():
         from headrace.tools import export
 
-        model = export.to_onnx(checkpoint, folder.stored_settings(run))
+        model = export.to_onnx(checkpoint, settings)
         remark = export.check(model, checkpoint.policy)
     _write(out, model, remark)
     for note in export.notes(checkpoint.policy):

@@ -10,7 +10,8 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, TypeAlias
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from headrace.cli.flags import add_setting
 from headrace.config import loader
@@ -18,6 +19,10 @@ from headrace.config.settings import SETTINGS, Settings
 from headrace.envs import sources
 from headrace.launch.runtime.xla_cache import xla_cache
 from headrace.system.processes import cpu_only
+
+if TYPE_CHECKING:
+    from headrace.runs.origin import Origin
+    from headrace.runs.store import Place
 
 Commands: TypeAlias = "argparse._SubParsersAction[Any]"  # what `add_subparsers` returns
 
@@ -71,6 +76,17 @@ def playback_settings(stored: Settings, overrides: dict[str, Any]) -> Settings:
     stored = replace(stored, engine="auto")
     changes = loader.over({"env": stored.env, "env_args": stored.env_args}, overrides)
     return sources.locate(replace(stored, **changes))
+
+
+def trained_on(run: Place, env_steps: int, overrides: dict[str, Any]) -> Origin | None:
+    """What a run's policy was trained on, to compare with the env that it is to play in."""
+    from headrace.runs import folder, origin
+
+    with folder.using(run):
+        recorded = origin.at(run, env_steps, warn=partial(print, file=sys.stderr))
+    if recorded and overrides.keys() & {"backend", "env_args", "randomize"}:
+        return replace(recorded, trace=None)  # the user has asked for another
+    return recorded
 
 
 @contextlib.contextmanager

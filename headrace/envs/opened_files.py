@@ -4,6 +4,7 @@ import builtins
 import io
 import os
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -24,26 +25,47 @@ _MUJOCO_READERS = (
 
 @contextmanager
 def watching() -> Iterator[set[Path]]:
-    """Yields a set that gains each file as it is opened. MuJoCo counts only if it is imported."""
-    opened: set[Path] = set()
+    """Yields a set that afterwards holds the files that were read, but for any that were written.
+
+    MuJoCo is watched only if it has been imported.
+    """
+    read: set[Path] = set()
+    written: set[Path] = set()
+    started = time.time()
     readers: list[tuple[object, str]] = [(builtins, "open"), (io, "open")]
     if mujoco := sys.modules.get("mujoco"):
         readers += [(getattr(mujoco, owner), name) for owner, name in _MUJOCO_READERS]
     with ExitStack() as stack:
         for owner, name in readers:
-            noting = partial(_note_and_call, opened, getattr(owner, name))
+            noting = partial(_note_and_call, read, written, getattr(owner, name))
             stack.enter_context(replaced(owner, name, noting))
-        yield opened
+        yield read
+    read -= written
+    read -= {file for file in read if _has_changed_since(started, file)}
+
+
+def _has_changed_since(started: float, file: Path) -> bool:
+    """True for a file that C code or another process has written or removed."""
+    try:
+        return started <= file.stat().st_mtime <= time.time()
+    except (OSError, ValueError):
+        return True
 
 
 def _note_and_call(
-    opened: set[Path], reader: Callable[..., Any], /, *arguments: Any, **keywords: Any
+    read: set[Path],
+    written: set[Path],
+    reader: Callable[..., Any],
+    /,
+    *arguments: Any,
+    **keywords: Any,
 ) -> Any:
     file = arguments[0] if arguments else keywords.get("file", keywords.get("filename"))
     mode = arguments[1] if len(arguments) > 1 else keywords.get("mode")
     writes = isinstance(mode, str) and "r" not in mode
-    if isinstance(file, str | os.PathLike) and not writes:
-        opened.add(Path(os.fsdecode(file)).absolute())
+    if isinstance(file, str | os.PathLike):
+        files = written if writes else read
+        files.add(Path(os.fsdecode(file)).absolute())
     return reader(*arguments, **keywords)
 
 

@@ -128,7 +128,7 @@ def _add_modules(files: TaskFiles, folders: list[CodeFolder]) -> None:
         elif is_from_program or not is_program:
             if module.text is not None:
                 files.texts[name] = module.text
-            if not (is_program or module.by_headrace) and module.is_outdated:
+            if is_from_program and not (is_program or module.by_headrace) and module.is_outdated:
                 logger.warning(
                     f"{module.file} has been edited since this program imported it, so its old "
                     "code runs. Reload it, or name the env as file.py:factory."
@@ -147,10 +147,17 @@ def _add_models_and_data(
         with suppress(OSError):
             files.texts[_free_name(file, folders, files.texts)] = file.read_text("utf-8", "replace")
     for file in sorted(used - models):
-        is_own = file in named_files or name_within(folders, file) is not None
-        if is_own and file.suffix not in _CODE_SUFFIXES and file.is_file():
+        if (file in named_files or _is_own_data(file, folders)) and file.is_file():
             with suppress(OSError):
                 files.digests[_free_name(file, folders, files.digests)] = _digest(file)
+
+
+def _is_own_data(file: Path, folders: list[CodeFolder]) -> bool:
+    """Caches are in hidden folders, and the system's own files have no suffix."""
+    if not file.suffix or file.suffix in _CODE_SUFFIXES:
+        return False
+    inside = [file.relative_to(each.path) for each in folders if file.is_relative_to(each.path)]
+    return bool(inside) and not any(part.startswith(".") for part in inside[0].parts)
 
 
 def _free_name(file: Path, folders: list[CodeFolder], taken: Iterable[str]) -> str:

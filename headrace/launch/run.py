@@ -27,6 +27,7 @@ from headrace.monitor import announce
 from headrace.monitor.display import Display, labelled
 from headrace.monitor.run_log import Listener
 from headrace.runs import folder
+from headrace.runs.checkpoints import Checkpoints
 from headrace.runs.lock import Lock
 from headrace.runs.replay import SavedReplay
 from headrace.runs.store import Place
@@ -72,6 +73,8 @@ def train(
         if stored_run and stored_run.is_finished:
             for line in announce.finished(stored_run.summary, stored_run.path):
                 logger.info(line)
+            if stored_run.has_new_keywords:
+                logger.warning("The new env_args were not used. Give more steps or seconds too.")
             return stored_run.path, stored_run.summary
 
         # Number 0 is the run's first process, which in format 2 left no lock. So a resume adds 1.
@@ -91,6 +94,8 @@ def train(
         if lock.current_path() != path:  # what was read by its old name cannot be trusted
             raise BadInput(f"{path} has moved to {lock.current_path()}. Resume it there.")
         with folder.using(path, "out: "):
+            if stored_run and stored_run.has_other_task:  # first, so that a kill cannot undo it
+                Checkpoints(lock.path, lock.confirm).end_task()
             folder.store_settings(lock.path, prepared.settings)
             outputs = Outputs(
                 prepared,

@@ -12,6 +12,7 @@ from typing import Any, TypeGuard
 from headrace.config.settings import Settings
 from headrace.core.errors import BadInput
 from headrace.runs import folder, logs, store
+from headrace.runs.manifest import read_manifest
 from headrace.runs.store import Place
 
 Line = dict[str, Any]  # of metrics.jsonl, whose keys depend on the algorithm, env and release
@@ -38,6 +39,7 @@ class Run:
     periodic: list[Line]  # the lines of rates and losses, evenly thinned, with the first and last
     evaluations: list[Line]
     restarts: list[Line]
+    task_changed_at: int = -1  # the env steps at which a resume last changed the task
 
     @property
     def status(self) -> str:
@@ -83,8 +85,14 @@ class Run:
         return kept
 
     @property
+    def _of_present_task(self) -> list[Line]:
+        evaluations = self.kept_evaluations
+        return [line for line in evaluations if line["eval_env_steps"] > self.task_changed_at]
+
+    @property
     def returns(self) -> list[float]:
-        logged = (line.get("eval_return") for line in self.kept_evaluations)
+        """Those of the present task, which alone can be compared."""
+        logged = (line.get("eval_return") for line in self._of_present_task)
         return [value for value in logged if is_number(value)]
 
     @property
@@ -104,7 +112,7 @@ class Run:
         saved = self.summary.get("best_eval_return")
         if not self.is_running and is_number(saved):
             return saved
-        clean = (line for line in self.kept_evaluations if not line.get("eval_bad_episodes"))
+        clean = (line for line in self._of_present_task if not line.get("eval_bad_episodes"))
         logged = (line.get("eval_return") for line in clean)
         return max((value for value in logged if is_number(value)), default=None)
 
@@ -181,7 +189,17 @@ def read_run(path: Place, name: str) -> Run:
         periodic=_parse_lines(periodic),
         evaluations=_parse_lines(evaluations, "eval_env_steps"),
         restarts=[line for line in _parse_lines(restarts) if "restart" in line],
+        task_changed_at=_task_changed_at(path),
     )
+
+
+def _task_changed_at(path: Place) -> int:
+    try:
+        manifest = read_manifest(path)
+    except BadInput:  # a report needs no checkpoints
+        manifest = None
+    entries = manifest.checkpoints.values() if manifest else ()
+    return max((entry.env_steps for entry in entries if entry.is_of_earlier_task), default=-1)
 
 
 def _read(path: Place) -> bytes:

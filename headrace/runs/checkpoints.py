@@ -46,7 +46,7 @@ class _Damaged(BadInput):
 
 
 class Checkpoints:
-    """Writes a run's checkpoints, and keeps the best and the newest few.
+    """Writes a run's checkpoints, and keeps the best, the newest few and those of earlier tasks.
 
     The newest is `final`, so a run that is killed still has one. `confirm` is called before each
     write, and raises if this process no longer holds the run.
@@ -106,6 +106,21 @@ class Checkpoints:
         else:
             self._entries = _up_to(self._entries, (checkpoint.gradient_steps, checkpoint.env_steps))
 
+    def end_task(self) -> None:
+        """Takes the saved checkpoints out of the running for `best`, and keeps them for good."""
+        entries = dict(self._entries)
+        for name, entry in self._entries.items():
+            if entry.score.is_known or not entry.is_of_earlier_task:
+                entries[name] = replace(
+                    entry,
+                    eval_return=None,
+                    eval_bad_episodes=0,
+                    is_of_earlier_task=True,
+                    earlier_eval_return=entry.eval_return,
+                )
+        if entries:
+            self._commit(entries)
+
     def _write_files(self, name: str, checkpoint: Checkpoint) -> CheckpointEntry:
         self._confirm()
         files = _encode(checkpoint)
@@ -128,6 +143,7 @@ class Checkpoints:
     def _commit(self, entries: dict[str, CheckpointEntry]) -> None:
         of_all = Manifest.of(entries)
         names = [of_all.best, *list(of_all.checkpoints)[-KEPT:]]
+        names += [name for name, entry in entries.items() if entry.is_of_earlier_task]
         kept = {name: entry for name, entry in of_all.checkpoints.items() if name in names}
         self._confirm()
         for name, entry in kept.items():

@@ -34,6 +34,9 @@ class CheckpointEntry:
     totals: dict[str, Any] | None = field(default=None, kw_only=True)
     sha256: dict[str, str]  # of each of its files, by the file's name
     eval_bad_episodes: int = 0  # stored only if there were any
+    # Stored only if the run has gone on with another task, in which that score means nothing.
+    is_of_earlier_task: bool = False
+    earlier_eval_return: float | None = None
 
     @property
     def score(self) -> Score:
@@ -112,6 +115,9 @@ def _as_json(entry: CheckpointEntry) -> dict[str, Any]:
         del stored["totals"]
     if not entry.eval_bad_episodes:
         del stored["eval_bad_episodes"]
+    if not entry.is_of_earlier_task:
+        del stored["is_of_earlier_task"]
+        del stored["earlier_eval_return"]
     return stored
 
 

@@ -1,10 +1,11 @@
-"""Records what a run was trained on, so that a resume can say what has changed since."""
+"""Records what a run was trained on, so that a later command can say what has changed since."""
 
+import ast
 import difflib
 import platform
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any, TypeGuard
 
@@ -21,9 +22,12 @@ class Origin:
     """The libraries and the env of a run. The field names are keys of resume/origin.json."""
 
     versions: dict[str, str]
-    sources: dict[str, str]  # the text of the user's modules, by file name
+    sources: dict[str, str]  # the text of the user's modules and models, by file name
     trace: str | None  # a digest of the env's reset and step, with its model's numbers
     row: dict[str, list[int]]  # the shape of each field of a row in replay
+    # Older records lack these two.
+    digests: dict[str, str] = field(default_factory=dict)  # of the other files that the env reads
+    env_args: dict[str, Any] | None = None
 
 
 def versions() -> dict[str, str]:
@@ -38,18 +42,34 @@ def versions() -> dict[str, str]:
 def latest(run: Place, warn: Callable[[str], None] = lambda text: None) -> Origin | None:
     """The origin of the run's most recent part. None before format 3, or if it is damaged."""
     stored = _records(run)
-    last = stored[-1] if stored else None
-    if not _is_sound(last):
+    return _read(run, stored, len(stored) - 1, warn)
+
+
+def at(run: Place, env_steps: int, warn: Callable[[str], None]) -> Origin | None:
+    """The origin that held when the checkpoint at `env_steps` was taken."""
+    stored = _records(run)
+    begun = [
+        index
+        for index, entry in enumerate(stored)
+        if not _is_sound(entry) or entry["from_env_steps"] < env_steps
+    ]
+    return _read(run, stored, max(begun, default=0), warn)
+
+
+def _read(run: Place, stored: list[Any], index: int, warn: Callable[[str], None]) -> Origin | None:
+    entry = stored[index] if stored else None
+    if not _is_sound(entry):
         if store.exists(run / folder.ORIGIN):
             warn(f"{run / folder.ORIGIN} is damaged, so changes to the env are not known.")
         return None
-    root = _source_folder(run, len(stored) - 1)
+    root = _source_folder(run, index)
     sources = {
         name: store.read(root / name).decode(errors="replace")
         for name in store.names(root)
-        if name in last["sources"]
+        if name in entry["sources"]
     }
-    return Origin(last["versions"], sources, last["trace"], last["row"])
+    fields = {name: value for name, value in entry.items() if name != "from_env_steps"}
+    return Origin(**fields | {"sources": sources})
 
 
 def record(run: Place, origin: Origin, env_steps: int) -> None:
@@ -64,16 +84,52 @@ def record(run: Place, origin: Origin, env_steps: int) -> None:
 
 
 def differences(old: Origin, new: Origin) -> Iterator[str]:
-    """A message for each library or source file that has changed."""
+    """A message for each library or file that has changed."""
     for name in sorted(old.versions.keys() & new.versions.keys()):
         if old.versions[name] != new.versions[name]:
             yield f"{name} was {old.versions[name]}, and is {new.versions[name]}."
     edited = [name for name, text in old.sources.items() if new.sources.get(name, text) != text]
     for name in edited:
         yield _describe_edit(name, old.sources[name], new.sources[name])
-    # Another version of JAX traces the same env in another way.
-    if old.trace != new.trace and not edited and old.versions.get("jax") == new.versions["jax"]:
+    other_data = [name for name, was in old.digests.items() if new.digests.get(name, was) != was]
+    for name in other_data:
+        yield f"{name} has changed."
+    if _traces_differ(old, new) and not (edited or other_data):
         yield "The env computes something else than it did: its model, data or arguments differ."
+
+
+def have_same_trace(old: Origin, new: Origin) -> bool:
+    """Whether both envs are known to compute the same, whatever else differs."""
+    return old.trace is not None and old.trace == new.trace
+
+
+def have_other_contents(old: Origin, new: Origin) -> bool:
+    """Whether the env's code, model or data has changed. Comments and file names do not count."""
+    if _traces_differ(old, new):
+        return True
+    before = _contents(old)
+    after = _contents(new)
+    return bool(before - after and after - before)
+
+
+def _traces_differ(old: Origin, new: Origin) -> bool:
+    """Another version of JAX traces the same env in another way, so that tells nothing."""
+    is_same_jax = old.versions.get("jax") == new.versions.get("jax")
+    return is_same_jax and old.trace is not None and old.trace != new.trace
+
+
+def _contents(origin: Origin) -> set[str]:
+    texts = {
+        _syntax(text) if name.endswith(".py") else text for name, text in origin.sources.items()
+    }
+    return texts | set(origin.digests.values())
+
+
+def _syntax(source: str) -> str:
+    try:
+        return ast.dump(ast.parse(source))
+    except (SyntaxError, ValueError):  # the run's copy is damaged
+        return source
 
 
 def _describe_edit(name: str, old_text: str, new_text: str) -> str:
@@ -97,7 +153,7 @@ def _records(run: Place) -> list[Any]:
 def _is_sound(stored: object) -> TypeGuard[dict[str, Any]]:
     try:
         fields = dict(records.parse(dict, stored))
-        del fields["from_env_steps"]
+        records.parse(int, fields.pop("from_env_steps"))
         records.parse(list[str], fields["sources"])
         records.parse(Origin, fields | {"sources": {}})
     except (KeyError, records.Damaged):

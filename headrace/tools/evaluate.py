@@ -7,6 +7,7 @@ from headrace.actors.evaluator import Evaluator
 from headrace.actors.opening import collector_for
 from headrace.config.settings import Settings
 from headrace.core.messages import Checkpoint
+from headrace.runs.origin import Origin
 from headrace.tools.same_spaces import require_same_spaces
 from headrace.tools.simulator import prepare
 
@@ -27,9 +28,11 @@ class EvalResult:
     returns: list[float | None]  # None for a bad episode
 
 
-def evaluate(settings: Settings, checkpoint: Checkpoint) -> EvalResult:
+def evaluate(
+    settings: Settings, checkpoint: Checkpoint, trained_on: Origin | None = None
+) -> EvalResult:
     """Plays the checkpoint's policy as a run's evaluator does, in this process."""
-    task, engine = prepare(settings)
+    task, engine = prepare(settings, trained_on=trained_on)
     require_same_spaces(checkpoint.policy.spec, task.spec, settings.env)
     evaluator = Evaluator(settings, partial(collector_for, task, engine, settings.eval_episodes))
     evaluator.submit(0, checkpoint.policy)

@@ -1,12 +1,16 @@
 """Loads an env onto a checked engine, for the commands that step it in their own process."""
 
 import sys
+from dataclasses import replace
 
+from headrace.config import keywords
 from headrace.config.settings import Settings
 from headrace.envs.api import EngineKind, Task
 from headrace.envs.engines import selection
 from headrace.envs.engines.engine import Engine
 from headrace.envs.loading import load_task
+from headrace.launch.prepare.task_origin import load_with_origin
+from headrace.runs.origin import Origin, differences
 
 
 def show_phase(phase: str) -> None:
@@ -14,12 +18,15 @@ def show_phase(phase: str) -> None:
     print(f"{phase[:1].upper()}{phase[1:]}...", file=sys.stderr)
 
 
-def prepare(settings: Settings, warn: bool = True) -> tuple[Task, Engine]:
+def prepare(
+    settings: Settings, warn: bool = True, trained_on: Origin | None = None
+) -> tuple[Task, Engine]:
     """Loads the task, and selects and checks its engine.
 
     With `warn`, the task's warnings go to stderr, and so does the reason why it is not on lanes.
+    Each way in which the env differs from the one that a policy was `trained_on` goes there too.
     """
-    task = load_task(settings)
+    task = _load_and_compare(settings, trained_on) if trained_on else load_task(settings)
     if warn:
         for warning in task.warnings:
             print(f"Warning: {warning}", file=sys.stderr)
@@ -31,3 +38,18 @@ def prepare(settings: Settings, warn: bool = True) -> tuple[Task, Engine]:
     if warn and fell_back:
         print(f"The engine is {engine}.", file=sys.stderr)
     return task, engine
+
+
+def _load_and_compare(settings: Settings, trained_on: Origin) -> Task:
+    task, origin = load_with_origin(settings)
+    changes = []
+    old_keywords = trained_on.env_args
+    if old_keywords is None:  # an older run does not say
+        old_keywords = origin.env_args
+    if keywords.as_text(old_keywords) != keywords.as_text(origin.env_args):
+        changes.append(f"env_args was {old_keywords}, and is {origin.env_args}.")
+        trained_on = replace(trained_on, trace=None)  # that explains another trace
+    changes += differences(trained_on, origin)
+    if changes:
+        print("Since the policy was trained:", *changes, sep="\n  ", file=sys.stderr)
+    return task

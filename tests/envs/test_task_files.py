@@ -50,6 +50,11 @@ def test_a_model_is_kept_with_what_it_includes(tmp_path, reading):
     assert texts["models.ball.xml"] == BALL
 
 
+def test_a_model_that_the_env_writes_for_itself_is_not_kept(tmp_path):
+    reading = f"Path(scene).write_text({BALL!r}); mujoco.MjModel.from_xml_path(scene)"
+    assert set(recorded(project(tmp_path, reading)).texts) == {"env.py"}
+
+
 def test_data_is_known_by_a_digest_and_is_not_copied(tmp_path):
     settings = project(tmp_path, "Path(__file__).with_name('gains.json').read_text()")
     (tmp_path / "gains.json").write_text("1")

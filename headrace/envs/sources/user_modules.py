@@ -25,6 +25,9 @@ import psutil
 
 from headrace.system.origins import is_users_file
 
+# Headrace holds on to these, so even a user's own checkout of one is never imported again.
+_LIBRARIES = ("flax", "gymnasium", "ml_collections", "mujoco_playground", "optax")
+
 
 class CodeFolder(NamedTuple):
     """A folder of the user's code."""
@@ -159,7 +162,11 @@ def _searching_first() -> Iterator[None]:
 
 def _forget_last_load(folders: Sequence[CodeFolder]) -> None:
     """Modules from outside the task's folders may be large, so they stay while nothing changes."""
-    ours = {name: module for name, module in _imported.items() if module.by_headrace}
+    ours = {
+        name: module
+        for name, module in _imported.items()
+        if module.by_headrace and name.partition(".")[0] not in _LIBRARIES
+    }
     is_other_task = list(folders) != _finder.folders
     forgets_all = is_other_task or any(module.is_outdated for module in ours.values())
     for name, module in ours.items():

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from headrace.config import loader
+from headrace.config import keywords, loader
 from headrace.config.declaration import Mark
 from headrace.config.settings import Settings, marked
 from headrace.core.errors import BadInput, MissingFile
@@ -33,6 +33,7 @@ class StoredRun:
         self.path = folder.open_run(given["out"])
         self.checkpoint: Checkpoint | None = None
         self.warnings: list[str] = []  # held back until the run is accepted
+        self.has_other_task = False  # than its checkpoints were scored in. `compare` sets it
         with folder.using(self.path):
             self.summary: dict[str, Any] = folder.read_summary(self.path)
             has_begun = folder.has_begun(self.path)
@@ -108,6 +109,32 @@ class StoredRun:
                     self.warnings.append(f"{name} was {old}, and is {new}.")
         if old_origin:
             self.warnings += origin.differences(old_origin, env_info.origin)
+        if self.checkpoint and self._is_other_task(settings, old_origin, env_info.origin):
+            self.has_other_task = True
+            self.warnings.append(
+                "The task has changed, so `best` starts afresh. The earlier checkpoints are kept, "
+                "by their steps. Saved replay keeps its old rewards until it is overwritten."
+            )
+
+    @property
+    def has_new_keywords(self) -> bool:
+        """Whether the request changes `env_args`."""
+        stored = self._stored.env_args if self._stored else None
+        return keywords.as_text(stored) != keywords.as_text(self.overrides.get("env_args"))
+
+    def _is_other_task(self, settings: Settings, old: Origin | None, new: Origin) -> bool:
+        """Whether an evaluation may now give a policy another return than it did."""
+        stored = self._stored
+        if stored is None or (old and origin.have_same_trace(old, new)):
+            return False
+        # The origin has what ran even if config.toml has been edited since.
+        old_keywords = old.env_args if old and old.env_args is not None else stored.env_args
+        if keywords.as_text(old_keywords) != keywords.as_text(settings.env_args):
+            return True
+        for name in marked(Mark.USER_CODE):
+            if _function_name(getattr(stored, name)) != _function_name(getattr(settings, name)):
+                return True
+        return old is not None and origin.have_other_contents(old, new)
 
     def _shape_mismatch(self, old_origin: Origin | None, env_info: EnvInfo) -> str | None:
         """Describes a field of a saved row, or else a saved array, that the env no longer fits."""
@@ -187,6 +214,11 @@ class StoredRun:
 
 def _is_users_env(env: str) -> bool:
     return sources.backends(env) is None
+
+
+def _function_name(name: str | None) -> str:
+    """The last part of `file.py:function` or `<function>`, which stays when the code moves."""
+    return (name or "").rpartition(":")[2].strip("<>")
 
 
 def _estimated_totals(saved: Checkpoint, stored: Settings) -> dict[str, int]:

@@ -1,5 +1,8 @@
 """Loads a task together with the record of what it was made from."""
 
+import json
+
+from headrace.config import keywords
 from headrace.config.settings import TaskSettings
 from headrace.envs import sources, task_files
 from headrace.envs.api import Task
@@ -17,4 +20,5 @@ def load_with_origin(settings: TaskSettings) -> tuple[Task, Origin]:
         task = load_task(settings)
     is_own = bool(files.texts) or any(code_folders(sources.locate(settings)))
     trace = task.digest if is_own else None
-    return task, Origin(versions(), files.texts, trace, row={})
+    env_args = json.loads(keywords.as_text(settings.env_args))
+    return task, Origin(versions(), files.texts, trace, {}, files.digests, env_args)

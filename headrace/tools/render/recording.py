@@ -12,6 +12,7 @@ from headrace.envs.api import EngineKind
 from headrace.envs.engines.engine import Engine
 from headrace.envs.tasks.gymnasium_task import GymnasiumTask
 from headrace.policies.policy import Policy
+from headrace.runs.origin import Origin
 from headrace.tools.render import opengl, video
 from headrace.tools.render.gymnasium_episode import GymnasiumEpisode
 from headrace.tools.same_spaces import require_same_spaces
@@ -40,7 +41,12 @@ class _Request:
 
 
 def render(
-    settings: Settings, policy: Policy, suffix: str, steps: int | None, width: int
+    settings: Settings,
+    policy: Policy,
+    suffix: str,
+    steps: int | None,
+    width: int,
+    trained_on: Origin | None = None,
 ) -> Recording:
     """Plays the policy in the settings' env. `suffix` is ".mp4", ".gif" or ".html"."""
     encode = _ENCODERS.get(suffix)
@@ -52,7 +58,7 @@ def render(
         opengl.choose()  # an env with no backend may be Gymnasium's, and draw without OpenGL
     from headrace.tools.simulator import prepare  # JAX takes seconds, so refusals come first
 
-    task, engine = prepare(settings)
+    task, engine = prepare(settings, trained_on=trained_on)
     require_same_spaces(policy.spec, task.spec, settings.env)
     rng = seeds.stream(settings.seed, 0, "render")
     request = _Request(policy, rng, steps or task.episode_length, width, encode)
