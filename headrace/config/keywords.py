@@ -53,7 +53,7 @@ def merged(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
 
 def flattened(keywords: Mapping[str, Any]) -> dict[str, Any]:
     """The values inside all tables, by their dotted paths."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in keywords.items():
         if isinstance(value, dict):
             flat |= {f"{key}.{path}": leaf for path, leaf in flattened(value).items()}

@@ -5,7 +5,7 @@ import difflib
 import platform
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any, TypeGuard
 
@@ -69,7 +69,7 @@ def _read(run: Place, stored: list[Any], index: int, warn: Callable[[str], None]
         if name in entry["sources"]
     }
     fields = {name: value for name, value in entry.items() if name != "from_env_steps"}
-    return Origin(**fields | {"sources": sources})
+    return replace(Origin(**fields), sources=sources)
 
 
 def record(run: Place, origin: Origin, env_steps: int) -> None:

@@ -25,7 +25,7 @@ def make(factory: Callable[..., RawEnv], keywords: Mapping[str, Any]) -> RawEnv:
         return factory(**keywords)
     named = {name for function in _constructors(factory) for name in _parameters(function)}
     own = {}
-    overrides = {}
+    overrides: dict[str, Any] = {}
     for name, value in keywords.items():
         if name == _KEYWORD and isinstance(value, dict):
             overrides |= flattened(value)
