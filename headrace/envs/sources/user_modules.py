@@ -217,6 +217,8 @@ def _take_stock(by_headrace: bool) -> None:
         file = attributes.get("__file__")
         if not (isinstance(file, str) and file.endswith(".py") and is_users_file(file)):
             continue
+        if name == "__mp_main__":  # multiprocessing's second name for the program
+            continue
         spec = attributes.get("__spec__")
         if name in known and known[name].spec is spec:
             _imported[name] = known[name]
