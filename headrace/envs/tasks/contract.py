@@ -70,7 +70,8 @@ def check_step(before: EnvState, after: EnvState) -> None:
             raise BrokenContract(
                 f"state{name} is {old} after reset and {new} after step. Give it one shape in both."
             )
-    if jax.tree.structure(before) != jax.tree.structure(after):
+    structure: object = jax.tree.structure(before)
+    if structure != jax.tree.structure(after):
         raise BrokenContract(
             "step changed the type of a container in the state, or a field that is not a pytree "
             "node. Keep both as reset gave them."
