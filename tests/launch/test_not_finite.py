@@ -84,7 +84,8 @@ def test_eval_of_an_env_that_is_always_nan_gives_no_return_and_fails(tmp_path, m
 def test_a_seed_with_bad_episodes_is_not_the_best_and_one_with_no_return_is_left_out(tmp_path):
     group = SeedsFolder(tmp_path, [0, 1, 2])
     for seed, (eval_return, bad) in enumerate([(None, 8), (-10, 0), (-2, 1)]):
-        summary = {"status": "done", "eval_return": eval_return, "eval_bad_episodes": bad}
+        score = {"eval_return": eval_return, "eval_bad_episodes": bad}
+        summary = {"status": "done", "env_steps": 1000} | score
         group.run(seed).mkdir()
         (group.run(seed) / "summary.json").write_text(json.dumps(summary))
     summary = group.write_summary()

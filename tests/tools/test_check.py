@@ -63,6 +63,13 @@ def test_a_time_limit_inside_a_jax_envs_step_is_warned_of():
     assert "after 37 steps, so none lasted 1,000" in printed(lambda: toys.Counting(last=37))
 
 
+def test_a_key_that_no_network_sees_is_warned_of():
+    settings = loader.resolve({"env": toys.named("Asymmetric"), "critic_obs": "state"})
+    (warning,) = check(settings, timing_seconds=0.01).warnings
+    assert "sees privileged_state" in warning
+    assert warning.endswith("--policy-obs state,privileged_state")
+
+
 def test_a_few_bad_steps_are_warned_of():
     assert "NaN or huge numbers, first in obs['state']" in printed(toys.Blowing)
 

@@ -29,6 +29,7 @@ class Inputs:
         self.policy_shapes = {key: spec.obs[key] for key in policy_keys}
         self.policy_size = sum(self._sizes[key] for key in self.policy_shapes)
         self.size = sum(self._sizes.values())
+        self.unseen_keys = [key for key in spec.obs if key not in self._sizes]
         if not self.policy_size:
             raise BadInput(
                 f"policy_obs: {', '.join(policy_keys)} holds no numbers, so the policy would see "
