@@ -17,6 +17,7 @@ _LEARNER_BYTES = 500 * _MB  # the learner's part of that
 _ACTOR_BYTES = 300 * _MB
 _SHARD_BYTES = 80 * _MB
 _SMALLEST_OBJECT_STORE_BYTES = 100 * _MB
+_LARGE_BYTES = 1000 * _MB  # a smaller use is not worth naming in a refusal
 _FLOAT_BYTES = 4
 
 
@@ -50,14 +51,18 @@ class MemoryEstimate:
         }
 
     def explain_shortage(self, machine: Machine) -> str:
-        """The message that refuses the run. It names the largest use of memory."""
-        largest = max(self._uses())
+        """The message that refuses the run. It names the largest uses of memory."""
+        largest, *others = sorted(self._uses(), reverse=True)
         total = self.total_bytes
         room = machine.free_bytes - (total - largest.size)
         way_out = "Ask for less, or free some memory."
         if largest.settings == "replay_capacity" and room > 0:
             fitting_rows = 0.9 * room / largest.size * self.settings.replay_capacity
             way_out = f"Lower it to {short(fitting_rows)}."
+        for use in others:  # wide rows, such as images, make several uses too large at once
+            if room <= 0 and use.size > _LARGE_BYTES:
+                way_out += f" Lower {use.settings} too: {use.what} need {use.size / 1e9:,.1f} GB."
+                room += use.size
         return (
             f"{largest.settings}: {largest.what} need {largest.size / 1e9:,.1f} GB, the whole run "
             f"{total / 1e9:,.1f} GB, and {machine.name} has {machine.free_bytes / 1e9:,.1f} GB "

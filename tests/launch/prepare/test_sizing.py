@@ -79,6 +79,10 @@ def test_automatic_actors_shrink_to_fit_memory():
         ({"replay_capacity": 200_000_000}, r"200M rows of 260 B need 52.0 GB.*Lower it to 7\d"),
         ({"replay_capacity": 10_000, "shards": 4}, "4,096 rows, and a shard would hold 2,500"),
         ({"batch_size": 10**6, "updates_per_call": 4096}, "^batch_size"),
+        (
+            {"replay_capacity": 200_000_000, "batch_size": 10**6, "updates_per_call": 4096},
+            "^batch_size.* Lower replay_capacity too: 200M rows",
+        ),
         ({"envs_per_actor": 10**6, "replay_capacity": 16 * 10**6}, "^envs_per_actor"),
     ],
 )
