@@ -105,7 +105,7 @@ def _example(kind: _Type) -> Any:
 
 
 def _cast(value: jax.typing.ArrayLike, kind: _Type) -> jax.Array:
-    if getattr(value, "dtype", None) != kind.dtype:
+    if not hasattr(value, "dtype") or value.dtype != kind.dtype:
         value = jnp.asarray(value, kind.dtype)
     return strongly_typed(value)
 

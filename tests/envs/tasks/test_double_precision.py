@@ -7,11 +7,15 @@ import pytest
 
 from headrace.config import loader
 from headrace.envs.loading import load_task
+from headrace.envs.tasks.jax_task import JaxTask
 from tests import running, toys
 
 
 class Fine(toys.Homing):
     """Earns 1 a step from a difference that float32 would lose."""
+
+    def reset(self, key):
+        return super().reset(key).replace(reward=0)
 
     def step(self, state, action):
         one = jnp.ones(())
@@ -29,6 +33,13 @@ def test_an_env_from_a_64_bit_program_is_loaded_in_64_bits_elsewhere():
     with jax.enable_x64(True):
         settings = loader.resolve({"env": toys.Counting})
     assert load_task(settings).obs_dtypes == {"state": "float64"}
+
+
+def test_a_whole_number_at_reset_widens_to_64_bits():
+    with jax.enable_x64(True):
+        task = JaxTask(Fine())
+        _, result = task.step(task.reset(np.zeros(2, np.uint32)), np.zeros(1, np.float32))
+    assert result.reward == 1
 
 
 @pytest.mark.slow
