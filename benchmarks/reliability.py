@@ -15,7 +15,8 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,11 +25,14 @@ import psutil
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from common.processes import memory
+from common.processes import memory, suspended
 from common.runs import HEADRACE, read_summary, train_command
 from common.tables import figure, print_header, print_row, spread
 from headrace.config import loader
 from headrace.runs.logs import read_metrics
+from headrace.system.processes import cpu_only, environment
+from headrace.tools.bench import learner as bench_learner
+from headrace.tools.bench.learner import Trial
 
 ROLES = ("actor-0", "shard-0", "learner")
 FAULTS = {"killed": signal.SIGKILL, "frozen": signal.SIGSTOP}
@@ -39,6 +43,8 @@ EVAL_EPISODES = 512
 ROW_BYTES = 260
 STEPS_IN_FLIGHT = 3 * 4096  # an actor's three leases
 SAVED_REPLAY = "resume/replay"
+SECONDS_BETWEEN_PAUSES = 5
+REFERENCE_SECONDS = 0.4
 METRICS_LINES = (200, 200_000)
 RESUME_TURNS = 5
 # Prints the driver's peak memory in kB, last.
@@ -244,43 +250,71 @@ def recovery(root: Path) -> None:
     print(f"\nSIGTERM: learner saved in {saved:.1f} s, gone in {time.monotonic() - start:.1f} s\n")
 
 
-class MemorySample(NamedTuple):
-    """A run's memory at one moment."""
+class Pause(NamedTuple):
+    """What was measured while a run was suspended. The times count from the run's start."""
 
-    env_steps: float
-    replay_rows: float
+    began: float
+    ended: float
+    reference: float  # samples a second of a learner that is fed one block again and again
     gb: float
 
-    @property
-    def gb_less_replay(self) -> float:
-        return self.gb - self.replay_rows * ROW_BYTES / 1e9
+
+def reference_trial() -> Trial:
+    """A learner with the run's own update, compiled. Its work never changes."""
+    settings = bench_learner.preset("cpu")
+    with environment(cpu_only(threads=1)):
+        trial = Trial(settings, *bench_learner.local_shard(settings.block_rows))
+    trial.resident(REFERENCE_SECONDS)
+    return trial
+
+
+def pause_until_end(run: Run, reference: Trial, started: float) -> list[Pause]:
+    """Suspends the run at intervals, and times the reference on the idle cores."""
+    block_samples = bench_learner.preset("cpu").block_samples
+    pauses = []
+    while run.poll() is None:
+        began = time.monotonic() - started
+        with suspended([*run.children(recursive=True), run]):
+            rate = block_samples / reference.resident(REFERENCE_SECONDS)
+            gb = memory(run).gb
+        pauses.append(Pause(began, time.monotonic() - started, rate, gb))
+        time.sleep(SECONDS_BETWEEN_PAUSES)
+    return pauses
+
+
+def seconds_running(start: float, end: float, pauses: list[Pause]) -> float:
+    overlaps = (min(end, pause.ended) - max(start, pause.began) for pause in pauses)
+    return end - start - sum(overlap for overlap in overlaps if overlap > 0)
 
 
 def long(root: Path) -> None:
-    """Prints the speed and memory in each tenth of a run ten times as long as the preset's."""
+    """Prints the speed and memory in each tenth of a run ten times as long as the preset's.
+
+    The host's speed drifts, so each tenth is divided by a reference that is timed within it.
+    """
     preset = loader.preset("sac", "ant")
     steps = 10 * preset["steps"]
     capacity = 10 * preset["replay_capacity"]
-    run = Run(root / "long", f"--steps={steps}", f"--replay-capacity={capacity}")
-    samples = []
-    while run.poll() is None:
-        sample = MemorySample(run.newest("env_steps"), run.newest("replay_rows"), memory(run).gb)
-        if sample.replay_rows:
-            samples.append(sample)
-        time.sleep(10)
+    with closing(reference_trial()) as reference:
+        started = time.monotonic()
+        run = Run(root / "long", f"--steps={steps}", f"--replay-capacity={capacity}")
+        run.wait_until(lambda: run.newest("gradient_steps"))
+        pauses = pause_until_end(run, reference, started)
     run.finish()
     lines = [line for line in read_metrics(run.out) if "gradient_steps" in line]
     env_steps = [line["env_steps"] for line in lines]
     wall_seconds = [line["wall_seconds"] for line in lines]
     boundaries = np.interp(np.linspace(0, steps, 11), env_steps, wall_seconds)
-    rates = steps / 10 / np.diff(boundaries)
-    print_header("Tenth", "Env steps/s", "GB", "GB less replay")
-    for tenth, rate in enumerate(rates):
-        within = [sample for sample in samples if sample.env_steps * 10 // steps == tenth]
-        gb = statistics.median(sample.gb for sample in within)
-        gb_less_replay = statistics.median(sample.gb_less_replay for sample in within)
-        print_row(tenth + 1, figure(rate), figure(gb), figure(gb_less_replay))
-    print(f"\nThe last tenth over the second: {rates[-1] / rates[1] - 1:+.1%}\n")
+    print_header("Tenth", "Env steps/s", "Reference, samples/s", "Ratio", "GB")
+    ratios = []
+    for tenth, (start, end) in enumerate(pairwise(boundaries), 1):
+        within = [pause for pause in pauses if start <= pause.began < end]
+        rate = steps / 10 / seconds_running(start, end, pauses)
+        reference_rate = statistics.mean(pause.reference for pause in within)
+        ratios.append(rate / reference_rate)
+        gb = statistics.median(pause.gb for pause in within)
+        print_row(tenth, figure(rate), figure(reference_rate), f"{ratios[-1]:.3f}", figure(gb))
+    print(f"\nThe last tenth's ratio over the second's: {ratios[-1] / ratios[1] - 1:+.1%}\n")
 
 
 def copy_with_metrics(run: Path, out: Path, count: int) -> None:
