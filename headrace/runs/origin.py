@@ -2,12 +2,13 @@
 
 import ast
 import difflib
+import hashlib
 import platform
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import PackageNotFoundError, version
-from typing import Any, TypeGuard
+from typing import Any
 
 from headrace.runs import folder, records, store
 from headrace.runs.store import Place
@@ -30,6 +31,16 @@ class Origin:
     env_args: dict[str, Any] | None = None
 
 
+@dataclass(frozen=True)
+class _Entry:
+    """One record of resume/origin.json. Its texts are in resume/source/."""
+
+    origin: Origin  # with no `sources`
+    from_env_steps: int
+    sources: list[str]
+    sha256: dict[str, str]  # of each of those. Older records have none
+
+
 def versions() -> dict[str, str]:
     """The versions of Python and of the installed libraries that can change a result."""
     found = {"python": platform.python_version()}
@@ -50,26 +61,36 @@ def at(run: Place, env_steps: int, warn: Callable[[str], None]) -> Origin | None
     stored = _records(run)
     begun = [
         index
-        for index, entry in enumerate(stored)
-        if not _is_sound(entry) or entry["from_env_steps"] < env_steps
+        for index, entry in enumerate(map(_parse, stored))
+        if entry is None or entry.from_env_steps < env_steps
     ]
     return _read(run, stored, max(begun, default=0), warn)
 
 
 def _read(run: Place, stored: list[Any], index: int, warn: Callable[[str], None]) -> Origin | None:
-    entry = stored[index] if stored else None
-    if not _is_sound(entry):
-        if store.exists(run / folder.ORIGIN):
+    entry = _parse(stored[index]) if stored else None
+    if entry is None:
+        if stored or store.exists(run / folder.ORIGIN):
             warn(f"{run / folder.ORIGIN} is damaged, so changes to the env are not known.")
         return None
-    root = _source_folder(run, index)
-    sources = {
-        name: store.read(root / name).decode(errors="replace")
-        for name in store.names(root)
-        if name in entry["sources"]
-    }
-    fields = {name: value for name, value in entry.items() if name != "from_env_steps"}
-    return replace(Origin(**fields), sources=sources)
+    sources = {}
+    for name in entry.sources:
+        file = _source_folder(run, index) / name
+        text = _read_source(file, entry.sha256.get(name))
+        if text is None:
+            warn(f"{file} is damaged, so changes to {name} are not known.")
+        else:
+            sources[name] = text
+    return replace(entry.origin, sources=sources)
+
+
+def _read_source(file: Place, sha256: str | None) -> str | None:
+    """None if the copy is missing, or is not what was written."""
+    with suppress(FileNotFoundError):
+        data = store.read(file)
+        if sha256 in (None, hashlib.sha256(data).hexdigest()):
+            return data.decode(errors="replace")
+    return None
 
 
 def record(run: Place, origin: Origin, env_steps: int) -> None:
@@ -77,9 +98,13 @@ def record(run: Place, origin: Origin, env_steps: int) -> None:
     if origin == latest(run):
         return
     stored = _records(run)
+    sha256 = {}
     for name, text in origin.sources.items():
         store.write(_source_folder(run, len(stored)) / name, text.encode())
-    entry = asdict(origin) | {"sources": list(origin.sources), "from_env_steps": env_steps}
+        sha256[name] = hashlib.sha256(text.encode()).hexdigest()
+    fields = asdict(origin) | {"sources": list(origin.sources), "sha256": sha256}
+    del fields["versions"]  # only what tells one task from another is sealed
+    entry = {"versions": origin.versions} | records.sealed(fields | {"from_env_steps": env_steps})
     folder.write_json(run / folder.ORIGIN, [*stored, entry])
 
 
@@ -150,15 +175,18 @@ def _records(run: Place) -> list[Any]:
     return [None] * (max(numbers, default=-1) + 1)
 
 
-def _is_sound(stored: object) -> TypeGuard[dict[str, Any]]:
-    try:
-        fields = dict(records.parse(dict, stored))
-        records.parse(int, fields.pop("from_env_steps"))
-        records.parse(list[str], fields["sources"])
-        records.parse(Origin, fields | {"sources": {}})
-    except (KeyError, records.Damaged):
-        return False
-    return True
+def _parse(stored: object) -> _Entry | None:
+    """None if the record is damaged."""
+    with suppress(KeyError, records.Damaged):
+        rest = dict(records.parse(dict, stored))
+        stored_versions = rest.pop("versions")
+        fields = records.unsealed(rest)
+        from_env_steps = records.parse(int, fields.pop("from_env_steps"))
+        sources = records.parse(list[str], fields.pop("sources"))
+        sha256 = records.parse(dict[str, str], fields.pop("sha256", {}))
+        origin = records.parse(Origin, fields | {"versions": stored_versions, "sources": {}})
+        return _Entry(origin, from_env_steps, sources, sha256)
+    return None
 
 
 def _source_folder(run: Place, record_index: int) -> Place:

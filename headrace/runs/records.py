@@ -64,9 +64,21 @@ def _parse_fields(kind: type[T], stored: dict[str, Any]) -> T:
         raise Damaged(str(error)) from None
 
 
+def sealed(record: dict[str, Any]) -> dict[str, Any]:
+    """The record with its checksum."""
+    return record | {_SEAL: _checksum(record)}
+
+
+def unsealed(stored: dict[str, Any]) -> dict[str, Any]:
+    """The record without its checksum. Raises `Damaged` if it has one that differs."""
+    record = dict(stored)
+    if record.pop(_SEAL, None) not in (None, _checksum(record)):
+        raise Damaged("its checksum differs")
+    return record
+
+
 def write_sealed(path: Place, record: dict[str, Any]) -> None:
-    sealed = record | {_SEAL: _checksum(record)}
-    store.write(path, json.dumps(sealed, indent=2).encode() + b"\n")
+    store.write(path, json.dumps(sealed(record), indent=2).encode() + b"\n")
 
 
 def read_sealed(path: Place, kind: type[T], check: Callable[[T], None] = lambda record: None) -> T:
@@ -75,11 +87,8 @@ def read_sealed(path: Place, kind: type[T], check: Callable[[T], None] = lambda 
         stored = parse(dict, json.loads(store.read(path)))
     except ValueError as error:
         raise Damaged(str(error)) from None
-    seal = stored.pop(_SEAL, None)
-    if seal not in (None, _checksum(stored)):
-        raise Damaged("its checksum differs")
-    record = _parse_fields(kind, stored)
-    if seal is None:
+    record = _parse_fields(kind, unsealed(stored))
+    if _SEAL not in stored:
         check(record)
     return record
 

@@ -143,6 +143,21 @@ def test_a_changed_setting_that_the_checkpoints_depend_on_is_refused(current, tm
         headrace.resume(run, steps="10k")
 
 
+@pytest.mark.parametrize(
+    ("name", "text"), [("origin.json", "trace-1"), ("source/0/env.py", "pay = 1")]
+)
+def test_a_changed_digit_in_the_origin_is_named_and_not_taken_for_a_new_task(name, text, tmp_path):
+    trained_on = origin.Origin({"jax": "1"}, {"env.py": "pay = 1"}, "trace-1", {})
+    origin.record(tmp_path, trained_on, 0)
+    assert origin.latest(tmp_path, pytest.fail) == trained_on
+    file = tmp_path / "resume" / name
+    file.write_text(file.read_text().replace(text, text.replace("1", "2")))
+    warnings = []
+    stored = origin.latest(tmp_path, warnings.append)
+    assert f"{file} is damaged" in warnings[0]
+    assert stored is None or not origin.have_other_contents(stored, trained_on)
+
+
 def test_a_damaged_list_of_seeds_gives_way_to_their_folders(tmp_path):
     for seed in (3, 10):
         shutil.copytree(OLD, tmp_path / f"seed-{seed}")
