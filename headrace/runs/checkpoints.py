@@ -193,6 +193,17 @@ def any_saved(run: Place) -> bool:
     return read_manifest(run) is not None
 
 
+def refuse_if_lost(run: Place) -> None:
+    """For a run with no checkpoints. Raises if its summary shows that it had one."""
+    with folder.using(run):
+        summary = folder.read_summary(run)
+    if Score.of_run(summary).is_known or summary.get("best_eval_return") is not None:
+        raise BadInput(
+            f"{run / folder.CHECKPOINTS} holds no checkpoint, though the run had saved one. Put "
+            f"it back from a copy of the run, or delete {run / folder.SUMMARY} to start again."
+        )
+
+
 def load(
     run: Place,
     checkpoint: str | int = "final",
@@ -207,6 +218,7 @@ def load(
     while True:
         manifest = read_manifest(run, warn)
         if manifest is None:
+            refuse_if_lost(run)
             raise BadInput(f"{run} has no saved policy: the run has not reached a checkpoint.")
         damage = None
         for name in _names_to_try(manifest, checkpoint):

@@ -158,6 +158,15 @@ def test_a_changed_digit_in_the_origin_is_named_and_not_taken_for_a_new_task(nam
     assert stored is None or not origin.have_other_contents(stored, trained_on)
 
 
+@pytest.mark.parametrize("name", ["run.json", "checkpoints"])
+def test_train_with_resume_names_what_is_lost_and_keeps_the_metrics(name, tmp_path):
+    run = shutil.copytree(OLD, tmp_path / "run", ignore=shutil.ignore_patterns(name))
+    env = folder.stored_settings(OLD).env
+    with pytest.raises(headrace.BadInput, match=name):
+        headrace.train(env, out=run, resume=True, steps="10k", in_process=True)
+    assert (run / "metrics.jsonl").read_bytes() == (OLD / "metrics.jsonl").read_bytes()
+
+
 def test_a_damaged_list_of_seeds_gives_way_to_their_folders(tmp_path):
     for seed in (3, 10):
         shutil.copytree(OLD, tmp_path / f"seed-{seed}")

@@ -48,6 +48,9 @@ def requests_by_seed(group: SeedsFolder, request: RunRequest) -> dict[int, RunRe
 def find_stored_run(request: RunRequest) -> StoredRun | None:
     """The run that the request resumes. None if it asks for no resume, or the run has not begun."""
     overrides = request.overrides
-    if overrides.get("resume") and folder.holds(overrides["out"], folder.MARK):
+    if not overrides.get("resume"):
+        return None
+    # A run that has lost its mark is refused by `StoredRun`, which says how to mend it.
+    if any(folder.holds(overrides["out"], name) for name in (folder.MARK, folder.ORIGIN)):
         return StoredRun(request)
     return None

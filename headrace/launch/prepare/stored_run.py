@@ -82,6 +82,7 @@ class StoredRun:
     def load_checkpoint(self) -> None:
         """Sets `checkpoint` to the newest that is sound, if the run got as far as one."""
         if not checkpoints.any_saved(self.path):
+            checkpoints.refuse_if_lost(self.path)
             self.warnings.append("The run had not reached a checkpoint, so it starts again.")
             return
         saved = checkpoints.load(self.path, whole=True, warn=self.warnings.append)
