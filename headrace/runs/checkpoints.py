@@ -62,6 +62,7 @@ class Checkpoints:
         manifest = read_manifest(run)
         self._entries = manifest.checkpoints if manifest else {}
         self._in_folders: dict[str, CheckpointEntry] = {}  # as this process wrote them there
+        self._spared: set[str] = set()  # damaged and unlisted, and left for the user to look at
 
     @property
     def best_return(self) -> float | None:
@@ -105,6 +106,20 @@ class Checkpoints:
             self._entries = {}
         else:
             self._entries = _up_to(self._entries, (checkpoint.gradient_steps, checkpoint.env_steps))
+
+    def forget_damaged_best(self) -> list[str]:
+        """Lets the best that is sound take the place of any that is not. Returns the damage."""
+        damage = []
+        while self.best_return is not None:
+            name = Manifest.of(self._entries).best
+            try:
+                _load_one(self._run, name, self._entries[name], whole=False)
+                break
+            except _Damaged as error:
+                damage.append(str(error))
+            self._spared.add(name)
+            self._entries = {key: entry for key, entry in self._entries.items() if key != name}
+        return damage
 
     def end_task(self) -> None:
         """Takes the saved checkpoints out of the running for `best`, and keeps them for good."""
@@ -160,7 +175,8 @@ class Checkpoints:
         with suppress(OSError):
             for name in store.names(self._root):
                 position = position_of(name)
-                is_replaced = position and position < newest and name not in self._entries
+                is_kept = name in self._entries or name in self._spared
+                is_replaced = position and position < newest and not is_kept
                 if is_replaced or name.startswith(_DRAFT_PREFIX):
                     store.remove(self._root / name)
 

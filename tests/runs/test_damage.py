@@ -89,6 +89,7 @@ def resume_up_to_first_save(run):
         logs.rewind(start.env_steps, start.gradient_steps)
     writer = Checkpoints(run)
     writer.go_back_to(start)
+    writer.forget_damaged_best()
     writer.save(start, None)
     return start
 
@@ -165,6 +166,16 @@ def test_train_with_resume_names_what_is_lost_and_keeps_the_metrics(name, tmp_pa
     with pytest.raises(headrace.BadInput, match=name):
         headrace.train(env, out=run, resume=True, steps="10k", in_process=True)
     assert (run / "metrics.jsonl").read_bytes() == (OLD / "metrics.jsonl").read_bytes()
+
+
+def test_a_damaged_best_gives_its_place_to_one_that_loads(current, tmp_path):
+    run = shutil.copytree(current, tmp_path / "run")
+    file = run / "checkpoints/0-0/policy.safetensors"
+    assert checkpoints.load(run, "best").env_steps == 0
+    put(file, b"")
+    assert Checkpoints(run).forget_damaged_best() == [f"{file} is damaged"]
+    resume_up_to_first_save(run)
+    assert checkpoints.load(run, "best").env_steps > 0
 
 
 def test_a_damaged_list_of_seeds_gives_way_to_their_folders(tmp_path):

@@ -1,5 +1,6 @@
 """Writes checkpoints, summary.json and other files to the run folder, off the driver's thread."""
 
+import logging
 import shlex
 import tempfile
 import time
@@ -35,6 +36,8 @@ from headrace.runs.lock import Lock
 from headrace.runs.store import Place
 from headrace.system.background import BackgroundThread
 from headrace.system.stopwatch import WakingClock
+
+logger = logging.getLogger(__name__)
 
 RETRY_SECONDS = 5.0
 OVERDUE_SECONDS = 60.0  # of one write. It is given at least this long, whatever `stuck_seconds` is
@@ -103,8 +106,10 @@ class CheckpointWriter:
                 self._queued = _Batch()
 
     def resume_from(self, checkpoint: Checkpoint | None) -> None:
-        """Forget the stored checkpoints after this one, which are damaged."""
+        """Forget the stored checkpoints after this one, which are damaged, and a damaged best."""
         self._store.go_back_to(checkpoint)
+        for damage in self._store.forget_damaged_best():
+            logger.warning(f"{damage}, so `best` is chosen among the other checkpoints.")
         if saved := self.saved:
             self._events.append(saved)
 
