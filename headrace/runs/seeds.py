@@ -47,12 +47,22 @@ class SeedsFolder:
             if not store.exists(path / folder.SEEDS):
                 return None
             try:
-                return cls(path, _listed_seeds(path / folder.SEEDS))
+                listed = _listed_seeds(path / folder.SEEDS)
             except (KeyError, records.Damaged):
-                matches = map(_RUN_NAME.fullmatch, store.names(path))
-        seeds = sorted(int(match[1]) for match in matches if match)
-        logger.warning(f"{path / folder.SEEDS} is damaged, so the seeds are those of its folders.")
-        return cls(path, seeds)
+                listed = None
+            matches = map(_RUN_NAME.fullmatch, store.names(path))
+        found = sorted(int(match[1]) for match in matches if match)
+        if listed is None:
+            logger.warning(
+                f"{path / folder.SEEDS} is damaged, so the seeds are those of its folders."
+            )
+            return cls(path, found)
+        for seed in found:
+            if seed not in listed:
+                logger.warning(
+                    f"{path / folder.SEEDS} does not list seed-{seed}, so it is left out."
+                )
+        return cls(path, listed)
 
     @classmethod
     def refuse_if_taken(cls, out: str, seeds: Sequence[int]) -> None:

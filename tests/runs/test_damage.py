@@ -188,6 +188,13 @@ def test_a_damaged_list_of_seeds_gives_way_to_their_folders(tmp_path):
         assert SeedsFolder.open(str(tmp_path)).seeds == [3, 10]
 
 
+def test_a_seed_that_the_list_has_lost_is_named(tmp_path, caplog):
+    (tmp_path / "seed-3").mkdir()
+    SeedsFolder(tmp_path, [7]).write_summary()
+    assert SeedsFolder.open(str(tmp_path)).seeds == [7]
+    assert "seeds.json does not list seed-3" in caplog.text
+
+
 @pytest.mark.slow
 def test_the_commands_go_on_from_a_run_that_has_lost_every_index(tmp_path, capsys):
     run = tmp_path / "run"

@@ -41,7 +41,7 @@ def requests_by_seed(group: SeedsFolder, request: RunRequest) -> dict[int, RunRe
             raise BadInput(f"no seed of {group.path} has begun. Repeat its command, with --resume.")
         first = StoredRun(RunRequest(by_seed[begun[0]]))
         for seed in not_begun:
-            by_seed[seed] = first.overrides | by_seed[seed]
+            by_seed[seed] = first.overrides | loader.over(first.overrides, by_seed[seed])
     return {seed: replace(request, overrides=own) for seed, own in by_seed.items()}
 
 

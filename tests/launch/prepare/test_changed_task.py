@@ -9,10 +9,13 @@ import pytest
 
 import headrace
 from headrace.cli.main import main
+from headrace.launch.prepare import resume
 from headrace.report.reading import read_run
 from headrace.runs import checkpoints, folder, origin
 from headrace.runs.origin import Origin
+from headrace.runs.seeds import SeedsFolder
 from tests.running import train
+from tests.saved import FIXTURES
 
 ENV = """
 from pathlib import Path
@@ -117,3 +120,12 @@ def test_a_finished_run_says_that_it_has_not_used_new_keywords(copy, capsys):
 def test_only_a_change_of_meaning_makes_another_task(changes, expected):
     old = Origin({"jax": "1"}, {"env.py": "pay = 1"}, "a", {}, {"clip.npy": "a"})
     assert origin.have_other_contents(old, replace(old, **changes)) is expected
+
+
+def test_a_seed_that_has_not_begun_takes_new_keywords_over_those_of_the_others(tmp_path):
+    group = SeedsFolder(tmp_path, [0, 1])
+    stored = folder.stored_settings(FIXTURES / "format-3")
+    folder.store_settings(group.run(0), replace(stored, env_args={"pay": 10, "bonus": 2}))
+    group.write_summary()
+    requests = resume.requests_by_seed(group, resume.request_for(tmp_path, {"env_args": "pay=1"}))
+    assert requests[1].overrides["env_args"] == {"pay": 1, "bonus": 2}
