@@ -1,6 +1,7 @@
 """A run that is to be resumed: what it goes on from, and which of its settings may change."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from headrace.config import keywords, loader
@@ -18,6 +19,8 @@ from headrace.runs.origin import Origin
 
 # The ledger's samples give the gradient steps only with the same `batch_size`.
 _BOUND_TO_CHECKPOINTS = (*marked(Mark.SHAPES_NETWORKS | Mark.INHERITED), "batch_size")
+# A resume refuses these as flags, but takes them from an edited config.toml.
+_SHAPING_RETURNS = ("backend", "episode_length", "action_repeat")
 
 
 class StoredRun:
@@ -44,11 +47,13 @@ class StoredRun:
         )
         self.config_warnings: list[str] = []  # they may explain a refusal, so they go with it
         self._stored: Settings | None = None
+        self._edited: dict[str, Any] = {}  # what the run wrote, where config.toml now differs
         if "env" in given and not has_begun:  # it was killed between its first two files
             self.overrides = dict(given)
         else:
             self._stored = folder.stored_settings(self.path, self.config_warnings.append)
             self.warnings += self.config_warnings
+            self._edited = folder.edited_settings(self.path, self._stored)
             self._refuse_unfit_edits(self._stored)
             self._refuse_fixed_changes(self._stored)
             self.overrides = self._with_changes(self._stored)
@@ -128,7 +133,9 @@ class StoredRun:
         stored = self._stored
         if stored is None or (old and origin.have_same_trace(old, new)):
             return False
-        # The origin has what ran even if config.toml has been edited since.
+        if any(name in self._edited for name in _SHAPING_RETURNS):
+            return True
+        stored = replace(stored, **self._edited)  # what ran
         old_keywords = old.env_args if old and old.env_args is not None else stored.env_args
         if keywords.as_text(old_keywords) != keywords.as_text(settings.env_args):
             return True
@@ -149,7 +156,7 @@ class StoredRun:
 
     def _refuse_unfit_edits(self, stored: Settings) -> None:
         """Raises if config.toml has changed in a setting that gives a checkpoint its meaning."""
-        for name, written in folder.edited_settings(self.path, stored).items():
+        for name, written in self._edited.items():
             if name in _BOUND_TO_CHECKPOINTS:
                 raise BadInput(
                     f"{self.path / folder.CONFIG} has changed: {name} was {written}, and is "

@@ -4,12 +4,16 @@ import json
 import os
 import shutil
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 import headrace
 from headrace.cli.main import main
+from headrace.config import loader
 from headrace.launch.prepare import resume
+from headrace.launch.prepare.stored_run import StoredRun
+from headrace.launch.prepare.warm_start import shapes_of
 from headrace.report.reading import read_run
 from headrace.runs import checkpoints, folder, origin
 from headrace.runs.origin import Origin
@@ -129,3 +133,23 @@ def test_a_seed_that_has_not_begun_takes_new_keywords_over_those_of_the_others(t
     group.write_summary()
     requests = resume.requests_by_seed(group, resume.request_for(tmp_path, {"env_args": "pay=1"}))
     assert requests[1].overrides["env_args"] == {"pay": 1, "bonus": 2}
+
+
+@pytest.mark.parametrize(
+    ("edit", "expected"),
+    [({"episode_length": 7}, True), ({"env": "hopper"}, True), ({"eval_every": 7}, False)],
+)
+def test_an_edit_of_the_config_that_changes_returns_makes_another_task(edit, expected, tmp_path):
+    run = shutil.copytree(FIXTURES / "format-3", tmp_path / "run")
+    folder.store_settings(run, folder.stored_settings(run))
+    settings = replace(folder.stored_settings(run), **edit)
+    (run / "config.toml").write_text(loader.to_toml(settings))
+    stored = StoredRun(resume.request_for(run, {}))
+    stored.load_checkpoint()
+    env_info = SimpleNamespace(
+        origin=origin.latest(run),
+        network_shapes=shapes_of(stored.checkpoint.networks),
+        policy_spec=stored.checkpoint.policy.spec,
+    )
+    stored.compare(settings, env_info)
+    assert stored.has_other_task is expected
