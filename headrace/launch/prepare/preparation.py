@@ -161,7 +161,7 @@ class _Draft:
             self.stored_run.compare(settings, env_info)
         is_resumed = self.stored_run is not None and self.stored_run.checkpoint is not None
         if self.initial_state and not is_resumed:
-            warm_start.refuse_other_shapes(self.initial_state, env_info.network_shapes, settings)
+            warm_start.refuse_other_spaces(self.initial_state, env_info, settings)
         placement = sizing.place(settings, env_info, self.machine)
         settings = replace(
             settings, episode_length=env_info.episode_length, action_repeat=env_info.action_repeat

@@ -12,7 +12,7 @@ from headrace.core.messages import Checkpoint, Score
 from headrace.envs import sources
 from headrace.launch.plan import EnvInfo
 from headrace.launch.prepare.request import RunRequest
-from headrace.launch.prepare.warm_start import shape_mismatch, shapes_of
+from headrace.launch.prepare.warm_start import network_mismatch, shape_mismatch
 from headrace.runs import checkpoints, folder, origin, store
 from headrace.runs.logs import last_metrics
 from headrace.runs.origin import Origin
@@ -151,8 +151,7 @@ class StoredRun:
         in_rows = None
         if old_origin and env_info.origin:
             in_rows = shape_mismatch(old_origin.row, env_info.origin.row)
-        saved_shapes = shapes_of(self.checkpoint.networks)
-        return in_rows or shape_mismatch(saved_shapes, env_info.network_shapes)
+        return in_rows or network_mismatch(self.checkpoint, env_info)
 
     def _refuse_unfit_edits(self, stored: Settings) -> None:
         """Raises if config.toml has changed in a setting that gives a checkpoint its meaning."""

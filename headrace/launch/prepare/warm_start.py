@@ -1,5 +1,6 @@
 """`--init-from`: starts a run from another run's networks, with the settings that shaped them."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,8 @@ from headrace.config.declaration import Mark
 from headrace.config.settings import Settings, marked
 from headrace.core.errors import BadInput
 from headrace.core.messages import NETWORKS, Checkpoint, Part
+from headrace.launch.plan import EnvInfo
+from headrace.policies.policy import PolicySpec
 from headrace.runs import checkpoints, folder
 from headrace.runs.store import Place
 
@@ -61,13 +64,28 @@ def _refuse_other_networks(
             )
 
 
-def refuse_other_shapes(start: Checkpoint, needed: Shapes, settings: Settings) -> None:
-    """Raises unless the networks from `init_from` have the shapes that this run's env needs."""
-    if mismatch := shape_mismatch(shapes_of(start.networks), needed):
+def refuse_other_spaces(start: Checkpoint, env_info: EnvInfo, settings: Settings) -> None:
+    """Raises unless the networks from `init_from` fit this run's env."""
+    if mismatch := network_mismatch(start, env_info):
         raise BadInput(
             f"init_from: {settings.env} has other observations or actions than the env of "
             f"{settings.init_from}: {mismatch}."
         )
+
+
+def network_mismatch(saved: Checkpoint, env_info: EnvInfo) -> str | None:
+    """Describes an array that the env does not fit, or else inputs that have changed places."""
+    if mismatch := shape_mismatch(shapes_of(saved.networks), env_info.network_shapes):
+        return mismatch
+    assert env_info.policy_spec is not None
+    there = _inputs_in_words(saved.policy.spec)
+    here = _inputs_in_words(env_info.policy_spec)
+    return None if there == here else f"the policy sees {there} there and {here} here"
+
+
+def _inputs_in_words(policy: PolicySpec) -> str:
+    """Each key with its size, in the order of the network's inputs."""
+    return ", ".join(f"{key} ({math.prod(shape)})" for key, shape in policy.obs_shapes.items())
 
 
 def shapes_of(part: Part) -> Shapes:

@@ -1,15 +1,18 @@
 """`--init-from`: a run that starts from another's networks."""
 
+from dataclasses import replace
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 import headrace
+from headrace.launch.prepare.warm_start import network_mismatch, shapes_of
+from headrace.policies.policy import Policy
 from headrace.runs import checkpoints, folder
 from tests import toys
 from tests.running import TOY, train
 from tests.saved import FIXTURES
-
-pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -19,6 +22,7 @@ def parent(tmp_path_factory):
     return out
 
 
+@pytest.mark.slow
 def test_a_run_starts_from_anothers_networks_and_takes_their_sizes(parent, tmp_path):
     not_given = dict.fromkeys(("policy_layers", "critic_layers", "discount", "n_step"))
     child = train(tmp_path, init_from=parent, seed=1, **not_given)
@@ -33,6 +37,7 @@ def test_a_run_starts_from_anothers_networks_and_takes_their_sizes(parent, tmp_p
     assert (child.policy.arrays["kernel_0"] != parent_kernel).any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
@@ -48,3 +53,23 @@ def test_networks_that_do_not_fit_are_refused(parent, tmp_path, settings, messag
     with pytest.raises(headrace.BadInput, match=message):
         train(tmp_path / "run", **{"init_from": parent} | settings)
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("parts", "fits"),
+    [
+        ({"goal": (2, 1), "hand": (2,)}, True),
+        ({"hand": (2,), "goal": (2,)}, False),
+        ({"goal": (2,), "foot": (2,)}, False),
+        ({"goal": (1,), "hand": (3,)}, False),
+    ],
+)
+def test_inputs_of_the_same_total_size_must_keep_their_keys_and_places(parts, fits):
+    saved = checkpoints.load(FIXTURES / "format-3", whole=True)
+    spec = replace(saved.policy.spec, obs_parts=(("goal", (2,)), ("hand", (2,))))
+    saved = saved._replace(policy=Policy(spec, saved.policy.arrays))
+    env_info = SimpleNamespace(
+        network_shapes=shapes_of(saved.networks),
+        policy_spec=replace(spec, obs_parts=tuple(parts.items())),
+    )
+    assert (network_mismatch(saved, env_info) is None) is fits
