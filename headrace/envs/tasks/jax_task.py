@@ -23,7 +23,7 @@ from headrace.envs.api import (
     ended,
 )
 from headrace.envs.sources.base import RawEnv
-from headrace.envs.tasks import contract, env_state, training_wrappers
+from headrace.envs.tasks import contract, env_state, side_effects, training_wrappers
 from headrace.envs.tasks.env_state import EnvState
 from headrace.envs.tasks.randomization import Fields, Randomizer, idle_fields
 from headrace.envs.tasks.state_types import StateTypes
@@ -73,11 +73,11 @@ class JaxTask:
         self._types = StateTypes()
 
         with compat.patched():  # the programs never run the env's Python again
-            reset, step = self._trace()
+            reset, step, warnings = self._trace()
         self._whole_programs = reset, step
         self._obs_and_steps = range(len(self.spec.obs) + 1)  # the first arrays of an episode
         self.reset, self.step = _without_dead_state(reset, step, self._obs_and_steps)
-        warnings = list(contract.unlogged_metrics(self.whole.state))
+        warnings += contract.unlogged_metrics(self.whole.state)
         if self._randomizer:
             warnings += idle_fields(reset, self.reset)
         self.warnings = tuple(warnings)
@@ -134,18 +134,26 @@ class JaxTask:
         """A context in which the env's model has these randomised fields."""
         return self._randomizer.using(model) if self._randomizer else nullcontext()
 
-    def _trace(self) -> tuple[Program, Program]:
-        """Traces `reset` and `step`, and again if the step needs other types than it was given."""
+    def _trace(self) -> tuple[Program, Program, list[str]]:
+        """Traces `reset` and `step`, and again if the step needs other types than it was given.
+
+        The list has warnings of the step's side effects.
+        """
         physics = _physics_paths()
         key = jax.ShapeDtypeStruct((2,), np.uint32)
         for _ in range(_MOST_TRACES):
+            held = side_effects.own_numbers(self.env)
             reset = Program(self._reset, key, folded=physics)
+            side_effects.refuse_leaks(reset, "reset", held)
             self.whole: Episode = reset.result
             self.spec = self._describe()
             action = jax.ShapeDtypeStruct((self.spec.action_size,), np.float32)
+            held = side_effects.own_numbers(self.env)
             step = Program(self._step, self.whole, action, folded=physics)
+            side_effects.refuse_leaks(step, "step", held)
             if not self._types.revise(step.jaxpr):
-                return reset, step
+                frozen = side_effects.frozen_attributes(held, side_effects.own_numbers(self.env))
+                return reset, step, list(frozen)
         raise contract.BrokenContract(
             f"the dtypes of its state still change after {_MOST_TRACES} steps. In reset, give each "
             "array the dtype that step gives it."
