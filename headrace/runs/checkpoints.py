@@ -108,18 +108,24 @@ class Checkpoints:
             self._entries = _up_to(self._entries, (checkpoint.gradient_steps, checkpoint.env_steps))
 
     def forget_damaged_best(self) -> list[str]:
-        """Lets the best that is sound take the place of any that is not. Returns the damage."""
-        damage = []
+        """Lets the best that is sound take the place of any that is not.
+
+        Returns the damaged files, by their paths within the run.
+        """
+        damaged: list[str] = []
         while self.best_return is not None:
             name = Manifest.of(self._entries).best
-            try:
-                _load_one(self._run, name, self._entries[name], whole=False)
+            files = [
+                f"{folder.CHECKPOINTS}/{name}/{file}"
+                for file in (POLICY_SPEC, POLICY_ARRAYS)
+                if read_listed(self._root / name, self._entries[name], file) is None
+            ]
+            if not files:
                 break
-            except _Damaged as error:
-                damage.append(str(error))
+            damaged += files
             self._spared.add(name)
             self._entries = {key: entry for key, entry in self._entries.items() if key != name}
-        return damage
+        return damaged
 
     def end_task(self) -> None:
         """Takes the saved checkpoints out of the running for `best`, and keeps them for good."""

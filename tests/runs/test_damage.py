@@ -170,10 +170,10 @@ def test_train_with_resume_names_what_is_lost_and_keeps_the_metrics(name, tmp_pa
 
 def test_a_damaged_best_gives_its_place_to_one_that_loads(current, tmp_path):
     run = shutil.copytree(current, tmp_path / "run")
-    file = run / "checkpoints/0-0/policy.safetensors"
+    name = "checkpoints/0-0/policy.safetensors"
     assert checkpoints.load(run, "best").env_steps == 0
-    put(file, b"")
-    assert Checkpoints(run).forget_damaged_best() == [f"{file} is damaged"]
+    put(run / name, b"")
+    assert Checkpoints(run).forget_damaged_best() == [name]
     resume_up_to_first_save(run)
     assert checkpoints.load(run, "best").env_steps > 0
 

@@ -108,8 +108,8 @@ class CheckpointWriter:
     def resume_from(self, checkpoint: Checkpoint | None) -> None:
         """Forget the stored checkpoints after this one, which are damaged, and a damaged best."""
         self._store.go_back_to(checkpoint)
-        for damage in self._store.forget_damaged_best():
-            logger.warning(f"{damage}, so `best` is chosen among the other checkpoints.")
+        for file in self._store.forget_damaged_best():
+            logger.warning(f"{file} is damaged, so `best` is chosen among the other checkpoints.")
         if saved := self.saved:
             self._events.append(saved)
 
