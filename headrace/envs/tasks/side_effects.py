@@ -17,14 +17,18 @@ _WAY_OUT = "Keep it in state.info."
 
 
 def own_numbers(env: RawEnv) -> Numbers:
-    """The numbers and arrays that are attributes of the env, or of an env inside it."""
-    layers = []
+    """The numbers and arrays that are attributes of the env, or of an env inside it.
+
+    Brax's own classes are left out, since `fast` counts its traces on purpose.
+    """
+    layers: list[RawEnv] = []
     while hasattr(env, "__dict__") and not any(env is layer for layer in layers):
         layers.append(env)
         env = vars(env).get("env")
     return {
         (depth, f"self.{name}"): value
         for depth, layer in enumerate(layers)
+        if not type(layer).__module__.startswith("brax.")
         for name, value in vars(layer).items()
         if isinstance(value, int | float | np.number | np.ndarray | jax.Array)
     }

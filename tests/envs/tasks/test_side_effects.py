@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import pytest
 from brax.envs.base import State, Wrapper
+from brax.envs.fast import Fast
 
 from headrace import BadInput
 from headrace.envs.tasks.jax_task import JaxTask
@@ -48,3 +49,7 @@ def test_an_attribute_that_step_sets_to_the_same_value_is_harmless():
 def test_an_array_that_is_kept_and_never_read_is_harmless():
     env = Keeping(jax.random.uniform, lambda kept, action: action, reads=False)
     assert not JaxTask(env).warnings
+
+
+def test_a_built_in_env_that_counts_its_traces_gets_no_warning():
+    assert not JaxTask(Fast()).warnings
