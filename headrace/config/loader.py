@@ -9,7 +9,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from headrace.config import conflicts, keywords, presets, toml_file
+from headrace.config import conflicts, keywords, presets, short_runs, toml_file
 from headrace.config.declaration import Mark
 from headrace.config.kinds import Kind, Text
 from headrace.config.settings import SETTINGS, Settings, marked
@@ -105,12 +105,21 @@ def _read_config(file: Any) -> dict[str, Any]:
 
 
 def preset(
-    algo: str, env: str = "", device: str = "cpu", is_gymnasium: bool = False
+    algo: str,
+    env: str = "",
+    device: str = "cpu",
+    is_gymnasium: bool = False,
+    steps: int | None = None,
 ) -> dict[str, Any]:
-    """The tuned values that this algorithm reads, for an env and a device."""
+    """The tuned values that this algorithm reads, for an env and a device.
+
+    `steps` is the length of the run, if it is not the preset's own.
+    """
     if is_gymnasium and not env.startswith("gymnasium:"):
         env = "gymnasium:"  # a user's own Gymnasium env gets the general Gymnasium preset
     values = clean(presets.lookup(algo, env, device))
+    if device == "gpu":
+        values = short_runs.fitted(algo, values, steps or values["steps"])
     return {name: value for name, value in values.items() if SETTINGS[name].is_read_by(algo)}
 
 
@@ -122,7 +131,7 @@ def with_preset(
     if preset_name == "auto":
         preset_name = device
     algo = overrides.get("algo", Settings.algo)
-    tuned = preset(algo, overrides["env"], preset_name, is_gymnasium)
+    tuned = preset(algo, overrides["env"], preset_name, is_gymnasium, overrides.get("steps"))
     if "steps" in overrides or "seconds" in overrides:
         tuned |= {"steps": None, "seconds": None}
     settings = Settings(**{**tuned, **overrides, "preset": preset_name})

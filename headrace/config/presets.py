@@ -9,10 +9,26 @@ from typing import Any
 
 from headrace.config import algorithms
 
+# What a `[[device]]` table sets. A `[[task]]` table sets any other setting, and none of these.
+DEVICE_SETTINGS = frozenset(
+    {
+        "replay_capacity",
+        "samples_per_insert",
+        "batch_size",
+        "updates_per_call",
+        "policy_layers",
+        "critic_layers",
+        "critic_atoms",
+        "learning_rate",
+        "learning_rate_schedule",
+    }
+)
+PARTS = ("task", "device")
+
 
 @dataclass(frozen=True)
 class Entry:
-    """One `[[preset]]` table: some values, and the runs that they are for."""
+    """One table of presets.toml: some values, and the runs that they are for."""
 
     patterns: dict[str, list[str]]  # lower-case globs for "algo", "reads", "env" or "device"
     values: dict[str, Any]
@@ -25,11 +41,11 @@ class Entry:
 
 
 @cache
-def entries() -> list[Entry]:
-    """The entries of presets.toml in order, with each `@name` replaced by that list of patterns."""
+def entries(part: str) -> list[Entry]:
+    """One part's entries in order, with each `@name` replaced by that list of patterns."""
     document = tomllib.loads((files(__package__) / "presets.toml").read_text("utf-8"))
     found = []
-    for table in document["preset"]:
+    for table in document[part]:
         patterns = {}
         for key, text in table.pop("for").items():
             if text.startswith("@"):
@@ -53,7 +69,8 @@ def lookup(algo: str, env: str, device: str) -> dict[str, Any]:
         "device": device,
     }
     values: dict[str, Any] = {}
-    for entry in entries():
-        if entry.matches(run):
-            values |= entry.values
+    for part in PARTS:
+        for entry in entries(part):
+            if entry.matches(run):
+                values |= entry.values
     return values

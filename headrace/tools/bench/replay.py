@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from headrace.config import loader
 from headrace.config.settings import DataSettings, Settings
 from headrace.core.messages import ChunkReport, Lease
 from headrace.core.peers import Peers
@@ -25,12 +24,11 @@ from headrace.replay_server.writer import MAX_IN_FLIGHT, Writer
 from headrace.tools.bench import synthetic_rows
 from headrace.tools.bench.timing import units_per_second
 
-_GPU_PRESET = loader.with_preset({"env": "ant"}, "gpu")
-SETTINGS = Settings(  # chunks and blocks of the sizes that SAC has on a GPU
-    envs_per_actor=_GPU_PRESET.envs_per_actor,
-    chunk_steps=_GPU_PRESET.chunk_steps,
-    batch_size=_GPU_PRESET.batch_size,
-    updates_per_call=_GPU_PRESET.updates_per_call,
+SETTINGS = Settings(  # chunks of 8,192 rows and blocks of 65,536, as a GPU's run may have
+    envs_per_actor=512,
+    chunk_steps=16,
+    batch_size=8192,
+    updates_per_call=8,
     samples_per_insert="off",
 )
 _REPEATS = 3
