@@ -46,10 +46,14 @@ def project(probs: Array, returns: Array, support: np.ndarray) -> Array:
     last = len(support) - 1
     position = jnp.clip((returns - support[0]) * (last / (support[-1] - support[0])), 0, last)
     lower = jnp.minimum(position.astype(jnp.int32), last - 1)
-    rows = jnp.arange(len(probs))[:, None]
     upper_probs = probs * (position - lower)
-    projected = jnp.zeros_like(probs).at[rows, lower].add(probs - upper_probs)
-    return projected.at[rows, lower + 1].add(upper_probs)
+
+    def project_row(probs: Array, lower: Array, upper_probs: Array) -> Array:
+        projected = jnp.zeros_like(probs).at[lower].add(probs - upper_probs)
+        return projected.at[lower + 1].add(upper_probs)
+
+    # XLA splits a scatter among devices only if `vmap` has told it which axis is the batch.
+    return jax.vmap(project_row)(probs, lower, upper_probs)
 
 
 class Critics:
