@@ -186,10 +186,9 @@ def make_vec_env(
     from headrace.config import loader
     from headrace.config.settings import SETTINGS
     from headrace.envs import sources
+    from headrace.system.processes import environment, without_preallocation
 
     sources.require("gymnasium", "make_vec_env")
-    from headrace.tools.vector_env import open_vector_env
-
     given = {
         "env": env,
         "envs_per_actor": loader.parse("num_envs", num_envs, SETTINGS["envs_per_actor"].kind),
@@ -200,7 +199,10 @@ def make_vec_env(
         "action_repeat": action_repeat,
         "engine": engine,
     }
-    return open_vector_env(sources.locate(loader.resolve(given)))
+    with environment(without_preallocation()):  # JAX may start here, and the GPU is the trainer's
+        from headrace.tools.vector_env import open_vector_env
+
+        return open_vector_env(sources.locate(loader.resolve(given)))
 
 
 def lane_map(fn: Callable[..., Any]) -> Callable[..., Any]:

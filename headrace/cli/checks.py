@@ -38,7 +38,7 @@ def check(options: Namespace) -> None:
     settings = sources.locate(loader.with_preset(overrides))
     overrides["env"] = settings.env  # the name that its preset goes by
     # The machine is measured first, since loading the env takes memory and hides the GPU.
-    machine = local_machine(wants_gpu=settings.device != "cpu")
+    machine = local_machine(settings.wants_gpu)
     with shared.loading_env(options):
         from headrace.tools import check
 

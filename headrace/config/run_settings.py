@@ -188,6 +188,21 @@ class PlacementSettings:
         "device that the learner trains on",
         Mark.CHANGEABLE,
     )
+    gpus: int | Literal["auto"] = setting(
+        Group.PLACEMENT,
+        "auto",
+        Count(0, 64, "auto"),
+        "number of GPUs that the learner splits each batch over; auto takes all of one machine's",
+        Mark.CHANGEABLE,
+    )
+    device_replay: str = setting(
+        Group.PLACEMENT,
+        "auto",
+        Choice(("auto", "on", "off")),
+        "sample from a mirror of replay on the learner's device; auto does on a GPU with room",
+        Mark.CHANGEABLE,
+        only_with=Reads.TRANSITIONS,
+    )
     engine: str = setting(
         Group.PLACEMENT,
         "auto",
@@ -209,6 +224,11 @@ class PlacementSettings:
         "run everything in one process, without Ray, for debugging",
         Mark.CHANGEABLE,
     )
+
+    @property
+    def wants_gpu(self) -> bool:
+        """Whether the learner takes a GPU where there is one."""
+        return self.device != "cpu" and self.gpus != 0
 
 
 @dataclass(frozen=True)

@@ -64,8 +64,8 @@ class Peers:
     def shard(self, name: str) -> ShardClient:
         return ShardClient(self._peer(name))
 
-    def share(self, value: Any, size: int) -> Any:
-        """Prepare `value`, of `size` bytes, to be an argument of many calls. Pass the result."""
+    def share(self, value: Any, size: int, readers: int) -> Any:
+        """Prepare `value`, of `size` bytes, to be sent to `readers` roles. Pass the result."""
         return value
 
 

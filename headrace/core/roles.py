@@ -41,6 +41,11 @@ def index_of(name: str) -> int:
     return int(name.partition("-")[2])
 
 
+def shard_capacity(capacity: int, shards: int, index: int) -> int:
+    """One shard's share of replay's capacity, in rows."""
+    return len(range(index, capacity, shards))
+
+
 class Role(Protocol):
     """A part of a run that has a process of its own on Ray.
 

@@ -114,3 +114,8 @@ class BlockSpec:
     row_axes: tuple[int, int]  # [K, B] for transitions, [T, N] for trajectories
     has_weights: bool = False
     has_order: bool = False
+
+
+def devices_sharing(batch_size: int, devices: int) -> int:
+    """The most of this many devices that can share a batch equally."""
+    return max(count for count in range(1, devices + 1) if batch_size % count == 0)

@@ -34,6 +34,7 @@ class ChildRun:
             variables={"PYTHONIOENCODING": "utf-8"},
             stdout=subprocess.PIPE,
         )
+        self.machine = machine
         self.pid = self._child.pid
         self._relay = threading.Thread(target=self._relay_output, args=[label], daemon=True)
         self._relay.start()

@@ -47,8 +47,11 @@ class _PreparedSeeds:
 
     settings: Settings
     inspection: Inspection | None
-    at_once: int  # how many seeds run side by side
-    machine_share: Machine  # what each of those gets
+    machine_shares: tuple[Machine, ...]  # one for each seed that runs side by side
+
+    @property
+    def at_once(self) -> int:
+        return len(self.machine_shares)
 
 
 def train(
@@ -117,7 +120,8 @@ def _prepare(
     at_once = 1
     if not prepared.cluster:
         at_once = sizing.runs_at_once(prepared.settings, prepared.env_info, machine, len(seeds))
-    return _PreparedSeeds(prepared.settings, inspection, at_once, machine.share(at_once))
+    shares = tuple(machine.share(at_once, index) for index in range(at_once))
+    return _PreparedSeeds(prepared.settings, inspection, shares)
 
 
 def _prepare_unfinished(requests: Requests, command_started: float | None) -> _PreparedSeeds | None:
@@ -187,17 +191,19 @@ def _train_side_by_side(
     errors = {}
     waiting = list(requests)
     running: dict[int, ChildRun] = {}
+    free_shares = list(prepared.machine_shares)
     with Signals() as signals, closing(Followers()) as followers:
         try:
             while waiting or running:
                 signals.raise_if_noted()
-                while waiting and len(running) < prepared.at_once:
+                while waiting and free_shares:
                     seed = waiting.pop(0)
                     request = _placed_in(find_group(), seed, requests[seed])
-                    running[seed] = ChildRun(request, prepared.machine_share, f"seed {seed} | ")
+                    running[seed] = ChildRun(request, free_shares.pop(0), f"seed {seed} | ")
                     followers.add(running[seed].pid)
                 ended = [seed for seed, child in running.items() if child.has_ended()]
                 for seed in ended:
+                    free_shares.append(running[seed].machine)
                     if error := running.pop(seed).finish():
                         errors[seed] = error
                 time.sleep(_POLL_SECONDS)

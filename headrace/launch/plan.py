@@ -10,6 +10,7 @@ from headrace.envs.engines.engine import Engine
 from headrace.policies.policy import PolicySpec
 from headrace.policies.spaces import EnvSpec
 from headrace.runs.origin import Origin
+from headrace.system.gpus import NO_GPUS, Gpus
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,12 @@ class Placement:
     # both can tell how many actors are of use.
     is_paced_by_ratio: bool = False
     role_bytes: Mapping[str, int] = field(default_factory=dict)  # memory, by kind of role
+    gpus: Gpus = NO_GPUS  # the learner's; on a cluster, Ray picks as many others
+    mirror_rows: int = 0  # of replay, on the learner's devices; 0 if it samples the shards
+
+    @property
+    def gpu_count(self) -> int:
+        return len(self.gpus.ids)
 
     @property
     def roles(self) -> list[str]:

@@ -74,7 +74,9 @@ class Coordinator:
             self._ledger.add_actor(actor)
 
     def remove_actor(self, actor: str) -> None:
-        self._ledger.remove_actor(actor)
+        with self._lock:
+            self._version_by_actor.pop(actor, None)
+            self._ledger.remove_actor(actor)
 
     def add_shard(self, shard: str, stats: ShardStats | None) -> None:
         """Draw from this shard from now on. A queue has no stats, and starts empty."""
@@ -119,7 +121,7 @@ class Coordinator:
             arrays = self._to_actor_arrays(state.params)
             weights = Weights(self._ledger.incarnation, version, env_steps, arrays)
             size = sum(array.nbytes for array in arrays.values())
-            self._shared_weights = self._peers.share(weights, size)
+            self._shared_weights = self._peers.share(weights, size, len(self._version_by_actor))
         return self._shared_weights
 
     def publish_block(self, state: TrainedState, skipped_updates: int) -> None:

@@ -43,7 +43,7 @@ class LagLedger(Ledger):
                 self._queued[chunk.lease.number] = chunk
             super().record(chunk, gradient_steps)
 
-    def try_draw(self, samples: int) -> bool:
+    def try_draw(self, samples: int, rows_awaited: int = 0) -> bool:
         with self._lock:
             if not super().try_draw(samples):
                 return False
@@ -100,7 +100,7 @@ class LagLedger(Ledger):
     def _has_room(self, prefetch_samples: int) -> bool:
         return self._untrained_chunks() < (1 + self._settings.max_lag) * self._block_chunks
 
-    def _may_draw(self) -> bool:
+    def _may_draw(self, rows_awaited: int = 0) -> bool:
         open_numbers = (lease.number for lease in self._leases.open)
         oldest_open = next(open_numbers, self._leases.next_number)
         in_order = sum(number < oldest_open for number in self._queued)

@@ -15,7 +15,9 @@ from headrace.core.roles import LearnerRole
 from headrace.core.status import LearnerStatus
 from headrace.learner.coordinator import Coordinator
 from headrace.learner.ledger import Ledger
-from headrace.learner.prefetch import Prefetcher
+from headrace.learner.mirror import Mirror
+from headrace.learner.mirror_prefetch import MirrorPrefetcher
+from headrace.learner.prefetch import BlockSource, Prefetcher
 from headrace.learner.trainer import Trainer
 from headrace.learner.updates import Updates, carry_arrays
 from headrace.replay_server.reader import Reader
@@ -28,7 +30,7 @@ class Learner(LearnerRole):
     It has three threads on Ray, and one that does all this in turn with `in_process`:
 
     - The step thread runs `step`. It owns the `Trainer`, and with it the agent's state.
-    - The prefetch thread owns the `Prefetcher`'s draws.
+    - The prefetch thread owns the calls that fetch rows from the shards.
     - The call thread runs the other methods. It changes only the `Coordinator`, the ledger and the
       reader's stats, which the threads share and which have locks of their own.
     """
@@ -43,8 +45,12 @@ class Learner(LearnerRole):
         peers: Peers,
         started: float,
         clock: Clock = time.monotonic,
+        mirror: Mirror | None = None,
     ) -> None:
-        """`started` is the moment, by `time.time()`, from which `settings.seconds` counts."""
+        """`started` is the moment, by `time.time()`, from which `settings.seconds` counts.
+
+        With a `mirror`, blocks are drawn from it and not from the shards.
+        """
         self.updates = updates
         self._agent = agent
         self._ledger = ledger
@@ -54,7 +60,13 @@ class Learner(LearnerRole):
         self._started = started
         self._is_finished = False
         threaded = not settings.in_process
-        self._prefetcher = Prefetcher(settings, reader, ledger, updates.put, threaded, clock)
+        self._prefetcher: BlockSource
+        if mirror is None:
+            self._prefetcher = Prefetcher(settings, reader, ledger, updates.put, threaded, clock)
+        else:
+            self._prefetcher = MirrorPrefetcher(
+                settings, reader, ledger, peers, mirror, threaded, clock
+            )
         self._coordinator = Coordinator(
             settings,
             ledger,

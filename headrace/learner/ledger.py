@@ -91,10 +91,13 @@ class Ledger:
             for name, count in chunk.metrics_not_finite.items():
                 totals.metrics_not_finite[name] = totals.metrics_not_finite.get(name, 0) + count
 
-    def try_draw(self, samples: int) -> bool:
-        """Book samples that are about to be requested, and return whether the ratio allows it."""
+    def try_draw(self, samples: int, rows_awaited: int = 0) -> bool:
+        """Book samples that are about to be requested, and return whether the ratio allows it.
+
+        `rows_awaited` are stored but cannot be drawn yet, and do not count.
+        """
         with self._lock:
-            if not self._may_draw():
+            if not self._may_draw(rows_awaited):
                 return False
             self._samples_drawn += samples
             return True
@@ -144,11 +147,11 @@ class Ledger:
     def _rows_in_shards(self) -> int:
         return sum(self._rows_by_shard.values())
 
-    def _is_learner_behind(self) -> bool:
+    def _is_learner_behind(self, rows_awaited: int = 0) -> bool:
         ratio = self._settings.ratio
         if ratio is None:
             return self._samples_drawn == 0
-        return self._samples_drawn < ratio * self.totals.rows_stored
+        return self._samples_drawn < ratio * (self.totals.rows_stored - rows_awaited)
 
     def _lacks_rows(self) -> bool:
         """Whether the learner has work to do, and no rows are in replay or on their way.
@@ -177,12 +180,12 @@ class Ledger:
     def _is_all_collected(self) -> bool:
         return not self._leases.open and not self._wants_steps()
 
-    def _may_draw(self) -> bool:
-        rows = self._rows_in_shards
-        if self._is_closed or rows == 0:
+    def _may_draw(self, rows_awaited: int = 0) -> bool:
+        rows = self._rows_in_shards - rows_awaited
+        if self._is_closed or rows <= 0:
             return False
         if rows < self._settings.warmup_steps and not self._is_all_collected():
             return False
-        if self._is_learner_behind():
+        if self._is_learner_behind(rows_awaited):
             return True
         return self._settings.ratio is None and not self._is_all_collected()

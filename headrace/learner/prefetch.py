@@ -4,19 +4,41 @@ import queue
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 from headrace.config.settings import DataSettings
-from headrace.core.messages import DeviceBatch
+from headrace.core.messages import DeviceBatch, SampledRows
 from headrace.learner.ledger import Ledger
-from headrace.replay_server.reader import Draw, FetchedBlock, Reader
+from headrace.replay_server.reader import RETRY_SECONDS, Draw, FetchedBlock, Reader
 from headrace.system.loop import Loop
 from headrace.system.stopwatch import Clock
 
-_RETRY_SECONDS = 0.5  # time for the supervisor to remove a dead shard
+
+class BlockSource(Protocol):
+    """Supplies the trainer's blocks, as far as the ledger allows. The step thread calls it."""
+
+    capacity_samples: int  # the most that it takes from the ledger ahead of training
+
+    @property
+    def is_waiting_for_replay(self) -> bool:
+        """Whether the shards hold it up, rather than the ledger's wait for more rows."""
+
+    def take(self, timeout: float) -> FetchedBlock | None:
+        """The next block, on the device. None if none comes within `timeout` seconds."""
+
+    def after_start(self, fetched: FetchedBlock, priorities: Any) -> None:
+        """Hear that a block's updates are queued. Its priorities, if any, are on the device."""
+
+    def locate(self, fetched: FetchedBlock) -> SampledRows:
+        """The ids and generations of a sampled block's rows, by which their shards know them."""
+
+    def wake(self) -> None:
+        """Have it look at the ledger and the shards again at once. Any thread may call this."""
+
+    def stop(self) -> None: ...
 
 
-class Prefetcher:
+class Prefetcher(BlockSource):
     """Fetches up to `prefetch` draws ahead, as far as the ledger allows.
 
     The prefetch thread owns the draws in flight, and passes blocks through a queue to the step
@@ -49,11 +71,9 @@ class Prefetcher:
 
     @property
     def is_waiting_for_replay(self) -> bool:
-        """Whether the shards hold it up, rather than the ledger's wait for more rows."""
         return bool(self._draws) or self._clock() < self._retry_at
 
     def take(self, timeout: float) -> FetchedBlock | None:
-        """The next block, on the device. None if none comes within `timeout` seconds."""
         self._loop.raise_if_failed()
         if not self._threaded:
             self._step()
@@ -64,8 +84,13 @@ class Prefetcher:
         self.wake()
         return fetched
 
+    def after_start(self, fetched: FetchedBlock, priorities: Any) -> None:
+        pass
+
+    def locate(self, fetched: FetchedBlock) -> SampledRows:
+        return fetched.source
+
     def wake(self) -> None:
-        """Have the thread ask the ledger again at once. Any thread may call this."""
         self._loop.wake()
 
     def stop(self) -> None:
@@ -98,7 +123,7 @@ class Prefetcher:
                 self._fetched.put(FetchedBlock(self._to_device(device_batch), source))
         elif draw.has_failed():
             self._ledger.cancel_draw(self._draw_samples)
-            self._retry_at = self._clock() + _RETRY_SECONDS
+            self._retry_at = self._clock() + RETRY_SECONDS
         else:
             return False
         self._draws.popleft()

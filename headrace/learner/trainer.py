@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from headrace.core.errors import RunFailed
 from headrace.core.status import Activity
 from headrace.learner.coordinator import Coordinator
-from headrace.learner.prefetch import Prefetcher
+from headrace.learner.prefetch import BlockSource
 from headrace.learner.updates import UpdateResult, Updates
 from headrace.replay_server.reader import FetchedBlock
 from headrace.system.stopwatch import Clock, Stopwatch
@@ -39,7 +39,7 @@ class Trainer:
     def __init__(
         self,
         updates: Updates,
-        prefetcher: Prefetcher,
+        prefetcher: BlockSource,
         coordinator: Coordinator,
         progress: Callable[[], float],
         pipelined: bool,
@@ -89,6 +89,7 @@ class Trainer:
 
     def _start(self, fetched: FetchedBlock) -> None:
         result = self._updates.start(fetched.device_batch, self._progress())
+        self._prefetcher.after_start(fetched, result.priorities)
         self._running.append(_RunningBlock(fetched, result, self._updates.checks_each_update))
 
     def _finish_blocks(self, leave: int = 0) -> None:
@@ -120,7 +121,8 @@ class Trainer:
         else:
             self._coordinator.publish_block(result, skipped)
         if running.fetched.source is not None and result.priorities is not None:
-            self._coordinator.set_priorities(running.fetched.source, result.priorities)
+            rows = self._prefetcher.locate(running.fetched)
+            self._coordinator.set_priorities(rows, result.priorities)
         if self.first_update_at is None:
             self.first_update_at = time.time()
         self.blocks_since_compile += 1

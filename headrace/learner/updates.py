@@ -7,18 +7,17 @@ from typing import Any, NamedTuple, cast
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from numpy.typing import DTypeLike, NDArray
 
 from headrace.agents.parts.state import named_arrays
 from headrace.core.agent import Agent, TrajectoryAgent
 from headrace.core.messages import DeviceBatch, Part
-from headrace.core.specs import BlockSpec, RowLayout
+from headrace.core.specs import BlockSpec, RowLayout, devices_sharing
+from headrace.learner.devices import BATCH_AXIS, DeviceMesh
 
 PyTree = Any  # nested arrays, on the device or in host memory
 TrainState = tuple[PyTree, PyTree]  # the agent's state, and the PRNG key
 
-_BATCH_AXIS = "batch"
 _COMPILE_QUICKLY: dict[str, Any] = {"xla_backend_optimization_level": 0}  # for what runs once
 
 
@@ -62,15 +61,16 @@ class Updates:
         block_spec: BlockSpec,
         devices: Sequence[jax.Device],
         key: NDArray[np.uint32],
+        repeatable: bool = False,
     ) -> None:
-        count = max(n for n in range(1, len(devices) + 1) if block_spec.batch_size % n == 0)
+        count = devices_sharing(block_spec.batch_size, len(devices))
         self.devices = list(devices[:count])
         self.idle_devices = len(devices) - count
         self.checks_each_update = False
         self._agent = agent
         self._layout = layout
-        self._mesh = Mesh(np.array(self.devices), [_BATCH_AXIS])
-        self._replicated = self._sharding()
+        self.mesh = DeviceMesh(self.devices, repeatable)
+        self._replicated = self.mesh.replicated
         self._inputs = self._abstract_inputs(block_spec)
         self._input_shardings = jax.tree.map(lambda array: array.sharding, self._inputs)
         self._lock = threading.Lock()
@@ -84,7 +84,7 @@ class Updates:
     def start(self, device_batch: DeviceBatch, progress: float) -> UpdateResult:
         """Queue the updates of a block that was `put`, and return at once."""
         with self._lock:
-            self._carry, result = self._run(self._carry, device_batch, np.float32(progress))
+            self._carry, result = self.compiled(self._carry, device_batch, np.float32(progress))
         for leaf in jax.tree.leaves(result._replace(carry=None)):
             leaf.copy_to_host_async()
         return result
@@ -112,15 +112,12 @@ class Updates:
             carry = jax.tree.unflatten(jax.tree.structure(self._carry), leaves)
             self._carry = jax.device_put(carry, self._replicated)
 
-    def _sharding(self, *axes: str | None) -> NamedSharding:
-        return NamedSharding(self._mesh, PartitionSpec(*axes))
-
     def _abstract_inputs(self, spec: BlockSpec) -> DeviceBatch:
         """The shapes, types and shardings of a block."""
 
         def array(shape: tuple[int, ...], dtype: DTypeLike) -> jax.ShapeDtypeStruct:
             can_split = shape[1] % len(self.devices) == 0
-            sharding = self._sharding(None, _BATCH_AXIS) if can_split else self._replicated
+            sharding = self.mesh.sharding(None, BATCH_AXIS) if can_split else self._replicated
             return jax.ShapeDtypeStruct(shape, dtype, sharding=sharding)
 
         batches = (spec.block_updates, spec.batch_size)
@@ -140,14 +137,13 @@ class Updates:
             return jitted(jax.device_put(key, self._replicated))
 
     def _compile(self) -> None:
-        jitted = jax.jit(
-            self._block, donate_argnums=0, static_argnums=3, out_shardings=self._replicated
+        self.compiled = self.mesh.compile(
+            self._block,
+            (self._carry, self._inputs, np.float32(0), self.checks_each_update),
+            donate_argnums=0,
+            static_argnums=3,
+            out_shardings=self._replicated,
         )
-        with jax.enable_x64(False):
-            lowered = jitted.lower(
-                self._carry, self._inputs, np.float32(0), self.checks_each_update
-            )
-            self._run = lowered.compile()
 
     def _block(
         self,
@@ -174,7 +170,7 @@ class Updates:
             batch = read_batch(rows)
             if weights is not None:
                 batch["weight"] = weights
-            batch = jax.lax.with_sharding_constraint(batch, self._sharding(_BATCH_AXIS))
+            batch = jax.lax.with_sharding_constraint(batch, self.mesh.sharding(BATCH_AXIS))
             new_state, priorities, metrics = self._agent.update(state, batch, key, progress)
             applied: jax.Array | bool = True
             if checks_each_update:

@@ -12,6 +12,7 @@ from headrace.core.messages import DeviceBatch, SampledRows, ShardStats
 from headrace.core.peers import Peers
 from headrace.system.stopwatch import WakingClock
 
+RETRY_SECONDS = 0.5  # after a failed draw: time for the supervisor to remove a dead shard
 _TIMEOUT_SECONDS = 120.0
 
 Argument = TypeVar("Argument")
@@ -21,7 +22,7 @@ class FetchedBlock(NamedTuple):
     """One block from replay. It is in new memory: a view would pin its message in Ray's store."""
 
     device_batch: DeviceBatch
-    source: SampledRows | None  # where its rows lie in replay; None once they have left it
+    source: Any  # says where its rows lie in replay; None once they have left it
 
 
 class Draw:

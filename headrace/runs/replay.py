@@ -12,16 +12,12 @@ import safetensors.numpy
 
 from headrace.core.errors import RunFailed
 from headrace.core.messages import Piece
+from headrace.core.roles import shard_capacity
 from headrace.runs import folder, records, store
 from headrace.runs.store import Place
 
 _PIECE_FILE = re.compile(r"\.?(?P<writer>\d+)-(?P<number>\d+)\.safetensors.*")  # or a draft
 _RETRY_SECONDS = (1, 5, 20)  # the pause after each failed read
-
-
-def shard_capacity(capacity: int, shards: int, index: int) -> int:
-    """One shard's share of replay's capacity, in rows."""
-    return len(range(index, capacity, shards))
 
 
 @dataclass(frozen=True)

@@ -2,16 +2,15 @@
 
 import os
 import shutil
-import subprocess
 import sys
 from collections.abc import Iterator
-from importlib.metadata import entry_points
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 
-CUDA_ADVICE = "Install JAX's CUDA build: pip install '.[cuda]' in Headrace's checkout."
+from headrace.system import gpus as system_gpus
+from headrace.system.gpus import NO_GPUS, Gpus
 
 
 class Machine(NamedTuple):
@@ -19,18 +18,26 @@ class Machine(NamedTuple):
 
     cores: int
     free_bytes: int
-    has_gpu: bool
+    gpus: Gpus = NO_GPUS  # that JAX can use; of a cluster, the free ones of the node with the most
     name: str = "this machine"
     is_cluster: bool = False  # then it is the sum of the nodes, and may grow
 
-    def share(self, runs: int) -> "Machine":
-        """The part that each of `runs` simultaneous runs gets. They all use the GPU."""
-        return self._replace(cores=self.cores // runs, free_bytes=self.free_bytes // runs)
+    @property
+    def has_gpu(self) -> bool:
+        return bool(self.gpus.ids)
+
+    def share(self, runs: int, index: int = 0) -> "Machine":
+        """The part that one of `runs` simultaneous runs gets."""
+        return self._replace(
+            cores=self.cores // runs,
+            free_bytes=self.free_bytes // runs,
+            gpus=self.gpus.share(runs, index),
+        )
 
 
 def local(wants_gpu: bool) -> Machine:
-    """This machine. The slow probe for a GPU is made only if one is wanted."""
-    return Machine(cores(), free_bytes(), wants_gpu and jax_has_gpu())
+    """This machine. The slow probe for GPUs is made only if one is wanted."""
+    return Machine(cores(), free_bytes(), system_gpus.usable() if wants_gpu else NO_GPUS)
 
 
 def cores(root: Path = Path("/")) -> int:
@@ -81,22 +88,6 @@ def _cgroups(root: Path) -> Iterator[Path]:
             inner = Path(name.lstrip("/"))
             for part in (inner, *inner.parents):
                 yield root / "sys/fs/cgroup" / controllers / part
-
-
-def has_nvidia_card() -> bool:
-    return any(Path("/dev").glob("nvidia[0-9]*"))
-
-
-def jax_has_gpu() -> bool:
-    """Whether JAX can use a GPU. Another process is asked, so that this one does not hold it."""
-    if not entry_points(group="jax_plugins"):
-        return False
-    probe = [sys.executable, "-c", "import jax; jax.devices('gpu')"]
-    env = os.environ | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
-    try:
-        return subprocess.run(probe, env=env, capture_output=True, timeout=120).returncode == 0
-    except subprocess.TimeoutExpired:
-        return False
 
 
 def lacks_shared_memory(needed_bytes: int) -> bool:

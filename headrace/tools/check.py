@@ -15,7 +15,7 @@ from headrace.envs.loading import open_envs
 from headrace.envs.tasks.gymnasium_length import length_warnings
 from headrace.envs.tasks.gymnasium_task import GymnasiumTask
 from headrace.launch.plan import EnvInfo
-from headrace.launch.prepare import inspection, sizing
+from headrace.launch.prepare import inspection, learner_devices, sizing
 from headrace.policies.spaces import Obs
 from headrace.system.machine import Machine
 from headrace.system.machine import local as local_machine
@@ -120,7 +120,7 @@ def _sizing_problems(
 ) -> list[str]:
     """Why `train` would refuse to run this env on this machine, if it would."""
     try:
-        device = sizing.learner_device(Settings(**overrides), machine)
+        device = learner_devices.device_kind(Settings(**overrides), machine)
         settings = loader.with_preset(overrides, device, env_info.is_gymnasium)
         sizing.place(settings, env_info, machine)
     except BadInput as refusal:

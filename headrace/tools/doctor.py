@@ -12,7 +12,7 @@ from packaging.requirements import Requirement
 
 from headrace.launch.runtime.ray import node_facts
 from headrace.launch.runtime.ray.node_facts import Facts, Node
-from headrace.system import machine
+from headrace.system import gpus, machine
 from headrace.system.files import cache_folder
 
 _ENOUGH_SHM_BYTES = 10**9  # holds the messages of any preset
@@ -91,7 +91,7 @@ def _shm_warning(size: int, needed: int) -> str:
 
 def _local_warnings(facts: Facts, local: machine.Machine) -> Iterator[str]:
     if facts.cards and not local.has_gpu:
-        advice = machine.CUDA_ADVICE
+        advice = gpus.cuda_advice(facts.newest_cuda)
         if facts.jax_has_cuda:
             advice = (
                 "Its CUDA build is installed, so check the driver with nvidia-smi, and that "
@@ -113,8 +113,7 @@ def _node_warnings(node: Node) -> Iterator[str]:
     facts = node.facts
     if facts is None:
         return
-    if facts.cards and not facts.jax_has_cuda:
-        yield f"node {node.address}: JAX cannot use its {facts.cards[0]}. {machine.CUDA_ADVICE}"
+    yield from node_facts.unusable_gpus([node])
     if facts.shm_bytes is not None and facts.shm_bytes < node.object_store_bytes:
         yield f"node {node.address}: {_shm_warning(facts.shm_bytes, node.object_store_bytes)}"
 

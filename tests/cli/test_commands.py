@@ -14,7 +14,7 @@ import pytest
 
 from headrace.cli.main import main
 from headrace.launch.runtime.ray import private_ray
-from headrace.system import machine
+from headrace.system import gpus
 from tests import toys
 from tests.running import HEADRACE, started, training
 from tests.saved import FIXTURES
@@ -27,7 +27,7 @@ def refused(tmp_path, monkeypatch, capsys):
     """Runs a command that must exit with 2, say one line, start no Ray and write nothing."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(private_ray, "_init", lambda **_: pytest.fail("Ray was started"))
-    monkeypatch.setattr(machine, "jax_has_gpu", lambda: False)
+    monkeypatch.setattr(gpus, "usable", lambda: gpus.NO_GPUS)
     monkeypatch.setattr(os, "environ", os.environ.copy())
 
     def contents():
@@ -57,6 +57,7 @@ def refused(tmp_path, monkeypatch, capsys):
         ("train --env ant --steps -5e3", "steps: '-5e3' is not allowed"),
         ("train --env ant --config none.toml", "none.toml: No such file"),
         ("train --env ant --device gpu", "JAX finds none"),
+        ("train --env ant --gpus 2", "JAX finds none"),
         ("train --env ant --actors 9999", "9999 actors need a core each"),
         ("train --env ant --warmup-steps 2M", "wait for 2,000,000 rows"),
         ("train --env ant --address http://x", "Give HOST:PORT"),

@@ -45,6 +45,18 @@ def test_the_same_seed_and_the_stored_config_give_the_same_weights(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("priority_exponent", [0, 0.6])
+def test_a_run_learns_as_well_from_its_mirror_and_holds_the_ratio(tmp_path, priority_exponent):
+    given = {"steps": 12_000, "shards": 2, "priority_exponent": priority_exponent}
+    host = train(tmp_path / "host", **given).summary
+    mirror = train(tmp_path / "mirror", **given, device_replay="on").summary
+    assert "mirrored on the learner's device" in (tmp_path / "mirror/train.log").read_text()
+    assert min(host["eval_return"], mirror["eval_return"]) > 9
+    assert mirror["eval_return"] == pytest.approx(host["eval_return"], abs=0.2)
+    assert mirror["gradient_steps"] == 4 * mirror["env_steps"] // 64
+
+
+@pytest.mark.slow
 def test_xla_learns_to_the_target_and_says_why_it_is_used(tmp_path, capsys):
     result = train(tmp_path, env=toys.named("OffLanes"), steps="1M", target_return=9.3)
     assert result.summary["engine"] == "xla"

@@ -13,7 +13,7 @@ class NoUpdates:
     idle_devices = 0
     checks_each_update = False
 
-    def __init__(self, agent, layout, block_spec, devices, key):
+    def __init__(self, agent, layout, block_spec, devices, key, repeatable=False):
         self._block_updates = block_spec.block_updates
 
     def put(self, device_batch):

@@ -41,7 +41,9 @@ def test_each_block_is_published_once_and_on_top_of_the_last(pipelined):
 def weights_published(poisoned, pipelined):
     published = []
     blocks = (SimpleNamespace(device_batch=n, source=None) for n in range(len(poisoned)))
-    prefetcher = SimpleNamespace(take=lambda seconds: next(blocks), stop=lambda: None)
+    prefetcher = SimpleNamespace(
+        take=lambda seconds: next(blocks), after_start=lambda *_: None, stop=lambda: None
+    )
     coordinator = SimpleNamespace(publish_block=lambda state, _: published.append(state.params))
     updates = CountingUpdates(poisoned)
     trainer = Trainer(updates, prefetcher, coordinator, lambda: 0, pipelined, time.monotonic)

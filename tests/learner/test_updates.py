@@ -41,7 +41,9 @@ def updates_and_blocks(algo, devices=None, **overrides):
     agent = make_agent(settings, SPEC)
     layout = mode.layout(SPEC, agent.extra_fields)
     devices = devices or jax.devices("cpu")
-    updates = Updates(agent, layout, mode.block_spec, devices, np.uint32([0, 0]))
+    updates = Updates(
+        agent, layout, mode.block_spec, devices, np.uint32([0, 0]), settings.in_process
+    )
     rng = np.random.default_rng(0)
     blocks = []
     for rows in rng.random((4, 5, 12, layout.width), np.float32):
@@ -132,12 +134,23 @@ def every_output(updates, blocks):
     return jax.tree.leaves((results, updates.snapshot()))
 
 
+def assert_no_device_does_the_whole_batch(algo, program):
+    """A device's program has arrays for its 3 rows of a batch, and none of floats for all 12."""
+    assert "f32[3,8]" in program, "a hidden layer"
+    assert "all-reduce" in program, "of the gradients"
+    assert "f32[12,8]" not in program
+    if algo == "sac":
+        assert "f32[3,11]" in program, "the projected atoms"
+        assert "f32[12,11]" not in program
+
+
 def compare_with_one_device(algo):
     """Runs in a process that has five virtual devices."""
     updates, blocks = updates_and_blocks(algo, jax.devices())
     assert len(updates.devices) == 4, "the most of 5 that share a batch of 12 equally"
     assert updates.idle_devices == 1
     assert blocks[0].rows.addressable_shards[0].data.shape[1] == 3
+    assert_no_device_does_the_whole_batch(algo, updates.compiled.as_text())
     on_one = every_output(*updates_and_blocks(algo, jax.devices()[:1]))
     for expected, actual in zip(on_one, every_output(updates, blocks), strict=True):
         np.testing.assert_allclose(expected, actual, atol=2e-5, rtol=1e-4)
@@ -168,7 +181,14 @@ def test_bfloat16_stays_near_float32_and_keeps_float32_state():
 def test_the_gpu_learns_what_the_cpu_does(algo):
     if jax.default_backend() != "gpu":
         pytest.skip("JAX has no GPU")
-    with jax.default_matmul_precision("highest"):
-        on_cpu = first_metrics(algo, jax.devices("cpu"))
-        on_gpu = first_metrics(algo, jax.devices("gpu"))
+    on_cpu = first_metrics(algo, jax.devices("cpu"))
+    on_gpu = first_metrics(algo, jax.devices("gpu"))
     assert on_gpu == pytest.approx(on_cpu, abs=1e-3)
+
+
+@pytest.mark.gpu
+def test_a_repeatable_gpu_gives_the_same_numbers_twice():
+    if jax.default_backend() != "gpu":
+        pytest.skip("JAX has no GPU")
+    runs = [updates_and_blocks("sac", jax.devices("gpu"), in_process=True) for _ in range(2)]
+    np.testing.assert_equal(*(jax.device_get(every_output(*run)) for run in runs))

@@ -10,8 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from headrace.core.messages import Piece
+from headrace.core.roles import shard_capacity
 from headrace.replay_server.shard import Shard
-from headrace.runs.replay import SavedReplay, shard_capacity
+from headrace.runs.replay import SavedReplay
 
 
 def open_saved(run, capacity, shards, writer=0):

@@ -82,7 +82,7 @@ def test_an_env_that_is_always_nan_will_not_train(command):
 
 
 def test_a_run_that_does_not_fit_in_memory_is_refused_as_train_refuses_it():
-    machine = Machine(cores=2, free_bytes=10**10, has_gpu=False)
+    machine = Machine(cores=2, free_bytes=10**10)
     overrides = loader.gather({"env": toys.named("Asymmetric"), "replay_capacity": "500M"})
     result = check(loader.with_preset(overrides), 0.01, overrides, machine)
     (problem,) = result.problems

@@ -4,21 +4,41 @@ import math
 from collections.abc import Iterator
 
 from headrace.config import loader
+from headrace.config.formatting import short
 from headrace.config.settings import DataSettings, Settings
+from headrace.config.short_runs import SMALLEST_GPU_BATCH
+from headrace.launch.plan import Placement
 
 _FEWEST_JAX_ENVS = 32
 _FEWEST_GYMNASIUM_ENVS = 8
 _FEWEST_CHUNK_ROWS = 128
-_SMALLEST_BATCH = {"cpu": 64, "gpu": 512}
+_SMALLEST_BATCH = {"cpu": 64, "gpu": SMALLEST_GPU_BATCH}
 _FEWEST_CALL_SAMPLES = {"cpu": 1024, "gpu": 8192}
 _NARROWEST_GPU_CRITIC = 256
 
 
 def wasteful_settings(settings: Settings, device: str, is_gymnasium: bool) -> Iterator[str]:
     """A warning for each size that is too small. Each suggests the preset's value instead."""
-    preset = Settings(**loader.preset(settings.algo, settings.env, device, is_gymnasium))
+    tuned = loader.preset(settings.algo, settings.env, device, is_gymnasium, settings.steps)
+    preset = Settings(**tuned)
     yield from _of_actors(settings, preset, is_gymnasium)
     yield from _of_learner(settings, preset, device)
+
+
+def replay_beyond_device(settings: Settings, placement: Placement) -> Iterator[str]:
+    """A warning if the learner's GPUs have no room for all of replay, with what follows."""
+    if settings.on_policy or settings.device_replay == "off" or placement.device == "cpu":
+        return
+    if not placement.mirror_rows:
+        yield (
+            "Replay may not fit on the GPU, so every sampled row crosses from the host, which is "
+            "slow. Lower --replay-capacity, or keep the newest rows there with --device-replay on."
+        )
+    elif placement.mirror_rows < settings.replay_capacity:
+        yield (
+            f"The GPU has room for {short(placement.mirror_rows)} of replay's "
+            f"{short(settings.replay_capacity)} rows, so only that many of the newest are sampled."
+        )
 
 
 def _of_actors(settings: DataSettings, preset: DataSettings, is_gymnasium: bool) -> Iterator[str]:

@@ -13,7 +13,7 @@ from headrace.launch.prepare import advice
 from headrace.launch.prepare.preparation import PreparedRun
 from headrace.monitor.display import labelled
 from headrace.runs.store import Place
-from headrace.system import machine
+from headrace.system import gpus, machine
 
 
 def first_line(overrides: Mapping[str, Any]) -> str:
@@ -57,11 +57,15 @@ def warnings(prepared: PreparedRun) -> Iterator[str]:
     if prepared.unused_settings:
         yield f"{settings.algo} does not use {', '.join(prepared.unused_settings)}."
     yield from advice.wasteful_settings(settings, placement.device, prepared.env_info.is_gymnasium)
+    yield from advice.replay_beyond_device(settings, placement)
+    has_missed_gpu = settings.wants_gpu and placement.device == "cpu"
     if prepared.cluster:
         yield from prepared.cluster.notes
+        if has_missed_gpu:
+            yield from prepared.cluster.unusable_gpus()
         return
-    if settings.device == "auto" and placement.device == "cpu" and machine.has_nvidia_card():
-        yield f"JAX cannot use this machine's NVIDIA card. {machine.CUDA_ADVICE}"
+    if has_missed_gpu and (nvidia := gpus.nvidia()).cards:
+        yield f"JAX cannot use this machine's NVIDIA card. {gpus.cuda_advice(nvidia.newest_cuda)}"
     if not settings.in_process and machine.lacks_shared_memory(placement.object_store_bytes):
         yield (
             "/dev/shm is small, so Ray's messages go through a file. In Docker, pass "
@@ -90,7 +94,11 @@ def _limits(settings: Settings) -> str:
 
 def _learner(prepared: PreparedRun) -> str:
     settings = prepared.settings
-    device = f"on the {prepared.placement.device.upper()} ({settings.preset} preset)"
+    placement = prepared.placement
+    hardware = f"the {placement.device.upper()}"
+    if placement.gpu_count > 1:
+        hardware = f"{placement.gpu_count} GPUs"
+    device = f"on {hardware} ({settings.preset} preset)"
     batches = f"{settings.block_updates} batches of {settings.batch_size:,} a call"
     ratio = "no ratio" if settings.ratio is None else f"{settings.ratio:g} samples an insert"
     return f"{device}, {batches}, {ratio}"
@@ -114,4 +122,5 @@ def _replay(prepared: PreparedRun) -> str:
     shards = "1 shard" if count == 1 else f"{count} shards"
     rows = f"{short(settings.replay_rows)} rows {data_mode(settings).description}".rstrip()
     megabytes = max(1, settings.replay_rows * prepared.env_info.layout.row_bytes / 1e6)
-    return f"{shards}, {rows}, {megabytes:,.0f} MB of host memory"
+    mirror = ", mirrored on the learner's device" if prepared.placement.mirror_rows else ""
+    return f"{shards}, {rows}, {megabytes:,.0f} MB of host memory{mirror}"

@@ -13,7 +13,7 @@ from headrace.config.settings import Settings
 from headrace.core.messages import Checkpoint
 from headrace.envs import sources
 from headrace.launch.plan import EnvInfo, Placement, Plan
-from headrace.launch.prepare import last_env_info, sizing, warm_start
+from headrace.launch.prepare import last_env_info, learner_devices, sizing, warm_start
 from headrace.launch.prepare.inspector import Inspector
 from headrace.launch.prepare.request import RunRequest
 from headrace.launch.prepare.stored_run import StoredRun
@@ -83,25 +83,28 @@ def prepare(
     # Find the machine and the learner's device, which picks the preset.
     address = asked.address or private_ray.job_address()
     joins_cluster = not asked.in_process and bool(address or private_ray.already_connected())
+    cluster = None
     if joins_cluster:
         machine = stack.enter_context(private_ray.joined(address))
-    machine = machine or local_machine(wants_gpu=asked.device != "cpu")
+        cluster = _watch_cluster(stack)
+        machine = machine._replace(gpus=cluster.most_free_gpus())
+    machine = machine or local_machine(asked.wants_gpu or asked.device == "gpu")
     sizing.refuse_too_many_actors(asked, machine)
-    if stored_run and "precision" not in request.overrides and not sizing.takes_gpu(asked, machine):
-        overrides["precision"] = "float32"  # a run from a GPU may go on on a CPU
-    device = sizing.learner_device(Settings(**overrides), machine)
+    if stored_run:
+        overrides |= _fitted_to_devices(asked, machine, given=request.overrides)
+    device = learner_devices.device_kind(Settings(**overrides), machine)
     draft = _Draft(overrides, device, machine, stored_run, initial_state)
     provisional = loader.with_preset(overrides, device)
 
     # Begin to load the env, and meanwhile start what does not have to wait for it.
     if provisional.in_process and device == "gpu":
-        stack.enter_context(environment(for_learner(device, machine.cores)))
+        gpus = learner_devices.choose_gpus(provisional, machine)
+        stack.enter_context(environment(for_learner(device, machine.cores, gpus)))
     inspector = Inspector(provisional, request.inspection, signals, display)
     stack.enter_context(closing(inspector))
     if not (provisional.in_process or joins_cluster):
         stack.enter_context(private_ray.imported())
     private_runtime = stack.enter_context(closing(PrivateRuntime()))
-    cluster = _watch_cluster(stack) if joins_cluster else None
     if planner and inspector.has_child_process and not cluster:
         _start_speculatively(private_runtime, draft, provisional, planner)
 
@@ -142,6 +145,21 @@ def _starting_point(
     if stored_run.checkpoint is None:
         return warm_start.load(stored_run.overrides)
     return dict(stored_run.overrides), stored_run.checkpoint
+
+
+def _fitted_to_devices(
+    stored: Settings, machine: Machine, given: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The changes that let a run go on with fewer GPUs or none, where the user has given none."""
+    changes: dict[str, Any] = {}
+    if "gpus" not in given and stored.gpus != "auto":
+        is_too_many = stored.gpus > len(machine.gpus.ids)
+        if is_too_many or stored.device == ("cpu" if stored.gpus else "gpu"):
+            changes["gpus"] = "auto"
+    takes_gpu = learner_devices.takes_gpu(replace(stored, **changes), machine)
+    if "precision" not in given and not takes_gpu:
+        changes["precision"] = "float32"
+    return changes
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Decides the learner's device and how many of each role a machine can hold."""
+"""Decides how many of each role a machine can hold."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -7,8 +7,9 @@ from headrace.config.settings import PlacementSettings, Settings
 from headrace.core.errors import BadInput
 from headrace.data_mode import data_mode
 from headrace.launch.plan import EnvInfo, Placement
+from headrace.launch.prepare import learner_devices
 from headrace.launch.prepare.memory import MemoryEstimate, object_store_bytes
-from headrace.system.machine import CUDA_ADVICE, Machine
+from headrace.system.machine import Machine
 
 _ROW_BYTES_PER_SHARD = 8 * 10**9
 _ACTORS_PER_SHARD = 16
@@ -16,27 +17,6 @@ _MOST_SHARDS = 256
 # Reasons for a limit on actors. In a message, the limit follows.
 _CORES = "the cores allow"
 _MEMORY = "memory holds"
-
-
-def takes_gpu(settings: PlacementSettings, machine: Machine) -> bool:
-    return machine.has_gpu and settings.device != "cpu"
-
-
-def learner_device(settings: Settings, machine: Machine) -> str:
-    """Returns "gpu" or "cpu". Refuses settings that need a GPU which the learner will not have."""
-    if settings.device == "gpu" and not machine.has_gpu:
-        raise BadInput(
-            f"device: gpu was asked for, and JAX finds none on {machine.name}. Use --device auto "
-            f"or cpu. If there is an NVIDIA card: {CUDA_ADVICE}"
-        )
-    if takes_gpu(settings, machine):
-        return "gpu"
-    if settings.precision != "float32":
-        raise BadInput(
-            f"precision: {settings.precision} needs a GPU, and the learner is on the CPU, where "
-            "it would be slower. Use float32."
-        )
-    return "cpu"
 
 
 def learner_cores(machine: Machine, device: str) -> int:
@@ -61,10 +41,11 @@ def refuse_too_many_actors(settings: PlacementSettings, machine: Machine) -> Non
 def place(settings: Settings, env_info: EnvInfo, machine: Machine) -> Placement:
     """Sizes a run for a machine. Raises `BadInput`, with the arithmetic, if it cannot fit."""
     refuse_too_many_actors(settings, machine)
-    device = learner_device(settings, machine)
+    device = learner_devices.device_kind(settings, machine)
+    gpus = learner_devices.choose_gpus(settings, machine)
     limits = _actor_limits(settings, machine, device)
     wanted = min(limits.values()) if settings.actors == "auto" else settings.actors
-    memory = _fit_in_memory(settings, env_info, machine, wanted)
+    memory = _fit_in_memory(settings, env_info, machine, device, wanted)
     placement = Placement(
         actors=memory.actors,
         shards=memory.shards,
@@ -72,6 +53,8 @@ def place(settings: Settings, env_info: EnvInfo, machine: Machine) -> Placement:
         learner_threads=learner_cores(machine, device),
         object_store_bytes=object_store_bytes(settings, env_info, memory.actors, memory.shards),
         role_bytes=memory.bytes_by_role(),
+        gpus=gpus,
+        mirror_rows=learner_devices.mirror_rows(memory, gpus),
     )
     if settings.actors != "auto" or settings.in_process:
         return placement
@@ -83,15 +66,19 @@ def place(settings: Settings, env_info: EnvInfo, machine: Machine) -> Placement:
 
 
 def runs_at_once(settings: Settings, env_info: EnvInfo, machine: Machine, runs: int) -> int:
-    """How many of the runs fit side by side, each with a core for its learner and every actor."""
+    """How many of the runs fit side by side, each with a core for its learner and every actor.
+
+    Sharing a GPU never costs a run any of the mirror that it would have alone.
+    """
     if settings.in_process:
         return 1
     actors = 1 if settings.actors == "auto" else settings.actors
     most = min(runs, machine.cores // (1 + actors))
+    mirror_rows = place(settings, env_info, machine).mirror_rows
     for count in range(most, 1, -1):
-        with suppress(BadInput):  # not enough memory
-            place(settings, env_info, machine.share(count))
-            return count
+        with suppress(BadInput):  # not enough memory, or too few GPUs
+            if place(settings, env_info, machine.share(count)).mirror_rows == mirror_rows:
+                return count
     return 1
 
 
@@ -110,11 +97,12 @@ def _actor_limits(settings: Settings, machine: Machine, device: str) -> dict[str
 
 
 def _fit_in_memory(
-    settings: Settings, env_info: EnvInfo, machine: Machine, actors: int
+    settings: Settings, env_info: EnvInfo, machine: Machine, device: str, actors: int
 ) -> MemoryEstimate:
     """The estimate for this many actors or, under `--actors auto`, for the most that fit."""
     while True:
-        memory = MemoryEstimate(settings, env_info, actors, _shards(settings, env_info, actors))
+        shards = _shards(settings, env_info, actors)
+        memory = MemoryEstimate(settings, env_info, actors, shards, device)
         if memory.total_bytes <= machine.free_bytes:
             return memory
         if actors == 1 or settings.actors != "auto":

@@ -15,7 +15,7 @@ from headrace.core import seeds
 from headrace.core.agent import Agent
 from headrace.core.messages import Checkpoint
 from headrace.core.peers import Peers
-from headrace.core.roles import ACTOR, LEARNER, SHARD, Role, index_of, kind_of
+from headrace.core.roles import ACTOR, LEARNER, SHARD, Role, index_of, kind_of, shard_capacity
 from headrace.core.specs import BlockSpec, RowFormat, RowLayout
 from headrace.data_mode import DataMode, data_mode
 from headrace.envs.engines.engine import Engine
@@ -23,7 +23,6 @@ from headrace.launch import deadlines
 from headrace.launch.plan import Plan
 from headrace.policies.exploring import Behaviour
 from headrace.policies.spaces import EnvSpec
-from headrace.runs.replay import shard_capacity
 from headrace.system.stopwatch import Clock
 
 if TYPE_CHECKING:
@@ -39,10 +38,11 @@ def _make_updates(
     block_spec: BlockSpec,
     devices: "Sequence[jax.Device]",
     key: NDArray[np.uint32],
+    repeatable: bool,
 ) -> "Updates":
     from headrace.learner.updates import Updates
 
-    return Updates(agent, layout, block_spec, devices, key)
+    return Updates(agent, layout, block_spec, devices, key, repeatable)
 
 
 def _open_collector(
@@ -107,19 +107,27 @@ def _learner(
     import jax
 
     from headrace.learner.learner import Learner
+    from headrace.learner.mirror import Mirror
 
     settings = plan.settings
     mode = factories.data_mode(settings)
     agent = factories.make_agent(settings, plan.env_info.spec)
-    devices = jax.local_devices(backend=plan.placement.device)
-    key = seeds.keys(rng)
-    updates = factories.make_updates(agent, plan.env_info.layout, mode.block_spec, devices, key)
-    shards = plan.placement.shards
+    placement = plan.placement
+    layout = plan.env_info.layout
+    # In a program that has started JAX by itself, it sees more cards than the run was given.
+    devices = jax.local_devices(backend=placement.device)[: placement.gpu_count or None]
+    updates = factories.make_updates(
+        agent, layout, mode.block_spec, devices, seeds.keys(rng), settings.in_process
+    )
+    shards = placement.shards
+    mirror = None
+    if rows := placement.mirror_rows:
+        mirror = Mirror(settings, layout.width, rows, shards, updates.mesh, seeds.keys(rng))
     ledger, reader = mode.ledger_and_reader(
         incarnation, settings.steps, peers, shards, rng, deadlines.lease(settings)
     )
     learner = Learner(
-        settings, agent, updates, ledger, reader, peers, plan.clock_zero, factories.clock
+        settings, agent, updates, ledger, reader, peers, plan.clock_zero, factories.clock, mirror
     )
     if initial_state is not None:
         learner.restore(initial_state)

@@ -1,4 +1,4 @@
-"""`headrace bench learner`: SAC on rows of Ant's shape, fed from replay and on a resident block.
+"""`headrace bench learner`: SAC on rows of Ant's shape, fed in each way and on a resident block.
 
 It needs only JAX, flax, optax and NumPy.
 """
@@ -25,12 +25,14 @@ from headrace.learner.learner import Learner
 from headrace.learner.updates import Updates
 from headrace.replay_server.shard import Shard
 from headrace.tools.bench import synthetic_rows
+from headrace.tools.bench.mirror import StreamingLearner
 from headrace.tools.bench.timing import calls_per_second
 
 BATCHES = (256, 1024, 8192, 32_768)
 CAPACITY = 10**6
 _REPEATS = 3  # for the preset's own batch size; the others are measured once
 _MIN_BLOCKS = 2
+_STREAM_RATIO = 4.0  # the presets' lowest, at which the most chunks stream in for each block
 _MIN_TRANSFER_SHARE = 0.05  # of a block's time: a shorter transfer is lost in the noise
 
 
@@ -43,6 +45,7 @@ class LearnerFigures:
     resident_samples_per_second: float  # on a block that stays on the device
     device_wait: float  # the share of its time spent waiting for replay, the host or a transfer
     transfer_overlap: float | None  # None if transfers are too short to tell
+    mirror_samples_per_second: float  # drawn from a mirror on the device, while chunks stream in
 
 
 def preset(device: str) -> Settings:
@@ -83,6 +86,7 @@ class Trial:
         for shard, stats in shard_stats.items():
             self.learner.add_shard(shard, stats)
         self._settings = settings
+        self._shards = peers
         self._updates = self.learner.updates
         self._prefetched_blocks = settings.prefetch * len(shard_stats)
         rows = synthetic_rows.rows(settings.block_rows)
@@ -100,6 +104,15 @@ class Trial:
         on_device = self._transfer()
         return self._time_pipelined(lambda: on_device, seconds)
 
+    def streaming(self, ratio: float = _STREAM_RATIO) -> StreamingLearner:
+        """A second learner, with the same compiled update and shards, that draws from a mirror."""
+        return StreamingLearner(self._settings, self._updates, self._shards, ratio)
+
+    def mirrored(self, streaming: StreamingLearner, seconds: float) -> float:
+        """The seconds that a block takes when it is drawn from the mirror."""
+        streaming.train_one_block()  # this one was queued before the timing
+        return _seconds_per_block(streaming.train_one_block, seconds)
+
     def overlap(self, resident: float, seconds: float) -> float | None:
         """The share of a block's transfer that is hidden behind the updates of the one before."""
         transfer = _seconds_per_block(lambda: jax.block_until_ready(self._transfer()), seconds / 4)
@@ -112,9 +125,13 @@ class Trial:
         """Take every measurement. The speeds are medians over `repeats` alternating turns."""
         fed_times = []
         resident_times = []
-        for _ in range(repeats):
-            fed_times.append(self.fed(seconds))
-            resident_times.append(self.resident(seconds))
+        mirrored_times = []
+        with closing(self.streaming()) as streaming:
+            for _ in range(repeats):
+                fed_times.append(self.fed(seconds))
+                resident_times.append(self.resident(seconds))
+                mirrored_times.append(self.mirrored(streaming, seconds))
+        mirrored = statistics.median(mirrored_times)
         fed = statistics.median(fed_times)
         resident = statistics.median(resident_times)
         return LearnerFigures(
@@ -123,6 +140,7 @@ class Trial:
             resident_samples_per_second=self._settings.block_samples / resident,
             device_wait=max(0.0, 1 - resident / fed),
             transfer_overlap=self.overlap(resident, seconds),
+            mirror_samples_per_second=self._settings.block_samples / mirrored,
         )
 
     def close(self) -> None:
@@ -175,7 +193,9 @@ def show(as_json: bool) -> None:
         return
     kinds = ", ".join(each.device_kind for each in jax.local_devices())
     print(f"SAC's {device} preset on {kinds}, with its own batch first")
-    print("  batch    samples/s     resident  device waits  transfer overlap", flush=True)
+    print(
+        "  batch    samples/s     resident  device waits  transfer overlap       mirror", flush=True
+    )
     for figures in measured:
         print(_table_row(figures), flush=True)
 
@@ -184,5 +204,6 @@ def _table_row(figures: LearnerFigures) -> str:
     overlap = "-" if figures.transfer_overlap is None else f"{figures.transfer_overlap:.0%}"
     return (
         f"{figures.batch_size:>7,} {figures.samples_per_second:>12,.0f} "
-        f"{figures.resident_samples_per_second:>12,.0f} {figures.device_wait:>13.1%} {overlap:>17}"
+        f"{figures.resident_samples_per_second:>12,.0f} {figures.device_wait:>13.1%} {overlap:>17} "
+        f"{figures.mirror_samples_per_second:>12,.0f}"
     )

@@ -7,7 +7,9 @@ from headrace.config.settings import Settings
 from headrace.core.specs import transition_layout
 from headrace.launch.plan import EnvInfo
 from headrace.launch.prepare import sizing
+from headrace.launch.prepare.memory import object_store_bytes
 from headrace.policies.spaces import EnvSpec
+from headrace.system.gpus import NO_GPUS, Gpus
 from headrace.system.machine import Machine
 
 SPEC = EnvSpec({"state": (27,)}, True, 8, "positional", 0.05)
@@ -22,10 +24,13 @@ ANT = EnvInfo(
     is_gymnasium=False,
 )
 GB = 10**9
+ONE_GPU = Gpus(("0",), 12 * GB)
 
 
 def place(cores=2, memory=24 * GB, gpu=False, **settings):
-    return sizing.place(Settings(**settings), ANT, Machine(cores, memory, gpu))
+    return sizing.place(
+        Settings(**settings), ANT, Machine(cores, memory, ONE_GPU if gpu else NO_GPUS)
+    )
 
 
 def actors_shards_and_device(placement):
@@ -49,7 +54,7 @@ def test_under_a_ratio_one_actor_starts_and_the_limit_on_more_is_named():
     assert place(16).auto_actor_cap_reason == "the cores allow 10"
     assert place(64).auto_actor_cap_reason == "replay_capacity allows 20"
     assert place(64, max_actors=7).auto_actor_cap == 7
-    cluster = Machine(2, 24 * GB, has_gpu=False, is_cluster=True)
+    cluster = Machine(2, 24 * GB, is_cluster=True)
     assert sizing.place(Settings(), ANT, cluster).auto_actor_cap == 20
 
 
@@ -62,7 +67,7 @@ def test_ppo_gets_no_more_actors_than_its_lag_cap_keeps_busy():
     [(2, 24, {}, 1), (5, 24, {}, 2), (16, 24, {}, 3), (16, 5, {}, 2), (16, 24, {"actors": 7}, 2)],
 )
 def test_three_seeds_run_at_once_as_far_as_there_is_room(cores, memory, settings, at_once):
-    gpu_machine = Machine(cores, memory * GB, has_gpu=True)
+    gpu_machine = Machine(cores, memory * GB, ONE_GPU)
     assert sizing.runs_at_once(Settings(**settings), ANT, gpu_machine, 3) == at_once
 
 
@@ -89,3 +94,9 @@ def test_automatic_actors_shrink_to_fit_memory():
 def test_what_cannot_fit_is_refused_with_the_arithmetic(settings, message):
     with pytest.raises(BadInput, match=message):
         place(**settings)
+
+
+def test_the_object_store_is_no_larger_than_ray_allows_on_macos():
+    large = Settings(batch_size=32_768, updates_per_call=64)
+    assert object_store_bytes(large, ANT, 1, 1, "linux") > 2 * 2**30
+    assert object_store_bytes(large, ANT, 1, 1, "darwin") == 2 * 2**30

@@ -91,6 +91,18 @@ def test_every_role_is_replaced_when_killed_or_frozen_and_no_row_is_stored_twice
     assert_no_step_is_doubled(tmp_path)
 
 
+def test_a_mirror_is_filled_again_after_its_shard_and_its_learner_are_killed(tmp_path):
+    mirrored = {"device_replay": "on", "shards": 2, "priority_exponent": 0.5}
+    with training(tmp_path, **OFTEN, **mirrored) as job:
+        wait_for(lambda: has_trained(tmp_path))
+        wait_for((tmp_path / "resume/replay/manifest.json").exists)
+        for name in ("shard-1", "learner"):
+            strike(job, tmp_path, name)
+        result = stop(job, tmp_path)
+    assert result["restarts"] == {"actor": 0, "shard": 1, "learner": 1, "evaluator": 0}
+    assert_no_step_is_doubled(tmp_path)
+
+
 def test_ppo_outlives_its_shard_and_its_learner_and_a_second_ctrl_c_ends_it(tmp_path):
     with training(tmp_path, **PPO | OFTEN) as job:
         wait_for(lambda: has_trained(tmp_path))

@@ -44,6 +44,7 @@ def test_it_needs_only_jax_flax_optax_and_numpy():
     assert [row["batch_size"] for row in rows] == [16, 128]
     for row in rows:
         assert min(row["samples_per_second"], row["resident_samples_per_second"]) > 0
+        assert row["mirror_samples_per_second"] > 0
         assert 0 <= row["device_wait"] <= 1
         assert 0 <= (row["transfer_overlap"] or 0) <= 1
 

@@ -1,5 +1,7 @@
 """`headrace.make_vec_env` behaves as a Gymnasium `VectorEnv`."""
 
+import os
+
 import gymnasium
 import numpy as np
 import pytest
@@ -27,6 +29,23 @@ def test_the_step_after_an_end_resets(env, engine, last):
     assert obs[0] in envs.observation_space
     assert (obs[2, :, -1] != first[:, -1]).all()
     np.testing.assert_array_equal(envs.reset(seed=1)[0], first)
+
+
+@pytest.mark.parametrize(("users_own", "expected"), [(None, "false"), ("true", "true")])
+def test_jax_is_told_not_to_preallocate_only_while_the_env_loads(monkeypatch, users_own, expected):
+    name = "XLA_PYTHON_CLIENT_PREALLOCATE"
+    monkeypatch.delenv(name, raising=False)
+    if users_own:
+        monkeypatch.setenv(name, users_own)
+    seen = []
+
+    def factory():
+        seen.append(os.environ.get(name))
+        return gym_toys.Echo()
+
+    headrace.make_vec_env(factory, 1)
+    assert set(seen) == {expected}
+    assert os.environ.get(name) == users_own
 
 
 def test_gymnasiums_own_wrappers_count_its_episodes_and_metrics_reach_info():

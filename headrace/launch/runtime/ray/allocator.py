@@ -80,7 +80,7 @@ class Allocator:
 
     def _fits(self, kind: str, node: Allocation) -> bool:
         if kind == LEARNER:
-            return self._placement.device == "cpu" or node.gpus >= 1
+            return node.gpus >= self._placement.gpu_count
         if kind == ACTOR and self._spare_cores(node) <= 0:
             return False
         role_bytes = self._placement.role_bytes

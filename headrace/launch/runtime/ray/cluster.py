@@ -3,6 +3,7 @@
 import logging
 import math
 import time
+from collections.abc import Iterable
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ from headrace.launch.runtime.ray import internals, node_facts
 from headrace.launch.runtime.ray.allocator import Allocation, Allocator
 from headrace.launch.runtime.ray.node_facts import Node
 from headrace.system.background import BackgroundThread
+from headrace.system.gpus import JAX_SHARE_OF_MEMORY, NO_GPUS, Gpus
 
 logger = logging.getLogger(__name__)
 
@@ -43,6 +45,13 @@ def _scan(known_ids: set[str]) -> _Scan:
     return _Scan(totals, internals.free_resources_by_node(), asked)
 
 
+def cores_to_request(more_cores: int, totals: Iterable[dict[str, float]]) -> int:
+    """Ray takes the total that the cluster should have, so other jobs' cores count too."""
+    if not more_cores:
+        return 0
+    return more_cores + int(sum(total.get("CPU", 0) for total in totals))
+
+
 class Cluster:
     """Places roles on the nodes of the cluster that this process has joined. Call `plan` first.
 
@@ -63,8 +72,25 @@ class Cluster:
         self._scanning: Future[_Scan] | None = None
         self._scanned_at = time.monotonic()
         self._mismatched_ids: set[str] = set()
+        self._ids_with_cuda: set[str] = set()
+        self._first_nodes = self._last_scan.asked
         self._changed_at: dict[str, float] = {}  # when a role last came or went, by node id
         self._requested_cores: int | None = None  # unknown: a killed run's request may still stand
+
+    def most_free_gpus(self) -> Gpus:
+        """The free GPUs of the node that has the most that JAX can use. Their ids are nominal."""
+        best = NO_GPUS
+        with_cuda = [node for node in self._first_nodes if node_facts.can_use_gpus(node)]
+        # The learner may land on any node with enough, so the smallest card counts.
+        card_bytes = min((node.facts.card_bytes for node in with_cuda if node.facts), default=0)
+        for node in with_cuda:
+            free = int(self._last_scan.free.get(node.id, {}).get("GPU", 0))
+            if free > len(best.ids):
+                best = Gpus(tuple(map(str, range(free))), int(JAX_SHARE_OF_MEMORY * card_bytes))
+        return best
+
+    def unusable_gpus(self) -> list[str]:
+        return node_facts.unusable_gpus(self._first_nodes)
 
     def plan(self, placement: Placement, crowd: bool) -> None:
         """Take on the run's placement. Raises `BadInput` if a role has no room on any node.
@@ -85,7 +111,9 @@ class Cluster:
 
     def _no_room(self, name: str) -> BadInput:
         kind = kind_of(name)
-        processor = {ACTOR: "a core and ", LEARNER: "a GPU and "}.get(kind, "")
+        gpus = self._placement.gpu_count
+        gpus_in_words = "a GPU" if gpus <= 1 else f"{gpus} GPUs"
+        processor = {ACTOR: "a core and ", LEARNER: f"{gpus_in_words} and "}.get(kind, "")
         gigabytes = self._placement.role_bytes.get(kind, 0) / 1e9
         offers = ", ".join(
             f"{node.address} ({node.cores} cores, {node.memory_bytes / 1e9:.1f} GB)"
@@ -124,6 +152,8 @@ class Cluster:
         """Use a node that was asked for its facts, if it answered with our versions."""
         allocations = self._allocator.nodes
         totals = self._last_scan.totals
+        if node_facts.can_use_gpus(node):
+            self._ids_with_cuda.add(node.id)
         if mismatches := node_facts.version_mismatches([node], self._our_facts):
             self._mismatched_ids.add(node.id)
             logger.warning("A new node is not used: %s", mismatches[0])
@@ -144,9 +174,9 @@ class Cluster:
         total = self._last_scan.totals[node.id]
         free = self._last_scan.free.get(node.id, {})
         node.cores = int(min(total.get("CPU", 0), free.get("CPU", 0) + node.count(ACTOR)))
-        node.gpus = int(free.get("GPU", 0))
-        if LEARNER in node.roles and self._placement.device == "gpu":
-            node.gpus += 1
+        node.gpus = int(free.get("GPU", 0)) if node.id in self._ids_with_cuda else 0
+        if LEARNER in node.roles:
+            node.gpus += self._placement.gpu_count
 
     def place(self, name: str) -> dict[str, Any] | None:
         """Choose the role's node, and return its options for `ray.remote`. None with no room."""
@@ -160,7 +190,7 @@ class Cluster:
         return {
             "scheduling_strategy": NodeAffinitySchedulingStrategy(node.id, soft=False),
             "num_cpus": int(is_actor),
-            "num_gpus": int(name == LEARNER and self._placement.device == "gpu"),
+            "num_gpus": self._placement.gpu_count if name == LEARNER else 0,
             "resources": {STABLE: 0.001} if holds_node else {},
         }
 
@@ -181,9 +211,7 @@ class Cluster:
 
     def request_cores(self, more_cores: int) -> None:
         """Ask the autoscaler, if there is one, for more cores. Zero takes the request back."""
-        cores = 0
-        if more_cores:  # Ray takes the total that the cluster should have
-            cores = more_cores + sum(node.cores for node in self._allocator.usable_nodes())
+        cores = cores_to_request(more_cores, self._last_scan.totals.values())
         if cores != self._requested_cores:
             self._requested_cores = cores
             self._background.submit(lambda: request_resources(num_cpus=cores))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 from headrace.launch.runtime.ray import internals, private_ray
+from headrace.system import gpus
 
 _ANSWER_SECONDS = 30.0
 _MOST_ADDRESSES_SHOWN = 5
@@ -17,7 +18,9 @@ class Facts(NamedTuple):
     simd_width: int | None  # 32-bit lanes; None where the lane compiler does not load
     shm_bytes: int | None  # None where there is no /dev/shm
     cards: list[str]  # NVIDIA's, whether or not JAX can use them
-    jax_has_cuda: bool
+    jax_has_cuda: bool  # a CUDA build that is not too new for the driver
+    card_bytes: int = 0  # as in `gpus.Nvidia`
+    newest_cuda: int | None = None
     # What `ray up` was asked for, on a head that it started.
     expected_nodes: int = 0  # the head included
     expected_addresses: Sequence[str] = ()  # of the workers
@@ -49,7 +52,6 @@ def _make_probe() -> Callable[[], dict[str, Any]]:
         import json
         import platform
         import shutil
-        import subprocess
         from contextlib import suppress
         from importlib import metadata, util
         from pathlib import Path
@@ -72,10 +74,12 @@ def _make_probe() -> Callable[[], dict[str, Any]]:
 
             simd_width = native_target().width
 
-        cards = ["NVIDIA card" for _ in Path("/dev").glob("nvidia[0-9]*")]
-        with suppress(OSError, subprocess.SubprocessError):
-            query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
-            cards = subprocess.check_output(query, text=True, timeout=10).strip().splitlines()
+        cards: dict[str, Any] = {"cards": [], "jax_has_cuda": False}
+        with suppress(ImportError):
+            from headrace.system.gpus import nvidia
+
+            found = nvidia()
+            cards = found._asdict() | {"jax_has_cuda": found.has_jax_build}
 
         expected_nodes = 0
         expected_addresses = []
@@ -85,13 +89,11 @@ def _make_probe() -> Callable[[], dict[str, Any]]:
             expected_addresses = config["provider"].get("worker_ips", [])
             expected_nodes = 1 + sum(node_type.get("min_workers", 0) for node_type in node_types)
 
-        plugins = metadata.entry_points(group="jax_plugins")
         return {
             "versions": versions,
             "simd_width": simd_width,
             "shm_bytes": shutil.disk_usage("/dev/shm").total if Path("/dev/shm").is_dir() else None,
-            "cards": cards,
-            "jax_has_cuda": any("cuda" in plugin.name for plugin in plugins),
+            **cards,
             "expected_nodes": expected_nodes,
             "expected_addresses": expected_addresses,
         }
@@ -187,6 +189,26 @@ def _nodes_have(addresses: list[str]) -> str:
     shown = ", ".join(addresses[:_MOST_ADDRESSES_SHOWN])
     hidden = len(addresses) - _MOST_ADDRESSES_SHOWN
     return f"nodes {shown} and {hidden} more have" if hidden > 0 else f"nodes {shown} have"
+
+
+def can_use_gpus(node: Node) -> bool:
+    """Whether JAX can use the GPUs that Ray counts there, which may be any maker's."""
+    return node.facts is not None and bool(node.facts.cards) and node.facts.jax_has_cuda
+
+
+def unusable_gpus(nodes: Collection[Node]) -> list[str]:
+    """A message for each node with a GPU that JAX cannot use, and why."""
+    messages = []
+    for node in nodes:
+        if node.facts is None or can_use_gpus(node):
+            continue
+        if node.facts.cards:
+            card = node.facts.cards[0]
+            advice = gpus.cuda_advice(node.facts.newest_cuda)
+            messages.append(f"node {node.address}: JAX cannot use its {card}. {advice}")
+        elif node.gpus:
+            messages.append(f"node {node.address}: Ray counts a GPU there, and it is not NVIDIA's.")
+    return messages
 
 
 def missing_nodes(nodes: Collection[Node]) -> list[str]:

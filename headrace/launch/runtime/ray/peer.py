@@ -14,6 +14,7 @@ from headrace.core.peers import Peers
 from headrace.launch.runtime.ray import internals
 
 _INLINE_BYTES = 100_000  # Ray copies a larger argument into its store for each call
+_MOST_COPIED_BYTES = 400_000  # to all readers together
 
 
 class RayPeer:
@@ -51,9 +52,10 @@ class RayPeer:
 class RayPeers(Peers):
     """A table of roles on Ray, which can put a large argument in the object store."""
 
-    def share(self, value: Any, size: int) -> Any:
-        """Store a large value once, so that each node fetches it once for all its actors."""
-        return ray.put(value) if size > _INLINE_BYTES else value
+    def share(self, value: Any, size: int, readers: int) -> Any:
+        """Store the value once, so that each node fetches it once for all its actors."""
+        is_small = size <= _INLINE_BYTES and size * readers <= _MOST_COPIED_BYTES
+        return value if is_small else ray.put(value)
 
 
 def _translate(error: BaseException) -> Exception:

@@ -92,7 +92,7 @@ def connected(address: str | None) -> Iterator[None]:
 
 @contextmanager
 def joined(address: str | None) -> Iterator[machine.Machine]:
-    """Connect as `connected` does, and yield the cluster's free resources as one machine."""
+    """Connect as `connected` does, and yield the cluster's free cores and memory as one machine."""
     with connected(address):
         import ray
 
@@ -103,7 +103,6 @@ def joined(address: str | None) -> Iterator[machine.Machine]:
         yield machine.Machine(
             cores=cores,
             free_bytes=int(free.get("memory", 0)),
-            has_gpu=free.get("GPU", 0) >= 1,
             name="the cluster",
             is_cluster=True,
         )

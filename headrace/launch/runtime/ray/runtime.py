@@ -21,6 +21,7 @@ from headrace.launch.runtime.ray.code_upload import CodeBundle
 from headrace.launch.runtime.ray.peer import RayPeer
 from headrace.launch.runtime.ray.worker import RayWorker
 from headrace.system import processes
+from headrace.system.gpus import NO_GPUS
 from headrace.system.job_control import LONGEST_STOP_SECONDS, Followers
 
 _TICK_SECONDS = 0.2
@@ -66,7 +67,8 @@ class RayRuntime:
     def _variables(self, name: str) -> dict[str, str]:
         placement = self._placement
         if name == LEARNER:
-            variables = processes.for_learner(placement.device, placement.learner_threads)
+            gpus = NO_GPUS if self._cluster else placement.gpus  # a cluster's Ray picks the cards
+            variables = processes.for_learner(placement.device, placement.learner_threads, gpus)
         else:
             variables = processes.cpu_only(threads=1)
         if checkout := menagerie.named_checkout():
@@ -104,6 +106,10 @@ class RayRuntime:
             handle.begin.remote(incarnation, self._plan_ref, bundle, initial_state)
         self.peers.link(name, RayPeer(handle, incarnation, self._on_reply))
         return True
+
+    def handle(self, name: str) -> ActorHandle:
+        """The role's `RayWorker`, for a benchmark that links it to processes of its own."""
+        return self._handles[name]
 
     def link(self, name: str, other: str) -> None:
         self._handles[name].link.remote(other, self.peers.incarnation(other), self._handles[other])

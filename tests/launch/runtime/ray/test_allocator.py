@@ -2,14 +2,16 @@ import pytest
 
 from headrace.launch.plan import Placement
 from headrace.launch.runtime.ray.allocator import Allocation, Allocator
+from headrace.system.gpus import Gpus
 
 GB = 10**9
 
 
-def allocator_of(*nodes, device="gpu", crowd=False):
+def allocator_of(*nodes, device="gpu", crowd=False, gpus=1):
     """Each node is its name, cores, GB, GPUs, and whether it is stable."""
     needs = {"learner": GB, "shard": 8 * GB, "actor": GB // 2}
-    allocator = Allocator(Placement(1, 1, device, 1, 0, role_bytes=needs), crowd)
+    cards = Gpus(("0",) * gpus if device == "gpu" else ())
+    allocator = Allocator(Placement(1, 1, device, 1, 0, role_bytes=needs, gpus=cards), crowd)
     for node in nodes:
         add_node(allocator, *node)
     return allocator
@@ -22,6 +24,12 @@ def add_node(allocator, name, cores, memory, gpus=0, is_stable=False):
 def places(allocator, *names):
     """Places the roles in turn, and gives their nodes' names."""
     return [node and node.id for node in map(allocator.place, names)]
+
+
+def test_a_learner_of_several_gpus_goes_only_where_there_are_that_many():
+    nodes = ("head", 8, 20, 1, True), ("spot", 4, 20, 4)
+    assert places(allocator_of(*nodes, gpus=4), "learner") == ["spot"]
+    assert places(allocator_of(*nodes, gpus=5), "learner") == [None]
 
 
 def test_the_learner_takes_the_gpu_and_shards_its_memory_then_a_stable_nodes_then_any():

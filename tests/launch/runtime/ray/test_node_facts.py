@@ -2,7 +2,14 @@ import sys
 
 import pytest
 
-from headrace.launch.runtime.ray.node_facts import Facts, Node, missing_nodes, version_mismatches
+from headrace.launch.runtime.ray.node_facts import (
+    Facts,
+    Node,
+    can_use_gpus,
+    missing_nodes,
+    unusable_gpus,
+    version_mismatches,
+)
 from tests.running import started
 
 OURS = Facts({"Python": "3.12.1", "Headrace": "0.1.0+aa", "JAX": "0.10.2"}, 8, 10**10, [], False)
@@ -27,6 +34,17 @@ def test_two_nodes_expected_and_one_up_is_said():
     [problem] = missing_nodes([head])
     assert problem.startswith("2 nodes were expected, and 1 came up (missing: 10.0.0.2).")
     assert not missing_nodes([head, node(2)])
+
+
+def test_a_gpu_that_ray_counts_is_used_only_if_jax_can_use_it():
+    with_cuda = OURS._replace(cards=["NVIDIA L4"], jax_has_cuda=True, newest_cuda=13)
+    each_facts = (with_cuda, with_cuda._replace(jax_has_cuda=False), OURS)
+    nodes = [node(number, facts)._replace(gpus=1) for number, facts in enumerate(each_facts, 1)]
+    assert [can_use_gpus(each) for each in nodes] == [True, False, False]
+    lacks_build, other_maker = unusable_gpus([*nodes, node(4)])
+    assert "10.0.0.2: JAX cannot use its NVIDIA L4" in lacks_build
+    assert "'.[cuda13]'" in lacks_build
+    assert "10.0.0.3: Ray counts a GPU there, and it is not NVIDIA's" in other_maker
 
 
 @pytest.mark.slow

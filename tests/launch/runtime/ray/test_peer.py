@@ -1,3 +1,4 @@
+import sys
 from concurrent.futures import Future
 from types import SimpleNamespace
 
@@ -6,6 +7,7 @@ from ray.exceptions import ActorDiedError, RayActorError, RayTaskError
 
 from headrace.core.errors import Crashed, RunFailed
 from headrace.launch.runtime.ray.peer import RayPeer
+from tests.running import started
 
 
 def peer_that_answers_with(future, on_reply=None):
@@ -48,3 +50,19 @@ def test_a_call_fails_with_an_error_of_our_own(rays_error, kind, text):
     rays_reply.set_exception(rays_error)
     error = peer_that_answers_with(rays_reply).send("status").exception(0)
     assert (type(error), str(error)) == (kind, text)
+
+
+@pytest.mark.slow
+def test_weights_for_many_actors_are_stored_once_and_not_sent_to_each():
+    script = """
+from headrace.launch.plan import Placement
+from headrace.launch.runtime.ray import private_ray
+
+with private_ray.private(Placement(0, 0, "cpu", 1, 10**8)):
+    from headrace.launch.runtime.ray.peer import RayPeers
+
+    for size, readers in ((20_000, 2), (20_000, 64), (200_000, 1)):
+        print(type(RayPeers().share(bytes(size), size, readers)).__name__)
+"""
+    with started([sys.executable, "-c", script]) as job:
+        assert job.finish()[0].split() == ["bytes", "ObjectRef", "ObjectRef"]
