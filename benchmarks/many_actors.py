@@ -1,121 +1,136 @@
-"""The real learner's ledger and weight publishing, driven by simulated actors that answer at once.
+"""How fast one learner's mirror can be fed, and what each chunk costs, with 16 to 256 actors.
 
-python benchmarks/many_actors.py
+python benchmarks/many_actors.py [rows] [control]
+
+The learner, its ledger and the shards are real, and on Ray. The actors are stand-ins that send
+ready-made chunks. The learner has the GPU preset's policy, and trains on a token batch after every
+few chunks, so that new weights keep going out and the updates cost almost nothing.
 """
 
-import pickle
+import sys
 import time
-from collections import deque
-from concurrent.futures import Future
+from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
 
-import jax
+import psutil
 
-from common.tables import print_header, print_row
+from common.stand_ins import HOST_TITLE, fed_learner
+from common.tables import figure, print_header, print_row
 from headrace.config import loader
-from headrace.core.messages import ChunkReport, Lease
-from headrace.tools.bench.learner import local_shard, synthetic_learner
+from headrace.core.peers import Peers
+from headrace.core.roles import LEARNER
+from headrace.core.specs import transition_layout
+from headrace.core.status import Totals
+from headrace.envs.api import EngineKind
+from headrace.envs.engines.engine import Engine
+from headrace.launch.plan import EnvInfo, Plan
+from headrace.launch.prepare import sizing
+from headrace.policies.spaces import EnvSpec
+from headrace.system import machine
+from headrace.tools.bench import synthetic_rows
+
+GO1 = "playground:Go1JoystickFlatTerrain"
+SPECS = {
+    "ant": synthetic_rows.SPEC,
+    GO1: EnvSpec({"state": (48,), "privileged_state": (123,)}, False, 12, "mjx", 0.02),
+}
+ACTORS = (16, 64, 256)
+CHUNKS_PER_BLOCK = 4
+REPLAY_ROWS = 2 * 10**6
+SECONDS = 10
+# By the start of a process's title. Any other process is one of Ray's own.
+PROCESSES = {
+    "ray::headrace-learner": "learner",
+    "ray::headrace-shard": "shards",
+    f"ray::{HOST_TITLE}": "actors",
+}
+COSTS = (*PROCESSES.values(), "Ray")
 
 
-class OpenLease(NamedTuple):
-    """A lease that has been granted and not yet reported."""
-
-    actor: "SimulatedActor"
-    lease: Lease
-    weights_version: int
-
-
-class Result(NamedTuple):
-    """One row of the table."""
-
-    actors: int
-    reports_per_second: float
-    weights_per_second: float
-    weights_kb: float
-    fewest_chunks: int
-    most_chunks: int
+def make_plan(env: str, actors: int, chunk_rows: int | None) -> Plan:
+    """Sized by the product, for a machine with a core for each actor."""
+    token = {"batch_size": 8, "updates_per_call": 1, "critic_layers": (8,), "critic_atoms": 1}
+    given = {"env": env, "preset": "gpu", "actors": actors, "device_replay": "on", **token}
+    settings = loader.resolve(given | {"replay_capacity": REPLAY_ROWS, "warmup_steps": 1})
+    if chunk_rows:
+        settings = replace(settings, envs_per_actor=chunk_rows, chunk_steps=1, n_step=1)
+    ratio = settings.block_samples / (CHUNKS_PER_BLOCK * settings.chunk_rows)
+    settings = replace(settings, steps=None, samples_per_insert=ratio)
+    spec = SPECS[env]
+    env_info = EnvInfo(spec, transition_layout(spec), 0, 0, 1, 1, {}, False)
+    placement = sizing.place(settings, env_info, machine.Machine(actors, sys.maxsize))
+    placement = replace(placement, learner_threads=1)
+    return Plan(settings, env_info, placement, Engine(EngineKind.GYMNASIUM), 0, 0, 0)
 
 
-class SimulatedActor:
-    """A `Peer` that queues the leases it is granted. It pickles each call, as a network would."""
-
-    incarnation = 0
-
-    def __init__(self, name: str, open_leases: deque[OpenLease]) -> None:
-        self.name = name
-        self.weights_received = 0
-        self.chunks = 0
-        self._open_leases = open_leases
-        self._weights_version = 0
-
-    def send(self, method: str, *args: Any) -> Future[Any]:
-        pickle.dumps(args, protocol=5)
-        lease, weights = args  # the learner calls nothing but `grant`
-        if weights is not None:
-            self._weights_version = weights.version
-            self.weights_received += 1
-        self._open_leases.append(OpenLease(self, lease, self._weights_version))
-        return Future()
+def cpu_seconds() -> Counter[str]:
+    """The processor time that this program's processes have used, by kind."""
+    seconds: Counter[str] = Counter()
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            title = " ".join(process.cmdline())
+            kinds = (kind for start, kind in PROCESSES.items() if title.startswith(start))
+            seconds[next(kinds, "Ray")] += sum(process.cpu_times()[:2])
+    return seconds
 
 
-def measure(count: int, seconds: float = 3.0) -> Result:
-    """Times the reports of `count` actors.
+def totals_after(peers: Peers, seconds: float) -> Totals:
+    """Polls every role meanwhile, as a run's driver does."""
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
+        for name in peers.names():
+            peers.role(name).status()
+        time.sleep(1)
+    return peers.role(LEARNER).status().result().totals
 
-    An update follows each round of the actors, so every lease goes with new weights.
-    """
-    settings = replace(
-        loader.resolve({"env": "ant", "preset": "gpu", "in_process": True}),
-        steps=None,
-        samples_per_insert="off",
-        warmup_steps=0,
-        batch_size=8,
-        updates_per_call=1,
-        critic_layers=(8,),
+
+def measure(env: str, actors: int, chunk_rows: int | None = None) -> None:
+    """Prints one row. The learner samples only mirrored rows, so its samples count those."""
+    plan = make_plan(env, actors, chunk_rows)
+    settings = plan.settings
+    with fed_learner(plan) as peers:
+        # The first pass through replay's memory is slower, and the actors first use up their lead.
+        warm_up_rows = min(2 * REPLAY_ROWS, 2000 * settings.chunk_rows)
+        while (before := totals_after(peers, 1)).samples < warm_up_rows * settings.ratio:
+            pass
+        start = time.monotonic()
+        cpu_before = cpu_seconds()
+        after = totals_after(peers, SECONDS)
+        seconds = time.monotonic() - start
+        cpu = cpu_seconds() - cpu_before
+    assert after.rows_lost == 0
+    rows = (after.samples - before.samples) / settings.ratio
+    chunks = rows / settings.chunk_rows
+    print_row(
+        "Go1" if env == GO1 else "Ant",
+        figure(settings.chunk_rows),
+        actors,
+        plan.placement.shards,
+        figure(round(rows / seconds, -3)),
+        figure(rows * plan.env_info.layout.row_bytes / 1e6 / seconds),
+        figure(chunks / seconds),
+        *(f"{1000 * cpu[kind] / chunks:.2f}" for kind in COSTS),
     )
-    peers, shard_stats = local_shard(64)
-    [(shard, stats)] = shard_stats.items()
-    learner = synthetic_learner(settings, peers)
-    learner.add_shard(shard, stats)
-    open_leases: deque[OpenLease] = deque()
-    actors = [SimulatedActor(f"actor-{n}", open_leases) for n in range(count)]
-    for actor in actors:
-        peers.link(actor.name, actor)
-        learner.add_actor(actor.name)
-
-    rows = settings.chunk_rows
-    elapsed = 0.0
-    while elapsed < seconds:
-        learner.step()
-        start = time.perf_counter()
-        for _ in range(count):
-            actor, lease, version = open_leases.popleft()
-            actor.chunks += 1
-            report = ChunkReport(
-                lease, actor.name, version, rows, 0, 0.0, 0, {}, shard, rows, stats=stats
-            )
-            learner.report(report)
-        elapsed += time.perf_counter() - start
-
-    chunks = [actor.chunks for actor in actors]
-    return Result(
-        actors=count,
-        reports_per_second=sum(chunks) / elapsed,
-        weights_per_second=sum(actor.weights_received for actor in actors) / elapsed,
-        weights_kb=len(pickle.dumps(learner.snapshot().policy.arrays)) / 1000,
-        fewest_chunks=min(chunks),
-        most_chunks=max(chunks),
-    )
 
 
-def main() -> None:
-    jax.config.update("jax_platforms", "cpu")
-    print_header(
-        "Actors", "Reports/s", "Weights sent/s", "Weights, kB", "Fewest chunks", "Most chunks"
-    )
-    for count in (10, 100, 1000):
-        print_row(*(f"{value:,.0f}" for value in measure(count)))
+def rows() -> None:
+    """Whole chunks. Those of many actors are smaller, so that all their leases fit in replay."""
+    for env in SPECS:
+        measure(env, ACTORS[0])
+    for actors in ACTORS:
+        measure(GO1, actors, chunk_rows=2048)
+
+
+def control() -> None:
+    """Chunks of almost no rows, which leave only the cost of leases, reports and weights."""
+    for actors in ACTORS:
+        measure(GO1, actors, chunk_rows=8)
 
 
 if __name__ == "__main__":
-    main()
+    costs = (f"ms, {kind}" for kind in COSTS)
+    print_header("Rows", "In a chunk", "Actors", "Shards", "Rows/s", "MB/s", "Chunks/s", *costs)
+    parts = {part.__name__: part for part in (rows, control)}
+    for word in sys.argv[1:] or parts:
+        parts[word]()
