@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from headrace.agents.networks.inputs import Inputs
 from headrace.config import loader
 from headrace.config.settings import Settings
 from headrace.core.errors import BadInput
@@ -88,7 +87,6 @@ def check(
     play = RandomPlay(envs, _ENVS, spec.action_size)
     trial = _play(play, envs.observe())
     problems, warnings = _diagnose(trial)
-    warnings += _unseen_key_warnings(Inputs(settings, spec))
     if not settings.address:  # a cluster's size is known only once it is joined
         problems += _sizing_problems(overrides or loader.as_overrides(settings), env_info, machine)
     if isinstance(task, GymnasiumTask):
@@ -110,7 +108,7 @@ def check(
         engine=engine.name,
         engine_reason=engine.reason or None,
         steps_per_second=play.steps_per_second(timing_seconds),
-        warnings=[*task.warnings, *warnings],
+        warnings=[*env_info.warnings, *warnings],
         problems=problems,
     )
 
@@ -126,16 +124,6 @@ def _sizing_problems(
     except BadInput as refusal:
         return [str(refusal).removesuffix(".")]
     return []
-
-
-def _unseen_key_warnings(inputs: Inputs) -> list[str]:
-    if not inputs.unseen_keys:
-        return []
-    every_key = ",".join([*inputs.policy_shapes, *inputs.unseen_keys])
-    return [
-        f"neither the policy nor the critic sees {', '.join(inputs.unseen_keys)}. If the policy "
-        f"should, give --policy-obs {every_key}"
-    ]
 
 
 def _play(play: RandomPlay, first_obs: Obs) -> _Trial:

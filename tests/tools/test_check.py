@@ -7,6 +7,8 @@ import pytest
 
 from headrace.cli.main import main
 from headrace.config import loader
+from headrace.envs.loading import load_task
+from headrace.launch.prepare.inspection import describe
 from headrace.system.machine import Machine
 from headrace.tools.check import check, in_words
 from headrace.tools.simulator import prepare
@@ -68,6 +70,7 @@ def test_a_key_that_no_network_sees_is_warned_of():
     (warning,) = check(settings, timing_seconds=0.01).warnings
     assert "sees privileged_state" in warning
     assert warning.endswith("--policy-obs state,privileged_state")
+    assert describe(load_task(settings), settings).warnings == (warning,), "a run prints these"
 
 
 def test_a_few_bad_steps_are_warned_of():

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from headrace.agents import make_agent
+from headrace.agents.networks.inputs import Inputs
 from headrace.agents.parts.state import named_arrays
 from headrace.config.settings import Settings
 from headrace.data_mode import data_mode
@@ -54,5 +55,15 @@ def describe(task: Task, settings: Settings) -> EnvInfo:
         is_gymnasium=EngineKind.GYMNASIUM in task.engines,
         episode_names=task.episode_names,
         policy_spec=agent.policy_spec,
-        warnings=task.warnings,
+        warnings=(*task.warnings, *_unseen_key_warnings(Inputs(settings, task.spec))),
     )
+
+
+def _unseen_key_warnings(inputs: Inputs) -> list[str]:
+    if not inputs.unseen_keys:
+        return []
+    every_key = ",".join([*inputs.policy_shapes, *inputs.unseen_keys])
+    return [
+        f"neither the policy nor the critic sees {', '.join(inputs.unseen_keys)}. If the policy "
+        f"should, give --policy-obs {every_key}"
+    ]

@@ -117,10 +117,13 @@ class StoredRun:
             self.warnings += origin.differences(old_origin, env_info.origin)
         if self.checkpoint and self._is_other_task(settings, old_origin, env_info.origin):
             self.has_other_task = True
-            self.warnings.append(
+            warning = (
                 "The task has changed, so `best` starts afresh. The earlier checkpoints are kept, "
-                "by their steps. Saved replay keeps its old rewards until it is overwritten."
+                "by their steps."
             )
+            if not settings.on_policy:
+                warning += " Saved replay keeps its old rewards until it is overwritten."
+            self.warnings.append(warning)
 
     @property
     def has_new_keywords(self) -> bool:

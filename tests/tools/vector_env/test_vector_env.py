@@ -37,14 +37,12 @@ def test_jax_is_told_not_to_preallocate_only_while_the_env_loads(monkeypatch, us
     monkeypatch.delenv(name, raising=False)
     if users_own:
         monkeypatch.setenv(name, users_own)
-    seen = []
 
     def factory():
-        seen.append(os.environ.get(name))
+        assert os.environ[name] == expected
         return gym_toys.Echo()
 
     headrace.make_vec_env(factory, 1)
-    assert set(seen) == {expected}
     assert os.environ.get(name) == users_own
 
 

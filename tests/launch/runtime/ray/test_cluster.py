@@ -19,7 +19,8 @@ def test_the_autoscaler_is_asked_for_every_core_that_there_is_and_the_missing_on
 
 
 ON_A_NODE_WITH_FOUR_GPUS = """
-from headrace.config.settings import Settings
+import sys
+from headrace.config import loader
 from headrace.launch.plan import Placement
 from headrace.launch.prepare import learner_devices
 from headrace.launch.runtime.ray import private_ray
@@ -33,10 +34,10 @@ with private_ray.imported():
     with private_ray.private(Placement(0, 0, "cpu", 1, 10**8)):
         from headrace.launch.runtime.ray.cluster import Cluster
 
-        cluster = Cluster()
-        machine = Machine(2, 10**10, cluster.most_free_gpus(), is_cluster=True)
-        for asked in ("auto", 2) if machine.has_gpu else ("auto",):
-            settings = Settings(gpus=asked)
+        for asked in sys.argv[1:]:
+            cluster = Cluster()
+            machine = Machine(2, 10**10, cluster.most_free_gpus(), is_cluster=True)
+            settings = loader.resolve({"env": "ant", "gpus": asked})
             device = learner_devices.device_kind(settings, machine)
             gpus = learner_devices.choose_gpus(settings, machine)
             cluster.plan(Placement(1, 1, device, 1, 0, gpus=gpus), crowd=False)
@@ -61,7 +62,8 @@ def test_a_learner_takes_a_nodes_gpus_only_if_jax_can_use_them(tmp_path, has_cud
         "PATH": f"{tmp_path}:{os.environ['PATH']}",
         "PYTHONPATH": f"{tmp_path}:{ROOT}",
     }
-    with started([sys.executable, "-c", ON_A_NODE_WITH_FOUR_GPUS], env=variables) as job:
+    asked = ["auto", "2"] if has_cuda else ["auto"]
+    with started([sys.executable, "-c", ON_A_NODE_WITH_FOUR_GPUS, *asked], env=variables) as job:
         lines = job.finish()[0].strip().splitlines()
     if has_cuda:
         assert lines == ["gpu 4", "gpu 2"]
