@@ -4,7 +4,15 @@ INSTALL := $(BIN)/uv pip install --python $(BIN)/python --compile-bytecode --con
 # tests/conftest.py groups the tests for the workers, and orders them.
 PYTEST := $(BIN)/pytest --dist loadgroup --no-loadscope-reorder
 
-.PHONY: train test test-slow gpu lint constraints
+# For `make gpu` and `make wheels`: see "The GPU" in docs/performance.md. CUDA names an extra.
+DEVICE ?= gpu
+OUT ?= runs/gpu
+WHEELS ?= wheels
+CUDA ?= cuda
+GPU_PACKAGES := '.[$(CUDA),robots]' pytest
+OFFLINE := --no-index --find-links $(WHEELS)
+
+.PHONY: train test test-slow gpu wheels lint constraints
 
 train: .venv/.base
 	$(BIN)/headrace train --env ant $(ARGS)
@@ -16,11 +24,21 @@ test: .venv/.dev
 test-slow: .venv/.dev
 	$(PYTEST) -n 3 -m slow $(ARGS)
 
-# It installs nothing, so that it runs on a bare GPU machine: JAX, flax, optax, NumPy and pytest.
+# With wheels, it installs from them alone. With none it installs nothing, and uses what is there.
+ifneq ($(wildcard $(WHEELS)/*.whl),)
+gpu: .venv/.gpu
+gpu: RUN := $(BIN)/python
+else
 gpu: RUN := $(firstword $(wildcard $(BIN)/python) $(PYTHON))
+endif
 gpu:
-	$(RUN) -m headrace.tools.bench_learner
-	$(RUN) -m pytest --noconftest -m gpu $$(grep -rl --include='*.py' mark.gpu tests)
+	PYTHONPATH="$(CURDIR)$${PYTHONPATH:+:$$PYTHONPATH}" \
+		$(RUN) benchmarks/gpu_stages.py --device $(DEVICE) --out "$(OUT)" $(STAGE)
+
+# All that `make gpu` installs, for this Python and platform. The last two build an editable Headrace.
+wheels: .venv/.base
+	$(BIN)/python -m pip wheel --quiet --wheel-dir $(WHEELS) --constraint constraints.txt \
+		$(GPU_PACKAGES) uv hatchling editables
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -42,4 +60,10 @@ constraints: .venv/.base
 
 .venv/.dev: .venv/.base
 	$(INSTALL) --editable '.[dev,cluster,gymnasium,playground,robots,s3,video,wandb]'
+	touch $@
+
+.venv/.gpu: pyproject.toml constraints.txt $(wildcard $(WHEELS))
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet $(OFFLINE) --constraint constraints.txt uv
+	$(INSTALL) $(OFFLINE) --editable $(GPU_PACKAGES)
 	touch $@

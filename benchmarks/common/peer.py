@@ -9,7 +9,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -74,12 +74,19 @@ class Connection:
         print(file=self._process.stdin, flush=True)
 
 
-@contextmanager
 def running(
     name: str, script: str, settings: Mapping[str, object], **variables: str
-) -> Iterator[Connection]:
+) -> AbstractContextManager[Connection]:
     """Runs a script in the named peer's environment, and kills it when the context ends."""
-    command = [str(install(name)), str(SCRIPTS / script), json.dumps(settings)]
+    return running_in(install(name), script, settings, **variables)
+
+
+@contextmanager
+def running_in(
+    interpreter: Path, script: str, settings: Mapping[str, object], **variables: str
+) -> Iterator[Connection]:
+    """Runs a script with this Python, and kills it when the context ends."""
+    command = [str(interpreter), str(SCRIPTS / script), json.dumps(settings)]
     with subprocess.Popen(
         command,
         env=os.environ | variables,

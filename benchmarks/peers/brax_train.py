@@ -3,6 +3,7 @@
 import json
 import sys
 from functools import partial
+from typing import Any
 
 import jax
 import numpy as np
@@ -21,6 +22,13 @@ def replicated(tree, devices):
     return jax.tree.map(lambda x: jax.device_put(np.stack([x] * len(devices)), sharding), tree)
 
 
+def policy_message(params: tuple[Any, ...]) -> dict[str, Any]:
+    """The observation statistics and the policy's layers, as lists."""
+    moments, policy = jax.tree.map(lambda x: np.asarray(x).tolist(), params[:2])
+    layers = [policy["params"][f"hidden_{i}"] for i in range(len(policy["params"]))]
+    return {"mean": moments.mean, "std": moments.std, "layers": layers}
+
+
 class PolicySender:
     """Replaces Brax's evaluator. It prints the policy, and waits for a line on stdin."""
 
@@ -28,10 +36,7 @@ class PolicySender:
         pass
 
     def run_evaluation(self, params, training_metrics):
-        moments, policy = jax.tree.map(lambda x: np.asarray(x).tolist(), params[:2])
-        layers = [policy["params"][f"hidden_{i}"] for i in range(len(policy["params"]))]
-        message = {"mean": moments.mean, "std": moments.std, "layers": layers}
-        print(json.dumps(message), flush=True)
+        print(json.dumps(policy_message(params)), flush=True)
         input()
         return {}
 
