@@ -1,10 +1,12 @@
 """The stage in which Playground's own PPO trains Go1, scored by Headrace's evaluator."""
 
+import statistics
 import sys
 import time
 from collections.abc import Generator
 from contextlib import closing
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 from common import peer
@@ -18,7 +20,7 @@ from headrace.envs import sources
 from headrace.envs.loading import open_envs
 from headrace.system.processes import cpu_only, environment
 from headrace.tools.simulator import prepare
-from race_ant import mean_return, read_policy, start_up_seconds
+from race_ant import mean_return, read_policy
 from tests.compiling import QUICK_XLA
 
 # As Playground's training script sets them, and as its README advises.
@@ -28,9 +30,9 @@ _ON_GPU = {
     "XLA_FLAGS": "--xla_gpu_triton_gemm_any=True",
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
 }
-_TINY = {  # two rounds of one rollout each
-    "num_timesteps": 16,
-    "num_evals": 3,
+_TINY = {  # one round of one rollout
+    "num_timesteps": 8,
+    "num_evals": 2,
     "num_resets_per_eval": 1,
     "num_envs": 4,
     "unroll_length": 2,
@@ -38,7 +40,6 @@ _TINY = {  # two rounds of one rollout each
     "num_minibatches": 1,
     "num_updates_per_batch": 1,
 }
-_LEAST_EVALUATIONS = 3  # before training, and after two rounds: start-up is told from those
 
 
 def go1_ppo(machine: Machine, folder: Path) -> Result:
@@ -54,18 +55,19 @@ def go1_ppo(machine: Machine, folder: Path) -> Result:
             evaluations.append(evaluation)
             if evaluation.mean_return >= GO1_TARGET or time.monotonic() > deadline:
                 break
-    if len(evaluations) < _LEAST_EVALUATIONS:
-        raise StageFailed(f"It did not finish two rounds of training in {TRAINING_SECONDS} s.")
+    round_seconds = [after.seconds - before.seconds for before, after in pairwise(evaluations)]
+    if not round_seconds:
+        raise StageFailed(f"It did not begin to train in {TRAINING_SECONDS} s.")
     last = evaluations[-1]
-    start_up = start_up_seconds([each.seconds for each in evaluations])
+    training_seconds = len(round_seconds) * statistics.median(round_seconds)  # without compiles
     return TrainingFigures(
         trainer="Playground PPO",
         env=GO1,
         target=GO1_TARGET,
         wall_seconds=last.seconds,
-        start_up_seconds=start_up,
+        start_up_seconds=last.seconds - training_seconds,
         env_steps=last.env_steps,
-        env_steps_per_second=last.env_steps / (last.seconds - start_up),
+        env_steps_per_second=last.env_steps / training_seconds,
         final_return=last.mean_return,
         device_wait=None,
         evaluations=evaluations,
