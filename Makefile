@@ -11,6 +11,7 @@ WHEELS ?= wheels
 CUDA ?= cuda
 GPU_PACKAGES := '.[$(CUDA),robots]' pytest
 OFFLINE := --no-index --find-links $(WHEELS)
+WHEEL_FILES := $(wildcard $(WHEELS)/*.whl)
 
 .PHONY: train test test-slow gpu wheels lint constraints
 
@@ -25,7 +26,7 @@ test-slow: .venv/.dev
 	$(PYTEST) -n 3 -m slow $(ARGS)
 
 # With wheels, it installs from them alone. With none it installs nothing, and uses what is there.
-ifneq ($(wildcard $(WHEELS)/*.whl),)
+ifneq ($(WHEEL_FILES),)
 gpu: .venv/.gpu
 gpu: RUN := $(BIN)/python
 else
@@ -62,7 +63,7 @@ constraints: .venv/.base
 	$(INSTALL) --editable '.[dev,cluster,gymnasium,playground,robots,s3,video,wandb]'
 	touch $@
 
-.venv/.gpu: pyproject.toml constraints.txt $(wildcard $(WHEELS))
+.venv/.gpu: pyproject.toml constraints.txt $(WHEEL_FILES)
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet $(OFFLINE) --constraint constraints.txt uv
 	$(INSTALL) $(OFFLINE) --editable $(GPU_PACKAGES)
