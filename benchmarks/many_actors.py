@@ -48,13 +48,12 @@ PROCESSES = {
 COSTS = (*PROCESSES.values(), "Ray")
 
 
-def make_plan(env: str, actors: int, chunk_rows: int | None) -> Plan:
+def make_plan(env: str, actors: int, chunk_rows: int) -> Plan:
     """Sized by the product, for a machine with a core for each actor."""
     token = {"batch_size": 8, "updates_per_call": 1, "critic_layers": (8,), "critic_atoms": 1}
     given = {"env": env, "preset": "gpu", "actors": actors, "device_replay": "on", **token}
     settings = loader.resolve(given | {"replay_capacity": REPLAY_ROWS, "warmup_steps": 1})
-    if chunk_rows:
-        settings = replace(settings, envs_per_actor=chunk_rows, chunk_steps=1, n_step=1)
+    settings = replace(settings, envs_per_actor=chunk_rows, chunk_steps=1, n_step=1)
     ratio = settings.block_samples / (CHUNKS_PER_BLOCK * settings.chunk_rows)
     settings = replace(settings, steps=None, samples_per_insert=ratio)
     spec = SPECS[env]
@@ -85,13 +84,13 @@ def totals_after(peers: Peers, seconds: float) -> Totals:
     return peers.role(LEARNER).status().result().totals
 
 
-def measure(env: str, actors: int, chunk_rows: int | None = None) -> None:
+def measure(env: str, actors: int, chunk_rows: int) -> None:
     """Prints one row. The learner samples only mirrored rows, so its samples count those."""
     plan = make_plan(env, actors, chunk_rows)
     settings = plan.settings
     with fed_learner(plan) as peers:
-        # The first pass through replay's memory is slower, and the actors first use up their lead.
-        warm_up_rows = min(2 * REPLAY_ROWS, 2000 * settings.chunk_rows)
+        # The first pass through replay's memory is slower.
+        warm_up_rows = min(REPLAY_ROWS, 1000 * settings.chunk_rows)
         while (before := totals_after(peers, 1)).samples < warm_up_rows * settings.ratio:
             pass
         start = time.monotonic()
@@ -116,8 +115,9 @@ def measure(env: str, actors: int, chunk_rows: int | None = None) -> None:
 
 def rows() -> None:
     """Whole chunks. Those of many actors are smaller, so that all their leases fit in replay."""
-    for env in SPECS:
-        measure(env, ACTORS[0])
+    for chunk_rows in (4096, 8192, 16_384):
+        measure("ant", ACTORS[0], chunk_rows)
+    measure(GO1, ACTORS[0], chunk_rows=8192)
     for actors in ACTORS:
         measure(GO1, actors, chunk_rows=2048)
 

@@ -11,10 +11,13 @@ from ray.exceptions import RayTaskError
 
 from headrace.core.errors import Crashed, RunFailed
 from headrace.core.peers import Peers
+from headrace.core.roles import ActorRole, LearnerRole
 from headrace.launch.runtime.ray import internals
 
 _INLINE_BYTES = 100_000  # Ray copies a larger argument into its store for each call
 _MOST_COPIED_BYTES = 400_000  # to all readers together
+# Each chunk makes these calls, and nobody reads their replies. The role's status reports an error.
+_ONE_WAY = frozenset({ActorRole.grant.__name__, LearnerRole.report.__name__})
 
 
 class RayPeer:
@@ -35,6 +38,10 @@ class RayPeer:
 
     def send(self, method: str, *args: Any) -> Future[Any]:
         reply: Future[Any] = Future()
+        if method in _ONE_WAY:
+            self._call.remote(method, *args)
+            reply.set_result(None)
+            return reply
         rays_reply = self._call.remote(method, *args).future()
         rays_reply.add_done_callback(partial(self._complete, reply))
         return reply

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 from ray.exceptions import ActorDiedError, RayActorError, RayTaskError
 
+from headrace.core.clients import ActorClient, LearnerClient
 from headrace.core.errors import Crashed, RunFailed
 from headrace.launch.runtime.ray.peer import RayPeer
 from tests.running import started
@@ -66,3 +67,12 @@ with private_ray.private(Placement(0, 0, "cpu", 1, 10**8)):
 """
     with started([sys.executable, "-c", script]) as job:
         assert job.finish()[0].split() == ["bytes", "ObjectRef", "ObjectRef"]
+
+
+def test_a_lease_or_a_report_is_sent_with_no_reply_to_wait_for():
+    sent = []
+    handle = SimpleNamespace(call=SimpleNamespace(remote=lambda *args: sent.append(args)))
+    peer = RayPeer(handle, 0)
+    assert ActorClient(peer).grant("lease", None).done()
+    assert LearnerClient(peer).report("chunk").done()
+    assert sent == [("grant", "lease", None), ("report", "chunk")]
