@@ -9,6 +9,11 @@ from xml.etree import ElementTree
 from common.tables import figure
 from gpu.stage import CHECKOUT, Machine, Result, StageFailed, run_command
 
+_TINY_BENCHMARK = """
+from headrace.tools.bench.learner import show
+show(as_json=True, batches=(), seconds=0.1)
+"""
+
 
 def tests(machine: Machine, folder: Path) -> Result:
     """Runs the tests marked `gpu`. It collects only their files, since others need Brax or Ray."""
@@ -45,6 +50,8 @@ def _outcome(case: ElementTree.Element) -> str:
 def benchmark(machine: Machine, folder: Path) -> Result:
     """`headrace bench learner`, with a row for each batch size and a column for each key."""
     command = [sys.executable, "-m", "headrace.tools.bench_learner", "--json"]
+    if machine.device == "cpu":
+        command = [sys.executable, "-c", _TINY_BENCHMARK]
     figures = json.loads(run_command(command, capture=True))
     rows = [{key: _cell(value) for key, value in row.items()} for row in figures["batches"]]
     return Result(figures, rows)

@@ -31,7 +31,7 @@ _TINY = (
     "--critic-layers=16",
 )
 _TINY_BY_ALGO = {
-    "sac": (*_TINY, "--replay-capacity=16k", "--warmup-steps=1k"),
+    "sac": (*_TINY, "--replay-capacity=16k", "--warmup-steps=1k", "--device-replay=on"),
     "ppo": _TINY,
 }
 

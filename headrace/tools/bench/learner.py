@@ -182,10 +182,10 @@ def sweep(
             yield trial.figures(repeats, seconds)
 
 
-def show(as_json: bool) -> None:
+def show(as_json: bool, batches: tuple[int, ...] = BATCHES, seconds: float = 1.0) -> None:
     """Run the sweep on JAX's default device, and print it as a table or as one JSON object."""
     device = "cpu" if jax.default_backend() == "cpu" else "gpu"
-    measured = sweep(preset(device))
+    measured = sweep(preset(device), batches, seconds)
     if as_json:
         rows = [asdict(figures) for figures in measured]
         by_size = sorted(rows, key=lambda row: row["batch_size"])
