@@ -19,6 +19,7 @@ from tests.deployment.on_premise import Cluster, ray_up
 JOB = "node-loss"
 # Ray first waits before it restarts a dropped worker, and then tries SSH every few seconds.
 SECONDS_AWAY_AFTER_DROP = (0, 10, 45)
+SECONDS_AT_WORK = 20  # before each loss; an actor that is lost before any progress gets longer
 
 
 class Run:
@@ -63,6 +64,7 @@ def main(cluster: Cluster) -> None:
     noticed = []
     back = []
     for earlier_drops, seconds_away in enumerate(SECONDS_AWAY_AFTER_DROP):
+        time.sleep(SECONDS_AT_WORK)
         noticed.append(run.seconds_between(returning.cut_off, lost))
         while drops(cluster) == earlier_drops:
             time.sleep(0.2)
