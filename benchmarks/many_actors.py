@@ -25,7 +25,7 @@ from headrace.core.status import Totals
 from headrace.envs.api import EngineKind
 from headrace.envs.engines.engine import Engine
 from headrace.launch.plan import EnvInfo, Plan
-from headrace.launch.prepare import sizing
+from headrace.launch.prepare.resources import sizing
 from headrace.policies.spaces import EnvSpec
 from headrace.system import machine
 from headrace.tools.bench import synthetic_rows

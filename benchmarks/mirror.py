@@ -10,7 +10,7 @@ import statistics
 from contextlib import closing
 
 from common.tables import figure, print_header, print_row, spread
-from headrace.launch.prepare import sizing
+from headrace.launch.prepare.resources import sizing
 from headrace.system import machine
 from headrace.system.processes import for_learner
 

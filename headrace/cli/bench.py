@@ -58,7 +58,7 @@ def bench_replay(options: Namespace) -> None:
 
 
 def bench_learner(options: Namespace) -> None:
-    from headrace.launch.prepare import sizing
+    from headrace.launch.prepare.resources import sizing
     from headrace.system import machine
 
     local = machine.local(wants_gpu=True)

@@ -14,10 +14,11 @@ from headrace.core.messages import Score
 from headrace.launch import deadlines
 from headrace.launch import run as single_run
 from headrace.launch.child_run import ChildRun
-from headrace.launch.prepare import banner, resume, sizing
+from headrace.launch.prepare import banner, resume
 from headrace.launch.prepare.inspection_cache import Inspection
 from headrace.launch.prepare.preparation import prepare
 from headrace.launch.prepare.request import RunRequest
+from headrace.launch.prepare.resources import sizing
 from headrace.launch.prepare.stored_run import StoredRun
 from headrace.monitor import announce, log_routing
 from headrace.monitor.display import Display, labelled, say

@@ -14,7 +14,8 @@ from headrace.envs.loading import open_envs
 from headrace.envs.tasks.gymnasium_length import length_warnings
 from headrace.envs.tasks.gymnasium_task import GymnasiumTask
 from headrace.launch.plan import EnvInfo
-from headrace.launch.prepare import inspection, learner_devices, sizing
+from headrace.launch.prepare import inspection
+from headrace.launch.prepare.resources import learner_devices, sizing
 from headrace.policies.spaces import Obs
 from headrace.system.machine import Machine
 from headrace.system.machine import local as local_machine

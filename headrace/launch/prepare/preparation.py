@@ -13,9 +13,10 @@ from headrace.config.settings import Settings
 from headrace.core.messages import Checkpoint
 from headrace.envs import sources
 from headrace.launch.plan import EnvInfo, Placement, Plan
-from headrace.launch.prepare import last_env_info, learner_devices, sizing, warm_start
+from headrace.launch.prepare import last_env_info, warm_start
 from headrace.launch.prepare.inspector import Inspector
 from headrace.launch.prepare.request import RunRequest
+from headrace.launch.prepare.resources import learner_devices, sizing
 from headrace.launch.prepare.stored_run import StoredRun
 from headrace.launch.runtime.ray import code_upload, private_ray
 from headrace.launch.runtime.ray.private_runtime import PrivateRuntime

@@ -17,7 +17,7 @@ from headrace.data_mode import data_mode
 from headrace.envs.api import EngineKind
 from headrace.envs.engines.engine import Engine
 from headrace.launch.plan import EnvInfo, Placement, Plan
-from headrace.launch.prepare.memory import object_store_bytes
+from headrace.launch.prepare.resources.memory import object_store_bytes
 from headrace.launch.runtime.ray.lone_shards import run_shards
 from headrace.learner.prefetch import Prefetcher
 from headrace.replay_server.writer import MAX_IN_FLIGHT, Writer

@@ -22,7 +22,7 @@ ON_A_NODE_WITH_FOUR_GPUS = """
 import sys
 from headrace.config import loader
 from headrace.launch.plan import Placement
-from headrace.launch.prepare import learner_devices
+from headrace.launch.prepare.resources import learner_devices
 from headrace.launch.runtime.ray import private_ray
 from headrace.system.machine import Machine
 

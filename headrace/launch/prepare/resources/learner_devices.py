@@ -4,7 +4,7 @@ from headrace.config.formatting import short
 from headrace.config.settings import PlacementSettings, Settings
 from headrace.core.errors import BadInput
 from headrace.core.specs import devices_sharing
-from headrace.launch.prepare.memory import MemoryEstimate
+from headrace.launch.prepare.resources.memory import MemoryEstimate
 from headrace.system import gpus as system_gpus
 from headrace.system.gpus import NO_GPUS, Gpus
 from headrace.system.machine import Machine

@@ -7,8 +7,8 @@ from headrace.config.settings import PlacementSettings, Settings
 from headrace.core.errors import BadInput
 from headrace.data_mode import data_mode
 from headrace.launch.plan import EnvInfo, Placement
-from headrace.launch.prepare import learner_devices
-from headrace.launch.prepare.memory import MemoryEstimate, object_store_bytes
+from headrace.launch.prepare.resources import learner_devices
+from headrace.launch.prepare.resources.memory import MemoryEstimate, object_store_bytes
 from headrace.system.machine import Machine
 
 _ROW_BYTES_PER_SHARD = 8 * 10**9

@@ -10,10 +10,11 @@ from headrace.config import loader, presets, short_runs
 from headrace.config.settings import ALGOS, SETTINGS, Settings
 from headrace.core.specs import transition_layout
 from headrace.envs.sources import BUILT_IN
-from headrace.launch.prepare import advice, sizing
+from headrace.launch.prepare import advice
+from headrace.launch.prepare.resources import sizing
 from headrace.system.gpus import Gpus
 from headrace.system.machine import Machine
-from tests.launch.prepare.test_sizing import ANT, GB, SPEC
+from tests.launch.prepare.resources.test_sizing import ANT, GB, SPEC
 
 ENVS = (
     *BUILT_IN,

@@ -6,8 +6,8 @@ from headrace import BadInput
 from headrace.config.settings import Settings
 from headrace.core.specs import transition_layout
 from headrace.launch.plan import EnvInfo
-from headrace.launch.prepare import sizing
-from headrace.launch.prepare.memory import object_store_bytes
+from headrace.launch.prepare.resources import sizing
+from headrace.launch.prepare.resources.memory import object_store_bytes
 from headrace.policies.spaces import EnvSpec
 from headrace.system.gpus import NO_GPUS, Gpus
 from headrace.system.machine import Machine

@@ -1,0 +1,1 @@
+"""Fits a run to a machine: how many of each role, their memory, and the learner's devices."""
