@@ -42,7 +42,8 @@ class Health:
 
     `silence_limit` gives the seconds for which a role may leave a request unanswered. Building a
     role, and its first work, may each take half of `stuck_seconds`, so that a replacement gets a
-    turn before the run is given up.
+    turn before the run is given up. With `in_process` a status costs nothing, so actors too are
+    asked at every poll.
     """
 
     def __init__(
@@ -51,7 +52,9 @@ class Health:
         silence_limit: Callable[[str], float],
         stuck_seconds: float,
         clock: Clock = time.monotonic,
+        in_process: bool = False,
     ) -> None:
+        self._actor_poll_seconds = 0.0 if in_process else _ACTOR_POLL_SECONDS
         self._peers = peers
         self._silence_limit = silence_limit
         self._first_work_seconds = max(stuck_seconds, COMPILE_SECONDS) / 2
@@ -93,7 +96,7 @@ class Health:
         if probe.reply is not None:
             return False
         if kind_of(name) == ACTOR and name in self.statuses:
-            return self.now >= probe.asked_at + _ACTOR_POLL_SECONDS
+            return self.now >= probe.asked_at + self._actor_poll_seconds
         return True
 
     def _read_reply(self, name: str, probe: _Probe) -> str | None:

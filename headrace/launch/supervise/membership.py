@@ -48,7 +48,13 @@ class Membership:
         self._replay = replay
         self._max_failures = max_failures
         self.peers = runtime.peers
-        self.health = Health(self.peers, self._silence_limit, plan.settings.stuck_seconds, clock)
+        self.health = Health(
+            self.peers,
+            self._silence_limit,
+            plan.settings.stuck_seconds,
+            clock,
+            plan.settings.in_process,
+        )
         self.wanted = plan.placement.roles
         self._joined: dict[str, None] = {}  # an ordered set
         self._have_shards_loaded = False  # all at once, at the start
