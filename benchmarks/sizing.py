@@ -32,6 +32,7 @@ from headrace.tools.bench.timing import calls_per_second
 LEARNER_SAMPLES_PER_SECOND = 10**6
 RATIOS = (4, 16, 64)  # of samples per insert
 HEADROOM = 1.2
+SIZES = {"envs_per_actor": 512, "policy_layers": (256, 128)}
 
 
 class ActorSpeed(NamedTuple):
@@ -42,11 +43,11 @@ class ActorSpeed(NamedTuple):
 
 
 def measure(env: str) -> ActorSpeed:
-    """Times an actor with the GPU preset's untrained SAC policy, and a shard in this process.
+    """Times an actor with an untrained SAC policy, and a shard in this process.
 
     The time includes resets and the building of n-step rows.
     """
-    settings = sources.locate(loader.resolve({"env": env, "preset": "gpu"}))
+    settings = sources.locate(loader.resolve({"env": env, **SIZES}))
     task = load_task(settings)
     rng = np.random.default_rng(0)
     agent = make_agent(settings, task.spec)
