@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from headrace.actors.builders import ChunkBuilder
 from headrace.actors.collectors import Chunk, Collector
+from headrace.actors.episode_tracker import EpisodeTracker
 from headrace.config.settings import DataSettings
 from headrace.core.errors import RunFailed
 from headrace.core.messages import BadStep, ChunkReport, Lease, Weights
@@ -15,6 +16,7 @@ from headrace.core.peers import Peers
 from headrace.core.roles import LEARNER, ActorRole
 from headrace.core.status import Activity, ActorStatus
 from headrace.envs.api import StepResult, bad_field_name, ended
+from headrace.policies.curriculum import Stage
 from headrace.replay_server.writer import Writer
 from headrace.system.stopwatch import Clock, Stopwatch
 
@@ -51,6 +53,8 @@ class Actor(ActorRole):
         self._leases: deque[Lease] = deque(maxlen=_QUEUED_LEASES)
         self._weights: Weights | None = None
         self._running_returns = np.zeros(settings.envs_per_actor)
+        self._rng = rng
+        self._tracker: EpisodeTracker | None = None  # from the first stage of a curriculum on
         self._bad_steps_in_a_row = 0
         self._chunks_reported = 0
         self._stopwatch = Stopwatch(Activity.STARTING, clock)
@@ -89,6 +93,8 @@ class Actor(ActorRole):
         if lease.incarnation < weights.incarnation:
             return True  # a replaced learner's lease is dropped
         self._stopwatch.switch(Activity.WORK)
+        if weights.curriculum is not None:
+            self._follow_curriculum(weights.curriculum)
         # The learner cannot use the chunk before this one until it is reported, so report early.
         chunk = self._collector.collect(weights.params, self._chunk_steps, self._report_completed)
         self._fail_if_env_is_broken(chunk)
@@ -99,6 +105,13 @@ class Actor(ActorRole):
         self._stopwatch.switch(Activity.WAITING_FOR_LEARNER)
         self._report_completed()
         return True
+
+    def _follow_curriculum(self, stage: Stage) -> None:
+        """The envs were reset before the run's stage was known, so the first one restarts them."""
+        self._collector.set_curriculum(stage)
+        if self._tracker is None:
+            self._collector.restart(self._rng)
+            self._tracker = EpisodeTracker(len(self._running_returns), self._metric_names)
 
     def _report_completed(self) -> None:
         for report in self._writer.completed():
@@ -130,6 +143,7 @@ class Actor(ActorRole):
             bad_steps=int(steps.bad.sum()),
             metric_sums=dict(zip(self._metric_names, sums.tolist(), strict=True)),
             metrics_not_finite={name: count for name, count in counts if count},
+            episode_sums=self._tracker.add(steps) if self._tracker else None,
         )
 
     def _finished_returns(self, steps: StepResult) -> list[float]:

@@ -10,6 +10,7 @@ from threadpoolctl import ThreadpoolController
 from headrace.core.messages import BadStep
 from headrace.core.specs import RowLayout
 from headrace.envs.api import Envs, StepResult, ended
+from headrace.policies.curriculum import Stage
 from headrace.policies.exploring import Behaviour, draw_noise, reset_carry
 from headrace.policies.layers import Arrays
 from headrace.policies.spaces import Array, EnvSpec, Obs
@@ -67,6 +68,9 @@ class Collector(Protocol):
     def restart(self, rng: np.random.Generator) -> None:
         """Begins a new episode in every env, and draws from `rng` from now on."""
 
+    def set_curriculum(self, stage: Stage) -> None:
+        """Begins later episodes from this stage of the env's curriculum."""
+
     def collect(self, arrays: Arrays, steps: int, poll: Callable[[], None] = do_nothing) -> Chunk:
         """Takes `steps` steps in every env with these weights.
 
@@ -92,6 +96,9 @@ class SteppingCollector:
         self._rng = rng
         self._envs.reset(np.arange(self._count), rng)
         self._carry = self._behaviour.initial_carry(self._count)
+
+    def set_curriculum(self, stage: Stage) -> None:
+        self._envs.set_curriculum(stage)
 
     def collect(self, arrays: Arrays, steps: int, poll: Callable[[], None] = do_nothing) -> Chunk:
         taken = []
@@ -121,7 +128,7 @@ class SteppingCollector:
         if self.first_bad_step is None and step.result.bad.any():
             env = int(step.result.bad.argmax())
             self.first_bad_step = bad_step(step, env, self._envs.before_step(env))
-        self._envs.reset(ended_envs, self._rng)
+        self._envs.reset(ended_envs, self._rng, keep_info=True)
         initial = self._behaviour.initial_carry(self._count)
         self._carry = reset_carry(self._carry, initial, episode_ended)
         return self._envs.observe()

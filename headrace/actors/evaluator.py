@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace.actors.collectors import Collector
+from headrace.actors.collectors import Chunk, Collector
 from headrace.config.settings import RunSettings
 from headrace.core import seeds
 from headrace.core.messages import Evaluation
@@ -17,6 +17,9 @@ from headrace.policies.exploring import Behaviour, deterministic
 from headrace.policies.policy import Policy, PolicySpec
 
 _CHUNK_STEPS = 50  # env steps in one `step` of the role
+
+# Is shown each chunk, with a [T, N] mask of the steps that belong to the evaluation's episodes.
+Observer = Callable[[Chunk, NDArray[np.bool_]], None]
 
 
 @dataclass
@@ -29,14 +32,17 @@ class _Job:
     playing: NDArray[np.bool_]  # the envs whose episode has not ended
     has_started: bool = False
 
-    def add(self, results: StepResult) -> None:
-        """Counts [T, N] steps, up to the end of each env's episode."""
+    def add(self, results: StepResult) -> NDArray[np.bool_]:
+        """Counts [T, N] steps, up to the end of each env's episode. Returns which it counted."""
+        counted = []
         steps = zip(results.reward, results.bad, ended(results), strict=True)
         for reward, bad, episode_ended in steps:
+            counted.append(self.playing.copy())
             self.evaluation.returns[:] += np.where(self.playing & ~bad, reward, 0)
             self.evaluation.lengths[:] += self.playing
             self.evaluation.bad[:] |= self.playing & bad
             self.playing &= ~episode_ended
+        return np.array(counted)
 
 
 class Evaluator(EvaluatorRole):
@@ -49,11 +55,15 @@ class Evaluator(EvaluatorRole):
     """
 
     def __init__(
-        self, settings: RunSettings, open_collector: Callable[[Behaviour], Collector]
+        self,
+        settings: RunSettings,
+        open_collector: Callable[[Behaviour], Collector],
+        observer: Observer = lambda chunk, counted: None,
     ) -> None:
         self._seed = settings.seed
         self._episodes = settings.eval_episodes
         self._open_collector = open_collector
+        self._observer = observer
         self._collectors: dict[PolicySpec, Collector] = {}
         self._job: _Job | None = None
         self._status = EvaluatorStatus(ticket=None, evaluation=None)
@@ -75,7 +85,9 @@ class Evaluator(EvaluatorRole):
         if not job.has_started:
             collector.restart(seeds.stream(self._seed, 0, EVALUATOR))
             job.has_started = True
-        job.add(collector.collect(job.policy.arrays, _CHUNK_STEPS).result)
+        chunk = collector.collect(job.policy.arrays, _CHUNK_STEPS)
+        counted = job.add(chunk.result)
+        self._observer(chunk, counted)
         if not job.playing.any():
             self._status = EvaluatorStatus(ticket=job.ticket, evaluation=job.evaluation)
         self.work_count += 1

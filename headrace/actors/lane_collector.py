@@ -20,6 +20,7 @@ from headrace.core.specs import RowFormat, observation
 from headrace.envs.api import StepResult
 from headrace.envs.engines.lane_envs import LaneEnvs
 from headrace.lanes import frames
+from headrace.policies.curriculum import Stage
 from headrace.policies.exploring import Behaviour, Exploration, draw_noise
 from headrace.policies.layers import Arrays
 
@@ -58,6 +59,9 @@ class LaneCollector:
         self._envs.reset(np.arange(self._envs.count), rng)
         if self.loop is not None:
             self.loop.clear_pending_resets()
+
+    def set_curriculum(self, stage: Stage) -> None:
+        self._envs.set_curriculum(stage)
 
     def collect(self, arrays: Arrays, steps: int, poll: Callable[[], None] = do_nothing) -> Chunk:
         if self.loop is None:

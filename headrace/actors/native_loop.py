@@ -1,6 +1,7 @@
 """The actor's inner loop as machine code: act, step, write the row, and reset what has ended."""
 
 import ctypes
+import itertools
 import math
 from collections.abc import Callable
 from functools import partial
@@ -129,7 +130,7 @@ class NativeLoop:
         routine = Routine(width)
         self._routine = routine  # it keeps alive the arrays and kernels that the code refers to
 
-        routine.copy_lane("%start", "%env", self._episode_slots)
+        self._emit_reset(routine)
         reset = routine.take_instructions()
         self._emit_step(routine)
         step = routine.take_instructions()
@@ -154,6 +155,15 @@ class NativeLoop:
             step=step,
         )
         self._function = machine.load(machine.assemble(self.ir, envs.target), _SIGNATURE)
+
+    def _emit_reset(self, routine: Routine) -> None:
+        """Copies a start over one env's episode, except for the slots that are kept."""
+        first = 0
+        for is_kept, run in itertools.groupby(self._envs.is_slot_kept.tolist()):
+            slots = len(list(run))
+            if not is_kept:
+                routine.copy_lane(routine.slot("%start", first), routine.slot("%env", first), slots)
+            first += slots
 
     def _emit_step(self, routine: Routine) -> None:
         """Writes the body of a turn: act, write the row, step, and write what the step gave."""

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 def open_collector(
     settings: Settings,
     spec: EnvSpec,
-    engine: Engine,
+    engine: Engine | None,
     count: int,
     behaviour: Behaviour,
     row_format: RowFormat | None = None,
@@ -29,10 +29,11 @@ def open_collector(
     """A collector of `count` envs, for a role whose engine was selected in another process.
 
     Kernels that were built for this CPU are used as they come, without importing Brax or the env.
+    With no `engine`, or with kernels for another CPU, one is selected and checked here.
     """
-    if engine.kind is not EngineKind.LANES:
+    if engine and engine.kind is not EngineKind.LANES:
         return collector_for(load_task(settings), engine, count, behaviour, row_format)
-    if engine.lane_build.target == machine.native_target():
+    if engine and engine.lane_build.target == machine.native_target():
         return collector_on_lanes(LaneEnvs(engine.lane_build, spec, count), behaviour, row_format)
     from headrace.envs.engines import selection
 

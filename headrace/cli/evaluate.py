@@ -1,14 +1,16 @@
 """The `eval` command."""
 
 import json
+import sys
 from argparse import Namespace
 from dataclasses import asdict
 
-from headrace.cli import shared
+from headrace.cli import output_file, shared
 from headrace.cli.flags import add_command, add_setting
 from headrace.config import loader
 from headrace.config.settings import SETTINGS
 from headrace.core.errors import RunFailed
+from headrace.policies.curriculum import stage_in_words
 
 
 def add_commands(commands: shared.Commands) -> None:
@@ -19,6 +21,7 @@ def add_commands(commands: shared.Commands) -> None:
     )
     shared.add_playback_settings(parser, "seed", "env", "backend", "env_args", "randomize")
     add_setting(parser, "engine")
+    parser.add_argument("--record", metavar="FILE.npz", help="write every step of every episode")
     shared.add_json_flag(parser)
 
 
@@ -29,6 +32,9 @@ def evaluate(options: Namespace) -> None:
     if options.episodes is not None:
         kind = SETTINGS["eval_episodes"].kind
         overrides["eval_episodes"] = loader.parse("episodes", options.episodes, kind)
+    record = None
+    if options.record is not None:
+        record = output_file.writable_path("record", options.record, ".npz")
     run = folder.open_run(options.dir)
     checkpoint = checkpoints.load(run, options.checkpoint)
     settings = shared.playback_settings(folder.stored_settings(run), overrides)
@@ -36,7 +42,9 @@ def evaluate(options: Namespace) -> None:
     with shared.loading_env(options):
         from headrace.tools.evaluate import evaluate
 
-        result = evaluate(settings, checkpoint, trained_on)
+        result, recording = evaluate(settings, checkpoint, trained_on, record is not None)
+    if record and recording:
+        print(output_file.write("record", record, recording), file=sys.stderr)
     if options.json:
         print(json.dumps(asdict(result)))
     if result.eval_return is None:
@@ -52,5 +60,10 @@ def evaluate(options: Namespace) -> None:
         f"over {result.episodes - result.eval_bad_episodes} episodes of "
         f"{result.eval_episode_length:,.0f} steps"
     )
+    if result.curriculum:
+        print(
+            f"The curriculum was at {stage_in_words(result.curriculum)}, the env's "
+            "initial_curriculum(). Move that with --env-args."
+        )
     if result.eval_bad_episodes:
         print(f"{result.eval_bad_episodes} more gave NaN or huge numbers, and are left out.")

@@ -1,16 +1,13 @@
 """`report`, `render` and `export`: the commands that turn a run into one file."""
 
-import os
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 from pathlib import Path
 
-from headrace.cli import shared
+from headrace.cli import output_file, shared
 from headrace.cli.flags import add_command, add_setting
 from headrace.config import loader
-from headrace.config.kinds import Count, Text
-from headrace.core.errors import BadInput
-from headrace.system.files import write_atomically
+from headrace.config.kinds import Count
 
 _VIDEO_WIDTHS = Count(64, 3840)
 
@@ -44,14 +41,14 @@ def _add_out_flag(parser: ArgumentParser, placeholder: str, about: str) -> None:
 def report(options: Namespace) -> None:
     from headrace.report import page
 
-    out = _writable_path(options.out, ".html")
+    out = output_file.writable_path("out", options.out, ".html")
     _write(out, page(options.dirs).encode())
 
 
 def render(options: Namespace) -> None:
     from headrace.runs import checkpoints, folder
 
-    out = _writable_path(options.out, ".mp4", ".gif", ".html")
+    out = output_file.writable_path("out", options.out, ".mp4", ".gif", ".html")
     width = loader.parse("width", options.width, _VIDEO_WIDTHS)
     overrides = loader.clean(shared.given_settings(options))
     steps = overrides.pop("steps", None)
@@ -71,7 +68,7 @@ def render(options: Namespace) -> None:
 def export(options: Namespace) -> None:
     from headrace.runs import checkpoints, folder
 
-    out = _writable_path(options.out, ".onnx")
+    out = output_file.writable_path("out", options.out, ".onnx")
     run = folder.open_run(options.dir)
     checkpoint = checkpoints.load(run, options.checkpoint)
     settings = folder.stored_settings(run)
@@ -88,25 +85,6 @@ def export(options: Namespace) -> None:
         print(note)
 
 
-def _writable_path(out: str, *suffixes: str) -> Path:
-    """The path of `--out`. One that cannot be written is refused before any work is done."""
-    if "://" in loader.parse("out", out, Text("FILE")):
-        raise BadInput(f"out: {out} is a URL. Give a local file.")
-    path = Path(os.path.expanduser(out))
-    if path.suffix.lower() not in suffixes:
-        raise BadInput(f"out: {out} must end in {' or '.join(suffixes)}.")
-    if os.path.isdir(path):
-        raise BadInput(f"out: {out} is a folder. Give a file.")
-    nearest = next(parent for parent in path.absolute().parents if os.path.exists(parent))
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        raise BadInput(f"out: {nearest} is not a folder that you can write to. Choose another.")
-    return path
-
-
 def _write(path: Path, data: bytes, remark: str = "") -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, data)
-    except OSError as error:
-        raise BadInput(f"out: {path} cannot be written: {error.strerror}.") from None
-    print(f"Wrote {path} ({len(data) / 1000:,.0f} kB). {remark}".rstrip())
+    written = output_file.write("out", path, data)
+    print(f"{written} {remark}".rstrip())

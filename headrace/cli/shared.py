@@ -34,8 +34,8 @@ _PLAYBACK_HELP = {
     "seed": "seed of the episodes' initial states [the run's]",
     "env": "env to play in [the run's]",
     "backend": "physics backend to play on [the run's]",
-    "env_args": "keyword arguments for the env, which go over the run's",
-    "randomize": "domain randomisation function [the run's]",
+    "env_args": "keyword arguments for the env, which go over those of the run's evaluations",
+    "randomize": "domain randomisation function, playground or none [the run's]",
 }
 
 
@@ -69,7 +69,10 @@ def given_settings(options: Namespace) -> dict[str, Any]:
 
 def playback_settings(stored: Settings, overrides: dict[str, Any]) -> Settings:
     """A run's settings, adapted to play its policy on this machine and perhaps in another env."""
+    stored = loader.for_evaluation(stored)
     if "env" in overrides:
+        if loader.is_another_env(stored.env, overrides["env"]):
+            stored = replace(stored, keep_info=None)  # one episode has no use for it
         backends = sources.backends(overrides["env"]) or ()
         if stored.backend not in backends:
             stored = replace(stored, backend=None)  # the other env uses its own default

@@ -22,6 +22,7 @@ _HELP_COLUMNS = 79
 _RESUME_HELP = {
     "env": "the same env, if it has moved or was a function",
     "env_args": "keyword arguments for the env, which go over the run's",
+    "eval_env_args": "keyword arguments for the evaluations' env, which go over the run's",
 }
 
 

@@ -72,15 +72,25 @@ def gather(given: Mapping[str, Any], file: Any = None) -> dict[str, Any]:
 
 
 def over(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
-    """The `new` overrides, whose `env_args` go over the old ones unless they are another env's."""
-    if "env_args" not in new or not old.get("env_args"):
-        return dict(new)
-    if "env" in old and "env" in new and _is_another_env(old["env"], new["env"]):
-        return dict(new)
-    return {**new, "env_args": keywords.merged(old["env_args"], new["env_args"])}
+    """The `new` overrides, whose keywords go over the old ones unless they are another env's."""
+    overrides = dict(new)
+    if "env" in old and "env" in new and is_another_env(old["env"], new["env"]):
+        return overrides
+    for name in ("env_args", "eval_env_args"):
+        if name in new and old.get(name):
+            overrides[name] = keywords.merged(old[name], new[name])
+    return overrides
 
 
-def _is_another_env(old: str, new: str) -> bool:
+def for_evaluation(settings: Settings) -> Settings:
+    """The settings of the env that a run's evaluations play."""
+    if not settings.eval_env_args:
+        return settings
+    env_args = keywords.merged(settings.env_args or {}, settings.eval_env_args)
+    return replace(settings, env_args=env_args)
+
+
+def is_another_env(old: str, new: str) -> bool:
     """An env keeps its last name when its file moves. A program's function may stand for any."""
     if old.startswith("<") or new.startswith("<"):
         return False

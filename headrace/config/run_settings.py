@@ -48,12 +48,26 @@ class TaskSettings:
         "keyword arguments for the env's factory, or Playground config overrides",
         _ENV_IDENTITY,
     )
+    eval_env_args: dict[str, Any] | None = setting(
+        Group.TASK,
+        None,
+        Keywords(),
+        "keyword arguments that go over --env-args in the run's evaluations",
+        Mark.INSPECTED | Mark.CHANGEABLE | Mark.CHANGE_NOTED,
+    )
     randomize: str | None = setting(
         Group.TASK,
         None,
-        Function("FILE.py:FN"),
-        "domain randomisation function, sampled anew for each episode",
+        Function("FILE.py:FN|playground|none"),
+        "domain randomisation function, sampled for each episode; playground is the env's own",
         _ENV_IDENTITY | Mark.USER_CODE,
+    )
+    keep_info: str | None = setting(
+        Group.TASK,
+        None,
+        Keys("KEY,KEY"),
+        "keys of the state's info that pass from an env's episode to its next, in training",
+        Mark.INSPECTED,
     )
     episode_length: int | None = setting(
         Group.TASK,

@@ -3,12 +3,14 @@
 Weights and leases carry their learner's incarnation, so those of a replaced learner can be dropped.
 """
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from headrace.policies.curriculum import Stage
 from headrace.policies.policy import Policy
 from headrace.policies.spaces import Obs
 
@@ -20,6 +22,7 @@ class Weights(NamedTuple):
     version: int  # the number of gradient steps that made them
     env_steps: int
     params: Any  # a tree of NumPy arrays, whose shape is the algorithm's own
+    curriculum: Stage | None = None  # that new episodes start from, if the env has one
 
 
 class Lease(NamedTuple):
@@ -50,6 +53,32 @@ class Piece(NamedTuple):
         return Piece(self.rows[which], masses)
 
 
+class EpisodeSums(NamedTuple):
+    """Totals over whole episodes, by the names of the `stats` that are their means."""
+
+    sums: Mapping[str, float] = {}
+    counts: Mapping[str, int] = {}  # of the episodes in each sum, which have a finite value
+
+    @property
+    def episodes(self) -> int:
+        return self.counts.get("length", 0)
+
+    def plus(self, other: "EpisodeSums") -> "EpisodeSums":
+        sums = dict(self.sums)
+        counts = dict(self.counts)
+        for name, total in other.sums.items():
+            sums[name] = sums.get(name, 0.0) + total
+            counts[name] = counts.get(name, 0) + other.counts[name]
+        return EpisodeSums(sums, counts)
+
+    def means(self) -> dict[str, float]:
+        """A mean over no episodes is NaN."""
+        return {
+            name: total / self.counts[name] if self.counts[name] else math.nan
+            for name, total in self.sums.items()
+        }
+
+
 class ChunkReport(NamedTuple):
     """Tells the learner what an actor collected under a lease, and whether it was stored."""
 
@@ -69,6 +98,7 @@ class ChunkReport(NamedTuple):
     shard_incarnation: int = 0
 
     metrics_not_finite: Mapping[str, int] = {}  # how many values `metric_sums` leaves out, if any
+    episode_sums: EpisodeSums | None = None  # only if the env has a curriculum
 
     def lost(self) -> "ChunkReport":
         """The same report, with its stored rows counted as lost."""
@@ -153,6 +183,7 @@ Part = dict[str, NDArray[Any]]  # arrays by name
 
 NETWORKS = "networks"  # the part that another run can start from
 OPTIMISERS = "optimisers"  # the rest of the learner's state
+CURRICULUM = "curriculum"  # only if the env has one
 
 
 class Checkpoint(NamedTuple):

@@ -84,6 +84,7 @@ class LearnerStatus(RoleStatus):
     gradient_steps: int = 0
     first_update_at: float | None = None  # by time.time()
     metrics: dict[str, float] = field(default_factory=dict)  # the agent's, from the last block
+    curriculum: dict[str, float] = field(default_factory=dict)  # its present stage
     shard_stats: dict[str, ShardStats] = field(default_factory=dict)
     devices: tuple[str, ...] = ()  # the kind of each one in use
     idle_devices: int = 0  # left out because the batch does not divide by their number

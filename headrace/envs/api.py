@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from headrace.policies.curriculum import Stage
 from headrace.policies.spaces import EnvSpec, Obs
 
 MAX_MAGNITUDE = 1e12  # an observation or reward past this would overflow the sums of its squares
@@ -78,8 +79,16 @@ class Envs(Protocol):
     A step never resets, so `observe` gives the true next observation until `reset` is called.
     """
 
-    def reset(self, which: NDArray[np.intp], rng: np.random.Generator) -> None:
-        """Start a new episode in each env whose index is in `which`."""
+    def reset(
+        self, which: NDArray[np.intp], rng: np.random.Generator, keep_info: bool = False
+    ) -> None:
+        """Start a new episode in each env whose index is in `which`.
+
+        With `keep_info`, the arrays in `EnvSpec.kept_arrays` stay as the last episode left them.
+        """
+
+    def set_curriculum(self, stage: Stage) -> None:
+        """Start later episodes from this stage. Until then they start from the initial one."""
 
     def step(self, actions: NDArray[np.float32]) -> StepResult:
         """Step every env. `actions` is [env, action], in [-1, 1]."""

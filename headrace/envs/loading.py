@@ -4,6 +4,7 @@ import math
 import sys
 from collections.abc import Callable
 from contextlib import closing
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,6 +20,9 @@ from headrace.envs.sources import user_code
 from headrace.envs.sources.base import RawEnv
 from headrace.envs.tasks.gymnasium_task import GymnasiumTask
 
+if TYPE_CHECKING:
+    from headrace.envs.tasks.curriculum import EnvCurriculum
+
 
 def load_task(settings: TaskSettings) -> Task:
     """Makes the env and runs or traces it once, so that a broken one is refused as `BadInput`.
@@ -33,6 +37,18 @@ def load_task(settings: TaskSettings) -> Task:
             "even a constant."
         )
     return task
+
+
+def load_curriculum(settings: TaskSettings) -> "EnvCurriculum":
+    """Makes a JAX env only to call its curriculum's methods. Nothing is traced."""
+    import jax
+
+    from headrace.envs.tasks.curriculum import EnvCurriculum
+
+    with task_files.loading(settings), jax.default_device(jax.devices("cpu")[0]):
+        env = sources.load(settings)
+        with user_code.as_bad_input("env", settings.env), compat.patched():
+            return EnvCurriculum(env)
 
 
 def open_envs(task: Task, engine: Engine, count: int) -> Envs:
@@ -80,9 +96,12 @@ def _jax_task(env: RawEnv, settings: TaskSettings) -> Task:
             "Playground or Gymnasium env."
         )
     compat.refuse_warp_model(env, settings.env)
-    randomize = user_code.find("randomize", settings.randomize) if settings.randomize else None
+    randomize = sources.randomizer(settings)
+    kept_keys = [key.strip() for key in settings.keep_info.split(",")] if settings.keep_info else []
     try:
         with user_code.as_bad_input("env", settings.env):
-            return JaxTask(env, settings.episode_length, settings.action_repeat, randomize)
+            return JaxTask(
+                env, settings.episode_length, settings.action_repeat, randomize, kept_keys
+            )
     except BrokenContract as error:
         raise BadInput(f"env: in {settings.env}, {error}") from None

@@ -29,6 +29,7 @@ class EnvInfo:
     origin: Origin | None = None
     policy_spec: PolicySpec | None = None
     warnings: tuple[str, ...] = ()  # the task's
+    eval_spec: EnvSpec | None = None  # of the evaluations' env, if `eval_env_args` make it another
 
 
 @dataclass(frozen=True)

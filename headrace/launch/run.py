@@ -186,7 +186,7 @@ class _Run:
             on_ray = None
             if not prepared.settings.in_process:
                 on_ray = stack.enter_context(closing(self._start_workers(is_first)))
-                on_ray.begin_learner(plan, prepared.initial_state)
+                on_ray.begin_learner(plan, prepared.initial_state, prepared.bundle)
             plan = replace(plan, engine=self._wait_for_engine(is_first))
             check = KernelCheck(plan.engine, prepared.inspector.poll_verdict)
             runtime: Runtime

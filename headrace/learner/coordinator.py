@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from headrace.config.settings import DataSettings
-from headrace.core.messages import ChunkReport, SampledRows, ShardStats, Weights
+from headrace.core.messages import ChunkReport, Part, SampledRows, ShardStats, Weights
 from headrace.core.peers import Peers
 from headrace.core.status import Totals
+from headrace.learner.curriculum import Curriculum
 from headrace.learner.ledger import Ledger
+from headrace.policies.curriculum import Stage
 from headrace.policies.policy import Arrays
 from headrace.replay_server.reader import Reader
 from headrace.system.stopwatch import WakingClock
@@ -35,6 +37,7 @@ class Publication(NamedTuple):
     state: TrainedState
     version: int  # gradient steps
     env_steps: int
+    stage: Stage | None  # of the env's curriculum
 
 
 class Coordinator:
@@ -54,6 +57,7 @@ class Coordinator:
         to_actor_arrays: Callable[[Any], Arrays],
         prefetch_samples: int,
         initial_state: TrainedState,
+        curriculum: Curriculum | None = None,
     ) -> None:
         """`to_actor_arrays` turns a state's `params` into the arrays that actors explore with."""
         self._settings = settings
@@ -62,11 +66,13 @@ class Coordinator:
         self._peers = peers
         self._to_actor_arrays = to_actor_arrays
         self._prefetch_samples = prefetch_samples
+        self._curriculum = curriculum
         self._version_by_actor: dict[str, int] = {}  # the last that each was sent
         self._shared_weights: Weights | None = None  # made when an actor first needs them
         self._clock = WakingClock()  # so that no lease lapses because the run was paused
         self._lock = threading.Lock()
-        self.published = Publication(initial_state, version=0, env_steps=0)
+        stage = curriculum.spec.initial_stage if curriculum else None
+        self.published = Publication(initial_state, version=0, env_steps=0, stage=stage)
 
     def add_actor(self, actor: str) -> None:
         with self._lock:
@@ -101,6 +107,8 @@ class Coordinator:
             chunk = chunk.lost()
         if chunk.stats is not None:
             self._reader.update_stats(chunk.shard, chunk.shard_incarnation, chunk.stats)
+        if self._curriculum and chunk.episode_sums:
+            self._curriculum.add(chunk.episode_sums)
         self._ledger.record(chunk, self.published.version)
 
     def grant_leases(self) -> None:
@@ -113,37 +121,46 @@ class Coordinator:
                 self._peers.actor(actor).grant(lease, self._weights_for(actor))
 
     def _weights_for(self, actor: str) -> Weights | None:
-        state, version, env_steps = self.published
+        state, version, env_steps, stage = self.published
         if self._version_by_actor.get(actor) == version:
             return None
         self._version_by_actor[actor] = version
         if self._shared_weights is None:
             arrays = self._to_actor_arrays(state.params)
-            weights = Weights(self._ledger.incarnation, version, env_steps, arrays)
+            weights = Weights(self._ledger.incarnation, version, env_steps, arrays, stage)
             size = sum(array.nbytes for array in arrays.values())
             self._shared_weights = self._peers.share(weights, size, len(self._version_by_actor))
         return self._shared_weights
 
-    def publish_block(self, state: TrainedState, skipped_updates: int) -> None:
-        """Count one block as trained on, publish this state, and send the leases that it frees."""
+    def publish_block(
+        self, state: TrainedState, skipped_updates: int, progress: float = 0.0
+    ) -> None:
+        """Count one block as trained on, publish this state, and send the leases that it frees.
+
+        The curriculum advances first. `progress` is the share of the run that is done.
+        """
+        stage = self.published.stage
+        if self._curriculum and stage is not None:
+            stage = self._curriculum.next_stage(stage, self._ledger.totals.env_steps, progress)
         with self._lock:
             self._ledger.consume(self._settings.block_samples, skipped_updates)
-            self._publish(state)
+            self._publish(state, stage)
         self.grant_leases()
 
     def set_priorities(self, block: SampledRows, priorities: NDArray[np.float32]) -> None:
         self._reader.set_priorities(block, priorities)
 
-    def restore(self, state: TrainedState, totals: dict[str, Any]) -> None:
-        """Go on from a checkpoint's state and totals. No actor may have been added yet."""
+    def restore(self, state: TrainedState, totals: dict[str, Any], saved_stage: Part) -> None:
+        """Go on from what a checkpoint holds. No actor may have been added yet."""
+        stage = self._curriculum.spec.restored(saved_stage) if self._curriculum else None
         with self._lock:
             self._ledger.restore(totals)
-            self._publish(state)
+            self._publish(state, stage)
 
-    def _publish(self, state: TrainedState) -> None:
+    def _publish(self, state: TrainedState, stage: Stage | None) -> None:
         totals = self._ledger.totals
         version = totals.samples // self._settings.batch_size
-        self.published = Publication(state, version, totals.env_steps)
+        self.published = Publication(state, version, totals.env_steps, stage)
         self._shared_weights = None
 
     def snapshot(self) -> tuple[Publication, Totals]:

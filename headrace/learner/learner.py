@@ -9,11 +9,19 @@ import numpy as np
 from headrace.agents.parts.state import named_arrays
 from headrace.config.settings import Settings
 from headrace.core.agent import Agent
-from headrace.core.messages import NETWORKS, OPTIMISERS, Checkpoint, ChunkReport, ShardStats
+from headrace.core.messages import (
+    CURRICULUM,
+    NETWORKS,
+    OPTIMISERS,
+    Checkpoint,
+    ChunkReport,
+    ShardStats,
+)
 from headrace.core.peers import Peers
 from headrace.core.roles import LearnerRole
 from headrace.core.status import LearnerStatus
 from headrace.learner.coordinator import Coordinator
+from headrace.learner.curriculum import Curriculum
 from headrace.learner.ledger import Ledger
 from headrace.learner.mirror import Mirror
 from headrace.learner.mirror_prefetch import MirrorPrefetcher
@@ -46,6 +54,7 @@ class Learner(LearnerRole):
         started: float,
         clock: Clock = time.monotonic,
         mirror: Mirror | None = None,
+        curriculum: Curriculum | None = None,
     ) -> None:
         """`started` is the moment, by `time.time()`, from which `settings.seconds` counts.
 
@@ -55,6 +64,7 @@ class Learner(LearnerRole):
         self._agent = agent
         self._ledger = ledger
         self._reader = reader
+        self._curriculum = curriculum
         self._step_limit = settings.steps
         self._time_limit = settings.seconds
         self._started = started
@@ -75,6 +85,7 @@ class Learner(LearnerRole):
             agent.exploring,
             self._prefetcher.capacity_samples,
             updates.current(),
+            curriculum,
         )
         self._trainer = Trainer(
             updates, self._prefetcher, self._coordinator, self._progress, threaded, clock
@@ -131,18 +142,28 @@ class Learner(LearnerRole):
         agent_state, _ = carry
         network_names = named_arrays(self._agent.networks(agent_state))
         networks = {name: arrays.pop(name) for name in network_names}
+        parts = {NETWORKS: networks, OPTIMISERS: arrays}
+        if self._curriculum and published.stage is not None:
+            parts[CURRICULUM] = self._curriculum.spec.arrays(published.stage)
         return Checkpoint(
             policy=self._agent.policy(published.state.params),
             env_steps=totals.env_steps,
             gradient_steps=published.version,
-            parts={NETWORKS: networks, OPTIMISERS: arrays},
+            parts=parts,
             totals=asdict(totals),
         )
 
     def restore(self, checkpoint: Checkpoint) -> None:
         """Go on from a checkpoint, before the first step. What it lacks starts afresh."""
         self.updates.restore(checkpoint.networks | checkpoint.optimisers)
-        self._coordinator.restore(self.updates.current(), checkpoint.totals or {})
+        saved_stage = checkpoint.parts.get(CURRICULUM, {})
+        self._coordinator.restore(self.updates.current(), checkpoint.totals or {}, saved_stage)
+
+    def _curriculum_numbers(self) -> dict[str, float]:
+        stage = self._coordinator.published.stage
+        if self._curriculum is None or stage is None:
+            return {}
+        return self._curriculum.spec.numbers(stage)
 
     def status(self) -> LearnerStatus:
         trainer = self._trainer
@@ -152,6 +173,7 @@ class Learner(LearnerRole):
             gradient_steps=self._coordinator.published.version,
             first_update_at=trainer.first_update_at,
             metrics=trainer.metrics,
+            curriculum=self._curriculum_numbers(),
             shard_stats=self._reader.shard_stats,
             devices=tuple(device.device_kind for device in self.updates.devices),
             idle_devices=self.updates.idle_devices,

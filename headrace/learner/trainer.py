@@ -115,11 +115,9 @@ class Trainer:
         skipped = self._count_skipped(result.applied)
         if skipped < len(result.applied):
             self.metrics = {name: float(value) for name, value in result.metrics.items()}
-        if self._skipped_in_a_row:
-            # After a non-finite update, keep publishing the last weights that trained cleanly.
-            self._coordinator.publish_block(self._coordinator.published.state, skipped)
-        else:
-            self._coordinator.publish_block(result, skipped)
+        # After a non-finite update, keep publishing the last weights that trained cleanly.
+        state = self._coordinator.published.state if self._skipped_in_a_row else result
+        self._coordinator.publish_block(state, skipped, self._progress())
         if running.fetched.source is not None and result.priorities is not None:
             rows = self._prefetcher.locate(running.fetched)
             self._coordinator.set_priorities(rows, result.priorities)

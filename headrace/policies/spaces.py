@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from headrace.policies.curriculum import CurriculumSpec
+
 Array = Any  # of NumPy, of JAX, or traced for lanes: code that takes one must work on each
 Obs = dict[str, Array]  # always a dict inside Headrace; an env's plain array goes under STATE
 STATE = "state"
@@ -21,6 +23,8 @@ class EnvSpec:
     action_bounds: tuple[tuple[float, ...], tuple[float, ...]] | None = None  # if not -1 and 1
     choices: int | None = None  # for one discrete action, whose bounds are its first and last
     action_shape: tuple[int, ...] | None = None  # if the env does not take a vector
+    curriculum: CurriculumSpec | None = None
+    kept_arrays: tuple[int, ...] = ()  # the indices of the episode's arrays that `keep_info` names
 
 
 def choice_to_action(choice: Array, choices: int) -> Array:

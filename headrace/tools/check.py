@@ -2,20 +2,25 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from headrace.actors.collectors import map_arrays
+from headrace.actors.episode_tracker import EpisodeTracker
 from headrace.config import loader
 from headrace.config.settings import Settings
 from headrace.core.errors import BadInput
-from headrace.envs.api import Task, bad_field_name, ended
+from headrace.envs.api import StepResult, Task, bad_field_name, ended
 from headrace.envs.loading import open_envs
 from headrace.envs.tasks.gymnasium_length import length_warnings
 from headrace.envs.tasks.gymnasium_task import GymnasiumTask
+from headrace.envs.tasks.jax_task import JaxTask
 from headrace.launch.plan import EnvInfo
 from headrace.launch.prepare import inspection
 from headrace.launch.prepare.resources import learner_devices, sizing
+from headrace.learner.curriculum import stats_of
+from headrace.policies.curriculum import initial_numbers, stage_in_words
 from headrace.policies.spaces import Obs
 from headrace.system.machine import Machine
 from headrace.system.machine import local as local_machine
@@ -47,6 +52,7 @@ class CheckResult:
     episode_length: int
     action_repeat: int
     metrics: tuple[str, ...]
+    curriculum: dict[str, float] | None  # its initial stage
     distinct_starts: int
     bad_steps: int
     engine: str
@@ -65,6 +71,7 @@ class _Trial:
     bad_steps: int = 0
     first_bad_field: str | None = None
     rewards: set[float] = field(default_factory=set)  # a sample of the values seen
+    results: list[StepResult] = field(default_factory=list)  # of each step
 
 
 def check(
@@ -82,12 +89,15 @@ def check(
     task, engine = prepare(settings, warn=False)
     spec = task.spec
     env_info = inspection.describe(task, settings)
+    inspection.load_evaluation_task(settings, spec)
 
     show_phase("playing random steps")
     envs = open_envs(task, engine, _ENVS)
     play = RandomPlay(envs, _ENVS, spec.action_size)
     trial = _play(play, envs.observe())
     problems, warnings = _diagnose(trial)
+    if spec.curriculum:
+        _try_curriculum(cast(JaxTask, task), trial)
     if not settings.address:  # a cluster's size is known only once it is joined
         problems += _sizing_problems(overrides or loader.as_overrides(settings), env_info, machine)
     if isinstance(task, GymnasiumTask):
@@ -104,6 +114,7 @@ def check(
         episode_length=task.episode_length,
         action_repeat=task.action_repeat,
         metrics=spec.metrics,
+        curriculum=initial_numbers(spec.curriculum),
         distinct_starts=trial.distinct_starts,
         bad_steps=trial.bad_steps,
         engine=engine.name,
@@ -133,6 +144,7 @@ def _play(play: RandomPlay, first_obs: Obs) -> _Trial:
     has_any_ended = False
     for step in range(_STEPS_PER_ENV):
         result = play()
+        trial.results.append(result)
         if not has_any_ended and (ended(result) & ~result.bad).all():
             trial.common_end = step + 1
         has_any_ended |= bool(ended(result).any())
@@ -142,6 +154,21 @@ def _play(play: RandomPlay, first_obs: Obs) -> _Trial:
             trial.first_bad_field = from_reset or bad_field_name(play.obs, result.reward)
         trial.rewards.update(result.reward[~result.bad][:4].tolist())
     return trial
+
+
+def _try_curriculum(task: JaxTask, trial: _Trial) -> None:
+    """Updates the curriculum once, with the trial's episodes. Raises `BadInput` if that fails.
+
+    If none has ended, they count as cut off by a time limit.
+    """
+    assert task.spec.curriculum is not None
+    steps = map_arrays(lambda *parts: np.array(parts), *trial.results)
+    if not ended(steps).any():
+        steps.truncated[-1] = True
+    sums = EpisodeTracker(_ENVS, task.spec.metrics).add(steps)
+    if sums.episodes:
+        stats = stats_of(sums, env_steps=_TOTAL_STEPS, progress=0.0)
+        task.curriculum.update(task.spec.curriculum.initial_stage, stats)
 
 
 def _early_end_warnings(task: Task, trial: _Trial) -> list[str]:
@@ -199,6 +226,8 @@ def in_words(result: CheckResult) -> Iterator[str]:
         ("engine", engine),
         ("speed", f"{result.steps_per_second:,.0f} steps/s on one core"),
     ]
+    if result.curriculum:
+        rows.append(("stage", f"the curriculum starts at {stage_in_words(result.curriculum)}"))
     rows += [("warning", warning) for warning in result.warnings]
     for label, text in rows:
         yield f"{label:<10}{text}"

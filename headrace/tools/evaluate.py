@@ -1,13 +1,22 @@
 """`headrace eval`: scores a saved policy."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
+from numpy.typing import NDArray
+
+from headrace.actors.collectors import Chunk
+from headrace.actors.episode_tracker import EpisodeTracker
 from headrace.actors.evaluator import Evaluator
 from headrace.actors.opening import collector_for
 from headrace.config.settings import Settings
-from headrace.core.messages import Checkpoint
+from headrace.core.messages import Checkpoint, EpisodeSums
+from headrace.envs.api import Task
+from headrace.policies.curriculum import initial_numbers
 from headrace.runs.origin import Origin
+from headrace.tools.episode_recorder import EpisodeRecorder
 from headrace.tools.same_spaces import require_same_spaces
 from headrace.tools.simulator import prepare
 
@@ -26,22 +35,50 @@ class EvalResult:
     eval_return_std: float | None
     eval_episode_length: float | None
     returns: list[float | None]  # None for a bad episode
+    stats: dict[str, float | None]  # the means that a curriculum is given. None if not finite
+    curriculum: dict[str, float] | None  # the stage that was played
+
+
+class _EpisodeLog:
+    """Follows the evaluator's episodes, for their `stats` and, if asked, for a recording."""
+
+    def __init__(self, task: Task, episodes: int, record: bool) -> None:
+        self._tracker = EpisodeTracker(episodes, task.spec.metrics)
+        self._sums = EpisodeSums()
+        self.recorder = EpisodeRecorder(task) if record else None
+
+    def add(self, chunk: Chunk, counted: NDArray[np.bool_]) -> None:
+        self._sums = self._sums.plus(self._tracker.add(chunk.result, counted))
+        if self.recorder:
+            self.recorder.add(chunk, counted)
+
+    def stats(self) -> dict[str, float | None]:
+        means = self._sums.means()
+        return {name: mean if math.isfinite(mean) else None for name, mean in means.items()}
 
 
 def evaluate(
-    settings: Settings, checkpoint: Checkpoint, trained_on: Origin | None = None
-) -> EvalResult:
-    """Plays the checkpoint's policy as a run's evaluator does, in this process."""
+    settings: Settings,
+    checkpoint: Checkpoint,
+    trained_on: Origin | None = None,
+    record: bool = False,
+) -> tuple[EvalResult, bytes | None]:
+    """Plays the checkpoint's policy as a run's evaluator does, in this process.
+
+    With `record`, it also returns an .npz file of every step.
+    """
     task, engine = prepare(settings, trained_on=trained_on)
     require_same_spaces(checkpoint.policy.spec, task.spec, settings.env)
-    evaluator = Evaluator(settings, partial(collector_for, task, engine, settings.eval_episodes))
+    log = _EpisodeLog(task, settings.eval_episodes, record)
+    open_collector = partial(collector_for, task, engine, settings.eval_episodes)
+    evaluator = Evaluator(settings, open_collector, log.add)
     evaluator.submit(0, checkpoint.policy)
     while evaluator.step():
         pass
     evaluation = evaluator.status().evaluation
     assert evaluation is not None
     episodes = zip(evaluation.returns.tolist(), evaluation.bad, strict=True)
-    return EvalResult(
+    result = EvalResult(
         env=settings.env,
         backend=task.spec.backend,
         engine=engine.name,
@@ -52,4 +89,7 @@ def evaluate(
         eval_return_std=evaluation.return_std,
         eval_episode_length=evaluation.mean_length,
         returns=[None if is_bad else value for value, is_bad in episodes],
+        stats=log.stats(),
+        curriculum=initial_numbers(task.spec.curriculum),
     )
+    return result, log.recorder.archive() if log.recorder else None

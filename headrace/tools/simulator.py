@@ -46,6 +46,9 @@ def _load_and_compare(settings: Settings, trained_on: Origin) -> Task:
     old_keywords = trained_on.env_args
     if old_keywords is None:  # an older run does not say
         old_keywords = origin.env_args
+    if settings.eval_env_args:  # the run's own, so they are no change
+        old_keywords = keywords.merged(old_keywords or {}, settings.eval_env_args)
+        trained_on = replace(trained_on, trace=None)
     if keywords.as_text(old_keywords) != keywords.as_text(origin.env_args):
         changes.append(f"env_args was {old_keywords}, and is {origin.env_args}.")
         trained_on = replace(trained_on, trace=None)  # that explains another trace

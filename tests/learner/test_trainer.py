@@ -44,7 +44,7 @@ def weights_published(poisoned, pipelined):
     prefetcher = SimpleNamespace(
         take=lambda seconds: next(blocks), after_start=lambda *_: None, stop=lambda: None
     )
-    coordinator = SimpleNamespace(publish_block=lambda state, _: published.append(state.params))
+    coordinator = SimpleNamespace(publish_block=lambda state, *_: published.append(state.params))
     updates = CountingUpdates(poisoned)
     trainer = Trainer(updates, prefetcher, coordinator, lambda: 0, pipelined, time.monotonic)
     for _ in poisoned:

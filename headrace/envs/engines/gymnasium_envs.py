@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from headrace.envs.api import MAX_MAGNITUDE, StepResult
 from headrace.envs.tasks.gymnasium_task import CheckedEnv, GymnasiumTask
+from headrace.policies.curriculum import Stage
 from headrace.policies.spaces import Obs
 
 
@@ -22,7 +23,12 @@ class GymnasiumEnvs:
     def observe(self) -> Obs:
         return {key: batch.copy() for key, batch in self._obs.items()}
 
-    def reset(self, which: NDArray[np.intp], rng: np.random.Generator) -> None:
+    def set_curriculum(self, stage: Stage) -> None:
+        raise NotImplementedError("a Gymnasium env has no curriculum")
+
+    def reset(
+        self, which: NDArray[np.intp], rng: np.random.Generator, keep_info: bool = False
+    ) -> None:
         with self._task.calling_env():
             for index in which.tolist():
                 obs = self._envs[index].reset(seed=int(rng.integers(2**32)))[0]

@@ -35,7 +35,10 @@ def mismatch(
         return f"in {name}, {difference}" if difference else None
 
     keys = seeds.keys(rng, _FEW_RESETS if _has_long_loop(task.reset) else check.BATCH)
-    if difference := compare("reset", task.reset, [keys], None):
+    reset_inputs: check.Arrays = [keys]
+    if curriculum := task.spec.curriculum:
+        reset_inputs.append(np.tile(curriculum.initial_stage.astype(np.float32), (len(keys), 1)))
+    if difference := compare("reset", task.reset, reset_inputs, None):
         return difference
     report("checking step: playing at random")
     bad_output = len(task.reset.outputs) + StepResult._fields.index("bad")

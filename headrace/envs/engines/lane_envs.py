@@ -11,6 +11,7 @@ from headrace.envs.engines.start_pool import StartPool
 from headrace.lanes import frames
 from headrace.lanes.cache import Build
 from headrace.lanes.frames import Words
+from headrace.policies.curriculum import Stage
 from headrace.policies.spaces import EnvSpec, Obs
 
 
@@ -60,6 +61,11 @@ class LaneEnvs:
         lanes = np.arange(groups * self._width)
         self._env_of_lane = np.minimum(lanes, count - 1).reshape(groups, -1)
         self.starts = StartPool(build.kernels["reset"], groups)
+        if spec.curriculum:
+            self.set_curriculum(spec.curriculum.initial_stage)
+        is_kept = [index in spec.kept_arrays for index in range(len(self._episode_leaves))]
+        # For each slot of an episode, whether it passes to the env's next episode.
+        self.is_slot_kept = np.repeat(is_kept, [leaf.size for leaf in self._episode_leaves])
 
     def _with_views(self, block: Words, other_block: Words) -> _Frames:
         words = block.transpose(0, 2, 1)
@@ -108,14 +114,22 @@ class LaneEnvs:
         """Copies of an episode's arrays, from one lane of a frame."""
         return frames.from_words(self._episode_leaves, words.copy())
 
-    def reset(self, which: NDArray[np.intp], rng: np.random.Generator) -> None:
+    def set_curriculum(self, stage: Stage) -> None:
+        self.starts.set_curriculum(stage)
+
+    def reset(
+        self, which: NDArray[np.intp], rng: np.random.Generator, keep_info: bool = False
+    ) -> None:
         """A reset of every env depends on `rng` alone, and so do all the resets that follow it."""
         if len(which) == self.count:
             self.starts.clear()
         episode = self._current.episode
         while len(which):
             starts = self.starts.take(len(which), rng)
-            episode[np.divmod(which[: len(starts)], self._width)] = starts
+            lanes = np.divmod(which[: len(starts)], self._width)
+            if keep_info and self.spec.kept_arrays:
+                starts = np.where(self.is_slot_kept, episode[lanes], starts)
+            episode[lanes] = starts
             which = which[len(starts) :]
         self._fill_spare_lanes()
 

@@ -7,6 +7,9 @@ from headrace.core import seeds
 from headrace.lanes import frames
 from headrace.lanes.frames import Words
 from headrace.lanes.kernel import Kernel
+from headrace.policies.curriculum import Stage
+
+_KEY_SLOTS = 2  # the first inputs of a reset kernel. A curriculum's stage takes the rest
 
 
 class StartPool:
@@ -18,16 +21,23 @@ class StartPool:
     """
 
     def __init__(self, reset: Kernel, groups: int) -> None:
-        self._keys = frames.allocate(groups, frames.slot_count(reset.inputs), reset.width)
+        self._inputs = frames.allocate(groups, frames.slot_count(reset.inputs), reset.width)
         self.starts = frames.allocate(groups, frames.slot_count(reset.outputs), reset.width)
         self.capacity = groups * reset.width
         self.used = np.array([self.capacity], np.int64)
-        self._reset = reset.bind(self._keys, self.starts)
+        self._reset = reset.bind(self._inputs, self.starts)
         self._rng: np.random.Generator | None = None
 
     def clear(self) -> None:
         """Drop the spare starts, so that the next ones come from newly drawn keys."""
         self.used[0] = self.capacity
+
+    def set_curriculum(self, stage: Stage) -> None:
+        """Make later starts from this stage, and drop those that were made from another."""
+        words = stage.astype(np.float32).view(np.int32)[:, None]
+        if (self._inputs[:, _KEY_SLOTS:] != words).any():
+            self._inputs[:, _KEY_SLOTS:] = words
+            self.clear()
 
     def refill_if_empty(self, rng: np.random.Generator) -> None:
         """Make new starts from `rng`, unless some that it seeded are left."""
@@ -53,8 +63,9 @@ class StartPool:
         return self.starts[group, :, lane]
 
     def _make_starts(self, keys: NDArray[np.uint32]) -> None:
-        groups, _, width = self._keys.shape
-        self._keys[...] = keys.view(np.int32).reshape(groups, width, 2).transpose(0, 2, 1)
+        groups, _, width = self._inputs.shape
+        words = keys.view(np.int32).reshape(groups, width, _KEY_SLOTS)
+        self._inputs[:, :_KEY_SLOTS] = words.transpose(0, 2, 1)
         stuck = self._reset()
         if stuck.any():
             raise RuntimeError("a while loop in the env's reset did not end")

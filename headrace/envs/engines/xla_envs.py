@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from headrace.core import seeds
 from headrace.envs.api import Array, StepResult
 from headrace.envs.tasks.jax_task import Episode, JaxTask
+from headrace.policies.curriculum import Stage
 from headrace.policies.spaces import Obs
 
 Tree = TypeVar("Tree")
@@ -40,11 +41,32 @@ def _is_prng_key(array: jax.Array | jax.ShapeDtypeStruct) -> bool:
     return not isinstance(array.dtype, np.dtype)
 
 
-def reset_where(task: JaxTask, episodes: Episode, ended: jax.Array, keys: jax.Array) -> Episode:
-    """Resets the episodes that have `ended`, each with its own key, and keeps the others."""
+def initial_stage(task: JaxTask) -> Stage | None:
+    curriculum = task.spec.curriculum
+    return curriculum.initial_stage if curriculum else None
+
+
+def reset_where(
+    task: JaxTask,
+    episodes: Episode,
+    ended: jax.Array,
+    keys: jax.Array,
+    stage: Array | None,
+    keep_info: Array,
+) -> Episode:
+    """Resets the episodes that have `ended`, each with its own key, and keeps the others.
+
+    `keep_info` is one flag, as in `Envs.reset`.
+    """
+    stage_input = None if stage is None else stage.astype(np.float32)
 
     def reset_if_ended(episode: Episode, has_ended: jax.Array, key: jax.Array) -> Episode:
-        return jax.tree.map(partial(jnp.where, has_ended), task.reset(key), episode)
+        old_arrays, structure = jax.tree.flatten(episode)
+        arrays = jax.tree.leaves(task.reset(key, stage_input))
+        for index in task.spec.kept_arrays:
+            arrays[index] = jnp.where(keep_info, old_arrays[index], arrays[index])
+        start = jax.tree.unflatten(structure, arrays)
+        return jax.tree.map(partial(jnp.where, has_ended), start, episode)
 
     return jax.vmap(reset_if_ended)(episodes, ended, keys)
 
@@ -56,22 +78,30 @@ class XlaEnvs:
         self._count = count
         self._episodes = zero_episodes(task, count)
         self._previous = self._episodes
+        self._stage = initial_stage(task)
         self._reset = jax.jit(partial(reset_where, task))
         self._step = jax.jit(jax.vmap(task.step))
 
     def observe(self) -> Obs:
         return jax.tree.map(np.array, self._episodes.obs)
 
-    def reset(self, which: NDArray[np.intp], rng: np.random.Generator) -> None:
-        self.reset_with_keys(which, seeds.keys(rng, len(which)))
+    def set_curriculum(self, stage: Stage) -> None:
+        self._stage = stage
 
-    def reset_with_keys(self, which: NDArray[np.intp], keys: NDArray[np.uint32]) -> None:
+    def reset(
+        self, which: NDArray[np.intp], rng: np.random.Generator, keep_info: bool = False
+    ) -> None:
+        self.reset_with_keys(which, seeds.keys(rng, len(which)), keep_info)
+
+    def reset_with_keys(
+        self, which: NDArray[np.intp], keys: NDArray[np.uint32], keep_info: bool = False
+    ) -> None:
         """Starts an episode in each env of `which`, from its own PRNG key."""
         ended = np.zeros(self._count, bool)
         ended[which] = True
         all_keys = np.zeros((self._count, 2), np.uint32)
         all_keys[which] = keys
-        self._episodes = self._reset(self._episodes, ended, all_keys)
+        self._episodes = self._reset(self._episodes, ended, all_keys, self._stage, keep_info)
 
     def step(self, actions: NDArray[np.float32]) -> StepResult:
         self._previous = self._episodes

@@ -19,6 +19,10 @@ _TOP_SPEEDS = np.array([1.0, 0.5, 0.8], np.float32)  # m/s forward, m/s sideways
 _COMMAND_STEPS = 250  # between changes of the command
 _HILL_TOP = 0.05  # metres; the robot starts this much higher on the height field
 
+# The command curriculum. Its stage is a factor on `_TOP_SPEEDS`.
+_MASTERED_ERROR = 0.3  # m/s of mean velocity error at a factor of 1; standing still gives about 0.5
+_RISE_PER_STEP = 2e-7  # of the factor, for each step of the episodes that were under that error
+
 _REWARD_WEIGHTS = {
     "track_velocity": 1.5,
     "track_turning": 0.75,
@@ -59,13 +63,29 @@ class BarkourJoystick(Env):
     """A quadruped that is rewarded for matching a random velocity command.
 
     With `sensors`, the policy reads the model's gyro and accelerometer instead of the true spin.
+    `top_speed` is a factor on the ranges of the commands. With `start_speed`, a curriculum raises
+    the factor from that to `top_speed`, as the robot learns to follow them.
     """
 
     backend = "mjx"
     dt = _TIMESTEP * _SUBSTEPS
     action_size = 12
 
-    def __init__(self, terrain: str = "flat", sensors: bool = False) -> None:
+    def __init__(
+        self,
+        terrain: str = "flat",
+        sensors: bool = False,
+        top_speed: float = 1.0,
+        start_speed: float | None = None,
+    ) -> None:
+        if not top_speed > 0:
+            raise ValueError(f"top_speed is a factor above 0, not {top_speed}")
+        if start_speed is not None and not 0 < start_speed <= top_speed:
+            raise ValueError(
+                f"start_speed is above 0 and at most top_speed ({top_speed}), not {start_speed}"
+            )
+        self._top_speed = float(top_speed)
+        self._start_speed = start_speed
         model = build_model(terrain, sensors)
         self.mj_model = model
         self.sys = mjx.put_model(model, impl="jax")
@@ -79,7 +99,22 @@ class BarkourJoystick(Env):
         shapes = jax.eval_shape(self.reset, jax.random.PRNGKey(0)).obs
         return {key: value.shape for key, value in shapes.items()}
 
-    def reset(self, rng: jax.Array) -> State:
+    def initial_curriculum(self) -> dict[str, float] | None:
+        if self._start_speed is None:
+            return None
+        return {"speed": float(self._start_speed)}
+
+    def update_curriculum(
+        self, curriculum: dict[str, float], stats: dict[str, float]
+    ) -> dict[str, float]:
+        """The rise is by steps played, so that it does not depend on how often this is called."""
+        speed = curriculum["speed"]
+        if stats["mean/velocity_error"] < _MASTERED_ERROR * speed:
+            speed += _RISE_PER_STEP * stats["episodes"] * stats["length"]
+        return {"speed": min(speed, self._top_speed)}
+
+    def reset(self, rng: jax.Array, curriculum: dict[str, jax.Array] | None = None) -> State:
+        stage = {} if curriculum is None else {"command_scale": curriculum["speed"]}
         rng, pose_key, speed_key, command_key = jax.random.split(rng, 4)
         qpos = jnp.float32(self._standing.qpos).at[2].add(self._lift)
         qpos = qpos.at[7:].add(jax.random.uniform(pose_key, (12,), minval=-0.1, maxval=0.1))
@@ -90,10 +125,11 @@ class BarkourJoystick(Env):
         data = mjx.forward(self.sys, data)
         info = {
             "rng": rng,
-            "command": _command(command_key),
+            "command": self._command(command_key, stage),
             "command_age": jnp.int32(0),
             "last_action": jnp.zeros(12),
             "air_time": jnp.zeros(4),
+            **stage,
         }
         zero = jnp.zeros(())
         metrics = {f"reward/{name}": zero for name in _REWARD_WEIGHTS} | {"velocity_error": zero}
@@ -127,7 +163,7 @@ class BarkourJoystick(Env):
         age = (info["command_age"] + 1) % _COMMAND_STEPS
         info = info | {
             "rng": rng,
-            "command": jnp.where(age == 0, _command(command_key), command),
+            "command": jnp.where(age == 0, self._command(command_key, info), command),
             "command_age": age,
             "last_action": action,
             "air_time": jnp.where(touching, 0, info["air_time"] + self.dt),
@@ -140,6 +176,12 @@ class BarkourJoystick(Env):
             metrics=state.metrics | rewards | {"velocity_error": jnp.sqrt(squared_error)},
             info=info,
         )
+
+    def _command(self, key: jax.Array, info: dict[str, Any]) -> jax.Array:
+        """Samples a velocity command. One in ten is to stand still."""
+        uniform = jax.random.uniform(key, (4,), minval=-1)
+        ranges = _TOP_SPEEDS * info.get("command_scale", self._top_speed)
+        return jnp.where(uniform[3] < -0.8, 0, uniform[:3] * ranges)
 
     def _touching(self, data: mjx.Data) -> jax.Array:
         """Whether each foot is on the ground."""
@@ -167,9 +209,3 @@ def _in_body_frame(data: mjx.Data) -> tuple[jax.Array, jax.Array, jax.Array]:
     attitude = data.qpos[3:7]
     down = math.inv_rotate(jnp.float32([0, 0, -1]), attitude)
     return math.inv_rotate(data.qvel[:3], attitude), data.qvel[3:6], down
-
-
-def _command(key: jax.Array) -> jax.Array:
-    """Samples a velocity command. One in ten is to stand still."""
-    uniform = jax.random.uniform(key, (4,), minval=-1)
-    return jnp.where(uniform[3] < -0.8, 0, uniform[:3] * _TOP_SPEEDS)

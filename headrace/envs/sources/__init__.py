@@ -5,6 +5,25 @@ Importing this package imports no env library.
 """
 
 from headrace.envs.sources.built_in import BUILT_IN
-from headrace.envs.sources.table import SOURCES, backends, factory, load, locate, require, source_of
+from headrace.envs.sources.table import (
+    SOURCES,
+    backends,
+    factory,
+    load,
+    locate,
+    randomizer,
+    require,
+    source_of,
+)
 
-__all__ = ["BUILT_IN", "SOURCES", "backends", "factory", "load", "locate", "require", "source_of"]
+__all__ = [
+    "BUILT_IN",
+    "SOURCES",
+    "backends",
+    "factory",
+    "load",
+    "locate",
+    "randomizer",
+    "require",
+    "source_of",
+]

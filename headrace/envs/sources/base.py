@@ -42,7 +42,7 @@ class Extra:
 class Source(ABC):
     """A place that envs come from. In every method, `env` is the text of `--env`.
 
-    Only `factory` and `listing` may import an env library: the driver calls the others.
+    Only `factory`, `randomizer` and `listing` may import an env library: the driver calls the rest.
     """
 
     heading: str  # of its part of `headrace envs`
@@ -64,6 +64,10 @@ class Source(ABC):
     @abstractmethod
     def factory(self, settings: TaskSettings) -> Callable[[], RawEnv]:
         """A function that makes a new env, with `env_args`. The settings have been located."""
+
+    def randomizer(self, env: str) -> Callable[..., Any] | None:
+        """The domain randomisation function that Playground registers for the env, if any."""
+        return None
 
     @abstractmethod
     def listing(self) -> Iterator[str]:

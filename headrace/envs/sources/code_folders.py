@@ -43,7 +43,8 @@ def code_names(settings: TaskSettings) -> Iterator[CodeName]:
     """The settings that name a user's function by text."""
     for setting in marked(Mark.USER_CODE):
         value = getattr(settings, setting)
-        if value and not isinstance(value, Pickled) and table.backends(value) is None:
+        is_text = value and not isinstance(value, Pickled)
+        if is_text and ":" in value and table.backends(value) is None:
             module_or_file, _, function = value.rpartition(":")
             yield CodeName(setting, module_or_file, function)
 

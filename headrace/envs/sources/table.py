@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from headrace.config.settings import TaskSettings
 from headrace.core.errors import BadInput
@@ -22,6 +22,10 @@ SOURCES: tuple[Source, ...] = (
     GymnasiumSource(),
     UserSource(),  # it claims every name, so it stays last
 )
+
+# The words that `randomize` takes in place of a function.
+_REGISTERED = "playground"
+_NONE = "none"
 
 SomeSettings = TypeVar("SomeSettings", bound=TaskSettings)
 
@@ -47,7 +51,7 @@ def locate(settings: SomeSettings) -> SomeSettings:
     It refuses a name or a backend that cannot work, and imports no env library.
     """
     if settings.randomize:
-        settings = replace(settings, randomize=user_code.locate("randomize", settings.randomize))
+        settings = replace(settings, randomize=_locate_randomizer(settings.randomize))
     source = source_of(settings.env)
     if source.extra:
         source.extra.require("env")
@@ -73,6 +77,29 @@ def factory(settings: TaskSettings) -> Callable[[], RawEnv]:
 def load(settings: TaskSettings) -> RawEnv:
     """One raw env. Trace its code inside `compat.patched`, as `JaxTask` does."""
     return factory(settings)()
+
+
+def randomizer(settings: TaskSettings) -> Callable[..., Any] | None:
+    """The function that `randomize` names, if it names one. Call it inside `compat.patched`."""
+    located = locate(settings)
+    if located.randomize is None:
+        return None
+    if located.randomize != _REGISTERED:
+        return user_code.find("randomize", located.randomize)
+    function = source_of(located.env).randomizer(located.env)
+    if function is None:
+        raise BadInput(
+            f"randomize: Playground registers no randomiser for {located.env}. Name a function, "
+            "as file.py:function or package.module:function."
+        )
+    return function
+
+
+def _locate_randomizer(name: str) -> str | None:
+    word = name.strip().lower()
+    if word == _NONE:
+        return None
+    return word if word == _REGISTERED else user_code.locate("randomize", name)
 
 
 def _backend(env: str, wanted: str | None, offered: tuple[str, ...] | None) -> str | None:

@@ -14,6 +14,7 @@ from headrace.core.errors import BadInput
 from headrace.envs import compat, sources
 from headrace.envs.api import DEFAULT_EPISODE_LENGTH, EngineKind
 from headrace.envs.sources import user_code
+from headrace.envs.tasks.env_layers import INITIAL, UPDATE, find_method, place_of
 from headrace.envs.tasks.gymnasium_spaces import Actions, ObsPart, obs_parts
 from headrace.policies.spaces import EnvSpec
 
@@ -77,8 +78,7 @@ class GymnasiumTask:
             logger.warning(message)
 
     def _describe(self, env: "Env", settings: TaskSettings) -> None:
-        if settings.randomize:
-            raise BadInput("randomize: it needs a Brax or Playground env, and this is Gymnasium's.")
+        _refuse_jax_features(env, settings)
         for space in ("action_space", "observation_space"):
             if getattr(env, space, None) is None:
                 raise BadInput(f"env: {self.owner} has no {space}. Set one in its __init__.")
@@ -196,6 +196,19 @@ class CheckedEnv:
 
     def _refusal(self, fault: str, way_out: str) -> BadInput:
         return BadInput(f"env: in {self._task.owner}, {fault}. {way_out}.")
+
+
+def _refuse_jax_features(env: "Env", settings: TaskSettings) -> None:
+    needs_jax = "needs a Brax or Playground env, and this is Gymnasium's."
+    if settings.randomize:
+        raise BadInput(f"randomize: it {needs_jax}")
+    if settings.keep_info:
+        raise BadInput(f"keep_info: it {needs_jax} Keep such values on the env itself.")
+    if method := find_method(env, INITIAL) or find_method(env, UPDATE):
+        raise BadInput(
+            f"env: {place_of(method)} asks for a curriculum, which {needs_jax} Rename the method "
+            "to train without one."
+        )
 
 
 def _is_info(value: object) -> bool:

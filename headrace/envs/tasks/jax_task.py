@@ -5,8 +5,10 @@ keep `info` across episodes. Here a step never resets: it says what happened, an
 """
 
 import copy
+import hashlib
 from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -23,7 +25,8 @@ from headrace.envs.api import (
     ended,
 )
 from headrace.envs.sources.base import RawEnv
-from headrace.envs.tasks import contract, env_state, side_effects, training_wrappers
+from headrace.envs.tasks import contract, env_state, kept_info, side_effects, training_wrappers
+from headrace.envs.tasks.curriculum import EnvCurriculum
 from headrace.envs.tasks.env_state import EnvState
 from headrace.envs.tasks.randomization import Fields, Randomizer, idle_fields
 from headrace.envs.tasks.state_types import StateTypes
@@ -49,7 +52,8 @@ class Episode(NamedTuple):
 class JaxTask:
     """Implements `Task` by tracing a JAX env once, into two programs.
 
-    They are `reset(key) -> Episode` and `step(episode, action) -> (Episode, StepResult)`.
+    They are `reset(key) -> Episode` and `step(episode, action) -> (Episode, StepResult)`. If the
+    env has a curriculum, `reset` also takes its stage, as a float32 vector.
 
     Each step works out most of a physics state afresh. An array of the state that no later step
     reads is neither computed nor kept, and is None in an episode. `whole` has the shapes of an
@@ -64,19 +68,22 @@ class JaxTask:
         episode_length: int | None = None,
         action_repeat: int | None = None,
         randomize: Callable[..., Any] | None = None,
+        keep_info: Sequence[str] = (),
     ) -> None:
         bare = training_wrappers.unwrap(env)
         self.env = bare.env
         self.episode_length: int = episode_length or bare.episode_length
         self.action_repeat: int = action_repeat or bare.action_repeat
         self._randomizer = Randomizer(self.env, randomize) if randomize else None
+        self._kept_keys = keep_info
         self._types = StateTypes()
 
         with compat.patched():  # the programs never run the env's Python again
+            self.curriculum = EnvCurriculum(self.env)
             reset, step, warnings = self._trace()
         self._whole_programs = reset, step
         self._obs_and_steps = range(len(self.spec.obs) + 1)  # the first arrays of an episode
-        self.reset, self.step = _without_dead_state(reset, step, self._obs_and_steps)
+        self._drop_dead_state(self._obs_and_steps)
         warnings += contract.unlogged_metrics(self.whole.state)
         if self._randomizer:
             warnings += idle_fields(reset, self.reset)
@@ -98,7 +105,11 @@ class JaxTask:
 
     @property
     def digest(self) -> str:
-        return self.reset.digest + self.step.digest
+        """It covers a curriculum's initial stage, since evaluations play that."""
+        digest = self.reset.digest + self.step.digest
+        if curriculum := self.spec.curriculum:
+            digest += hashlib.sha256(curriculum.initial_stage.tobytes()).hexdigest()
+        return digest
 
     @property
     def mj_model(self) -> "MjModel | None":
@@ -122,8 +133,7 @@ class JaxTask:
         if not any(dropped[index] for index in wanted):
             return None
         task = copy.copy(self)
-        always_live = {*self._obs_and_steps, *wanted}
-        task.reset, task.step = _without_dead_state(*self._whole_programs, always_live)
+        task._drop_dead_state({*self._obs_and_steps, *wanted})
         return task
 
     def episode_from(self, arrays: Sequence[Array]) -> Episode:
@@ -134,16 +144,24 @@ class JaxTask:
         """A context in which the env's model has these randomised fields."""
         return self._randomizer.using(model) if self._randomizer else nullcontext()
 
+    def _drop_dead_state(self, always_live: Collection[int]) -> None:
+        self.reset, self.step = _without_dead_state(*self._whole_programs, always_live)
+        in_state = kept_info.array_indices(self.reset.result.state, self._kept_keys)
+        kept_arrays = tuple(len(self._obs_and_steps) + index for index in in_state)
+        self.spec: EnvSpec = replace(self.spec, kept_arrays=kept_arrays)
+
     def _trace(self) -> tuple[Program, Program, list[str]]:
         """Traces `reset` and `step`, and again if the step needs other types than it was given.
 
         The list has warnings of the step's side effects.
         """
         physics = _physics_paths()
-        key = jax.ShapeDtypeStruct((2,), np.uint32)
+        reset_inputs = [jax.ShapeDtypeStruct((2,), np.uint32)]
+        if curriculum := self.curriculum.spec:
+            reset_inputs.append(jax.ShapeDtypeStruct((len(curriculum.initial),), np.float32))
         for _ in range(_MOST_TRACES):
             held = side_effects.own_numbers(self.env)
-            reset = Program(self._reset, key, folded=physics)
+            reset = Program(self._reset, *reset_inputs, folded=physics)
             side_effects.refuse_leaks(reset, "reset", held)
             self.whole: Episode = reset.result
             self.spec = self._describe()
@@ -169,21 +187,30 @@ class JaxTask:
             backend="mjx" if hasattr(env, "mjx_model") else getattr(env, "backend", None),
             control_period=None if dt is None else round(float(dt) * self.action_repeat, 7),
             metrics=env_state.metric_names(self.whole.state),
+            curriculum=self.curriculum.spec,
         )
 
-    def _reset(self, key: jax.Array) -> Episode:
+    def _reset(self, key: jax.Array, stage: jax.Array | None = None) -> Episode:
         model = {}
         if self._randomizer:
             key, model_key = jax.random.split(key)
             model = self._randomizer.sample(model_key)
         with self.using(model):
-            state = self.env.reset(key)
+            state = self.curriculum.reset(key, stage)
         contract.check_reset(state)
+        kept_info.require_keys(state, self._kept_keys)
         state = self._types.after_reset(state)
         return Episode(env_state.observe(state), jnp.zeros((), jnp.int32), state, model)
 
     def _step(self, episode: Episode, action: jax.Array) -> tuple[Episode, StepResult]:
         """One policy decision. The returned observation is the true next one, at an end too."""
+        after, result = self._repeated_step(episode, action)
+        if self._kept_keys:
+            state = kept_info.keep_usable(episode.state, after.state, self._kept_keys, result.bad)
+            after = after._replace(state=state)
+        return after, result
+
+    def _repeated_step(self, episode: Episode, action: jax.Array) -> tuple[Episode, StepResult]:
         if self.action_repeat == 1:
             return self._env_step(episode, action)
 
@@ -243,6 +270,6 @@ def _without_dead_state(
         smaller_step, used_inputs = step.keeping([*live, True], live + whole_result)
         used_state = used_inputs[:-1]  # the last input is the action
         if used_state == live:
-            smaller_reset, _ = reset.keeping([True], live)
+            smaller_reset, _ = reset.keeping([True] * len(reset.inputs), live)
             return smaller_reset, smaller_step
         live = used_state

@@ -87,7 +87,8 @@ def idle_fields(whole_reset: Program, live_reset: Program) -> Iterator[str]:
     for name in fields:
         path = (GetAttrKey("model"), DictKey(name))
         variable = whole_reset.jaxpr.jaxpr.outvars[paths.index(path)]
-        _, (uses_key,) = whole_reset.keeping([False], [other == path for other in paths])
+        no_inputs = [False] * len(whole_reset.inputs)
+        _, (uses_key, *_) = whole_reset.keeping(no_inputs, [other == path for other in paths])
         if not uses_key:
             yield (
                 f"randomize: model{name} does not depend on rng, so it is the same in every env. "

@@ -12,6 +12,7 @@ from headrace.envs import sources
 from headrace.launch.prepare import advice
 from headrace.launch.prepare.preparation import PreparedRun
 from headrace.monitor.display import labelled
+from headrace.policies.curriculum import initial_numbers, stage_in_words
 from headrace.runs.store import Place
 from headrace.system import gpus, machine
 
@@ -45,6 +46,8 @@ def lines(prepared: PreparedRun, path: Place) -> Iterator[str]:
     yield labelled("learner", _learner(prepared))
     yield labelled("actors", _actors(prepared))
     yield labelled("replay", _replay(prepared))
+    if evaluation := _evaluation(prepared):
+        yield labelled("eval", evaluation)
 
 
 def warnings(prepared: PreparedRun) -> Iterator[str]:
@@ -114,6 +117,20 @@ def _actors(prepared: PreparedRun) -> str:
         when = "as the learner needs them" if placement.is_paced_by_ratio else "as nodes join"
         text += f"; more {when} ({placement.auto_actor_cap_reason})"
     return text
+
+
+def _evaluation(prepared: PreparedRun) -> str | None:
+    """What evaluations play, if that is not simply what the actors do."""
+    env_info = prepared.env_info
+    eval_spec = env_info.eval_spec or env_info.spec
+    if stage := initial_numbers(eval_spec.curriculum):
+        return (
+            f"always at {stage_in_words(stage)}, the env's initial_curriculum(); "
+            "move that with --eval-env-args"
+        )
+    if arguments := prepared.settings.eval_env_args:
+        return "with " + ", ".join(f"{key}={value}" for key, value in arguments.items())
+    return None
 
 
 def _replay(prepared: PreparedRun) -> str:

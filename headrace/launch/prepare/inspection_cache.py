@@ -43,7 +43,8 @@ def inspected_settings(settings: Settings) -> dict[str, object]:
 
 def path_for(settings: Settings, packages: Sequence[str] = _PACKAGES) -> Path | None:
     """The cache file for these settings, or None if their inspection cannot be cached."""
-    if settings.env not in sources.BUILT_IN or settings.env_args or settings.randomize:
+    has_arguments = settings.env_args or settings.eval_env_args or settings.randomize
+    if settings.env not in sources.BUILT_IN or has_arguments:
         return None
     variables = [item for item in os.environ.items() if item[0].startswith(("JAX_", "XLA_"))]
     try:

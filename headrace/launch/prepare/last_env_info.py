@@ -33,7 +33,9 @@ def _path_for(settings: Settings) -> Path | None:
     """Settings that differ only in the numbers of their `env_args` share one file."""
     if settings.env.startswith("<"):  # a function from a notebook or a script has no lasting name
         return None
-    inspected = inspected_settings(settings) | {"env_args": _without_numbers(settings.env_args)}
+    inspected = inspected_settings(settings)
+    for name in ("env_args", "eval_env_args"):
+        inspected[name] = _without_numbers(inspected[name])
     try:
         key = (inspected, package_stamps("headrace"))
         return cache_folder("last-env-info") / hashlib.sha256(repr(key).encode()).hexdigest()

@@ -127,9 +127,12 @@ class StoredRun:
 
     @property
     def has_new_keywords(self) -> bool:
-        """Whether the request changes `env_args`."""
-        stored = self._stored.env_args if self._stored else None
-        return keywords.as_text(stored) != keywords.as_text(self.overrides.get("env_args"))
+        """Whether the request changes `env_args` or `eval_env_args`."""
+        stored = self._stored or Settings()
+        return any(
+            keywords.as_text(getattr(stored, name)) != keywords.as_text(self.overrides.get(name))
+            for name in ("env_args", "eval_env_args")
+        )
 
     def _is_other_task(self, settings: Settings, old: Origin | None, new: Origin) -> bool:
         """Whether an evaluation may now give a policy another return than it did."""
@@ -141,6 +144,8 @@ class StoredRun:
         stored = replace(stored, **self._edited)  # what ran
         old_keywords = old.env_args if old and old.env_args is not None else stored.env_args
         if keywords.as_text(old_keywords) != keywords.as_text(settings.env_args):
+            return True
+        if keywords.as_text(stored.eval_env_args) != keywords.as_text(settings.eval_env_args):
             return True
         for name in marked(Mark.USER_CODE):
             if _function_name(getattr(stored, name)) != _function_name(getattr(settings, name)):
@@ -193,7 +198,8 @@ class StoredRun:
         changes = {name: given[name] for name in (*marked(Mark.CHANGEABLE), "out") if name in given}
         if "address" in changes:
             changes.setdefault("in_process", False)
-        changes = loader.over({"env_args": stored.env_args}, changes)
+        stored_keywords = {"env_args": stored.env_args, "eval_env_args": stored.eval_env_args}
+        changes = loader.over(stored_keywords, changes)
         overrides = loader.as_overrides(stored) | changes | self._new_limits(stored)
         return {name: value for name, value in overrides.items() if value is not None}
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from headrace.agents import make_agent, make_exploration
+from headrace.config import loader
 from headrace.config.settings import DataSettings, Settings
 from headrace.core import seeds
 from headrace.core.agent import Agent
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
     import jax
 
     from headrace.actors.collectors import Collector
+    from headrace.learner.curriculum import Curriculum
     from headrace.learner.updates import Updates
 
 
@@ -48,7 +51,7 @@ def _make_updates(
 def _open_collector(
     settings: Settings,
     spec: EnvSpec,
-    engine: Engine,
+    engine: Engine | None,
     count: int,
     behaviour: Behaviour,
     row_format: RowFormat | None = None,
@@ -111,6 +114,7 @@ def _learner(
 
     settings = plan.settings
     mode = factories.data_mode(settings)
+    curriculum = _curriculum(plan)
     agent = factories.make_agent(settings, plan.env_info.spec)
     placement = plan.placement
     layout = plan.env_info.layout
@@ -127,11 +131,32 @@ def _learner(
         incarnation, settings.steps, peers, shards, rng, deadlines.lease(settings)
     )
     learner = Learner(
-        settings, agent, updates, ledger, reader, peers, plan.clock_zero, factories.clock, mirror
+        settings,
+        agent,
+        updates,
+        ledger,
+        reader,
+        peers,
+        plan.clock_zero,
+        factories.clock,
+        mirror,
+        curriculum,
     )
     if initial_state is not None:
         learner.restore(initial_state)
     return learner
+
+
+def _curriculum(plan: Plan) -> "Curriculum | None":
+    """Only for an env with a curriculum does the learner's process make the env."""
+    spec = plan.env_info.spec.curriculum
+    if spec is None:
+        return None
+    from headrace.envs.loading import load_curriculum
+    from headrace.learner.curriculum import Curriculum
+
+    with _as_recorded(plan):
+        return Curriculum(spec, load_curriculum(plan.settings).update)
 
 
 def _actor(
@@ -159,8 +184,18 @@ def _shard(index: int, plan: Plan, rng: np.random.Generator, factories: Factorie
 def _evaluator(plan: Plan, factories: Factories) -> Role:
     from headrace.actors.evaluator import Evaluator
 
-    settings = plan.settings
-    return Evaluator(settings, partial(_collector, plan, factories, settings.eval_episodes))
+    return Evaluator(plan.settings, partial(_evaluation_collector, plan, factories))
+
+
+def _evaluation_collector(plan: Plan, factories: Factories, behaviour: Behaviour) -> "Collector":
+    """An env that `eval_env_args` make another than the actors' needs an engine of its own."""
+    count = plan.settings.eval_episodes
+    spec = plan.env_info.eval_spec
+    if spec is None:
+        return _collector(plan, factories, count, behaviour)
+    settings = loader.for_evaluation(plan.settings)
+    with _as_recorded(plan):
+        return factories.open_collector(settings, spec, None, count, behaviour)
 
 
 def _collector(
@@ -170,11 +205,15 @@ def _collector(
     behaviour: Behaviour,
     row_format: RowFormat | None = None,
 ) -> "Collector":
+    with _as_recorded(plan):
+        return factories.open_collector(
+            plan.settings, plan.env_info.spec, plan.engine, count, behaviour, row_format
+        )
+
+
+def _as_recorded(plan: Plan) -> AbstractContextManager[None]:
     """A role may start long after the run did, so it loads the env as the run recorded it."""
     from headrace.envs import task_files
 
-    info = plan.env_info
-    with task_files.as_recorded(info.origin.sources if info.origin else {}):
-        return factories.open_collector(
-            plan.settings, info.spec, plan.engine, count, behaviour, row_format
-        )
+    origin = plan.env_info.origin
+    return task_files.as_recorded(origin.sources if origin else {})

@@ -68,6 +68,8 @@ def metrics_between(before: Reading, after: Reading, in_process: bool) -> Metric
         "bottleneck": bottleneck(learner, actors, shards, in_process),
         **after.learner.metrics,
     }
+    for name, value in after.learner.curriculum.items():
+        line[f"curriculum/{name}"] = value
     return line | env_metrics(then, now)
 
 

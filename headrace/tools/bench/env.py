@@ -32,7 +32,7 @@ class RandomPlay:
         self.obs = self._envs.observe()
         over = np.flatnonzero(ended(result))
         if over.size:
-            self._envs.reset(over, self._rng)
+            self._envs.reset(over, self._rng, keep_info=True)
         return result
 
     def steps_per_second(self, seconds: float = 1.0) -> float:

@@ -34,7 +34,8 @@ class PrivateRuntime:
         """Call `start`, and let the learner compile for a plan that may yet change."""
         self.start(plan.placement)
         assert self._unused is not None
-        self._unused.begin_learner(plan, initial_state)
+        if plan.env_info.spec.curriculum is None:  # else it needs the env's code as it is now
+            self._unused.begin_learner(plan, initial_state)
 
     def take(self, placement: Placement) -> "RayRuntime":
         """A runtime whose workers have no role yet. The caller closes it."""

@@ -75,23 +75,27 @@ class RayRuntime:
             variables[menagerie.VARIABLE] = str(checkout)
         return variables
 
-    def begin_learner(self, plan: Plan, initial_state: Checkpoint | None) -> None:
+    def begin_learner(
+        self, plan: Plan, initial_state: Checkpoint | None, bundle: CodeBundle | None = None
+    ) -> None:
         """Let the first learner compile ahead of its `launch`. It does not read `plan.engine`.
 
         A learner that has begun on another plan is replaced.
         """
-        # The learner does not read the origin either, which every edit of the env changes.
-        plan = replace(plan, env_info=replace(plan.env_info, origin=None))
+        if not _loads_env(LEARNER, plan):  # so it need not begin again after each edit of the env
+            plan = replace(plan, env_info=replace(plan.env_info, origin=None))
+            bundle = None
         if plan == self._early_plan or LEARNER not in self._handles:
             return
         if self._early_plan:
             self.end(LEARNER)
             self._spawn(LEARNER)
-        self._handles[LEARNER].begin.remote(plan.first_incarnation, plan, None, initial_state)
+        self._handles[LEARNER].begin.remote(plan.first_incarnation, plan, bundle, initial_state)
         self._early_plan = plan
 
     def set_plan(self, plan: Plan, bundle: CodeBundle | None) -> None:
         """Set the plan that roles are built from, and the user's code for those that load it."""
+        self._plan = plan
         self._plan_ref = ray.put(plan)
         self._bundle_ref = ray.put(bundle)
 
@@ -102,7 +106,7 @@ class RayRuntime:
         if name == LEARNER and self._early_plan:
             self._early_plan = None  # it has begun already
         else:
-            bundle = self._bundle_ref if kind_of(name) in (ACTOR, EVALUATOR) else None
+            bundle = self._bundle_ref if _loads_env(name, self._plan) else None
             handle.begin.remote(incarnation, self._plan_ref, bundle, initial_state)
         self.peers.link(name, RayPeer(handle, incarnation, self._on_reply))
         return True
@@ -151,3 +155,10 @@ class RayRuntime:
     def close(self) -> None:
         for name in list(self._handles):
             self.end(name)
+
+
+def _loads_env(name: str, plan: Plan) -> bool:
+    """Whether a role may run the user's code. The learner does so to update a curriculum."""
+    if name == LEARNER:
+        return plan.env_info.spec.curriculum is not None
+    return kind_of(name) in (ACTOR, EVALUATOR)
