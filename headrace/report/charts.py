@@ -82,10 +82,14 @@ def learning(groups: Sequence[Group]) -> list[Chart]:
     return _charts(groups, _LEARNING, Axis.STEPS)
 
 
+def curriculum(groups: Sequence[Group]) -> list[Chart]:
+    titles = {key: key for key in _logged_keys(groups) if key.startswith("curriculum/")}
+    return _charts(groups, titles, Axis.STEPS)
+
+
 def env_metrics(groups: Sequence[Group]) -> list[Chart]:
-    lines = (line for group in groups for run in group.runs for line in run.periodic)
     titles = {}
-    for key in sorted({key for line in lines for key in line}):
+    for key in _logged_keys(groups):
         if key.startswith("env/"):
             titles[key] = key.removeprefix("env/")
         elif key.startswith(NOT_FINITE_PREFIX):
@@ -99,6 +103,11 @@ def throughput(groups: Sequence[Group]) -> list[Chart]:
 
 def busy(groups: Sequence[Group]) -> list[Chart]:
     return _charts(groups, _BUSY, Axis.TIME, Scale.SHARE)
+
+
+def _logged_keys(groups: Sequence[Group]) -> list[str]:
+    lines = (line for group in groups for run in group.runs for line in run.periodic)
+    return sorted({key for line in lines for key in line})
 
 
 def _charts(

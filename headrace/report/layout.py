@@ -38,6 +38,7 @@ def _sections(groups: Sequence[Group]) -> Iterator[Markup]:
     grid = sections.chart_grid
     contents = {
         "Evaluation return": sections.returns(groups),
+        "Curriculum": grid(charts.curriculum(groups)),
         "Runs": sections.runs(groups),
         "Where the time went": sections.time_spent(groups),
         "Throughput, ratio and lag": grid(charts.throughput(groups)),

@@ -33,6 +33,13 @@ def test_users_text_stays_text(marked_up):
     assert ["env", MARKUP] in parsed.rows
 
 
+def test_the_curriculum_and_each_reward_term_get_a_chart(tmp_path):
+    lines = [line(100 * n, **{"curriculum/level": n, "env/reward/pose": -n}) for n in (1, 2, 3)]
+    charts = ParsedPage(page([write_run(tmp_path, lines)])).charts
+    assert charts["curriculum/level"]["traces"][0]["y"] == [1, 2, 3]
+    assert charts["reward/pose"]["traces"][0]["y"] == [-1, -2, -3]
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("chromium"), reason="it needs Chromium")
 def test_chromium_draws_every_chart_with_no_network_and_no_console_message(tmp_path, marked_up):

@@ -8,7 +8,7 @@ import pytest
 
 from headrace.envs.engines import selection
 from headrace.envs.loading import open_envs
-from headrace.envs.robots.barkour import build_model
+from headrace.envs.robots.barkour import BarkourJoystick, build_model
 from headrace.lanes.thresholds import Thresholds
 from tests.envs.helpers import (
     checked_engine,
@@ -67,3 +67,21 @@ def test_its_height_field_is_named_when_that_keeps_it_off_lanes(empty_cache):
     engine = selection.choose(task, "auto")
     assert engine.name == "xla"
     assert "the height field (hfield_floor)" in engine.reason
+
+
+def test_its_commands_span_the_ranges_of_the_curriculums_stage():
+    task = load("barkour_joystick", env_args={"start_speed": 0.5, "top_speed": 2})
+    envs = open_envs(task, selection.choose(task, "lanes"), 256)
+    for speed in (0.5, 2.0):
+        envs.set_curriculum(np.array([speed]))
+        envs.reset(np.arange(256), np.random.default_rng(0))
+        fastest = abs(envs.observe()["state"][:, 6:9]).max(0)
+        np.testing.assert_allclose(fastest, speed * np.array([1, 0.5, 0.8]), rtol=0.05)
+
+
+def test_its_curriculum_rises_to_top_speed_only_while_the_error_is_small():
+    env = BarkourJoystick(start_speed=0.5, top_speed=2)
+    stats = {"episodes": 10**5, "length": 1000}
+    start = env.initial_curriculum()
+    assert env.update_curriculum(start, stats | {"mean/velocity_error": 0.4}) == {"speed": 0.5}
+    assert env.update_curriculum(start, stats | {"mean/velocity_error": 0.01}) == {"speed": 2}
