@@ -43,12 +43,12 @@ class Auditing(Ladder):
 
     def initial_curriculum(self):
         stats = ("env_steps", "progress", "length", "terminated", "mean/height", "final/height")
-        return {"level": 0.0, "episodes": 0, "stats": dict.fromkeys(stats, 0.0)}
+        return {"level": float(self.start), "episodes": 0, "stats": dict.fromkeys(stats, 0.0)}
 
     def update_curriculum(self, curriculum, stats):
         assert stats["episodes"] > 0
         return {
-            "level": 0.0,
+            "level": curriculum["level"],
             "episodes": curriculum["episodes"] + stats["episodes"],
             "stats": {name: stats[name] for name in curriculum["stats"]},
         }

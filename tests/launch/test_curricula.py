@@ -33,9 +33,11 @@ def run(tmp_path_factory):
     return out
 
 
-@pytest.fixture
-def copy(run, tmp_path):
-    return shutil.copytree(run, tmp_path / "copy")
+@pytest.fixture(scope="module")
+def resumed(run, tmp_path_factory):
+    out = shutil.copytree(run, tmp_path_factory.mktemp("resumed") / "run")
+    headrace.resume(out, steps=3500, eval_env_args="start=2")
+    return out
 
 
 def test_the_actors_follow_the_curriculum(run):
@@ -53,14 +55,12 @@ def test_every_evaluation_plays_the_stage_that_the_opening_lines_state(run):
     assert "always at level=7" in (run / "train.log").read_text()
 
 
-def test_a_resumed_runs_first_episodes_start_from_the_saved_stage(run, copy):
-    headrace.resume(copy, steps=3500)
-    assert saved_rows(copy)[len(saved_rows(run)), LEVEL] == saved_stage(run)["level"]
+def test_a_resumed_runs_first_episodes_start_from_the_saved_stage(run, resumed):
+    assert saved_rows(resumed)[len(saved_rows(run)), LEVEL] == saved_stage(run)["level"]
 
 
-def test_other_eval_env_args_are_another_task_for_best(copy):
-    result = headrace.resume(copy, steps=3500, eval_env_args="start=2")
-    assert result.summary["best_eval_return"] == 20
+def test_other_eval_env_args_are_another_task_for_best(resumed):
+    assert summary(resumed)["best_eval_return"] == 20
 
 
 def test_init_from_starts_the_curriculum_afresh(run, tmp_path):
@@ -106,19 +106,14 @@ def test_eval_env_args_go_over_a_configs_own_and_then_over_env_args(run):
 
 
 @pytest.mark.slow
-def test_on_ray_two_actors_share_one_curriculum_that_outlasts_the_learner(tmp_path):
-    given = LADDER | {"env_args": "top=1e6", "eval_env_args": "start=7"}
-    with training(tmp_path, **given, actors=2, steps=60_000, checkpoint_seconds=0.5) as job:
-        wait_for(lambda: has_trained(tmp_path))
-        level_before = saved_stage(tmp_path)["level"]
+def test_on_ray_two_actors_feed_one_curriculum_that_outlasts_the_learner(tmp_path):
+    given = {"env": named("Auditing"), "eval_env_args": "start=7", "actors": 2, "steps": 60_000}
+    with training(tmp_path, **given) as job:
+        wait_for(lambda: has_trained(tmp_path) and saved_stage(tmp_path)["episodes"] > 1000)
         job.role("learner").kill()
         job.finish()
     assert summary(tmp_path)["restarts"]["learner"] == 1
     assert summary(tmp_path)["eval_return"] == 70
-    levels = logged(tmp_path, "curriculum/level")
-    assert levels == sorted(levels)
-    # Had the new learner begun at 0, there would be later rows from the first levels again.
-    row_levels = saved_rows(tmp_path)[:, LEVEL]
-    reached_at = (row_levels >= level_before).argmax()
-    assert level_before > 0
-    assert row_levels[reached_at + 2000 :].min() >= level_before
+    # Only those that awaited the next block at the checkpoint are lost.
+    unseen = checkpoints.load(tmp_path).totals["episodes"] - saved_stage(tmp_path)["episodes"]
+    assert 0 <= unseen < 1000

@@ -7,9 +7,6 @@ import numpy as np
 import pytest
 
 from headrace.cli.main import main
-from headrace.config.settings import Settings
-from headrace.core.messages import Checkpoint
-from headrace.runs.checkpoints import Checkpoints
 from tests import gym_toys, saved, toys
 from tests.envs import curriculum_toys
 
@@ -24,9 +21,7 @@ def evaluate(tmp_path, monkeypatch, capsys):
 
     def run(*flags, policy=None, **settings):
         settings = {"episode_length": 10, "eval_episodes": 4} | settings
-        saved.new_run(Settings(out="run", **settings))
-        checkpoint = Checkpoint(policy or saved.policy((2,), 1), 0, 0)
-        Checkpoints(tmp_path / "run").save(checkpoint, None)
+        saved.run(tmp_path / "run", policy or saved.policy((2,), 1), **settings)
         return main(["eval", "run", *flags]), *capsys.readouterr()
 
     return run

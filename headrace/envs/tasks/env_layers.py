@@ -34,4 +34,7 @@ def place_of(method: Callable[..., Any]) -> str:
     code = getattr(function, "__code__", None)
     if code is None:
         return repr(function)
-    return f"{function.__name__} ({code.co_filename}, line {code.co_firstlineno})"
+    file = code.co_filename
+    if file.startswith("<"):  # pickling hides the file from the code, and not from its globals
+        file = function.__globals__.get("__file__", file)
+    return f"{function.__name__} ({file}, line {code.co_firstlineno})"

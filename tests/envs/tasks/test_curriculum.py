@@ -7,11 +7,13 @@ import pytest
 from brax.envs.base import Wrapper
 from brax.envs.wrappers import training
 
+from headrace.config import loader
 from headrace.core.errors import BadInput
 from headrace.envs.tasks.curriculum import EnvCurriculum
 from headrace.envs.tasks.jax_task import JaxTask
+from headrace.tools.check import check
 from tests import gym_toys, toys
-from tests.envs.curriculum_toys import Ladder
+from tests.envs.curriculum_toys import Ladder, Slipping
 from tests.envs.helpers import load
 
 KEY = np.zeros(2, np.uint32)
@@ -152,3 +154,8 @@ def test_a_gymnasium_env_with_a_curriculum_is_refused():
 
     with pytest.raises(BadInput, match=f"{HERE}.* needs a Brax or Playground env"):
         load(Schooled)
+
+
+def test_check_tries_the_update_on_its_random_play():
+    with pytest.raises(BadInput, match="gave level = nan"):
+        check(loader.resolve({"env": Slipping}), timing_seconds=0.01)

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 from headrace import BadInput
+from headrace.config import loader
+from headrace.envs import sources
 from headrace.envs.api import ended
 from tests import gym_toys, toys
 from tests.envs.helpers import load, reset_envs
@@ -36,6 +38,7 @@ def test_a_random_mass_is_fixed_in_an_episode_and_new_in_the_next_with_one_trace
         (toys.Weighing, lambda model, rng: model, "the model and its in_axes"),
         (toys.Weighing, lambda model, rng: (model, toys.Model(0, None)), "one entry for each key"),
         (toys.Homing, toys.heavier, "keeps no model"),
+        (toys.Weighing, "playground", "Playground registers no randomiser"),
         (gym_toys.Echo, toys.heavier, "needs a Brax or Playground env"),
     ],
 )
@@ -80,3 +83,21 @@ def test_randomisation_that_leaves_all_envs_alike_is_warned_of(env, function, me
 @pytest.mark.parametrize("env", [toys.Weighing, StartingHeavy])
 def test_a_field_that_step_or_reset_reads_gets_no_warning(env):
     assert load(env, randomize=toys.heavier).warnings == ()
+
+
+def test_none_goes_over_a_configs_own_randomiser(tmp_path):
+    config = tmp_path / "config.toml"
+    config.write_text('env = "ant"\nrandomize = "gone.py:heavier"')
+    assert sources.locate(loader.resolve({"randomize": "none"}, config)).randomize is None
+
+
+@pytest.mark.slow
+def test_playground_names_the_randomiser_that_is_registered_for_the_env():
+    task = load("playground:go1joystickflatterrain", randomize="playground")
+    assert ".geom_friction" in task.whole.model
+
+
+@pytest.mark.slow
+def test_a_playground_env_with_no_registered_randomiser_is_refused():
+    with pytest.raises(BadInput, match="no randomiser for playground:PendulumSwingup"):
+        load("playground:PendulumSwingup", randomize="playground")
