@@ -1,6 +1,8 @@
 """Whole runs of envs with a curriculum, and evaluations in an env of their own."""
 
 import shutil
+import signal
+import sys
 
 import pytest
 
@@ -11,7 +13,18 @@ from headrace.core.messages import CURRICULUM
 from headrace.runs import checkpoints, folder
 from headrace.runs.logs import read_metrics
 from tests.envs.curriculum_toys import named
-from tests.running import PPO, has_trained, saved_rows, summary, train, training
+from tests.running import (
+    HEADRACE,
+    PPO,
+    TOY,
+    flags,
+    has_trained,
+    saved_rows,
+    started,
+    summary,
+    train,
+    training,
+)
 from tests.waiting import wait_for
 
 LADDER = {"env": named("Ladder"), "env_args": {"top": 1000}, "eval_env_args": {"start": 7}}
@@ -107,13 +120,43 @@ def test_eval_env_args_go_over_a_configs_own_and_then_over_env_args(run):
 
 @pytest.mark.slow
 def test_on_ray_two_actors_feed_one_curriculum_that_outlasts_the_learner(tmp_path):
-    given = {"env": named("Auditing"), "eval_env_args": "start=7", "actors": 2, "steps": 60_000}
+    given = {"env": named("Auditing"), "eval_env_args": "start=7", "actors": 2, "steps": "1G"}
     with training(tmp_path, **given) as job:
         wait_for(lambda: has_trained(tmp_path) and saved_stage(tmp_path)["episodes"] > 1000)
         job.role("learner").kill()
+        wait_for(lambda: logged(tmp_path, "restart"))
+        evaluations = len(logged(tmp_path, "eval_return"))
+        wait_for(lambda: len(logged(tmp_path, "eval_return")) > evaluations + 2)
+        job.terminate()
+        job.finish(128 + signal.SIGTERM)
+    assert logged(tmp_path, "restart") == ["learner"]
+    assert set(logged(tmp_path, "eval_return")) == {70}
+    # It misses only the episodes that were waiting for the next block at a checkpoint.
+    missed = checkpoints.load(tmp_path).totals["episodes"] - saved_stage(tmp_path)["episodes"]
+    assert 0 <= missed < 1000
+
+
+@pytest.mark.slow
+def test_on_a_cluster_the_learner_gets_its_own_copy_of_the_envs_code(tmp_path):
+    file = tmp_path / "code" / "robot.py"
+    file.parent.mkdir()
+    file.write_text(f"""
+from tests.envs.curriculum_toys import Ladder
+
+class Robot(Ladder):
+    def update_curriculum(self, curriculum, stats):
+        assert __file__ != {str(file)!r}, "the learner read the driver's disk"
+        return {{"level": 3.0}}
+""")
+    given = TOY | {"env": f"{file}:Robot", "steps": 2000, "out": tmp_path / "run"}
+    script = f"""
+import subprocess, ray
+from headrace.launch.runtime.ray import private_ray
+from headrace.launch.plan import Placement
+with private_ray.private(Placement(1, 1, "cpu", 1, 10**8)):
+    address = ray.get_runtime_context().gcs_address
+    subprocess.run({[*HEADRACE, "train", *flags(**given)]!r} + ["--address", address], check=True)
+"""
+    with started([sys.executable, "-c", script]) as job:
         job.finish()
-    assert summary(tmp_path)["restarts"]["learner"] == 1
-    assert summary(tmp_path)["eval_return"] == 70
-    # Only those that awaited the next block at the checkpoint are lost.
-    unseen = checkpoints.load(tmp_path).totals["episodes"] - saved_stage(tmp_path)["episodes"]
-    assert 0 <= unseen < 1000
+    assert saved_stage(tmp_path / "run")["level"] == 3
