@@ -10,26 +10,27 @@ import math
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from contextlib import closing
-from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
+import jax
 import numpy as np
 
 from common import peer, races
 from common.races import CACHED, COLD, RaceResult
 from headrace.actors.collectors import SteppingCollector
 from headrace.actors.evaluator import Evaluator
+from headrace.agents.tracing.traced import Traced
 from headrace.config import loader
 from headrace.envs import sources
 from headrace.envs.loading import open_envs
-from headrace.policies.layers import Arrays
-from headrace.policies.policy import Carry, Policy, PolicySpec
-from headrace.policies.spaces import Array, Obs
+from headrace.policies.graph import Arrays
+from headrace.policies.mlp_graph import OBS, OUTPUTS
+from headrace.policies.policy import OBS_MEAN, OBS_STD, Policy, PolicySpec
 from headrace.system.machine import cores
 from headrace.system.processes import cpu_only, environment
 from headrace.tools.simulator import prepare
@@ -89,44 +90,27 @@ ON_GPU: dict[str, BraxSettings] = {  # as in Brax's own training notebook
         "networks": {},
     },
 }
-_ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
-    "relu": lambda x: np.maximum(x, 0),
-    "swish": lambda x: x * (1 + np.tanh(x / 2)) / 2,
-}
-
-
-@dataclass(frozen=True)
-class BraxPolicySpec:
-    """Stands in for a `PolicySpec`, so that Headrace's evaluator can play Brax's policy."""
-
-    activation: str
-    layer_count: int
-
-    def initial_carry(self, count: int) -> Carry:
-        return {}
-
-    def outputs(self, arrays: Arrays, obs: Obs, carry: Carry) -> tuple[Array, Carry]:
-        x = (np.asarray(obs["state"]) - arrays["mean"]) / arrays["std"]
-        for n in range(self.layer_count):
-            if n > 0:
-                x = _ACTIVATIONS[self.activation](x)
-            x = x @ arrays[f"kernel_{n}"] + arrays[f"bias_{n}"]
-        return x, carry
-
-    def to_actions(self, outputs: Array) -> Array:
-        means, _ = np.split(outputs, 2, axis=1)
-        return np.tanh(means)
 
 
 def read_policy(message: peer.Message, activation: str) -> Policy:
-    """The policy that peers/brax_train.py has sent."""
-    lists = {"mean": message["mean"], "std": message["std"]}
-    for n, layer in enumerate(message["layers"]):
-        lists[f"kernel_{n}"] = layer["kernel"]
-        lists[f"bias_{n}"] = layer["bias"]
-    arrays = {name: np.array(values, np.float32) for name, values in lists.items()}
-    spec = BraxPolicySpec(activation, len(message["layers"]))
-    return Policy(cast(PolicySpec, spec), arrays)
+    """The policy that peers/brax_train.py has sent, in the form that Headrace's evaluator plays."""
+    layers = [{name: np.float32(x) for name, x in layer.items()} for layer in message["layers"]]
+    obs_size = len(message["mean"])
+    action_size = len(layers[-1]["bias"]) // 2  # the other outputs are spreads
+
+    def network(layers: list[Arrays], inputs: Arrays) -> Arrays:
+        x = inputs[OBS]
+        for layer in layers[:-1]:
+            x = getattr(jax.nn, activation)(x @ layer["kernel"] + layer["bias"])
+        return {OUTPUTS: (x @ layers[-1]["kernel"] + layers[-1]["bias"])[:, :action_size]}
+
+    traced = Traced(network, layers, {OBS: obs_size})
+    arrays = {OBS_MEAN: message["mean"], OBS_STD: message["std"], **traced.arrays(layers)}
+    bounds = (-1.0,) * action_size, (1.0,) * action_size
+    spec = PolicySpec(
+        "state", (obs_size,), math.inf, (), "", "tanh", *bounds, None, graph=traced.graph
+    )
+    return Policy(spec, {name: np.array(x, np.float32) for name, x in arrays.items()})
 
 
 def make_evaluator(seed: int) -> Evaluator:

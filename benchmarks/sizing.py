@@ -16,7 +16,7 @@ from common.processes import alone, on_each_core
 from common.tables import print_header, print_row
 from headrace.actors.actor import Actor
 from headrace.actors.opening import collector_for
-from headrace.agents import make_agent, make_exploration
+from headrace.agents import make_agent
 from headrace.config import loader
 from headrace.core.messages import Lease, Weights
 from headrace.core.peers import LocalPeer, Peers
@@ -54,7 +54,7 @@ def measure(env: str) -> ActorSpeed:
     mode = data_mode(settings)
     layout = mode.layout(task.spec)
     engine = selection.choose(task, "auto")
-    exploration = make_exploration(settings, agent.policy_spec)
+    exploration = agent.exploration
     collector = collector_for(task, engine, settings.envs_per_actor, exploration, mode.row_format)
     builder = mode.chunk_builder(layout, settings.discount)
     learner = SimpleNamespace(report=lambda chunk_report: None)

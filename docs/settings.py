@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from headrace.cli.flags import shown_default
+from headrace.config.algorithms import ALGOS, AlgorithmName
 from headrace.config.declaration import Group, Setting
 from headrace.config.kinds import Choice, Count
 from headrace.config.settings import SETTINGS
@@ -15,6 +16,8 @@ def row(name: str, setting: Setting) -> str:
     meaning = setting.help
     if isinstance(setting.kind, Choice):
         meaning += f" ({', '.join(setting.kind.options)})"
+    elif isinstance(setting.kind, AlgorithmName):
+        meaning += f" ({', '.join(ALGOS)}, or your own)"
     elif isinstance(setting.kind, Count):
         meaning += f" (up to {setting.kind.high:,})"
     return f"| `{name}` | {shown_default(name)} | {', '.join(setting.only_for)} | {meaning} |"

@@ -1,7 +1,7 @@
 """Fast reinforcement learning on Brax.
 
-The names in `__all__` are the whole public API, and every submodule is internal. Importing this
-package starts neither JAX nor Ray.
+The names in `__all__` and `headrace.ext` are the whole public API, and the rest is internal.
+Importing this package starts neither JAX nor Ray.
 """
 
 from __future__ import annotations
@@ -78,9 +78,9 @@ def train(
 ) -> Result:
     """Train a policy, as `headrace train` does, with its settings as keywords.
 
-    `env` and `randomize` may be functions, from a script or a notebook. `env` may also be an env,
-    of which the run steps copies. `progress` is called with each line of metrics; if it raises,
-    the run is saved and stops.
+    `env`, `randomize` and the networks may be functions, and `algo` a class, from a script or a
+    notebook. `env` may also be an env, of which the run steps copies. `progress` is called with
+    each line of metrics; if it raises, the run is saved and stops.
 
     With `seeds`, the summary is seeds.json, each line of metrics has its `seed`, and the policy is
     the best seed's. Raises `BadInput` before anything is written, or `RunFailed` later.
@@ -160,7 +160,10 @@ def load_policy(dir: str | os.PathLike[str], checkpoint: str | int = "final") ->
     """Load a saved policy: a callable from raw observations to deterministic actions.
 
     It takes one observation or a batch. `checkpoint` is "final", "best" or a saved step. Loading
-    imports neither JAX nor the env.
+    imports neither JAX nor any code of the run's.
+
+    A policy with memory is played by `action, carry = policy.step(obs, carry)`, starting from
+    `policy.initial_carry(n)`. Any policy has those two.
     """
     from headrace.runs import checkpoints, folder
 

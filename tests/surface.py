@@ -11,6 +11,7 @@ from typing import Any
 import pytest
 
 import headrace
+from headrace import ext
 from headrace.cli.parser import build_parser
 from headrace.config.settings import Settings
 
@@ -57,6 +58,24 @@ def python_api() -> Iterator[str]:
                 yield f"{name} derives from {base.__name__}"
         for position, field in enumerate(getattr(item, "_fields", ())):
             yield f"{name}.{field} is item {position}"
+
+
+def extension_api() -> Iterator[str]:
+    """Each class of `headrace.ext`, with the attributes and methods that it adds."""
+    for name in ext.__all__:
+        algorithm = getattr(ext, name)
+        yield name
+        for base in algorithm.__mro__[1:]:
+            if base in vars(ext).values():
+                yield f"{name} derives from {base.__name__}"
+        for member, value in vars(algorithm).items():
+            is_inherited = name != "Algorithm" and hasattr(ext.Algorithm, member)
+            if member.startswith("_") or is_inherited:
+                continue
+            if inspect.isfunction(value):
+                yield f"{name}.{member}({', '.join(inspect.signature(value).parameters)})"
+            else:
+                yield f"{name}.{member}"
 
 
 def _parameters(name: str, function: Any) -> Iterator[str]:

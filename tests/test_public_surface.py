@@ -9,6 +9,7 @@ import pytest
 
 import headrace
 from headrace.cli.main import main
+from headrace.core.events import RUN_METRIC_PREFIXES
 from tests import surface, toys
 from tests.running import PPO, summary, train
 from tests.surface import assert_as_released, keys, released
@@ -84,6 +85,10 @@ def test_the_python_api_is_kept():
     assert_as_released("python", surface.python_api())
 
 
+def test_what_an_algorithm_may_use_is_kept():
+    assert_as_released("ext", surface.extension_api())
+
+
 def test_commands_and_flags_are_kept():
     assert_as_released("commands", surface.commands())
 
@@ -110,14 +115,22 @@ def test_the_keys_of_the_metrics_are_kept(stopped_run):
     assert_as_released("metrics", keys(*metrics(stopped_run)) - released("metrics-sac"))
 
 
+def test_an_algorithms_metrics_can_be_told_from_the_runs_own():
+    assert all(key.startswith(RUN_METRIC_PREFIXES) for key in released("metrics"))
+    of_algorithms = set().union(*(released(f"metrics-{algo}") for algo in ALGOS))
+    assert not any(key.startswith(RUN_METRIC_PREFIXES) for key in of_algorithms)
+
+
 def test_the_keys_that_sac_adds_to_the_metrics_are_kept(sac_run):
     assert_as_released("metrics-sac", keys(*metrics(sac_run)) - released("metrics"))
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("algo", [algo for algo in ALGOS if algo != "sac"])
-def test_the_keys_that_another_algorithm_adds_to_the_metrics_are_kept(tmp_path, algo):
-    settings = PPO if algo == "ppo" else {}
+def test_the_keys_that_another_algorithm_adds_to_the_metrics_are_kept(sac_run, tmp_path, algo):
+    settings = PPO if algo in ("ppo", "distill") else {}
+    if algo == "distill":
+        settings = settings | {"teacher": sac_run}
     result = train(tmp_path, **settings | {"algo": algo, "steps": 1000})
     assert_as_released(f"metrics-{algo}", keys(*result.metrics) - released("metrics"))
 

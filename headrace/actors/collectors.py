@@ -12,7 +12,7 @@ from headrace.core.specs import RowLayout
 from headrace.envs.api import Envs, StepResult, ended
 from headrace.policies.curriculum import Stage
 from headrace.policies.exploring import Behaviour, draw_noise, reset_carry
-from headrace.policies.layers import Arrays
+from headrace.policies.graph import Arrays
 from headrace.policies.spaces import Array, EnvSpec, Obs
 
 
@@ -129,6 +129,5 @@ class SteppingCollector:
             env = int(step.result.bad.argmax())
             self.first_bad_step = bad_step(step, env, self._envs.before_step(env))
         self._envs.reset(ended_envs, self._rng, keep_info=True)
-        initial = self._behaviour.initial_carry(self._count)
-        self._carry = reset_carry(self._carry, initial, episode_ended)
+        self._carry = reset_carry(self._carry, episode_ended)
         return self._envs.observe()

@@ -13,6 +13,7 @@ from headrace.actors.collectors import (
     bad_step,
     do_nothing,
 )
+from headrace.actors.lane_graph import why_not_on_lanes
 from headrace.actors.lane_policy import LanePolicy
 from headrace.actors.native_loop import Buffers, NativeLoop
 from headrace.core.messages import BadStep
@@ -22,7 +23,7 @@ from headrace.envs.engines.lane_envs import LaneEnvs
 from headrace.lanes import frames
 from headrace.policies.curriculum import Stage
 from headrace.policies.exploring import Behaviour, Exploration, draw_noise
-from headrace.policies.layers import Arrays
+from headrace.policies.graph import Arrays
 
 # The slots of `Buffers.results`. The metrics take the rest.
 _REWARD, _TERMINATED, _TRUNCATED, _BAD, _FIRST_METRIC = range(5)
@@ -31,11 +32,11 @@ _REWARD, _TERMINATED, _TRUNCATED, _BAD, _FIRST_METRIC = range(5)
 def collector_on_lanes(
     envs: LaneEnvs, behaviour: Behaviour, row_format: RowFormat | None = None
 ) -> Collector:
-    """A native loop for an `Exploration` with no carry, and a Python loop for any other behaviour.
+    """A native loop for an `Exploration` that compiles, and a Python loop for any other behaviour.
 
     `row_format` says how the chunks will be turned into rows, which saves copying them.
     """
-    if isinstance(behaviour, Exploration) and not behaviour.initial_carry(envs.count):
+    if isinstance(behaviour, Exploration) and not why_not_on_lanes(behaviour.graph):
         return LaneCollector(envs, behaviour, row_format or RowFormat())
     return SteppingCollector(envs, envs.spec, envs.count, behaviour)
 
@@ -58,7 +59,7 @@ class LaneCollector:
         self._rng = rng
         self._envs.reset(np.arange(self._envs.count), rng)
         if self.loop is not None:
-            self.loop.clear_pending_resets()
+            self.loop.forget_episodes()
 
     def set_curriculum(self, stage: Stage) -> None:
         self._envs.set_curriculum(stage)

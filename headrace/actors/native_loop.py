@@ -37,6 +37,7 @@ begin:
   %afters = select i1 %is_odd, ptr %even, ptr %odd
   %before = getelementptr [{frame_slots} x {I}], ptr %befores, i64 %group
   %after = getelementptr [{frame_slots} x {I}], ptr %afters, i64 %group
+  %carry = getelementptr [{carry_slots} x {I}], ptr {carries}, i64 %group
   %pending.at = getelementptr i32, ptr {pending_resets}, i64 %group
   br label %any_pending
 any_pending:
@@ -52,6 +53,7 @@ out_of_starts:
 reset:
   %lane = call i32 @llvm.cttz.i32(i32 %pending, i1 true)
   %env = getelementptr i32, ptr %before, i32 %lane
+  %env.carry = getelementptr i32, ptr %carry, i32 %lane
   %start.group = udiv i64 %used, {width}
   %start.lane = urem i64 %used, {width}
   %start.frame = getelementptr [{episode_slots} x {I}], ptr {starts}, i64 %start.group
@@ -127,6 +129,7 @@ class NativeLoop:
         self._episode_slots = envs.starts.starts.shape[1]
         self.result_slots = frames.slot_count(envs.kernel.outputs) - self._episode_slots
         self._pending_resets = np.zeros(groups, np.int32)  # a bit for each lane
+        self._carries = frames.allocate(groups, policy.carry_size, width)
         routine = Routine(width)
         self._routine = routine  # it keeps alive the arrays and kernels that the code refers to
 
@@ -145,6 +148,8 @@ class NativeLoop:
             action_slots=envs.spec.action_size,
             result_slots=self.result_slots,
             row_words=layout.width,
+            carry_slots=policy.carry_size,
+            carries=routine.address(self._carries),
             pending_resets=routine.address(self._pending_resets),
             starts=routine.address(envs.starts.starts),
             used=routine.address(envs.starts.used),
@@ -157,7 +162,9 @@ class NativeLoop:
         self._function = machine.load(machine.assemble(self.ir, envs.target), _SIGNATURE)
 
     def _emit_reset(self, routine: Routine) -> None:
-        """Copies a start over one env's episode, except for the slots that are kept."""
+        """Copies a start over one env's episode, but for the kept slots, and zeroes its carry."""
+        carry_size = self.policy.carry_size
+        routine.copy_lane(routine.new_frame(carry_size), "%env.carry", carry_size)
         first = 0
         for is_kept, run in itertools.groupby(self._envs.is_slot_kept.tolist()):
             slots = len(list(run))
@@ -181,7 +188,7 @@ class NativeLoop:
         policy_obs = self._emit_policy_obs(routine, offsets[f"obs/{first_key}"])
         # The stores alone would overlap only a few cache misses at a time.
         routine.prefetch("%rows", width * self.layout.width)
-        acted = self.policy.emit(routine, policy_obs, "%noise", "%ranks")
+        acted = self.policy.emit(routine, policy_obs, "%noise", "%ranks", "%carry")
         routine.copy(acted, routine.slot("%before", self._episode_slots), action_slots)
 
         write_fields("%before", obs_slots, f"obs/{first_key}", "%rows")
@@ -210,15 +217,13 @@ class NativeLoop:
         if len(sources) == 1:
             return sources[0][0]
         frame = routine.new_frame(sum(sizes.values()))
-        start = 0
-        for source, size in sources:
-            routine.copy(source, routine.slot(frame, start), size)
-            start += size
+        routine.join(sources, frame)
         return frame
 
-    def clear_pending_resets(self) -> None:
+    def forget_episodes(self) -> None:
         """Call this when every env has been reset from outside."""
         self._pending_resets.fill(0)
+        self._carries.fill(0)
 
     def bind(self, buffers: Buffers) -> Callable[[int, int, bool], int]:
         """Gives `run(first, end, stop_if_bad)`, which takes those turns and returns the next one.

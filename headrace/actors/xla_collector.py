@@ -23,8 +23,7 @@ from headrace.envs.engines.xla_envs import (
 from headrace.envs.tasks.jax_task import Episode, JaxTask
 from headrace.policies.curriculum import Stage
 from headrace.policies.exploring import Behaviour, draw_noise, reset_carry
-from headrace.policies.layers import Arrays
-from headrace.policies.policy import Carry
+from headrace.policies.graph import Arrays
 from headrace.policies.spaces import Array
 
 _POLL_SECONDS = 0.001
@@ -35,7 +34,7 @@ class _ScanState(NamedTuple):
 
     episodes: Episode
     episode_ended: Array  # these envs are reset at the start of the next step
-    carry: Carry
+    carry: Array
     has_stepped: Array  # one flag. Until it is set, the episodes have no `info` to keep
 
 
@@ -108,7 +107,7 @@ def _scan(
     def step(state: _ScanState, drawn: tuple[Array, Array]) -> tuple[_ScanState, _ScanOutput]:
         key, step_noise = drawn
         before = jax.lax.cond(state.episode_ended.any(), reset_episodes, keep_episodes, state, key)
-        carry = reset_carry(state.carry, behaviour.initial_carry(count), state.episode_ended)
+        carry = reset_carry(state.carry, state.episode_ended)
         decision = behaviour.step(arrays, before.obs, step_noise, carry)
         after, result = jax.vmap(task.step)(before, decision.action)
         bad_episode = [x[jnp.argmax(result.bad)] for x in plain_arrays(before)]

@@ -5,37 +5,56 @@ Importing this package or an algorithm's module loads neither JAX nor NumPy: see
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, cast
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
-from headrace.agents.algorithm import AgentContext, Algorithm
-from headrace.agents.deferred import PolicySpec, exploring
+from headrace.agents.algorithm import Algorithm, Context
 from headrace.config import algorithms
-from headrace.core.agent import Agent
 from headrace.core.errors import BadInput
 
 if TYPE_CHECKING:  # `Settings` is made from the algorithms' modules, so they load before it
+    from headrace.agents.agent import AlgorithmAgent
     from headrace.config.settings import Settings
+    from headrace.policies.policy import Policy
     from headrace.policies.spaces import EnvSpec
+    from headrace.policies.symmetry import Symmetry
 
 
-def make_agent(settings: Settings, spec: EnvSpec) -> Agent:
+@dataclass(frozen=True)
+class Supplied:
+    """What the settings only name, and the caller has loaded. None where they name nothing."""
+
+    algorithm: type[Algorithm] | None = None  # a user's
+    policy_network: Callable[[int], Any] | None = None
+    critic_network: Callable[[int], Any] | None = None
+    symmetry: Symmetry | None = None
+    teacher: Policy | None = None
+
+
+_NOTHING = Supplied()
+
+
+def make_agent(settings: Settings, spec: EnvSpec, supplied: Supplied = _NOTHING) -> AlgorithmAgent:
     """Builds the run's agent for an env. This loads JAX."""
-    algorithm = _load(settings.algo)
-    if spec.choices and not algorithm.takes_discrete_actions:
-        able = [algo for algo in algorithms.ALGOS if _load(algo).takes_discrete_actions]
+    from headrace.agents.agent import AlgorithmAgent
+    from headrace.agents.networks.networks import Networks
+    from headrace.agents.options import options_for
+
+    algorithm_class = supplied.algorithm or algorithms.built_in(settings.algo)
+    if spec.choices and not algorithm_class.takes_discrete_actions:
         raise BadInput(
             f"algo: {settings.algo} cannot train the action space Discrete({spec.choices}). "
-            f"Use --algo {' or '.join(able)}."
+            "Use --algo ppo."
         )
-    context = AgentContext(spec, task=settings, training=settings, n_step=settings.n_step)
-    return algorithm(settings.algorithm_options, context)
-
-
-def make_exploration(settings: Settings, policy_spec: PolicySpec) -> exploring.Exploration:
-    """Builds the behaviour that actors run on the weights of `Agent.exploring`, without JAX."""
-    sample = _load(settings.algo).sampler(settings.algorithm_options, policy_spec)
-    return exploring.Exploration(policy_spec, sample)
-
-
-def _load(algo: str) -> Algorithm:
-    return cast(Algorithm, algorithms.load(algo))
+    networks = Networks(
+        settings,
+        spec,
+        algorithm_class.outputs_per_action,
+        supplied.policy_network,
+        supplied.critic_network,
+        supplied.symmetry,
+    )
+    options = options_for(algorithm_class.Options, settings)
+    context = Context(options, settings, networks, supplied.teacher)
+    return AlgorithmAgent(algorithm_class(context), networks)

@@ -1,98 +1,59 @@
-"""The base class of the built-in algorithms."""
+"""What the built-in algorithms share: a loss for the policy and one for the critic."""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, ClassVar
 
-from headrace.agents.algorithm import AgentContext
-from headrace.agents.deferred import Array, Arrays, Policy, jnp, parts
-from headrace.config.declaration import AlgorithmOptions
-from headrace.core.agent import Reads
+from headrace.agents.algorithm import Algorithm, Batch, Metrics
+from headrace.agents.deferred import Array, jax, jnp, parts
+from headrace.core.errors import BadInput
+from headrace.system.origins import place_of
 
-Batch = dict[str, Array]  # the rows' fields and, with prioritised replay, an importance `weight`
-Metrics = dict[str, Array]
-
-
-class Normalised(NamedTuple):
-    """A batch as the networks see it."""
-
-    obs: Array  # [B, inputs.size]
-    next_obs: Array
-    reward: Array  # [B]
+Loss = Callable[[Any, "parts.State", Batch, Array], tuple[Array, Metrics]]
 
 
-class ActorCritic:
-    """A policy network over normalised observations, with scaled rewards and an optimiser.
+class ActorCritic(Algorithm):
+    """A subclass of a built-in algorithm may replace either loss.
 
-    A subclass sets the class attributes that differ, and adds `sampler`, `init` and `update`.
-    It then is an `Algorithm`, and its instances are `Agent`s.
+    A loss is differentiated in its first argument, which is its own weights. It takes any others
+    from `state`, and returns a number and a dict of metrics.
     """
 
-    options_class: type[AlgorithmOptions] = AlgorithmOptions
-    reads = Reads.TRANSITIONS
-    takes_discrete_actions = False
-    extra_fields: tuple[parts.Field, ...] = ()
-    max_gradient_norm: float | None = None
+    _critic_name: ClassVar[str] = "critics"  # in `State.learned`
 
-    def __init__(self, context: AgentContext, outputs: int, activation: str = "relu") -> None:
-        training = context.training
-        self.training = training
-        self.action_size = context.spec.action_size
-        self.inputs = parts.Inputs(context.task, context.spec)
-        self.optimiser = parts.Optimiser(training, self.max_gradient_norm)
-        self._module = parts.Mlp(training.policy_layers, outputs, activation, training.precision)
-        self._network = parts.PolicyNetwork(self._module, self.inputs, parts.OBS_CLIP)
-        self.policy_spec = self._network.spec
+    def policy_loss(
+        self, policy: Any, state: parts.State, batch: Batch, key: Array
+    ) -> tuple[Array, Metrics]:
+        raise NotImplementedError
 
-    def new_policy(self, key: Array) -> Any:
-        """The initial weights of the policy network."""
-        return self._module.init(key, jnp.zeros((1, self.inputs.policy_size)))
+    def critic_loss(
+        self, critic: Any, state: parts.State, batch: Batch, key: Array
+    ) -> tuple[Array, Metrics]:
+        raise NotImplementedError
 
-    def new_state(self, learned: parts.NamedWeights, targets: tuple[str, ...] = ()) -> parts.State:
-        """The initial state for these weights, with a target network for each name in `targets`."""
-        return parts.State(
-            learned=learned,
-            targets={name: learned[name] for name in targets},
-            obs_moments=parts.Moments.empty(self.inputs.size),
-            reward_moments=parts.Moments.empty(),
-            optimiser=self.optimiser.init(learned),
-        )
+    def _policy_gradient(self, state: parts.State, batch: Batch, key: Array) -> tuple[Any, Metrics]:
+        weights = state.learned["policy"]
+        return _gradient("policy_loss", self.policy_loss, weights, state, batch, key)
 
-    def update_moments(
-        self, state: parts.State, batch: Batch, mask: Array | None = None
-    ) -> parts.State:
-        """Adds a batch to the running statistics. Rows whose `mask` is 0 are left out."""
-        obs = self.inputs.flatten(parts.observation(batch))
-        return state._replace(
-            obs_moments=state.obs_moments.add(obs, mask),
-            reward_moments=state.reward_moments.add(abs(batch["reward"]), mask),
-        )
+    def _critic_gradient(self, state: parts.State, batch: Batch, key: Array) -> tuple[Any, Metrics]:
+        weights = state.learned[self._critic_name]
+        return _gradient("critic_loss", self.critic_loss, weights, state, batch, key)
 
-    def normalise(self, state: parts.State, batch: Batch) -> Normalised:
-        """Normalises a batch's observations, and scales its rewards."""
 
-        def normalise_obs(prefix: str) -> Array:
-            flat = self.inputs.flatten(parts.observation(batch, prefix))
-            return state.obs_moments.normalise(flat)
+def _gradient(name: str, loss: Loss, weights: Any, *arguments: Any) -> tuple[Any, Metrics]:
+    """The loss's gradient, and its metrics with its own value among them."""
 
-        return Normalised(
-            obs=normalise_obs("obs"),
-            next_obs=normalise_obs("next_obs"),
-            reward=batch["reward"] / parts.reward_scale(state.reward_moments),
-        )
+    def checked_loss(weights: Any) -> tuple[Array, Metrics]:
+        result = loss(weights, *arguments)
+        if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
+            raise BadInput(f"algo: {place_of(loss)} must return (loss, metrics).")
+        if shape := jnp.shape(result[0]):
+            raise BadInput(
+                f"algo: {place_of(loss)} gave a loss of shape {shape}. Give one "
+                "number, such as its mean."
+            )
+        return result
 
-    def policy_outputs(self, policy: Any, obs: Array) -> Any:
-        """Runs the policy network, with the weights `policy`, on its part of normalised `obs`."""
-        return self._module.apply(policy, obs[:, : self.inputs.policy_size])
-
-    def params(self, state: parts.State) -> parts.Params:
-        return parts.Params(state.learned["policy"], state.obs_moments)
-
-    def networks(self, state: parts.State) -> parts.State:
-        return state._replace(optimiser={})
-
-    def exploring(self, params: parts.Params) -> Arrays:
-        return self._network.arrays(params.policy, params.obs_moments)
-
-    def policy(self, params: parts.Params) -> Policy:
-        return self._network.policy(params.policy, params.obs_moments)
+    (value, metrics), grads = jax.value_and_grad(checked_loss, has_aux=True)(weights)
+    return grads, {name: value, **metrics}

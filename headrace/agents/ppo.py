@@ -10,12 +10,11 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
-from headrace.agents.actor_critic import ActorCritic, Batch, Metrics
-from headrace.agents.algorithm import AgentContext, Sampler
-from headrace.agents.deferred import Acted, Array, Arrays, PolicySpec, jax, jnp, parts, spaces
-from headrace.agents.densities import normal_log_density
+from headrace.agents.actor_critic import ActorCritic
+from headrace.agents.algorithm import Acted, Batch, Metrics
+from headrace.agents.deferred import Array, jax, jnp, parts
 from headrace.config.declaration import AlgorithmOptions, option
 from headrace.config.kinds import Real
 from headrace.core.agent import Reads
@@ -26,19 +25,25 @@ _MAX_LAG_WEIGHT = 5.0
 
 
 @dataclass(frozen=True)
-class PpoOptions(AlgorithmOptions):
-    """The settings of PPO's loss and of its initial exploration."""
+class RolloutOptions(AlgorithmOptions):
+    """The settings of the critic's targets, and of the initial exploration."""
 
-    clip_range: float = option(
-        0.2, Real(0, 1, above_low=True), "how far the probability ratio may move from 1 (epsilon)"
-    )
     gae_lambda: float = option(0.95, Real(0, 1), "lambda of generalised advantage estimation")
-    entropy_cost: float = option(0.0, Real(0, 100), "weight of the entropy bonus")
     initial_std: float = option(
         0.6,
         Real(0, 10, above_low=True),
         "initial standard deviation of continuous actions, before the tanh",
     )
+
+
+@dataclass(frozen=True)
+class PpoOptions(RolloutOptions):
+    """The settings of PPO's policy loss."""
+
+    clip_range: float = option(
+        0.2, Real(0, 1, above_low=True), "how far the probability ratio may move from 1 (epsilon)"
+    )
+    entropy_cost: float = option(0.0, Real(0, 100), "weight of the entropy bonus")
 
 
 def gae(td_errors: Array, decay: Array) -> Array:
@@ -57,98 +62,113 @@ def gae(td_errors: Array, decay: Array) -> Array:
     return advantages
 
 
-def _sample_gaussian(
-    arrays: Arrays, mean: spaces.Array, noise: spaces.Array, ranks: spaces.Array
-) -> Acted:
-    xp = mean.__array_namespace__()
-    log_std = arrays["log_std"]
-    pre_tanh_action = mean + xp.exp(log_std) * noise
-    action = xp.tanh(pre_tanh_action)
-    log_prob = normal_log_density(noise, log_std).sum(1)
-    return action, {_PRE_TANH_ACTION: pre_tanh_action, "log_prob": log_prob}
-
-
-def _sample_categorical(
-    arrays: Arrays, outputs: spaces.Array, noise: spaces.Array, ranks: spaces.Array
-) -> Acted:
-    """Samples by the Gumbel-max trick: `noise` is Gumbel."""
-    xp = outputs.__array_namespace__()
-    logits = outputs - outputs.max(1, keepdims=True)
-    choice = (logits + noise).argmax(1, keepdims=True)
-    log_prob = xp.take_along_axis(logits, choice, axis=1)[:, 0] - xp.log(xp.exp(logits).sum(1))
-    index = choice.astype(xp.float32)
-    action = spaces.choice_to_action(index, logits.shape[1])
-    return action, {_PRE_TANH_ACTION: index, "log_prob": log_prob}
-
-
 class Ppo(ActorCritic):
-    """A tanh-Gaussian or categorical policy, and a state-value critic."""
+    """A tanh-Gaussian or categorical policy, and a state-value critic.
 
-    options_class = PpoOptions
+    With memory, the critic also sees what the policy remembers, and a batch is whole sequences.
+    """
+
+    Options: ClassVar[type[AlgorithmOptions]] = PpoOptions
     reads = Reads.TRAJECTORIES
     takes_discrete_actions = True
     max_gradient_norm = 1.0
+    _takes_memory = True
+    _presets: ClassVar[tuple[str, ...]] = ("ppo",)
+    _critic_name = "critic"
 
-    @staticmethod
-    def sampler(options: PpoOptions, policy_spec: PolicySpec) -> Sampler:
-        """Actors sample from the policy, and add the sample and its log probability to the row."""
-        return _sample_categorical if policy_spec.choices else _sample_gaussian
-
-    def __init__(self, options: PpoOptions, context: AgentContext) -> None:
-        spec = context.spec
-        super().__init__(context, outputs=spec.choices or spec.action_size, activation="tanh")
-        self.extra_fields = (
-            parts.Field(_PRE_TANH_ACTION, (spec.action_size,)),
-            parts.Field("log_prob"),
-        )
-        self._options = options
-        self._is_discrete = spec.choices is not None
-        self._critic = parts.Mlp(self.training.critic_layers, 1, "tanh", self.training.precision)
+    def setup(self) -> None:
+        self._network = self._context.networks.policy
+        self._critic = self.critic_network(takes_action=False)
 
     def init(self, key: Array) -> parts.State:
         policy_key, critic_key = jax.random.split(key)
         policy = self.new_policy(policy_key)
-        if not self._is_discrete:
-            log_std = math.log(self._options.initial_std)
-            policy["params"]["log_std"] = jnp.full(self.action_size, log_std, jnp.float32)
-        critic = self._critic.init(critic_key, jnp.zeros((1, self.inputs.size)))
-        return self.new_state({"policy": policy, "critic": critic})
+        if not self.choices:
+            log_std = math.log(self.options.initial_std)
+            policy["params"].setdefault("log_std", jnp.full(self.action_size, log_std, jnp.float32))
+        return self.new_state({"policy": policy, "critic": self._critic.init(critic_key)})
 
-    def _distribution(self, policy: Any, obs: Array) -> parts.Gaussian | parts.Categorical:
-        outputs = self.policy_outputs(policy, obs)
-        if self._is_discrete:
+    def explore(self, policy: Any, outputs: Array, noise: Array, ranks: Array) -> Acted:
+        """Actors sample from the policy, and add the sample and its log probability to the row."""
+        if self.choices:
+            action = (outputs + noise).argmax(1)  # the Gumbel-max trick
+            sample = action[:, None].astype(jnp.float32)
+            log_prob = parts.Categorical(outputs).log_prob(sample)
+        else:
+            log_std = self._log_std(policy)
+            sample = outputs + jnp.exp(log_std) * noise
+            action = jnp.tanh(sample)
+            log_prob = parts.normal_log_density(noise, log_std).sum(1)
+        return action, {_PRE_TANH_ACTION: sample, "log_prob": log_prob}
+
+    def _log_std(self, policy: Any) -> Array:
+        log_std = policy["params"]["log_std"]
+        if reflections := self._context.networks.reflections:
+            return (log_std + reflections.action.unsigned(log_std)) / 2
+        return log_std
+
+    def distribution(self, policy: Any, batch: Batch) -> parts.Gaussian | parts.Categorical:
+        """What the policy with these weights would sample from, for a batch of `prepare`'s."""
+        obs = batch["obs"]
+        next_carry = batch["carry"]
+        if self._network.memory:
+            steps = self.settings.chunk_steps
+
+            def by_time(x: Array) -> Array:
+                return x.reshape(-1, steps, x.shape[1]).swapaxes(0, 1)
+
+            carries = self._network.unroll(policy, by_time(obs), by_time(batch["carry"]))
+            next_carry = jax.lax.collapse(carries.swapaxes(0, 1), 0, 2)
+        return self._distribution(policy, obs, next_carry)
+
+    def _distribution(
+        self, policy: Any, obs: Array, next_carry: Array
+    ) -> parts.Gaussian | parts.Categorical:
+        outputs = self._network.outputs(policy, obs, next_carry)
+        if self.choices:
             return parts.Categorical(outputs)
-        return parts.Gaussian(outputs, policy["params"]["log_std"])
+        return parts.Gaussian(outputs, self._log_std(policy))
 
-    def value(self, critic: Any, obs: Array) -> Array:
-        """The critic's estimate for normalised observations, [B]."""
-        outputs: Any = self._critic.apply(critic, obs)
-        return jnp.squeeze(outputs, 1)
+    def value(self, critic: Any, batch: Batch) -> Array:
+        """The critic's estimate for a batch of `prepare`'s, [B]."""
+        return self._value(critic, batch["obs"], batch["next_carry"])
+
+    def _value(self, critic: Any, obs: Array, next_carry: Array) -> Array:
+        return self._critic.apply(critic, self._network.with_memory(obs, next_carry))[:, 0]
 
     def prepare(self, state: parts.State, trajectories: Batch) -> tuple[parts.State, Batch]:
         """Computes a rollout's advantages and value targets, once for all its epochs."""
         shape = trajectories["reward"].shape
-        rows = {name: jax.lax.collapse(x, 0, 2) for name, x in trajectories.items()}
+        state, rows = super().prepare(state, trajectories)
         valid = rows["valid"]
-        state = self.update_moments(state, rows, valid)
+        state = self.update_moments(state, rows)
         obs, next_obs, reward = self.normalise(state, rows)
         # This brings the values into the range of a new network's outputs.
-        reward /= math.sqrt(parts.horizon(self.training.discount))
+        reward /= math.sqrt(parts.horizon(self.settings.discount))
 
-        value = self.value(state.learned["critic"], obs)
-        next_value = self.value(state.learned["critic"], next_obs)
+        policy = state.learned["policy"]
+        carry = trajectories.get("carry", jnp.zeros((*shape, 0)))
+        next_carry = self._network.unroll(policy, obs.reshape(*shape, -1), carry)
+        next_carry = jax.lax.collapse(next_carry, 0, 2)
+        # At a time limit this is the carry that the episode would have gone on with.
+        _, carry_after_next = self._network.step(policy, next_obs, next_carry)
+
+        value = self._value(state.learned["critic"], obs, next_carry)
+        next_value = self._value(state.learned["critic"], next_obs, carry_after_next)
         td_errors = valid * (parts.td_target(reward, rows["discount"], next_value) - value)
-        decay = self._options.gae_lambda * rows["discount"] * (1 - rows["truncated"])
+        decay = self.options.gae_lambda * rows["discount"] * (1 - rows["truncated"])
         advantage = gae(td_errors.reshape(shape), decay.reshape(shape)).ravel()
         count = jnp.maximum(valid.sum(), 1)
         centred = valid * (advantage - advantage.sum() / count)
 
-        proximal = self._distribution(state.learned["policy"], obs)
+        proximal = self._distribution(policy, obs, next_carry)
         proximal_log_prob = proximal.log_prob(rows[_PRE_TANH_ACTION])
         log_lag_weight = proximal_log_prob - rows["log_prob"]
         lag_weight = jnp.exp(jnp.minimum(log_lag_weight, math.log(_MAX_LAG_WEIGHT)))
         return state, {
             "obs": obs,
+            "carry": jax.lax.collapse(carry, 0, 2),
+            "next_carry": next_carry,
             "valid": valid,
             "pre_tanh_action": rows[_PRE_TANH_ACTION],
             "log_prob": rows["log_prob"],
@@ -157,44 +177,40 @@ class Ppo(ActorCritic):
             "target": value + advantage,
         }
 
-    def losses(
-        self, learned: parts.NamedWeights, batch: Batch, key: Array
-    ) -> tuple[Metrics, Metrics]:
-        """The two losses and the metrics, on a batch of `prepare`'s columns."""
+    def policy_loss(
+        self, policy: Any, state: parts.State, batch: Batch, key: Array
+    ) -> tuple[Array, Metrics]:
+        """The clipped surrogate, less the entropy bonus."""
         valid = batch["valid"]
-        clip_range = self._options.clip_range
-        distribution = self._distribution(learned["policy"], batch["obs"])
+        clip_range = self.options.clip_range
+        distribution = self.distribution(policy, batch)
         log_prob = distribution.log_prob(batch["pre_tanh_action"])
         ratio = jnp.exp(jnp.minimum(log_prob - batch["proximal_log_prob"], _MAX_LOG_RATIO))
         behaviour_log_ratio = jnp.minimum(log_prob - batch["log_prob"], _MAX_LOG_RATIO)
         clipped_ratio = ratio.clip(1 - clip_range, 1 + clip_range)
         surrogate = jnp.minimum(ratio * batch["advantage"], clipped_ratio * batch["advantage"])
         entropy = (valid * distribution.entropy(key)).mean()
-        value = self.value(learned["critic"], batch["obs"])
-        losses = {
-            "policy_loss": -surrogate.mean() - self._options.entropy_cost * entropy,
-            "critic_loss": (valid * (value - batch["target"]) ** 2).mean(),
-        }
         metrics = {
             "entropy": entropy / self.action_size,
-            "value": (valid * value).mean(),
             "kl": (valid * (jnp.expm1(behaviour_log_ratio) - behaviour_log_ratio)).mean(),
             "clipped_share": (valid * (ratio != clipped_ratio)).mean(),
         }
-        return losses, metrics
+        return -surrogate.mean() - self.options.entropy_cost * entropy, metrics
+
+    def critic_loss(
+        self, critic: Any, state: parts.State, batch: Batch, key: Array
+    ) -> tuple[Array, Metrics]:
+        """The squared error against the targets."""
+        valid = batch["valid"]
+        value = self.value(critic, batch)
+        return (valid * (value - batch["target"]) ** 2).mean(), {"value": (valid * value).mean()}
 
     def update(
         self, state: parts.State, batch: Batch, key: Array, progress: Array
     ) -> tuple[parts.State, None, Metrics]:
-        def total_loss(learned: parts.NamedWeights) -> tuple[Any, Metrics]:
-            losses, metrics = self.losses(learned, batch, key)
-            return sum(losses.values()), losses | metrics
-
-        grads, metrics = jax.grad(total_loss, has_aux=True)(state.learned)
-        return self.optimiser.step(state, grads, progress), None, metrics
-
-    def exploring(self, params: parts.Params) -> Arrays:
-        arrays = super().exploring(params)
-        if not self._is_discrete:
-            arrays["log_std"] = params.policy["params"]["log_std"]
-        return arrays
+        policy_grads, policy_metrics = self._policy_gradient(state, batch, key)
+        critic_grads, critic_metrics = self._critic_gradient(
+            state, batch, jax.random.fold_in(key, 1)
+        )
+        grads = {"policy": policy_grads, "critic": critic_grads}
+        return self.apply_gradients(state, grads, progress), None, policy_metrics | critic_metrics

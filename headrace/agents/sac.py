@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from headrace.agents.actor_critic import ActorCritic, Batch, Metrics
-from headrace.agents.algorithm import AgentContext, Sampler
-from headrace.agents.deferred import Acted, Array, Arrays, PolicySpec, jax, jnp, parts, spaces
+from headrace.agents.actor_critic import ActorCritic
+from headrace.agents.algorithm import Acted, Batch, Metrics
+from headrace.agents.deferred import Array, jax, jnp, parts
 from headrace.config.declaration import AlgorithmOptions, option
 from headrace.config.kinds import Real
 
@@ -27,95 +27,86 @@ class SacOptions(AlgorithmOptions):
     )
 
 
-def _mean_and_log_std(outputs: spaces.Array) -> tuple[spaces.Array, spaces.Array]:
+def _mean_and_log_std(outputs: Array) -> tuple[Array, Array]:
     """Splits the policy network's [B, 2A] outputs, and squashes the log std into its range."""
-    xp = outputs.__array_namespace__()
     action_size = outputs.shape[1] // 2
-    share = (1 + xp.tanh((outputs[:, action_size:] + 1) / 2)) / 2
+    share = (1 + jnp.tanh((outputs[:, action_size:] + 1) / 2)) / 2
     return outputs[:, :action_size], _MIN_LOG_STD + (_MAX_LOG_STD - _MIN_LOG_STD) * share
 
 
 class Sac(ActorCritic):
     """A tanh-Gaussian policy, twin critics and a learned temperature."""
 
-    options_class = SacOptions
+    Options = SacOptions
+    outputs_per_action = 2
+    _presets = ("sac",)
 
-    @staticmethod
-    def sampler(options: SacOptions, policy_spec: PolicySpec) -> Sampler:
-        """Actors sample from the policy itself."""
-
-        def sample(
-            arrays: Arrays, outputs: spaces.Array, noise: spaces.Array, ranks: spaces.Array
-        ) -> Acted:
-            xp = outputs.__array_namespace__()
-            mean, log_std = _mean_and_log_std(outputs)
-            return xp.tanh(mean + xp.exp(log_std) * noise), {}
-
-        return sample
-
-    def __init__(self, options: SacOptions, context: AgentContext) -> None:
-        super().__init__(context, outputs=2 * context.spec.action_size)
-        self._options = options
-        input_size = self.inputs.size + self.action_size
-        self._critics = parts.Critics(context.training, context.n_step, input_size, count=2)
+    def setup(self) -> None:
+        atoms = self.settings.critic_atoms
+        discount = self.settings.discount**self.settings.n_step
+        self._critics = parts.Critics(self.critic_network(atoms), atoms, discount, count=2)
 
     def init(self, key: Array) -> parts.State:
         policy_key, critics_key = jax.random.split(key)
         learned = {
             "policy": self.new_policy(policy_key),
             "critics": self._critics.init(critics_key),
-            "log_temperature": jnp.log(jnp.float32(self._options.initial_temperature)),
+            "log_temperature": jnp.log(jnp.float32(self.options.initial_temperature)),
         }
         return self.new_state(learned, targets=("critics",))
 
-    def _act(self, policy: Any, obs: Array, noise: Array) -> tuple[Array, Array]:
-        """A reparameterised action, and its log probability."""
+    def explore(self, policy: Any, outputs: Array, noise: Array, ranks: Array) -> Acted:
+        """Actors sample from the policy itself."""
+        mean, log_std = _mean_and_log_std(outputs)
+        return jnp.tanh(mean + jnp.exp(log_std) * noise), {}
+
+    def sample(self, policy: Any, obs: Array, key: Array) -> tuple[Array, Array]:
+        """A reparameterised action for normalised observations, and its log probability."""
         mean, log_std = _mean_and_log_std(self.policy_outputs(policy, obs))
-        return parts.squashed_gaussian(mean, log_std, noise)
+        return parts.squashed_gaussian(mean, log_std, jax.random.normal(key, mean.shape))
 
-    def losses(
-        self, learned: parts.NamedWeights, state: parts.State, batch: Batch, noise: Array
-    ) -> tuple[Metrics, Array, Metrics]:
-        """The three losses, each row's TD error, and metrics. `noise` is [2, B, A].
+    def q_value(self, critics: Any, obs: Array, action: Array) -> Array:
+        """The lowest of the critics' Q values, [B]."""
+        return self._critics.value(critics, obs, action)
 
-        Each loss takes only its own weights from `learned`, and the others from `state`. So the
-        gradient of their sum is the gradient of each.
-        """
-        frozen = state.learned
-        temperature = jnp.exp(frozen["log_temperature"])
+    def critic_loss(
+        self, critics: Any, state: parts.State, batch: Batch, key: Array
+    ) -> tuple[Array, Metrics]:
+        """The loss, and metrics. Among those, `td_errors` has each row's priority."""
+        temperature = jnp.exp(state.learned["log_temperature"])
         obs, next_obs, reward = self.normalise(state, batch)
-
-        next_action, next_log_prob = self._act(frozen["policy"], next_obs, noise[0])
+        next_action, next_log_prob = self.sample(state.learned["policy"], next_obs, key)
         soft_reward = reward - batch["discount"] * temperature * next_log_prob
         target_q = self._critics.target(
             state.targets["critics"], next_obs, next_action, soft_reward, batch["discount"]
         )
-        loss, td_errors = self._critics.losses(learned["critics"], obs, batch["action"], target_q)
+        losses, td_errors = self._critics.losses(critics, obs, batch["action"], target_q)
+        return (batch.get("weight", 1.0) * losses).mean(), {"td_errors": td_errors}
 
-        action, log_prob = self._act(learned["policy"], obs, noise[1])
-        q = self._critics.value(frozen["critics"], obs, action)
-        entropy = -jax.lax.stop_gradient(log_prob.mean()) / self.action_size
-        entropy_gap = entropy - self._options.target_entropy
-
-        weight = batch.get("weight", 1.0)
-        losses = {
-            "critic_loss": (weight * loss).mean(),
-            "policy_loss": (weight * (temperature * log_prob - q)).mean(),
-            "temperature_loss": learned["log_temperature"] * entropy_gap,
-        }
+    def policy_loss(
+        self, policy: Any, state: parts.State, batch: Batch, key: Array
+    ) -> tuple[Array, Metrics]:
+        """The loss, and metrics. The temperature follows their `entropy`, if they have one."""
+        temperature = jnp.exp(state.learned["log_temperature"])
+        obs = self.normalise(state, batch).obs
+        action, log_prob = self.sample(policy, obs, key)
+        q = self.q_value(state.learned["critics"], obs, action)
+        entropy = -log_prob.mean() / self.action_size
         metrics = {"temperature": temperature, "entropy": entropy, "value": q.mean()}
-        return losses, td_errors, metrics
+        return (batch.get("weight", 1.0) * (temperature * log_prob - q)).mean(), metrics
 
     def update(
         self, state: parts.State, batch: Batch, key: Array, progress: Array
-    ) -> tuple[parts.State, Array, Metrics]:
+    ) -> tuple[parts.State, Array | None, Metrics]:
         state = self.update_moments(state, batch)
-        noise = jax.random.normal(key, (2, *batch["action"].shape))
-
-        def total_loss(learned: parts.NamedWeights) -> tuple[Any, tuple[Array, Metrics]]:
-            losses, td_errors, metrics = self.losses(learned, state, batch, noise)
-            return sum(losses.values()), (td_errors, losses | metrics)
-
-        grads, (td_errors, metrics) = jax.grad(total_loss, has_aux=True)(state.learned)
-        state = self.optimiser.step(state, grads, progress)
-        return state.with_targets_updated(self.training.tau), td_errors, metrics
+        critic_key, policy_key = jax.random.split(key)
+        critic_grads, critic_metrics = self._critic_gradient(state, batch, critic_key)
+        policy_grads, policy_metrics = self._policy_gradient(state, batch, policy_key)
+        metrics = critic_metrics | policy_metrics
+        target_entropy = self.options.target_entropy
+        entropy_gap = jnp.float32(metrics.get("entropy", target_entropy) - target_entropy)
+        metrics["temperature_loss"] = state.learned["log_temperature"] * entropy_gap
+        grads = {"critics": critic_grads, "policy": policy_grads, "log_temperature": entropy_gap}
+        state = self.apply_gradients(state, grads, progress)
+        td_errors = metrics.pop("td_errors", None)
+        return state.with_targets_updated(self.settings.tau), td_errors, metrics

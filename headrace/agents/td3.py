@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Container
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
-from headrace.agents.actor_critic import ActorCritic, Batch, Metrics
-from headrace.agents.algorithm import AgentContext, Sampler
-from headrace.agents.deferred import Acted, Array, Arrays, PolicySpec, jax, jnp, parts, spaces
-from headrace.config.declaration import AlgorithmOptions, option
+from headrace.agents.actor_critic import ActorCritic
+from headrace.agents.algorithm import Acted, Batch, Metrics
+from headrace.agents.deferred import Array, jax, jnp, parts
+from headrace.config.declaration import AlgorithmOptions, Mark, option
 from headrace.config.kinds import Count, Real
 from headrace.core.errors import BadInput
 
@@ -21,8 +21,13 @@ _SATURATED = 2.0  # beyond this the tanh has almost no gradient, so a penalty pu
 class NoiseOptions(AlgorithmOptions):
     """The exploration noise of a deterministic policy. Each of an actor's envs has its own std."""
 
-    noise_min: float = option(0.05, Real(0, 10), "exploration noise in an actor's least noisy env")
-    noise_max: float = option(0.6, Real(0, 10), "exploration noise in an actor's noisiest env")
+    # They are numbers in the actors' graph, which the inspection makes.
+    noise_min: float = option(
+        0.05, Real(0, 10), "exploration noise in an actor's least noisy env", Mark.INSPECTED
+    )
+    noise_max: float = option(
+        0.6, Real(0, 10), "exploration noise in an actor's noisiest env", Mark.INSPECTED
+    )
 
     def reconciled(self, given: Container[str]) -> Self:
         if self.noise_min <= self.noise_max:
@@ -45,28 +50,23 @@ class Td3Options(NoiseOptions):
 class Td3(ActorCritic):
     """A deterministic policy, with twin critics, a smoothed target and delayed policy updates."""
 
-    options_class: type[AlgorithmOptions] = Td3Options
-    critic_count = 2
+    Options: ClassVar[type[AlgorithmOptions]] = Td3Options
+    _presets: ClassVar[tuple[str, ...]] = ("td3",)
+    _critic_count = 2
 
-    @staticmethod
-    def sampler(options: NoiseOptions, policy_spec: PolicySpec) -> Sampler:
-        """Actors add Gaussian noise, whose std rises evenly from their first env to their last."""
+    @property
+    def _target_noise(self) -> float:
+        return self.options.target_noise
 
-        def sample(
-            arrays: Arrays, outputs: spaces.Array, noise: spaces.Array, ranks: spaces.Array
-        ) -> Acted:
-            std = options.noise_min + (options.noise_max - options.noise_min) * ranks
-            return (policy_spec.to_actions(outputs) + std * noise).clip(-1, 1), {}
+    @property
+    def _policy_delay(self) -> int:
+        return self.options.policy_delay
 
-        return sample
-
-    def __init__(self, options: Td3Options, context: AgentContext) -> None:
-        super().__init__(context, outputs=context.spec.action_size)
-        self._options = options
-        input_size = self.inputs.size + self.action_size
-        self._critics = parts.Critics(
-            context.training, context.n_step, input_size, self.critic_count
-        )
+    def setup(self) -> None:
+        atoms = self.settings.critic_atoms
+        discount = self.settings.discount**self.settings.n_step
+        network = self.critic_network(atoms)
+        self._critics = parts.Critics(network, atoms, discount, self._critic_count)
 
     def init(self, key: Array) -> parts.State:
         policy_key, critics_key = jax.random.split(key)
@@ -76,53 +76,62 @@ class Td3(ActorCritic):
         }
         return self.new_state(learned, targets=("policy", "critics"))
 
+    def explore(self, policy: Any, outputs: Array, noise: Array, ranks: Array) -> Acted:
+        """Actors add Gaussian noise, whose std rises evenly from their first env to their last."""
+        options = self.options
+        std = options.noise_min + (options.noise_max - options.noise_min) * ranks
+        return jnp.tanh(outputs) + std * noise, {}
+
+    def q_value(self, critics: Any, obs: Array, action: Array) -> Array:
+        """The first critic's Q value, [B]."""
+        return self._critics.value(critics[:1], obs, action)
+
     def critic_loss(
-        self, critics: Any, state: parts.State, batch: Batch, noise: Array
-    ) -> tuple[Array, Array]:
-        """The loss, and each row's TD error. `noise` is standard normal, [B, A]."""
+        self, critics: Any, state: parts.State, batch: Batch, key: Array
+    ) -> tuple[Array, Metrics]:
+        """The loss, and metrics. Among those, `td_errors` has each row's priority."""
         obs, next_obs, reward = self.normalise(state, batch)
         next_action = jnp.tanh(self.policy_outputs(state.targets["policy"], next_obs))
-        if self._options.target_noise:
-            clipped_noise = noise.clip(-_TARGET_NOISE_CLIP, _TARGET_NOISE_CLIP)
-            next_action += self._options.target_noise * clipped_noise
+        if self._target_noise:
+            noise = jax.random.normal(key, next_action.shape)
+            next_action += self._target_noise * noise.clip(-_TARGET_NOISE_CLIP, _TARGET_NOISE_CLIP)
         target_q = self._critics.target(
             state.targets["critics"], next_obs, next_action.clip(-1, 1), reward, batch["discount"]
         )
-        loss, td_errors = self._critics.losses(critics, obs, batch["action"], target_q)
-        return (batch.get("weight", 1.0) * loss).mean(), td_errors
+        losses, td_errors = self._critics.losses(critics, obs, batch["action"], target_q)
+        return (batch.get("weight", 1.0) * losses).mean(), {"td_errors": td_errors}
 
-    def policy_loss(self, policy: Any, state: parts.State, batch: Batch) -> Array:
+    def policy_loss(
+        self, policy: Any, state: parts.State, batch: Batch, key: Array
+    ) -> tuple[Array, Metrics]:
         """Minus the first critic's value, plus a penalty for saturating the tanh."""
         obs = self.normalise(state, batch).obs
         pre_tanh_action = self.policy_outputs(policy, obs)
-        q = self._critics.value(state.learned["critics"][:1], obs, jnp.tanh(pre_tanh_action))
+        q = self.q_value(state.learned["critics"], obs, jnp.tanh(pre_tanh_action))
         saturation = (jax.nn.relu(abs(pre_tanh_action) - _SATURATED) ** 2).mean(1)
-        return (batch.get("weight", 1.0) * (saturation - q)).mean()
+        return (batch.get("weight", 1.0) * (saturation - q)).mean(), {}
 
     def update(
         self, state: parts.State, batch: Batch, key: Array, progress: Array
-    ) -> tuple[parts.State, Array, Metrics]:
-        delay = self._options.policy_delay
+    ) -> tuple[parts.State, Array | None, Metrics]:
+        delay = self._policy_delay
         state = self.update_moments(state, batch)
-        noise = jax.random.normal(key, batch["action"].shape)
-        (critic_loss, td_errors), critic_grads = jax.value_and_grad(self.critic_loss, has_aux=True)(
-            state.learned["critics"], state, batch, noise
-        )
-        is_policy_due = self.optimiser.steps_taken(state, "critics") % delay == 0
-        state = self.optimiser.step(state, {"critics": critic_grads}, progress)
+        critic_grads, metrics = self._critic_gradient(state, batch, key)
+        is_policy_due = self._optimiser.steps_taken(state, "critics") % delay == 0
+        state = self.apply_gradients(state, {"critics": critic_grads}, progress)
 
-        def update_policy(state: parts.State) -> tuple[parts.State, Array]:
-            policy = state.learned["policy"]
-            loss, grads = jax.value_and_grad(self.policy_loss)(policy, state, batch)
-            return self.optimiser.step(state, {"policy": grads}, progress), loss
+        def update_policy(state: parts.State) -> tuple[parts.State, Metrics]:
+            grads, metrics = self._policy_gradient(state, batch, jax.random.fold_in(key, 1))
+            return self.apply_gradients(state, {"policy": grads}, progress), metrics
 
-        def keep_policy(state: parts.State) -> tuple[parts.State, Array]:
-            return state, jnp.float32(0)
+        def keep_policy(state: parts.State) -> tuple[parts.State, Metrics]:
+            return state, jax.tree.map(jnp.zeros_like, jax.eval_shape(update_policy, state)[1])
 
         if delay == 1:
-            state, policy_loss = update_policy(state)
+            state, policy_metrics = update_policy(state)
         else:
-            state, policy_loss = jax.lax.cond(is_policy_due, update_policy, keep_policy, state)
-        # Metrics are averaged over updates, and only one in `delay` has a policy loss.
-        metrics = {"critic_loss": critic_loss, "policy_loss": delay * policy_loss}
-        return state.with_targets_updated(self.training.tau), td_errors, metrics
+            state, policy_metrics = jax.lax.cond(is_policy_due, update_policy, keep_policy, state)
+        # Metrics are averaged over updates, and only one in `delay` has the policy's.
+        metrics |= {name: delay * value for name, value in policy_metrics.items()}
+        td_errors = metrics.pop("td_errors", None)
+        return state.with_targets_updated(self.settings.tau), td_errors, metrics

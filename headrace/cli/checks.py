@@ -10,18 +10,18 @@ from headrace.cli import shared
 from headrace.cli.flags import add_command, add_setting
 from headrace.config import loader
 from headrace.config.declaration import Group
-from headrace.config.settings import SETTINGS
+from headrace.config.settings import SETTINGS, Settings
 from headrace.core.errors import BadInput
 from headrace.envs import sources
 from headrace.system.machine import local as local_machine
 
 
 def add_commands(commands: shared.Commands) -> None:
-    about = "check whether an env will train, and on which engine"
+    about = "check whether an env, an algorithm or a network will train, and on which engine"
     parser = add_command(commands, "check", check, about, "--env ENV [options]")
     shared.add_config_flag(parser)
-    task_settings = [name for name in SETTINGS if SETTINGS[name].group == Group.TASK]
-    for name in (*task_settings, "algo", "engine", "replay_capacity"):
+    names = [name for name in SETTINGS if SETTINGS[name].group in (Group.TASK, Group.EXTENDING)]
+    for name in (*names, "algo", "engine", "replay_capacity"):
         add_setting(parser, name)
     shared.add_json_flag(parser)
 
@@ -35,13 +35,16 @@ def add_commands(commands: shared.Commands) -> None:
 
 def check(options: Namespace) -> None:
     overrides = loader.gather(shared.given_settings(options), options.config)
-    settings = sources.locate(loader.with_preset(overrides))
-    overrides["env"] = settings.env  # the name that its preset goes by
+    asked = sources.locate(Settings(**overrides))
+    overrides["env"] = asked.env  # the name that its preset goes by
     # The machine is measured first, since loading the env takes memory and hides the GPU.
-    machine = local_machine(settings.wants_gpu)
+    machine = local_machine(asked.wants_gpu)
     with shared.loading_env(options):
+        from headrace.launch import agent_code
         from headrace.tools import check
 
+        overrides = agent_code.located(overrides)
+        settings = sources.locate(loader.with_preset(overrides))
         result = check.check(settings, overrides=overrides, machine=machine)
     print(json.dumps(asdict(result)) if options.json else "\n".join(check.in_words(result)))
     if result.problems:

@@ -16,10 +16,13 @@ from headrace.config.settings import CHANGEABLE, SETTINGS
 if TYPE_CHECKING:
     from headrace.launch.prepare.request import RunRequest
 
-_EXPLAINED_GROUPS = (Group.TASK, Group.RUN, Group.PLACEMENT)
+_EXPLAINED_GROUPS = (Group.TASK, Group.RUN, Group.PLACEMENT, Group.EXTENDING)
 _LISTED_GROUPS = (Group.SAFETY, Group.DATA, Group.AGENT)  # `--help` gives only their defaults
 _HELP_COLUMNS = 79
 _RESUME_HELP = {
+    "algo": "the same algorithm of your own, if it has moved or was a class in a program",
+    "policy_network": "the same policy network, likewise",
+    "critic_network": "the same critic network, likewise",
     "env": "the same env, if it has moved or was a function",
     "env_args": "keyword arguments for the env, which go over the run's",
     "eval_env_args": "keyword arguments for the evaluations' env, which go over the run's",

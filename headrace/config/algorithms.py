@@ -1,10 +1,16 @@
-"""The list of algorithms. All else about an algorithm is in its own module."""
+"""The list of built-in algorithms, and what settings need to know of any algorithm.
 
+All else about an algorithm is in its own module.
+"""
+
+import os
 import pkgutil
+from dataclasses import dataclass
 from functools import cache
-from typing import Protocol
+from typing import Any
 
-from headrace.config.declaration import AlgorithmOptions
+from headrace.config.declaration import AlgorithmOptions, declared_in
+from headrace.config.kinds import Choice, Function
 from headrace.core.agent import Reads
 
 _IMPORT_STRINGS = {
@@ -12,20 +18,74 @@ _IMPORT_STRINGS = {
     "td3": "headrace.agents.td3:Td3",
     "ddpg": "headrace.agents.ddpg:Ddpg",
     "ppo": "headrace.agents.ppo:Ppo",
+    "distill": "headrace.agents.distill:Distill",
 }
 
 ALGOS = tuple(_IMPORT_STRINGS)
 DEFAULT_ALGO = ALGOS[0]
 
 
-class Description(Protocol):
-    """What settings need to know of an algorithm's class. `agents.Algorithm` has the rest."""
+@dataclass(frozen=True)
+class Description:
+    """What settings need to know of an algorithm's class. A process can have it without that."""
 
-    options_class: type[AlgorithmOptions]
     reads: Reads
+    flags: tuple[str, ...]  # those of its options that are settings
+    presets: tuple[str, ...]  # its names in presets.toml
+    takes_memory: bool
+
+    @classmethod
+    def of(cls, algorithm: Any) -> "Description":
+        flags = tuple(declared_in(algorithm.Options))
+        return cls(Reads(algorithm.reads), flags, algorithm._presets, algorithm._takes_memory)
 
 
 @cache
-def load(algo: str) -> Description:
+def built_in(algo: str) -> Any:
     """The class of the algorithm with this name. Loading it imports neither JAX nor NumPy."""
     return pkgutil.resolve_name(_IMPORT_STRINGS[algo])
+
+
+def description(algo: str) -> Description | None:
+    """None for a user's algorithm that has not been loaded, as when its run is only read."""
+    if algo in ALGOS:
+        return _built_in_description(algo)
+    return getattr(algo, "description", None)
+
+
+def described(algo: str) -> Description:
+    """The description of an algorithm that is built in, or that a run has loaded."""
+    found = description(algo)
+    assert found is not None, f"{algo} has not been loaded"
+    return found
+
+
+@cache
+def _built_in_description(algo: str) -> Description:
+    return Description.of(built_in(algo))
+
+
+def options_class(algo: str) -> type[AlgorithmOptions]:
+    """The largest class of built-in options that the algorithm has all of."""
+    flags = set(described(algo).flags)
+    classes = [AlgorithmOptions, *(built_in(name).Options for name in ALGOS)]
+    fitting = [each for each in classes if declared_in(each).keys() <= flags]
+    return max(fitting, key=lambda each: len(declared_in(each)))
+
+
+class AlgorithmName:
+    """A built-in algorithm's name, a user's `file.py:Class`, or in Python the class itself."""
+
+    placeholder = "|".join([*ALGOS, "FILE.py:CLASS"])
+
+    def parse(self, value: Any) -> str:
+        for name in ALGOS:
+            if value is built_in(name):
+                return name
+        is_text = isinstance(value, str | os.PathLike)
+        if callable(value) or (is_text and any(mark in str(value) for mark in ":<")):
+            return Function("").parse(value)
+        try:
+            return Choice(ALGOS).parse(value)
+        except ValueError as error:
+            raise ValueError(f"{error} Your own is named as file.py:Class.") from None

@@ -21,6 +21,7 @@ class Group(StrEnum):
     SAFETY = "safety"
     DATA = "data"
     AGENT = "agent"
+    EXTENDING = "extending"
 
 
 class Mark(Flag):
@@ -32,7 +33,8 @@ class Mark(Flag):
     START_ONLY = auto()  # says where the run is or what it starts from; resuming never compares it
     LIMIT = auto()  # the run ends when it is reached
     NAMES_ENV = auto()  # says which env to load
-    USER_CODE = auto()  # may name a user's function, whose code goes to the cluster
+    USER_CODE = auto()  # may name a user's function that the env is made from
+    AGENT_CODE = auto()  # may name a user's algorithm or network
     SHAPES_NETWORKS = auto()  # `init_from` takes it from the other run, and refuses another value
     INHERITED = auto()  # `init_from` takes it from the other run, unless it is given
     INSPECTED = auto()  # an env's inspection depends on it, so it is in that cache's key
@@ -49,10 +51,9 @@ class Setting:
     help: str
     marks: Mark = Mark.NONE
     only_with: Reads | None = None  # it applies only to algorithms that learn from this
-    only_for: tuple[str, ...] = ()  # in `SETTINGS`, the algorithms that read it; empty if all do
-
-    def is_read_by(self, algo: str) -> bool:
-        return not self.only_for or algo in self.only_for
+    only_for: tuple[
+        str, ...
+    ] = ()  # in `SETTINGS`, the built-in algorithms that read it, unless all do
 
     def as_field(self) -> Any:
         """A dataclass field that carries this description."""
@@ -98,6 +99,8 @@ class AlgorithmOptions:
 
 
 def declared_in(settings_class: Any) -> dict[str, Setting]:
-    """The settings of a dataclass by name, in order."""
-    fields = dataclasses.fields(settings_class)
+    """The settings of a dataclass by name, in order. A user's plain field is not a setting."""
+    fields = [
+        field for field in dataclasses.fields(settings_class) if _METADATA_KEY in field.metadata
+    ]
     return {field.name: field.metadata[_METADATA_KEY] for field in fields}

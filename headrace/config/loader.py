@@ -12,7 +12,7 @@ from typing import Any
 from headrace.config import conflicts, keywords, presets, short_runs, toml_file
 from headrace.config.declaration import Mark
 from headrace.config.kinds import Kind, Text
-from headrace.config.settings import SETTINGS, Settings, marked
+from headrace.config.settings import SETTINGS, Settings, is_read_by, marked
 from headrace.core.errors import BadInput, suggestion
 
 
@@ -130,7 +130,7 @@ def preset(
     values = clean(presets.lookup(algo, env, device))
     if device == "gpu":
         values = short_runs.fitted(algo, values, steps or values["steps"])
-    return {name: value for name, value in values.items() if SETTINGS[name].is_read_by(algo)}
+    return {name: value for name, value in values.items() if is_read_by(name, algo)}
 
 
 def with_preset(
@@ -147,6 +147,9 @@ def with_preset(
     settings = Settings(**{**tuned, **overrides, "preset": preset_name})
     if "warmup_steps" not in overrides and not settings.on_policy:
         settings = _with_shorter_warm_up(settings)
+    if "batch_size" not in overrides and settings.memory:
+        sequences = max(1, settings.batch_size // settings.chunk_steps)
+        settings = replace(settings, batch_size=sequences * settings.chunk_steps)
     options = settings.algorithm_options.reconciled(given=overrides)
     settings = replace(settings, **vars(options))
     conflicts.refuse_conflicts(settings)
@@ -168,7 +171,7 @@ def resolve(given: Mapping[str, Any], file: Any = None) -> Settings:
 
 def unread(names: Iterable[str], algo: str) -> list[str]:
     """Those of these settings that the algorithm does not read."""
-    return [name for name in names if not SETTINGS[name].is_read_by(algo)]
+    return [name for name in names if not is_read_by(name, algo)]
 
 
 def as_overrides(settings: Settings) -> dict[str, Any]:
@@ -176,7 +179,7 @@ def as_overrides(settings: Settings) -> dict[str, Any]:
     return {
         name: value
         for name, value in asdict(settings).items()
-        if value is not None and SETTINGS[name].is_read_by(settings.algo)
+        if value is not None and is_read_by(name, settings.algo)
     }
 
 

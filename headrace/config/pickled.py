@@ -13,7 +13,13 @@ from typing import Any
 _PICKLING_ERRORS = (TypeError, ValueError, RuntimeError, pickle.PicklingError)
 
 
-class Pickled(str):
+class CodeName(str):
+    """The name of a user's code, which can carry what has been learned of that code."""
+
+    description: Any = None  # of an algorithm that has been loaded: an `algorithms.Description`
+
+
+class Pickled(CodeName):
     """A function's name, which carries the pickled function.
 
     Only the name is stored in the run folder. The function goes to the run's own processes.

@@ -33,9 +33,10 @@ class Entry:
     patterns: dict[str, list[str]]  # lower-case globs for "algo", "reads", "env" or "device"
     values: dict[str, Any]
 
-    def matches(self, run: dict[str, str]) -> bool:
+    def matches(self, run: dict[str, tuple[str, ...]]) -> bool:
+        """`run` has all the names that a run goes by, under each key."""
         return all(
-            any(fnmatchcase(run[key], pattern) for pattern in patterns)
+            any(fnmatchcase(name, pattern) for name in run[key] for pattern in patterns)
             for key, patterns in self.patterns.items()
         )
 
@@ -62,11 +63,12 @@ def canonical_name(name: str) -> str:
 
 def lookup(algo: str, env: str, device: str) -> dict[str, Any]:
     """The values of every entry that matches. A later entry wins."""
+    description = algorithms.described(algo)
     run = {
-        "algo": algo,
-        "reads": algorithms.load(algo).reads.value,
-        "env": env.lower() if ":" in env else canonical_name(env),
-        "device": device,
+        "algo": description.presets,
+        "reads": (description.reads.value,),
+        "env": (env.lower() if ":" in env else canonical_name(env),),
+        "device": (device,),
     }
     values: dict[str, Any] = {}
     for part in PARTS:

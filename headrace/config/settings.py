@@ -31,12 +31,14 @@ __all__ = [
     "SafetySettings",
     "Settings",
     "TaskSettings",
+    "agent_code",
+    "is_read_by",
     "marked",
 ]
 
 _Class = TypeVar("_Class", bound=type)
 
-_OPTIONS = {algo: declared_in(algorithms.load(algo).options_class) for algo in ALGOS}
+_OPTIONS = {algo: declared_in(algorithms.built_in(algo).Options) for algo in ALGOS}
 
 
 def merge_options(
@@ -72,8 +74,8 @@ class Settings(
 
     @property
     def algorithm_options(self) -> AlgorithmOptions:
-        """The options of `algo` alone, as an instance of its own options class."""
-        options_class = algorithms.load(self.algo).options_class
+        """The settings that are options of `algo`, in the built-in class that has them."""
+        options_class = algorithms.options_class(self.algo)
         values = {field.name: getattr(self, field.name) for field in fields(options_class)}
         return options_class(**values)
 
@@ -83,7 +85,7 @@ def _with_readers(name: str, setting: Setting) -> Setting:
     if setting.only_with is None:
         readers = [algo for algo in ALGOS if name in _OPTIONS[algo]]
     else:
-        readers = [algo for algo in ALGOS if algorithms.load(algo).reads == setting.only_with]
+        readers = [algo for algo in ALGOS if algorithms.described(algo).reads == setting.only_with]
     return replace(setting, only_for=tuple(readers))
 
 
@@ -93,6 +95,24 @@ SETTINGS = {name: _with_readers(name, setting) for name, setting in declared_in(
 def marked(marks: Mark) -> tuple[str, ...]:
     """The names of the settings that carry any of these marks, in the order of `SETTINGS`."""
     return tuple(name for name, setting in SETTINGS.items() if setting.marks & marks)
+
+
+def is_read_by(name: str, algo: str) -> bool:
+    """Whether an algorithm reads a setting. A user's that has not been loaded may read any."""
+    setting = SETTINGS[name]
+    description = algorithms.description(algo)
+    if description is None or not setting.only_for:
+        return True
+    return description.reads == setting.only_with or name in description.flags
+
+
+def agent_code(settings: Settings) -> dict[str, str]:
+    """The names of a user's algorithm and networks, by their settings."""
+    built_in = [("algo", algo) for algo in ALGOS]
+    values = {name: getattr(settings, name) for name in marked(Mark.AGENT_CODE)}
+    return {
+        name: value for name, value in values.items() if value and (name, value) not in built_in
+    }
 
 
 # Those that alter the experiment come last, as `headrace resume --help` lists them.

@@ -1,14 +1,15 @@
 """The settings of learning that algorithms have in common: the data and the networks."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from headrace.config import algorithms
 from headrace.config.declaration import Group, Mark, setting
-from headrace.config.kinds import Choice, Count, Real, Widths
+from headrace.config.kinds import Choice, Count, Function, Keywords, Real, Switch, Widths
 from headrace.core.agent import Reads
 
 _NETWORK_SHAPE = Mark.SHAPES_NETWORKS | Mark.INSPECTED
+_AGENT_CODE = _NETWORK_SHAPE | Mark.AGENT_CODE | Mark.CHANGEABLE  # its file may move
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,7 @@ class DataSettings:
     """The sizes and rates of what flows from the actors to the learner.
 
     A chunk is what an actor sends in one message, and a block is what the learner trains on in
-    one device call. `algo` is here because the algorithm decides what kind of data flows.
+    one device call. `algo` and `memory` are here because they decide what kind of data flows.
     """
 
     envs_per_actor: int = setting(
@@ -91,15 +92,22 @@ class DataSettings:
     algo: str = setting(
         Group.AGENT,
         algorithms.DEFAULT_ALGO,
-        Choice(algorithms.ALGOS),
+        algorithms.AlgorithmName(),
         "learning algorithm",
+        _AGENT_CODE,
+    )
+    memory: str | None = setting(
+        Group.EXTENDING,
+        None,
+        Choice(("gru", "lstm")),
+        "give the policy a recurrent cell, as wide as its first hidden layer; for ppo and distill",
         _NETWORK_SHAPE,
     )
 
     @property
     def reads(self) -> Reads:
         """What the algorithm learns from."""
-        return algorithms.load(self.algo).reads
+        return algorithms.described(self.algo).reads
 
     @property
     def on_policy(self) -> bool:
@@ -201,4 +209,42 @@ class AgentSettings:
         Real(0, 1, above_low=True),
         "Polyak averaging rate: how far a target network moves at each update",
         only_with=Reads.TRANSITIONS,
+    )
+    algo_args: dict[str, Any] | None = setting(
+        Group.EXTENDING, None, Keywords(), "options of your own algorithm", Mark.INSPECTED
+    )
+    policy_network: str | None = setting(
+        Group.EXTENDING,
+        None,
+        Function("FILE.py:FACTORY"),
+        "your own policy network: factory(outputs) gives a flax module",
+        _AGENT_CODE,
+    )
+    critic_network: str | None = setting(
+        Group.EXTENDING,
+        None,
+        Function("FILE.py:FACTORY"),
+        "your own critic network, likewise",
+        _AGENT_CODE,
+    )
+    activation: str = setting(
+        Group.EXTENDING,
+        "auto",
+        Choice(("auto", "relu", "tanh", "elu", "gelu", "silu", "swish", "selu", "leaky_relu")),
+        "activation of the built-in networks; auto is relu, or tanh for an on-policy algorithm",
+        _NETWORK_SHAPE,
+    )
+    layer_norm: bool = setting(
+        Group.EXTENDING,
+        False,
+        Switch(),
+        "put a LayerNorm before each activation of the built-in networks",
+        _NETWORK_SHAPE,
+    )
+    symmetry: bool = setting(
+        Group.EXTENDING,
+        False,
+        Switch(),
+        "make the policy and the critic symmetric under the env's mirror(obs, action)",
+        _NETWORK_SHAPE,
     )

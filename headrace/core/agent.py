@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
     from headrace.core.specs import Field
-    from headrace.policies.layers import Arrays
+    from headrace.policies.exploring import Exploration
+    from headrace.policies.graph import Arrays
     from headrace.policies.policy import Policy, PolicySpec
 
 
@@ -28,8 +29,17 @@ class Agent(Protocol):
     """
 
     reads: Reads
-    extra_fields: tuple[Field, ...]  # what its exploration adds to each row
-    policy_spec: PolicySpec
+
+    @property
+    def policy_spec(self) -> PolicySpec: ...
+
+    @property
+    def exploration(self) -> Exploration:
+        """What actors run, on the weights of `exploring`."""
+
+    @property
+    def extra_fields(self) -> tuple[Field, ...]:
+        """What its exploration adds to each row."""
 
     def init(self, key: Any) -> Any:
         """The initial state: every array that learning changes. A checkpoint saves all of it."""

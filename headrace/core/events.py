@@ -11,6 +11,13 @@ from headrace.core.messages import Checkpoint, Score
 MetricsLine = dict[str, Any]  # one line of metrics.jsonl
 NOT_FINITE_PREFIX = "env_not_finite/"  # before an env metric's name, for its count of NaN and inf
 
+# How the keys of a run's own metrics begin. Any other key of a line is the algorithm's.
+RUN_METRIC_PREFIXES = (
+    *("wall_seconds", "gradient_steps", "train_return", "policy_lag", "bottleneck"),
+    *("env_", "env/", "eval_", "samples_per_", "curriculum/", "restart", "cause", "seed"),
+    *("actors", "learner_", "replay_"),
+)
+
 # A role that works for this share of its time is the bottleneck, in the metrics and in the report.
 BUSY_SHARE = 0.8
 

@@ -12,14 +12,15 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from headrace.config.settings import TaskSettings
+from headrace.config.declaration import Mark
+from headrace.config.settings import Settings, TaskSettings
 from headrace.core.errors import BadInput
 from headrace.envs import compat, opened_files, sources
 from headrace.envs.opened_files import MODEL_SUFFIXES
 from headrace.envs.sources import user_modules
 from headrace.envs.sources.code_folders import code_folders
 from headrace.envs.sources.user_modules import CodeFolder, name_within
-from headrace.system.origins import is_users_file
+from headrace.system.origins import AGENT_PREFIX, is_users_file
 
 logger = logging.getLogger(__name__)
 
@@ -76,6 +77,28 @@ def recording(settings: TaskSettings) -> Iterator[TaskFiles]:
             _add_modules(files, folders)
     used = {file.resolve() for file in opened if is_users_file(str(file))}
     _add_models_and_data(files, folders, used | named_files, named_files)
+
+
+@contextmanager
+def loading_agent(settings: Settings) -> Iterator[dict[str, str]]:
+    """The context to load a user's algorithm and networks in. It yields their modules' texts.
+
+    The env's folders stay in reach, for an import inside one of its functions.
+    """
+    own = code_folders(settings, Mark.AGENT_CODE)
+    folders = [folder for folder in own if is_users_file(str(folder.path))]
+    recorded = _recorded_texts.get() or {}
+    pinned = {
+        name.removeprefix(AGENT_PREFIX): text
+        for name, text in recorded.items()
+        if name.startswith(AGENT_PREFIX)
+    }
+    texts: dict[str, str] = {}
+    with user_modules.importing([*folders, *_users_folders(settings)], pinned):
+        yield texts
+        files = TaskFiles()
+        _add_modules(files, folders)
+    texts.update((AGENT_PREFIX + name, text) for name, text in files.texts.items())
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from headrace.launch import deadlines
 from headrace.launch import run as single_run
 from headrace.launch.child_run import ChildRun
 from headrace.launch.prepare import banner, resume
-from headrace.launch.prepare.inspection_cache import Inspection
+from headrace.launch.prepare.inspecting.inspection_cache import Inspection
 from headrace.launch.prepare.preparation import prepare
 from headrace.launch.prepare.request import RunRequest
 from headrace.launch.prepare.resources import sizing

@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from headrace.config.settings import Settings
+from headrace.config.settings import Settings, agent_code
 from headrace.core.roles import ACTOR, EVALUATOR, LEARNER, SHARD, kind_of
 from headrace.core.specs import RowLayout
 from headrace.envs.engines.engine import Engine
-from headrace.policies.policy import PolicySpec
+from headrace.policies.exploring import Exploration
+from headrace.policies.policy import Policy, PolicySpec
 from headrace.policies.spaces import EnvSpec
+from headrace.policies.symmetry import Symmetry
 from headrace.runs.origin import Origin
 from headrace.system.gpus import NO_GPUS, Gpus
 
@@ -27,9 +29,15 @@ class EnvInfo:
     is_gymnasium: bool
     episode_names: tuple[str, ...] = ()  # of the arrays in an env's state
     origin: Origin | None = None
-    policy_spec: PolicySpec | None = None
+    exploration: Exploration | None = None  # what actors run
+    symmetry: Symmetry | None = None  # if the settings ask for it
     warnings: tuple[str, ...] = ()  # the task's
     eval_spec: EnvSpec | None = None  # of the evaluations' env, if `eval_env_args` make it another
+
+    @property
+    def policy_spec(self) -> PolicySpec:
+        assert self.exploration is not None
+        return self.exploration.policy_spec
 
 
 @dataclass(frozen=True)
@@ -83,3 +91,9 @@ class Plan:
     first_incarnation: int
     clock_zero: float  # of the run's wall clock: `command_time` less the seconds before a resume
     command_time: float  # when this command started, by `time.time()`
+    teacher: Policy | None = None
+
+    @property
+    def learner_runs_users_code(self) -> bool:
+        """Whether it loads an algorithm, a network, or an env whose curriculum it updates."""
+        return bool(agent_code(self.settings)) or self.env_info.spec.curriculum is not None

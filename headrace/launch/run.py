@@ -26,7 +26,7 @@ from headrace.launch.supervise.supervisor import Supervisor
 from headrace.monitor import announce
 from headrace.monitor.display import Display, labelled
 from headrace.monitor.run_log import Listener
-from headrace.runs import folder
+from headrace.runs import folder, teacher_copy
 from headrace.runs.checkpoints import Checkpoints
 from headrace.runs.lock import Lock
 from headrace.runs.replay import SavedReplay
@@ -97,6 +97,8 @@ def train(
             if stored_run and stored_run.has_other_task:  # first, so that a kill cannot undo it
                 Checkpoints(lock.path, lock.confirm).end_task()
             folder.store_settings(lock.path, prepared.settings)
+            if prepared.teacher:
+                teacher_copy.save(lock.path, prepared.teacher)
             outputs = Outputs(
                 prepared,
                 lock,
@@ -180,6 +182,7 @@ class _Run:
         """Start the roles and supervise them. A second attempt follows refused kernels, on XLA."""
         prepared = self.prepared
         plan = self.start.plan(prepared.settings, prepared.env_info, prepared.placement)
+        plan = replace(plan, teacher=prepared.teacher)
         if not is_first:
             plan = replace(plan, first_incarnation=plan.first_incarnation + _INCARNATIONS // 2)
         with ExitStack() as stack:

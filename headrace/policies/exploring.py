@@ -3,18 +3,21 @@
 A behaviour computes in NumPy or in JAX, as the observation does, so an actor on lanes loads no JAX.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace.policies.layers import Arrays
-from headrace.policies.policy import Carry, PolicySpec
+from headrace.policies.graph import Arrays, Graph
+from headrace.policies.mlp_graph import CARRY, OBS
+from headrace.policies.policy import ACTION, PolicySpec
 from headrace.policies.spaces import Array, EnvSpec, Obs
 
-Acted = tuple[Array, dict[str, Array]]  # actions in [-1, 1], and the extra fields of their rows
+# Two more inputs of an exploration's graph.
+NOISE = "noise"
+RANKS = "ranks"
+NEXT_CARRY = "next_carry"  # its output, since `CARRY` is the name of a row's field
 
 
 class Decision(NamedTuple):
@@ -22,60 +25,58 @@ class Decision(NamedTuple):
 
     action: Array  # in [-1, 1]
     extra_fields: dict[str, Array]  # what the algorithm adds to the step's rows
-    carry: Carry  # for the next step
+    carry: Array  # for the next step
 
 
 class Behaviour(Protocol):
     """A policy as a collector runs it: a pure step with a carry.
 
     The collector keeps the carry from step to step and from chunk to chunk. When an env's episode
-    ends, that env's rows of the carry go back to their initial values.
+    ends, that env's row of the carry goes back to zeros.
     """
 
-    def initial_carry(self, count: int) -> Carry:
-        """The carry of `count` envs at the start of an episode. It is empty without memory."""
+    def initial_carry(self, count: int) -> Array:
+        """The carry of `count` envs at the start of an episode. Without memory it is [count, 0]."""
 
-    def step(self, arrays: Arrays, obs: Obs, noise: Array, carry: Carry) -> Decision:
+    def step(self, arrays: Arrays, obs: Obs, noise: Array, carry: Array) -> Decision:
         """Chooses actions. `noise` is one step of `draw_noise`."""
 
 
 @dataclass(frozen=True)
 class Exploration:
-    """A behaviour that runs the policy network, and samples actions from its outputs.
+    """A behaviour that is one graph.
 
-    `sample(arrays, outputs, noise, ranks)` treats each env separately; `ranks` is `env_ranks`. For
-    continuous actions it keeps to what `lanes.formulas` can trace.
+    The graph may read the raw, flat `OBS`, the `NOISE`, the `RANKS` of `env_ranks` and the `CARRY`.
+    It gives the `ACTION`, the extra fields by their names and, with memory, the `NEXT_CARRY`.
     """
 
     policy_spec: PolicySpec
-    sample: Callable[[Arrays, Array, Array, Array], Acted]
+    graph: Graph
+    field_shapes: tuple[tuple[str, tuple[int, ...]], ...] = ()  # of one row's extra fields
 
-    def initial_carry(self, count: int) -> Carry:
+    def initial_carry(self, count: int) -> Array:
         return self.policy_spec.initial_carry(count)
 
-    def step(self, arrays: Arrays, obs: Obs, noise: Array, carry: Carry) -> Decision:
-        outputs, carry = self.policy_spec.outputs(arrays, obs, carry)
-        action, extra_fields = self.sample(arrays, outputs, noise, env_ranks(len(noise)))
-        return Decision(action, extra_fields, carry)
+    def step(self, arrays: Arrays, obs: Obs, noise: Array, carry: Array) -> Decision:
+        count = len(noise)
+        flat_obs = self.policy_spec.flatten(obs)
+        inputs = {OBS: flat_obs, NOISE: noise, RANKS: env_ranks(count), CARRY: carry}
+        outputs = self.graph(arrays, inputs)
+        fields = {name: outputs[name].reshape(count, *shape) for name, shape in self.field_shapes}
+        return Decision(outputs[ACTION], fields, outputs.get(NEXT_CARRY, carry))
 
 
 def deterministic(policy_spec: PolicySpec) -> Exploration:
     """The saved policy's behaviour, which ignores the noise."""
-
-    def sample(arrays: Arrays, outputs: Array, noise: Array, ranks: Array) -> Acted:
-        return policy_spec.to_actions(outputs), {}
-
-    return Exploration(policy_spec, sample)
+    graph = policy_spec.acting_graph
+    outputs = [(NEXT_CARRY if name == CARRY else name, value) for name, value in graph.outputs]
+    return Exploration(policy_spec, graph._replace(outputs=tuple(outputs)))
 
 
-def reset_carry(carry: Carry, initial: Carry, episode_ended: Array) -> Carry:
-    """Takes the rows of `initial` for the envs where `episode_ended`, an [N] mask, is true."""
+def reset_carry(carry: Array, episode_ended: Array) -> Array:
+    """Zeroes the rows of the envs where `episode_ended`, an [N] mask, is true."""
     xp = episode_ended.__array_namespace__()
-    reset = {}
-    for name, rows in carry.items():
-        mask = episode_ended.reshape(-1, *[1] * (rows.ndim - 1))
-        reset[name] = xp.where(mask, initial[name], rows)
-    return reset
+    return xp.where(episode_ended[:, None], np.float32(0), carry)
 
 
 def draw_noise(spec: EnvSpec, rng: np.random.Generator, *shape: int) -> NDArray[np.float32]:

@@ -1,24 +1,27 @@
 """A trained policy as plain arrays and a description. It needs NumPy alone."""
 
 import math
+import warnings
 from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, fields
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace.policies.layers import Arrays, Layer, decode_layers
+from headrace.policies.graph import Arrays, Graph, Node, Operand, namespace
+from headrace.policies.mlp_graph import CARRY, OBS, OUTPUTS, mlp_graph
 from headrace.policies.nested import array_at, has_named_parts
-from headrace.policies.spaces import Array, Obs, action_to_choice, choice_to_action
+from headrace.policies.spaces import Array, Obs, action_to_choice
 
-# What a policy remembers from step to step. Each array has a row for each env.
-Carry = dict[str, Array]
-
+ACTION = "action"
 OBS_MEAN = "obs_mean"
 OBS_STD = "obs_std"
 
-_CONSTANT_INPUTS = "constant_inputs"  # in policy.json
+# Keys of policy.json.
+_CONSTANT_INPUTS = "constant_inputs"
+_GRAPH = "graph"
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class PolicySpec:
     obs_shape: tuple[int, ...]
     obs_clip: float  # in standard deviations
     hidden_layers: tuple[int, ...]
-    activation: str  # with `hidden_layers`, the stored form of `layers`
+    activation: str  # this and `hidden_layers` describe a plain MLP, and are empty with a `graph`
     squash: str  # "tanh", or "argmax" for a discrete action
     action_low: tuple[float, ...]
     action_high: tuple[float, ...]
@@ -41,6 +44,7 @@ class PolicySpec:
     # The key and shape of each array that it reads, if there are several. They are flattened and
     # concatenated in this order to `obs_shape`, and `obs_key` joins their keys with commas.
     obs_parts: tuple[tuple[str, tuple[int, ...]], ...] = ()
+    graph: Graph | None = None  # the network, if it is not a plain MLP
 
     @property
     def obs_shapes(self) -> dict[str, tuple[int, ...]]:
@@ -53,32 +57,64 @@ class PolicySpec:
         return (len(self.action_low),) if self.action_shape is None else self.action_shape
 
     @property
-    def layers(self) -> tuple[Layer, ...]:
-        """The network, from normalised observations to outputs."""
-        return decode_layers(len(self.hidden_layers), self.activation)
-
-    @property
     def choices(self) -> int | None:
         """How many choices a discrete action has. None if the actions are continuous."""
         if self.squash != "argmax":
             return None
         return int(self.action_high[0] - self.action_low[0]) + 1
 
-    def initial_carry(self, count: int) -> Carry:
-        """The carry of `count` envs at the start of an episode. A feed-forward network has none."""
-        return {}
+    @cached_property
+    def network(self) -> Graph:
+        """From the normalised `OBS` to the `OUTPUTS`. With memory, a `CARRY` goes in and out."""
+        if self.graph is not None:
+            return self.graph
+        outputs = self.choices or len(self.action_low)
+        return mlp_graph(math.prod(self.obs_shape), self.hidden_layers, self.activation, outputs)
 
-    def step(self, arrays: Arrays, obs: Obs, carry: Carry) -> tuple[Array, Carry]:
+    @cached_property
+    def carry_size(self) -> int:
+        """How many numbers the policy remembers of an episode. 0 if it has no memory."""
+        return dict(self.network.inputs).get(CARRY, 0)
+
+    @cached_property
+    def acting_graph(self) -> Graph:
+        """The network between its normaliser and its squash: from the raw `OBS` to the `ACTION`."""
+        network = self.network
+        size = math.prod(self.obs_shape)
+        nodes = [
+            Node("centred", "subtract", (OBS, OBS_MEAN), size),
+            Node("standardised", "divide", ("centred", OBS_STD), size),
+            Node("raised", "maximum", ("standardised", -self.obs_clip), size),
+            Node("normalised", "minimum", ("raised", self.obs_clip), size),
+        ]
+
+        def renamed(operand: Operand) -> Any:
+            return "normalised" if operand == OBS else operand
+
+        for node in network.nodes:
+            nodes.append(node._replace(operands=tuple(map(renamed, node.operands))))
+        results = {name: renamed(value) for name, value in network.outputs}
+        nodes += self._squash_nodes(results.pop(OUTPUTS))
+        outputs = {ACTION: nodes[-1].name, **results}
+        return network._replace(nodes=tuple(nodes), outputs=tuple(outputs.items()))
+
+    def _squash_nodes(self, outputs: str) -> list[Node]:
+        if not self.choices:
+            return [Node("squashed", "tanh", (outputs,), len(self.action_low))]
+        return [  # as in `choice_to_action`
+            Node("choice", "argmax", (outputs,), 1),
+            Node("scaled", "multiply", ("choice", 2 / self.choices), 1),
+            Node("squashed", "add", ("scaled", 1 / self.choices - 1), 1),
+        ]
+
+    def initial_carry(self, count: int) -> NDArray[np.float32]:
+        """The carry of `count` envs at the start of an episode."""
+        return np.zeros((count, self.carry_size), np.float32)
+
+    def step(self, arrays: Arrays, obs: Obs, carry: Array) -> tuple[Array, Array]:
         """The deterministic actions, in [-1, 1], and the next carry."""
-        outputs, carry = self.outputs(arrays, obs, carry)
-        return self.to_actions(outputs), carry
-
-    def outputs(self, arrays: Arrays, obs: Obs, carry: Carry) -> tuple[Array, Carry]:
-        """The network's outputs, and the next carry."""
-        x = self.normalise(arrays, self.flatten(obs))
-        for layer in self.layers:
-            x = layer.apply(arrays, x)
-        return x, carry
+        outputs = self.acting_graph(arrays, {OBS: self.flatten(obs), CARRY: carry})
+        return outputs[ACTION], outputs.get(CARRY, carry)
 
     def flatten(self, obs: Obs) -> Array:
         """The arrays that it reads, side by side as [B, inputs]."""
@@ -88,19 +124,7 @@ class PolicySpec:
         ]
         if len(columns) == 1:
             return columns[0]
-        traced = (column for column in columns if not isinstance(column, np.ndarray))
-        return next(traced, columns[0]).__array_namespace__().concatenate(columns, axis=1)
-
-    def normalise(self, arrays: Arrays, flat_obs: Array) -> Array:
-        standardised = (flat_obs - arrays[OBS_MEAN]) / arrays[OBS_STD]
-        return standardised.clip(-self.obs_clip, self.obs_clip)
-
-    def to_actions(self, outputs: Array) -> Array:
-        """The deterministic actions, in [-1, 1], for the network's outputs."""
-        if self.choices:
-            choice = outputs.argmax(1, keepdims=True)
-            return choice_to_action(choice, self.choices).astype(outputs.dtype)
-        return outputs.__array_namespace__().tanh(outputs)
+        return namespace(columns).concatenate(columns, axis=1)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -120,6 +144,8 @@ class Policy:
     def from_description(cls, description: Mapping[str, Any], arrays: Arrays) -> "Policy":
         """The inverse of `description`."""
         values = {name: _as_tuples(value) for name, value in description.items()}
+        if _GRAPH in values:
+            values[_GRAPH] = Graph.from_json(values[_GRAPH])
         constant_inputs = values.pop(_CONSTANT_INPUTS, ())
         return cls(PolicySpec(**values), arrays, constant_inputs)
 
@@ -130,18 +156,52 @@ class Policy:
             value = getattr(self.spec, field.name)
             if field.default is MISSING or value != field.default:
                 values[field.name] = value
+        if self.spec.graph is not None:
+            values[_GRAPH] = self.spec.graph.as_json()
         if self.constant_inputs:
             values[_CONSTANT_INPUTS] = self.constant_inputs
         return values
 
     def __call__(self, obs: Any) -> NDArray[Any]:
+        if self.spec.carry_size:
+            warnings.warn(
+                "This policy has memory, and a plain call acts as at an episode's first step. Use "
+                "`action, carry = policy.step(obs, carry)`, from `policy.initial_carry(n)`.",
+                stacklevel=2,
+            )
+        rows, batch_shape = self._as_rows(obs)
+        carry = self.spec.initial_carry(math.prod(batch_shape))
+        actions, _ = self.spec.step(self.arrays, rows, carry)
+        return _to_env_actions(self.spec, actions, batch_shape)
+
+    def initial_carry(self, n: int = 1) -> NDArray[np.float32]:
+        """What `n` envs remember at the start of an episode: zeros, with a row for each env."""
+        return self.spec.initial_carry(n)
+
+    def step(self, obs: Any, carry: Any) -> tuple[NDArray[Any], NDArray[np.float32]]:
+        """The action and the next carry. The carry has a row for each observation, even a lone one.
+
+        When an env's episode ends, set its row of the carry back to zeros.
+        """
+        rows, batch_shape = self._as_rows(obs)
+        carry = _as_array(carry)
+        shape = math.prod(batch_shape), self.spec.carry_size
+        if carry.shape not in (shape, (*batch_shape, self.spec.carry_size)):
+            raise ValueError(
+                f"the carry has shape {carry.shape}, and these observations need {shape}. Start "
+                f"from policy.initial_carry({shape[0]})."
+            )
+        actions, next_carry = self.spec.step(self.arrays, rows, carry.reshape(shape))
+        return _to_env_actions(self.spec, actions, batch_shape), next_carry.reshape(carry.shape)
+
+    def _as_rows(self, obs: Any) -> tuple[Obs, tuple[int, ...]]:
+        """The arrays that it reads, with one batch axis, and the batch shape that they came in."""
         spec = self.spec
         seen = _read_by_key(spec, obs) if _has_keys(spec, obs) else _split(spec, _as_array(obs))
         batch_shape = _common_batch_shape(spec, seen)
         count = math.prod(batch_shape)
         rows = {key: seen[key].reshape(count, *shape) for key, shape in spec.obs_shapes.items()}
-        actions, _ = spec.step(self.arrays, rows, spec.initial_carry(count))
-        return _to_env_actions(spec, actions, batch_shape)
+        return rows, batch_shape
 
     def __repr__(self) -> str:
         return f"Policy({self.spec.obs_shape} -> {len(self.spec.action_low)} actions)"

@@ -45,8 +45,16 @@ class QueueReader(Reader[Draw]):
         steps = self._settings.block_rows
         batch_size = self._settings.batch_size
         used = steps - steps % batch_size
-        epochs = [self._rng.permutation(steps)[:used] for _ in range(self._settings.epochs)]
+        epochs = [self._shuffled_steps()[:used] for _ in range(self._settings.epochs)]
         return np.array(epochs, np.int32).reshape(-1, batch_size)
+
+    def _shuffled_steps(self) -> NDArray[np.int64]:
+        """With memory, each env's steps stay together and in order."""
+        steps = self._settings.block_rows
+        if not self._settings.memory:
+            return self._rng.permutation(steps)
+        by_env = np.arange(steps).reshape(self._settings.chunk_steps, -1).T
+        return self._rng.permutation(by_env).ravel()
 
     # The ledger knows where each chunk is, and a queue has neither stats nor priorities.
 

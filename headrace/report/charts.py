@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from typing import Any, NamedTuple, TypedDict
 
-from headrace.core.events import NOT_FINITE_PREFIX
+from headrace.core.events import NOT_FINITE_PREFIX, RUN_METRIC_PREFIXES
 from headrace.report.curves import Axis, Values, curve
 from headrace.report.groups import Group
 
@@ -79,7 +79,9 @@ def returns(groups: Sequence[Group]) -> list[Chart]:
 
 
 def learning(groups: Sequence[Group]) -> list[Chart]:
-    return _charts(groups, _LEARNING, Axis.STEPS)
+    """The metrics of a user's algorithm come last, under their own names."""
+    own = [key for key in _logged_keys(groups) if not key.startswith(RUN_METRIC_PREFIXES)]
+    return _charts(groups, _LEARNING | {key: _LEARNING.get(key, key) for key in own}, Axis.STEPS)
 
 
 def curriculum(groups: Sequence[Group]) -> list[Chart]:

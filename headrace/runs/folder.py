@@ -20,7 +20,7 @@ from headrace.runs.store import Place
 
 logger = logging.getLogger(__name__)
 
-FORMAT = 3  # docs/run-folder.md describes it and the earlier ones
+FORMAT = 4  # docs/run-folder.md describes it and the earlier ones
 
 MARK = "run.json"  # marks a run folder, and gives its format
 SEEDS = "seeds.json"  # marks a folder with a run for each seed
@@ -39,6 +39,8 @@ CONFIG_COPY = "resume/config-copy.json"  # not every run of format 3 has it
 REPORT = "report.html"
 ROLLOUTS = "rollouts"
 BAD_STEP = "first-bad-step.safetensors"
+# This came with format 4.
+TEACHER = "resume/teacher"
 
 _OUTCOME = ("status", "env_steps", "eval_return")  # keys of every summary
 _MARK_ADVICE = f'For a run of this release, write {{"format": {FORMAT}}} in it'
@@ -154,9 +156,9 @@ def store_settings(path: Place, settings: Settings) -> None:
 @store.bounded
 def _new_folder(settings: Settings) -> Path:
     """Makes runs/ENV-ALGO-TIME, with a number after it if that is taken."""
-    env = Path(settings.env).name.replace(".py:", ":")
-    env = re.sub(r"[^\w.]+", "-", env).strip("-")
-    stem = f"{env}-{settings.algo}-{time.strftime('%Y%m%d-%H%M%S')}"
+    env = _as_file_name(settings.env)
+    algo = _as_file_name(settings.algo.rpartition(":")[2])
+    stem = f"{env}-{algo}-{time.strftime('%Y%m%d-%H%M%S')}"
     Path(_DEFAULT_PARENT).mkdir(exist_ok=True)
     for attempt in count(1):
         path = Path(_DEFAULT_PARENT, stem if attempt == 1 else f"{stem}-{attempt}")
@@ -164,6 +166,10 @@ def _new_folder(settings: Settings) -> Path:
             path.mkdir()
             break
     return path
+
+
+def _as_file_name(name: str) -> str:
+    return re.sub(r"[^\w.]+", "-", Path(name).name.replace(".py:", ":")).strip("-")
 
 
 def open_run(folder: str | os.PathLike[str]) -> Place:

@@ -12,6 +12,7 @@ from typing import Any
 
 from headrace.runs import folder, records, store
 from headrace.runs.store import Place
+from headrace.system.origins import AGENT_PREFIX
 
 _OWN_LIBRARIES = ("headrace", "jax", "flax", "optax", "numpy", "ray")
 _ENV_LIBRARIES = ("brax", "mujoco", "playground", "gymnasium")
@@ -119,7 +120,8 @@ def differences(old: Origin, new: Origin) -> Iterator[str]:
     other_data = [name for name, was in old.digests.items() if new.digests.get(name, was) != was]
     for name in other_data:
         yield f"{name} has changed."
-    if _traces_differ(old, new) and not (edited or other_data):
+    is_explained = other_data or any(not name.startswith(AGENT_PREFIX) for name in edited)
+    if _traces_differ(old, new) and not is_explained:
         yield "The env computes something else than it did: its model, data or arguments differ."
 
 
@@ -145,7 +147,9 @@ def _traces_differ(old: Origin, new: Origin) -> bool:
 
 def _contents(origin: Origin) -> set[str]:
     texts = {
-        _syntax(text) if name.endswith(".py") else text for name, text in origin.sources.items()
+        _syntax(text) if name.endswith(".py") else text
+        for name, text in origin.sources.items()
+        if not name.startswith(AGENT_PREFIX)
     }
     return texts | set(origin.digests.values())
 
@@ -160,7 +164,7 @@ def _syntax(source: str) -> str:
 def _describe_edit(name: str, old_text: str, new_text: str) -> str:
     diff = difflib.unified_diff(old_text.splitlines(), new_text.splitlines(), n=0, lineterm="")
     changes = list(diff)[2:]  # without the two lines that name the files
-    lines = [f"{name} has changed:", *changes[:_SHOWN_LINES]]
+    lines = [f"{name.removeprefix(AGENT_PREFIX)} has changed:", *changes[:_SHOWN_LINES]]
     if len(changes) > _SHOWN_LINES:
         lines.append(f"and {len(changes) - _SHOWN_LINES} more lines")
     return "\n    ".join(lines)

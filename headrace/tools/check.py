@@ -11,19 +11,23 @@ from headrace.actors.episode_tracker import EpisodeTracker
 from headrace.config import loader
 from headrace.config.settings import Settings
 from headrace.core.errors import BadInput
+from headrace.envs import sources
 from headrace.envs.api import StepResult, Task, bad_field_name, ended
 from headrace.envs.loading import open_envs
 from headrace.envs.tasks.gymnasium_length import length_warnings
 from headrace.envs.tasks.gymnasium_task import GymnasiumTask
 from headrace.envs.tasks.jax_task import JaxTask
+from headrace.launch import agent_code
 from headrace.launch.plan import EnvInfo
-from headrace.launch.prepare import inspection
+from headrace.launch.prepare import teacher
+from headrace.launch.prepare.inspecting import inspection
 from headrace.launch.prepare.resources import learner_devices, sizing
 from headrace.learner.curriculum import stats_of
 from headrace.policies.curriculum import initial_numbers, stage_in_words
 from headrace.policies.spaces import Obs
 from headrace.system.machine import Machine
 from headrace.system.machine import local as local_machine
+from headrace.tools import mirror_check
 from headrace.tools.bench.env import RandomPlay
 from headrace.tools.simulator import prepare, show_phase
 
@@ -55,6 +59,8 @@ class CheckResult:
     curriculum: dict[str, float] | None  # its initial stage
     distinct_starts: int
     bad_steps: int
+    algo: str
+    exports_to_onnx: bool
     engine: str
     engine_reason: str | None  # why it is not lanes
     steps_per_second: float
@@ -88,7 +94,12 @@ def check(
     machine = machine or local_machine(wants_gpu=False)
     task, engine = prepare(settings, warn=False)
     spec = task.spec
-    env_info = inspection.describe(task, settings)
+    if overrides and isinstance(task, GymnasiumTask):  # which has a preset of its own
+        settings = sources.locate(loader.with_preset(overrides, is_gymnasium=True))
+    env_info = inspection.describe(task, settings, agent_code.load(settings)[0])
+    _, teacher_policy = teacher.load(loader.as_overrides(settings), resumed=None)
+    if teacher_policy:
+        teacher.refuse_other_spaces(teacher_policy, spec, settings)
     inspection.load_evaluation_task(settings, spec)
 
     show_phase("playing random steps")
@@ -98,6 +109,9 @@ def check(
     problems, warnings = _diagnose(trial)
     if spec.curriculum:
         _try_curriculum(cast(JaxTask, task), trial)
+    mirror_problems, mirror_warnings = mirror_check.findings(task, envs, _ENVS, _STEPS_PER_ENV)
+    problems += mirror_problems
+    warnings += mirror_warnings
     if not settings.address:  # a cluster's size is known only once it is joined
         problems += _sizing_problems(overrides or loader.as_overrides(settings), env_info, machine)
     if isinstance(task, GymnasiumTask):
@@ -117,6 +131,8 @@ def check(
         curriculum=initial_numbers(spec.curriculum),
         distinct_starts=trial.distinct_starts,
         bad_steps=trial.bad_steps,
+        algo=settings.algo,
+        exports_to_onnx=not env_info.policy_spec.network.unsupported,
         engine=engine.name,
         engine_reason=engine.reason or None,
         steps_per_second=play.steps_per_second(timing_seconds),
@@ -215,6 +231,7 @@ def in_words(result: CheckResult) -> Iterator[str]:
     if result.engine_reason:
         engine += f", because {result.engine_reason}"
     observations = [f"{key} {part.shape} {part.dtype}" for key, part in result.observations.items()]
+    exports = "exports" if result.exports_to_onnx else "does not export"
     rows = [
         ("env", env),
         ("observes", ", ".join(observations)),
@@ -223,6 +240,7 @@ def in_words(result: CheckResult) -> Iterator[str]:
         ("metrics", ", ".join(result.metrics) or "none"),
         ("resets", f"{result.distinct_starts} different starts in {_ENVS}"),
         ("values", f"{result.bad_steps:,} bad steps in {_TOTAL_STEPS:,}"),
+        ("agent", f"{result.algo}, whose policy {exports} to ONNX"),
         ("engine", engine),
         ("speed", f"{result.steps_per_second:,.0f} steps/s on one core"),
     ]

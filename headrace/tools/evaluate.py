@@ -14,10 +14,10 @@ from headrace.actors.opening import collector_for
 from headrace.config.settings import Settings
 from headrace.core.messages import Checkpoint, EpisodeSums
 from headrace.envs.api import Task
+from headrace.launch.prepare.same_spaces import require_same_spaces
 from headrace.policies.curriculum import initial_numbers
 from headrace.runs.origin import Origin
 from headrace.tools.episode_recorder import EpisodeRecorder
-from headrace.tools.same_spaces import require_same_spaces
 from headrace.tools.simulator import prepare
 
 

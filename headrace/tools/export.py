@@ -1,21 +1,25 @@
 """`headrace export`: a saved policy in ONNX, from raw observations to the env's actions."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from importlib.metadata import version
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from onnx import GraphProto, NodeProto, TensorProto, checker, helper, numpy_helper
+from numpy.typing import NDArray
+from onnx import GraphProto, TensorProto, ValueInfoProto, checker, helper
 
 from headrace.config.settings import Settings
-from headrace.core.errors import RunFailed
+from headrace.core.errors import BadInput, RunFailed
 from headrace.core.messages import Checkpoint
-from headrace.policies.layers import DENSE
+from headrace.policies.mlp_graph import CARRY, OBS, OUTPUTS
 from headrace.policies.policy import OBS_MEAN, OBS_STD, Policy, PolicySpec
+from headrace.tools.onnx_graph import OnnxBuilder
 
 INPUT = "obs"
 OUTPUT = "action"
+# Of a policy with memory.
+CARRY_INPUT = "carry"
+CARRY_OUTPUT = "next_carry"
 
 # Both versions are old enough for the runtimes that robots carry.
 _OPSET = 13
@@ -29,87 +33,68 @@ _ROUNDING = 1e-6  # and what float32 adds to it, as a share of the input's magni
 _MOST_LISTED = 20
 
 
-class GraphBuilder:
-    """Collects the nodes and constants of an ONNX graph. Values are referred to by name."""
-
-    def __init__(self) -> None:
-        self.nodes: list[NodeProto] = []
-        self.constants: list[TensorProto] = []
-
-    def constant(self, name: str, value: ArrayLike) -> str:
-        self.constants.append(numpy_helper.from_array(np.asarray(value), name))
-        return name
-
-    def node(self, operator: str, *inputs: str, **attributes: object) -> str:
-        """Adds a node, and returns the name of its output."""
-        name = f"{operator.lower()}_{len(self.nodes)}"
-        node = helper.make_node(operator, inputs, [name], name)
-        node.attribute.extend(helper.make_attribute(*item) for item in attributes.items())
-        self.nodes.append(node)
-        return name
+def _add_normaliser(builder: OnnxBuilder, policy: Policy, obs: str) -> str:
+    x = builder.node("Flatten", obs)
+    x = builder.node("Sub", x, builder.constant(policy.arrays[OBS_MEAN], OBS_MEAN))
+    x = builder.node("Div", x, builder.constant(policy.arrays[OBS_STD], OBS_STD))
+    least = builder.constant(np.float32(-policy.spec.obs_clip), "obs_min")
+    most = builder.constant(np.float32(policy.spec.obs_clip), "obs_max")
+    return builder.node("Clip", x, least, most)
 
 
-# An entry for each of `policies.layers.OPERATIONS`, called as `entry(graph, x, *weights)`.
-ONNX_LAYERS: dict[str, Callable[..., str]] = {
-    DENSE: lambda graph, x, kernel, bias: graph.node("Gemm", x, kernel, bias),
-    "relu": lambda graph, x: graph.node("Relu", x),
-    "tanh": lambda graph, x: graph.node("Tanh", x),
-}
+def _add_choice(builder: OnnxBuilder, spec: PolicySpec, logits: str) -> str:
+    index = builder.node("ArgMax", logits, axis=1, keepdims=0)
+    first = builder.constant(np.int64(spec.action_low[0]), "first_choice")
+    return builder.node("Add", index, first)
 
 
-def _add_normaliser(graph: GraphBuilder, policy: Policy, obs: str) -> str:
-    x = graph.node("Flatten", obs)
-    x = graph.node("Sub", x, graph.constant(OBS_MEAN, policy.arrays[OBS_MEAN]))
-    x = graph.node("Div", x, graph.constant(OBS_STD, policy.arrays[OBS_STD]))
-    least = graph.constant("obs_min", np.float32(-policy.spec.obs_clip))
-    most = graph.constant("obs_max", np.float32(policy.spec.obs_clip))
-    return graph.node("Clip", x, least, most)
-
-
-def _add_network(graph: GraphBuilder, policy: Policy, x: str) -> str:
-    for layer in policy.spec.layers:
-        weights = [graph.constant(name, policy.arrays[name]) for name in layer.weights]
-        x = ONNX_LAYERS[layer.operation](graph, x, *weights)
-    return x
-
-
-def _add_choice(graph: GraphBuilder, spec: PolicySpec, logits: str) -> str:
-    index = graph.node("ArgMax", logits, axis=1, keepdims=0)
-    return graph.node("Add", index, graph.constant("first_choice", np.int64(spec.action_low[0])))
-
-
-def _add_continuous_action(graph: GraphBuilder, spec: PolicySpec, outputs: str) -> str:
+def _add_continuous_action(builder: OnnxBuilder, spec: PolicySpec, outputs: str) -> str:
     low, high = np.array([spec.action_low, spec.action_high], np.float32)
-    x = graph.node("Tanh", outputs)
-    x = graph.node("Mul", x, graph.constant("action_scale", (high - low) / 2))
-    x = graph.node("Add", x, graph.constant("action_centre", (high + low) / 2))
+    x = builder.node("Tanh", outputs)
+    x = builder.node("Mul", x, builder.constant((high - low) / 2, "action_scale"))
+    x = builder.node("Add", x, builder.constant((high + low) / 2, "action_centre"))
     # Rounding can carry a scaled action past its bound.
-    x = graph.node("Max", x, graph.constant("action_low", low))
-    x = graph.node("Min", x, graph.constant("action_high", high))
+    x = builder.node("Max", x, builder.constant(low, "action_low"))
+    x = builder.node("Min", x, builder.constant(high, "action_high"))
     if spec.action_shape is None:
         return x
     shape = np.array([-1, *spec.action_shape], np.int64)
-    return graph.node("Reshape", x, graph.constant("action_shape", shape))
+    return builder.node("Reshape", x, builder.constant(shape, "action_shape"))
+
+
+def _floats(name: str, *shape: int) -> ValueInfoProto:
+    return helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", *shape])
 
 
 def _policy_graph(policy: Policy) -> GraphProto:
     spec = policy.spec
-    graph = GraphBuilder()
-    outputs = _add_network(graph, policy, _add_normaliser(graph, policy, INPUT))
+    builder = OnnxBuilder()
+    network_inputs = {OBS: _add_normaliser(builder, policy, INPUT), CARRY: CARRY_INPUT}
+    results = builder.add_graph(spec.network, policy.arrays, network_inputs)
+    inputs = [_floats(INPUT, *spec.obs_shape)]
     if spec.choices:
-        _add_choice(graph, spec, outputs)
-        action = helper.make_tensor_value_info(OUTPUT, TensorProto.INT64, ["batch"])
+        _add_choice(builder, spec, results[OUTPUTS])
+        outputs = [helper.make_tensor_value_info(OUTPUT, TensorProto.INT64, ["batch"])]
     else:
-        _add_continuous_action(graph, spec, outputs)
-        shape = spec.env_action_shape
-        action = helper.make_tensor_value_info(OUTPUT, TensorProto.FLOAT, ["batch", *shape])
-    graph.nodes[-1].output[0] = OUTPUT
-    obs = helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, ["batch", *spec.obs_shape])
-    return helper.make_graph(graph.nodes, "policy", [obs], [action], graph.constants)
+        _add_continuous_action(builder, spec, results[OUTPUTS])
+        outputs = [_floats(OUTPUT, *spec.env_action_shape)]
+    builder.nodes[-1].output[0] = OUTPUT
+    if spec.carry_size:
+        builder.node("Identity", results[CARRY])
+        builder.nodes[-1].output[0] = CARRY_OUTPUT
+        inputs.append(_floats(CARRY_INPUT, spec.carry_size))
+        outputs.append(_floats(CARRY_OUTPUT, spec.carry_size))
+    constants = list(builder.constants.values())
+    return helper.make_graph(builder.nodes, "policy", inputs, outputs, constants)
 
 
 def to_onnx(checkpoint: Checkpoint, settings: Settings) -> bytes:
     """The checkpoint's policy as an ONNX file, whose metadata says what it was trained on."""
+    if unsupported := checkpoint.policy.spec.network.unsupported:
+        raise BadInput(
+            f"the policy cannot be exported to ONNX, because its network uses {unsupported}. "
+            "`headrace.load_policy` runs it, on XLA."
+        )
     model = helper.make_model(
         _policy_graph(checkpoint.policy),
         opset_imports=[helper.make_opsetid("", _OPSET)],
@@ -126,6 +111,7 @@ def to_onnx(checkpoint: Checkpoint, settings: Settings) -> bytes:
         "action_low": spec.action_low,
         "action_high": spec.action_high,
         "control_period": spec.control_period,
+        "carry_size": spec.carry_size,
         "env": settings.env,
         "backend": settings.backend,
         "algo": settings.algo,
@@ -164,6 +150,11 @@ def notes(policy: Policy) -> Iterator[str]:
     if policy.spec.obs_parts:
         parts = ", ".join(f"{key} {shape}" for key, shape in policy.spec.obs_parts)
         yield f"Its input is these, flattened and concatenated: {parts}."
+    if size := policy.spec.carry_size:
+        yield (
+            f"It has memory: give `{CARRY_INPUT}` as {size} zeros at an episode's first step, and "
+            f"then the last step's `{CARRY_OUTPUT}`."
+        )
     if constants := constant_inputs(policy):
         listed = [f"{name} = {value:.6g}" for name, value in constants.items()]
         if len(listed) > _MOST_LISTED:
@@ -198,14 +189,25 @@ def check(model: bytes, policy: Policy) -> str:
     spec = policy.spec
     obs = _random_observations(policy)
     session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
-    gaps = abs(session.run(None, {INPUT: obs})[0] - np.asarray(jax.jit(policy)(obs)))
+    step = jax.jit(policy.step)
+    carry = policy.initial_carry(len(obs))
+    feed = {INPUT: obs}
+    if spec.carry_size:  # one that a step has filled
+        carry = np.asarray(step(obs[::-1], carry)[1])
+        feed[CARRY_INPUT] = carry
+    actions, *carries = session.run(None, feed)
+    expected_actions, expected_carry = step(obs, carry)
+    gaps = abs(actions - np.asarray(expected_actions))
     if spec.choices:
-        agrees = np.count_nonzero(gaps) <= _MOST_TIES
+        agrees = bool(np.count_nonzero(gaps) <= _MOST_TIES)
         verdict = f"makes JAX's choice on {np.sum(gaps == 0):,} of {_CHECKED_ROWS:,} observations"
     else:
         bound = np.abs([spec.action_low, spec.action_high]).max(0).reshape(spec.env_action_shape)
-        agrees = (gaps <= _TOLERANCE * bound).all()
+        agrees = bool((gaps <= _TOLERANCE * bound).all())
         verdict = f"differs from JAX by up to {gaps.max():.1e} on {_CHECKED_ROWS:,} observations"
+    if carries and not np.allclose(carries[0], expected_carry, atol=_TOLERANCE):
+        agrees = False
+        verdict = "gives another carry than JAX"
     if not agrees:
         raise RunFailed(
             f"the ONNX model {verdict}, so it was not written. Try another --checkpoint."

@@ -9,7 +9,7 @@ from headrace.envs.api import EngineKind, Task
 from headrace.envs.engines import selection
 from headrace.envs.engines.engine import Engine
 from headrace.envs.loading import load_task
-from headrace.launch.prepare.task_origin import load_with_origin
+from headrace.launch.prepare.inspecting.task_origin import load_with_origin
 from headrace.runs.origin import Origin, differences
 
 

@@ -1,6 +1,7 @@
 """A policy's carry passes from step to step and from chunk to chunk, and ends with its episode."""
 
 from functools import partial
+from types import SimpleNamespace
 
 import jax.numpy as jnp
 import numpy as np
@@ -50,15 +51,18 @@ class Paying(toys.Counting):
 
 @pytest.fixture(scope="module", params=EngineKind, ids=lambda kind: kind.name.lower())
 def collector(request):
-    """Plays `StepCounter` in envs whose first observation is the steps that they have taken."""
+    """Plays `step_counter` in envs whose first observation is the steps that they have taken."""
     if request.param is EngineKind.GYMNASIUM:
         settings = Settings(episode_length=TIME_LIMIT)
         task = GymnasiumTask(UnevenGymnasium(), UnevenGymnasium, settings)
         build = None
     else:
         task, build = built(Uneven, TIME_LIMIT)
-    behaviour = deterministic(step_counter(task.spec.obs["state"]).spec)
-    return collector_for(task, Engine(request.param, build), ENVS, behaviour)
+    policy = step_counter(task.spec.obs["state"])
+    collector = collector_for(task, Engine(request.param, build), ENVS, deterministic(policy.spec))
+    return SimpleNamespace(
+        restart=collector.restart, collect=partial(collector.collect, policy.arrays)
+    )
 
 
 def assert_counts_the_episodes_steps(chunk):
@@ -68,7 +72,7 @@ def assert_counts_the_episodes_steps(chunk):
 
 def test_the_carry_follows_each_envs_episode_across_chunks(collector):
     collector.restart(np.random.default_rng(0))
-    chunks = [collector.collect({}, 5) for _ in range(4)]
+    chunks = [collector.collect(5) for _ in range(4)]
     whole = map_arrays(lambda *parts: np.concatenate(parts), *chunks)
     results = whole.result
     assert results.terminated.any()
@@ -81,7 +85,7 @@ def test_the_carry_follows_each_envs_episode_across_chunks(collector):
 def test_a_restart_resets_the_carry(collector):
     for _ in range(2):
         collector.restart(np.random.default_rng(0))
-        assert_counts_the_episodes_steps(collector.collect({}, 5))
+        assert_counts_the_episodes_steps(collector.collect(5))
 
 
 def test_the_evaluator_keeps_the_carry_for_a_whole_episode_and_no_longer():

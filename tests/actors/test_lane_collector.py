@@ -2,52 +2,56 @@
 
 import subprocess
 import sys
-from itertools import pairwise
+from functools import cache
 
+import jax
 import numpy as np
 import pytest
 
 from headrace.actors.builders import NStepBuilder, TrajectoryBuilder
 from headrace.actors.collectors import SteppingCollector, map_arrays
 from headrace.actors.lane_collector import LaneCollector, collector_on_lanes
-from headrace.agents import make_exploration
-from headrace.config.settings import ALGOS, Settings
+from headrace.agents import make_agent
+from headrace.config.settings import Settings
 from headrace.core.specs import Field, trajectory_layout, transition_layout
 from headrace.data_mode import data_mode
 from headrace.envs.api import ended
 from headrace.envs.engines.lane_envs import LaneEnvs
 from headrace.lanes import machine
-from headrace.policies.policy import PolicySpec
 from tests import toys
 from tests.actors.on_lanes import Calm, Drifting, Spinning, built
 
 HIDDEN = (21, 40)  # neither is a whole number of tiles
+MEMORIES = ("gru", "lstm")
 
 
-def random_policy(spec, algo, hidden=HIDDEN, seed=0):
+@cache
+def _agent(task, algo, hidden):
+    """Any algorithm, or PPO with a memory that is named in its place."""
+    given = {"algo": "ppo", "memory": algo} if algo in MEMORIES else {"algo": algo}
+    agent = make_agent(Settings(policy_layers=hidden, critic_layers=(), **given), task.spec)
+    return agent, jax.eval_shape(agent.params, agent.abstract_state).exploring
+
+
+def random_policy(task, algo, hidden=HIDDEN, seed=0):
     """An exploration, and weights for it."""
     rng = np.random.default_rng(seed)
-    actions = spec.action_size
-    shape = spec.obs["state"]
-    activation = "tanh" if algo == "ppo" else "relu"
-    bounds = (-1,) * actions, (1,) * actions
-    policy_spec = PolicySpec("state", shape, 1.5, hidden, activation, "tanh", *bounds, None)
-    output_size = 2 * actions if algo == "sac" else actions
-    sizes = np.prod(shape), *hidden, output_size
-    arrays = {"obs_mean": rng.normal(size=sizes[0]), "obs_std": rng.uniform(0.5, 2, sizes[0])}
-    for n, (inputs, outputs) in enumerate(pairwise(sizes)):
-        arrays[f"kernel_{n}"] = rng.normal(size=(inputs, outputs)) / inputs
-        arrays[f"bias_{n}"] = rng.normal(size=outputs) / 5
-    if algo == "ppo":
-        arrays["log_std"] = rng.uniform(-1, 0, actions)
-    weights = {name: x.astype(np.float32) for name, x in arrays.items()}
-    return make_exploration(Settings(algo=algo), policy_spec), weights
+    agent, shapes = _agent(task, algo, hidden)
+    weights = {}
+    for name, array in shapes.items():
+        if name.startswith("kernel"):
+            weights[name] = rng.normal(size=array.shape) / array.shape[0]
+        elif name.startswith("bias"):
+            weights[name] = rng.normal(size=array.shape) / 5
+        else:  # the normaliser's, and any spread
+            weights[name] = rng.uniform(0.5, 1, array.shape)
+    return agent.exploration, {name: x.astype(np.float32) for name, x in weights.items()}
 
 
 def native(task, build, count, algo, hidden=HIDDEN):
     """A started collector with a native loop, and weights for it."""
-    exploration, weights = random_policy(task.spec, algo, hidden)
-    row_format = data_mode(Settings(algo=algo)).row_format
+    exploration, weights = random_policy(task, algo, hidden)
+    row_format = data_mode(Settings(algo="ppo" if algo in MEMORIES else algo)).row_format
     collector = collector_on_lanes(LaneEnvs(build, task.spec, count), exploration, row_format)
     assert isinstance(collector, LaneCollector)
     collector.restart(np.random.default_rng(1))
@@ -56,7 +60,7 @@ def native(task, build, count, algo, hidden=HIDDEN):
 
 def plain(task, build, count, algo, hidden=HIDDEN):
     """A started collector with a Python loop, which draws the same numbers as `native`'s."""
-    exploration, _ = random_policy(task.spec, algo, hidden)
+    exploration, _ = random_policy(task, algo, hidden)
     collector = SteppingCollector(LaneEnvs(build, task.spec, count), task.spec, count, exploration)
     collector.restart(np.random.default_rng(1))
     return collector
@@ -68,7 +72,7 @@ def assert_close(got, want):
 
 def stored_rows(spec, algo, chunk):
     """The fields of the rows that replay would get."""
-    if algo != "ppo":
+    if algo in ("sac", "td3", "ddpg"):
         layout = transition_layout(spec)
         return layout.unpack(NStepBuilder(layout, 3, 0.9).build_rows(chunk))
     layout = trajectory_layout(spec, (Field("draw", (spec.action_size,)), Field("log_prob")))
@@ -77,7 +81,12 @@ def stored_rows(spec, algo, chunk):
 
 @pytest.mark.parametrize(
     ("algo", "width", "count"),
-    [*((algo, None, 35) for algo in ALGOS), ("ppo", 4, 1), ("td3", 8, 16), ("ppo", 16, 32)],
+    [
+        *((algo, None, 35) for algo in ("sac", "td3", "ppo", *MEMORIES)),
+        ("ppo", 4, 1),
+        ("td3", 8, 16),
+        ("ppo", 16, 32),
+    ],
 )
 def test_it_gives_the_rows_of_the_python_loop(algo, width, count):
     task, build = built(Drifting, 12, width)
@@ -107,7 +116,7 @@ def test_episodes_go_on_from_chunk_to_chunk_with_each_chunks_weights(hidden):
     collector, _ = native(task, build, 19, "ppo", hidden)
     reference = plain(task, build, 19, "ppo", hidden)
     for seed, steps in enumerate([3, 1, 4, 5]):
-        _, weights = random_policy(task.spec, "ppo", hidden, seed)
+        _, weights = random_policy(task, "ppo", hidden, seed)
         got, want = (each.collect(weights, steps) for each in (collector, reference))
         map_arrays(assert_close, got, want)
 

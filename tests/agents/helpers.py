@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from headrace.agents import make_agent, make_exploration
+from headrace.agents import make_agent
 from headrace.agents.parts.moments import Moments
 from headrace.config.settings import Settings
 from headrace.core.specs import transition_layout
@@ -27,10 +27,10 @@ def initial_state(agent):
     return jax.jit(agent.init, compiler_options={"xla_backend_optimization_level": 0})(KEY)
 
 
-def explorer(settings, agent, params):
+def explorer(agent, state):
     """A function from observations and noise to an actor's actions and extra fields."""
-    behaviour = make_exploration(settings, agent.policy_spec)
-    arrays = agent.exploring(jax.device_get(params))
+    behaviour = agent.exploration
+    arrays = agent.exploring(agent.params(state))
 
     def act(obs, noise):
         decision = behaviour.step(arrays, obs, noise, behaviour.initial_carry(len(noise)))
@@ -53,6 +53,17 @@ def constant(network, outputs):
     zeros = jax.tree.map(lambda x: np.zeros(x.shape, np.float32), network)
     zeros["params"]["Dense_1"]["bias"] = np.float32(outputs)
     return zeros
+
+
+def with_policy(state, policy):
+    return state._replace(learned=state.learned | {"policy": policy})
+
+
+def shaken(state, scale=0.3):
+    """The state with random weights, whose networks give outputs that are far from 0."""
+    rng = np.random.default_rng(1)
+    learned = jax.tree.map(lambda x: rng.normal(0, scale, x.shape).astype("f"), state.learned)
+    return state._replace(learned=learned)
 
 
 def differs(a, b):

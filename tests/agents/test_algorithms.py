@@ -12,15 +12,14 @@ from headrace import BadInput
 from headrace.agents import make_agent
 from headrace.config.settings import ALGOS, Settings
 from headrace.policies.exploring import draw_noise
-from tests.agents.helpers import SPEC, explorer, initial_state, make_batch, small
+from tests.agents.helpers import SPEC, explorer, initial_state, make_batch, shaken, small
 
 
 @pytest.mark.parametrize("algo", ALGOS)
 def test_an_actor_acts_alike_in_numpy_and_in_jax(algo):
     settings = small(algo=algo)
     agent = make_agent(settings, SPEC)
-    params = agent.params(initial_state(agent))
-    act = explorer(settings, agent, jax.tree.map(lambda x: 8 * x, params))
+    act = explorer(agent, shaken(initial_state(agent)))
     obs = {"state": make_batch(50)["obs/state"]}
     noise = draw_noise(SPEC, np.random.default_rng(0), 50)
     in_numpy = jax.tree.leaves(act(obs, noise))
@@ -35,16 +34,12 @@ def test_the_saved_policy_is_the_mode_of_the_behaviour_far_from_zero_mean(algo):
     settings = small(algo=algo, precision="bfloat16")
     agent = make_agent(settings, SPEC)
     batch = make_batch(50, offset=1000)
-    params = jax.device_get(
-        agent.params(jax.jit(agent.update_moments)(initial_state(agent), batch))
-    )
-    params = params._replace(policy=jax.tree.map(lambda x: 8 * x, params.policy))
+    state = shaken(jax.jit(agent.algorithm.update_moments)(initial_state(agent), batch))
     obs = {key: batch[f"obs/{key}"] for key in SPEC.obs}
-    mode = explorer(settings, agent, params)(obs, np.zeros((50, 2), np.float32))[0]
-    policy = agent.policy(params)
-    in_learner = agent.policy_outputs(
-        params.policy, params.obs_moments.normalise(agent.inputs.flatten(obs))
-    )
+    mode = explorer(agent, state)(obs, np.zeros((50, 2), np.float32))[0]
+    policy = agent.policy(jax.device_get(agent.params(state)))
+    normalised = agent.algorithm.normalise(state, batch).obs
+    in_learner = agent.algorithm.policy_outputs(state.learned["policy"], normalised)
     np.testing.assert_allclose(np.tanh(in_learner[:, :2]), mode, atol=0.03)  # it is in bfloat16
     assert mode.std() > 0.1
     for actions in (policy(obs), policy(obs["state"]), jax.jit(jax.vmap(policy))(obs)):
@@ -60,28 +55,20 @@ def test_a_discrete_action_is_refused_by_name(algo):
         make_agent(Settings(algo=algo), replace(SPEC, choices=3))
 
 
-EXPLORE_WITHOUT_JAX = """
-import sys
-from headrace.config.settings import ALGOS, Settings
-assert "numpy" not in sys.modules
-
-from types import SimpleNamespace
-import numpy as np
-from headrace.agents import make_exploration
-
-noise = np.zeros((4, 2), np.float32)
-for algo in ALGOS:
-    for choices in (None, 2):
-        policy_spec = SimpleNamespace(choices=choices, to_actions=np.tanh)
-        sample = make_exploration(Settings(algo=algo), policy_spec).sample
-        outputs = np.zeros((4, 4 if algo == "sac" else 2), np.float32)
-        sample({"log_std": noise[0]}, outputs, noise, noise[:, :1])
-assert not {"jax", "flax", "optax"} & set(sys.modules)
-"""
+@pytest.mark.parametrize("algo", ALGOS)
+def test_a_plain_network_is_stored_by_its_widths_and_its_activation(algo):
+    agent = make_agent(Settings(algo=algo, policy_layers=(8, 6)), SPEC)
+    policy = agent.policy(jax.device_get(agent.params(initial_state(agent))))
+    stored = policy.description()
+    assert "graph" not in stored
+    assert stored["hidden_layers"] == (8, 6)
+    assert stored["activation"] == ("tanh" if algo in ("ppo", "distill") else "relu")
+    assert [policy.arrays[f"kernel_{n}"].shape for n in range(3)] == [(3, 8), (8, 6), (6, 2)]
 
 
-def test_options_load_without_numpy_and_exploration_without_jax():
-    subprocess.run([sys.executable, "-c", EXPLORE_WITHOUT_JAX], check=True)
+def test_the_algorithms_and_their_options_load_without_numpy():
+    script = "import sys, headrace.ext, headrace.config.settings; sys.exit('numpy' in sys.modules)"
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_a_module_of_an_algorithm_can_be_imported_before_the_settings():

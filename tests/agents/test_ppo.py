@@ -18,6 +18,7 @@ from tests.agents.helpers import (
     make_batch,
     small,
     small_agent,
+    with_policy,
 )
 
 
@@ -80,6 +81,8 @@ def test_the_losses_by_hand_with_the_ratio_taken_against_the_proximal_policy():
     ratios = np.array([1.5, 1.5, 0.5, 0.5, 1.1])
     batch = {
         "obs": np.zeros((5, 8)),
+        "carry": np.zeros((5, 0)),
+        "next_carry": np.zeros((5, 0)),
         "pre_tanh_action": samples,
         "proximal_log_prob": stats.norm.logpdf(samples).sum(1) - np.log(ratios),
         "log_prob": stats.norm.logpdf(samples).sum(1) - 1,
@@ -87,9 +90,9 @@ def test_the_losses_by_hand_with_the_ratio_taken_against_the_proximal_policy():
         "target": np.array([1.0, 2, 3, 5, 100]),
         "valid": np.array([1.0, 1, 1, 1, 0]),
     }
-    losses, metrics = jax.jit(agent.losses)(known_state(agent, value=2).learned, batch, KEY)
-    assert losses["policy_loss"] == pytest.approx(-(1.2 - 1.5 + 1 - 1.6) / 5, rel=1e-4)
-    assert losses["critic_loss"] == pytest.approx((1 + 0 + 1 + 9) / 5)
+    _, _, metrics = jax.jit(agent.update)(known_state(agent, value=2), batch, KEY, 0.0)
+    assert metrics["policy_loss"] == pytest.approx(-(1.2 - 1.5 + 1 - 1.6) / 5, rel=1e-4)
+    assert metrics["critic_loss"] == pytest.approx((1 + 0 + 1 + 9) / 5)
     assert metrics["clipped_share"] == pytest.approx(4 / 5)
     assert metrics["kl"] == pytest.approx(4 / 5 * (np.e - 2), rel=1e-4)  # from the behaviour policy
 
@@ -100,9 +103,8 @@ def test_an_explored_row_carries_its_pre_tanh_action_and_its_log_probability():
     state = initial_state(agent)
     policy = constant(state.learned["policy"], [0.5, -1])
     policy["params"]["log_std"] = state.learned["policy"]["params"]["log_std"]
-    params = agent.params(state)._replace(policy=policy)
     obs = {key: np.zeros((4, *shape)) for key, shape in SPEC.obs.items()}
-    action, extra_fields = explorer(settings, agent, params)(
+    action, extra_fields = explorer(agent, with_policy(state, policy))(
         obs, np.float32(np.mgrid[:4, :2][0] - 1)
     )
     np.testing.assert_allclose(action, np.tanh(extra_fields["draw"]), atol=1e-6)
@@ -115,8 +117,10 @@ def test_privileged_observations_change_the_value_and_never_the_action():
     state = initial_state(agent)
     obs = np.ones((2, 8), np.float32)
     obs[1, 3:] = -1
-    first, second = agent.value(state.learned["critic"], obs)
+    first, second = agent.algorithm.value(
+        state.learned["critic"], {"obs": obs, "next_carry": obs[:, :0]}
+    )
     assert first != second
     seen = {"state": obs[:, :3], "privileged_state": obs[:, 3:]}
-    act = explorer(small(algo="ppo"), agent, agent.params(state))
+    act = explorer(agent, state)
     np.testing.assert_array_equal(*act(seen, np.ones((2, 2), np.float32))[0])

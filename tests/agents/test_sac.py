@@ -3,9 +3,9 @@
 import math
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy import stats
 
 from headrace import BadInput
 from tests.agents.helpers import (
@@ -15,6 +15,7 @@ from tests.agents.helpers import (
     initial_state,
     make_batch,
     small_agent,
+    with_policy,
 )
 
 AGENT = small_agent("sac", initial_temperature=0.5, target_entropy=-1.0, tau=0.25)
@@ -36,29 +37,30 @@ def test_the_losses_by_hand(state, weight):
     targets = {"critics": (constant(critic, [12]), constant(critic, [10]))}
     state = state._replace(learned=learned, targets=targets, reward_moments=RMS_5)
     batch = make_batch(2, reward=[5, 10], discount=[0.9, 0], weight=weight)
-    losses, errors, _ = jax.jit(AGENT.losses)(learned, state, batch, jnp.zeros((2, 2, 2)))
+    sac = AGENT.algorithm
+    critic_loss, of_critic = jax.jit(sac.critic_loss)(learned["critics"], state, batch, KEY)
+    policy_loss, of_policy = jax.jit(sac.policy_loss)(learned["policy"], state, batch, KEY)
 
-    log_density = 2 * (2 - math.log(2 * math.pi) / 2)  # two actions at the mean, log std -2
-    target = np.array([1 + 0.9 * (10 - 0.5 * log_density), 2])
+    noise = np.asarray(jax.random.normal(KEY, (2, 2)))
+    pre_tanh = math.exp(-2) * noise
+    log_density = (stats.norm.logpdf(noise) + 2 - np.log(1 - np.tanh(pre_tanh) ** 2)).sum(1)
+    target = np.array([1 + 0.9 * (10 - 0.5 * log_density[0]), 2])
     row_losses = ((3 - target) ** 2 + (5 - target) ** 2) / 2
-    assert losses["critic_loss"] == pytest.approx((weight * row_losses).mean())
-    assert losses["policy_loss"] == pytest.approx(np.mean(weight) * (0.5 * log_density - 3))
-    assert losses["temperature_loss"] == pytest.approx(math.log(0.5) * (1 - log_density / 2), 1e-5)
-    np.testing.assert_allclose(errors, (abs(3 - target) + abs(5 - target)) / 2, rtol=1e-6)
+    assert critic_loss == pytest.approx((weight * row_losses).mean(), 1e-5)
+    assert policy_loss == pytest.approx((weight * (0.5 * log_density - 3)).mean(), 1e-5)
+    assert of_policy["entropy"] == pytest.approx(-log_density.mean() / 2, 1e-5)
+    errors = (abs(3 - target) + abs(5 - target)) / 2
+    np.testing.assert_allclose(of_critic["td_errors"], errors, rtol=1e-5)
 
 
-def test_each_loss_moves_only_its_own_part(state):
-    noise = jax.random.normal(KEY, (2, 4, 2))
-    jacobian = jax.jit(jax.jacrev(lambda own: AGENT.losses(own, state, make_batch(), noise)[0]))
-    moved = {
-        loss: [part for part, tree in grads.items() if any(map(np.any, jax.tree.leaves(tree)))]
-        for loss, grads in jax.device_get(jacobian(state.learned)).items()
-    }
-    assert moved == {
-        "critic_loss": ["critics"],
-        "policy_loss": ["policy"],
-        "temperature_loss": ["log_temperature"],
-    }
+@pytest.mark.parametrize(("target_entropy", "rises"), [(-50.0, False), (0.69, True)])
+def test_the_temperature_moves_the_entropy_towards_its_target(state, target_entropy, rises):
+    agent = small_agent("sac", initial_temperature=0.5, target_entropy=target_entropy)
+    narrow = with_policy(state, constant(state.learned["policy"], [0, 0, -1, -1]))
+    new, _, metrics = jax.device_get(jax.jit(agent.update)(narrow, make_batch(), KEY, 0.0))
+    assert (new.learned["log_temperature"] > math.log(0.5)) == rises
+    gap = metrics["entropy"] - target_entropy
+    assert metrics["temperature_loss"] == pytest.approx(math.log(0.5) * gap, 1e-5)
 
 
 def test_targets_move_by_tau_towards_the_critics(state):
@@ -70,10 +72,9 @@ def test_targets_move_by_tau_towards_the_critics(state):
 
 def test_privileged_observations_change_the_value_and_never_the_action(state):
     batch = make_batch()
-    noise = jnp.ones((2, 4, 2))
-    losses = jax.jit(AGENT.losses)
+    loss = jax.jit(AGENT.algorithm.policy_loss)
     other = batch | {"obs/privileged_state": -batch["obs/privileged_state"]}
-    a, b = (losses(state.learned, state, rows, noise)[2] for rows in (batch, other))
+    a, b = (loss(state.learned["policy"], state, rows, KEY)[1] for rows in (batch, other))
     assert a["value"] != b["value"]
     assert a["entropy"] == b["entropy"]
 

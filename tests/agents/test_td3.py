@@ -44,23 +44,25 @@ def known_state(agent, policy_output=0.0):
 
 
 @pytest.mark.parametrize(
-    ("algo", "next_values", "values"),
-    [
-        # Noise of 0.2 x [-1, -9, 2] is cut to 0.5, and the action to 1. The lower target counts.
-        ("td3", [10.6, 10.3, 11], [3, 2]),
-        ("ddpg", [12.8, 12.8, 12.8], [3]),
-    ],
+    ("algo", "target_offset", "values"), [("td3", 10, [3, 2]), ("ddpg", 12, [3])]
 )
-def test_the_critic_loss_by_hand(algo, next_values, values):
+def test_the_critic_loss_by_hand(algo, target_offset, values):
+    """TD3 cuts its noise to 2.5 deviations and its action to 1. The lower target counts."""
     agent = small_agent(algo, target_noise=0.2)
     state = known_state(agent)
-    noise = np.float32([[-1, 0], [-9, 0], [2, 0], [0, 0]])
-    weight = [1, 1, 2, 0.5]
+    rows = 400
+    noise = np.asarray(jax.random.normal(KEY, (rows, 2)))[:, 0]
+    assert noise.min() < -2.5
+    next_action = (0.8 + 0.2 * noise.clip(-2.5, 2.5)).clip(-1, 1) if algo == "td3" else 0.8
+    columns = {"reward": [5, 5, 5, 10], "discount": [0.9, 0.9, 0.5, 0], "weight": [1, 1, 2, 0.5]}
+    reward, discount, weight = (np.resize(column, rows) for column in columns.values())
     batch = make_batch(
-        reward=[5, 5, 5, 10], discount=[0.9, 0.9, 0.5, 0], action=np.zeros((4, 2)), weight=weight
+        rows, reward=reward, discount=discount, action=np.zeros((rows, 2)), weight=weight
     )
-    loss, errors = jax.jit(agent.critic_loss)(state.learned["critics"], state, batch, noise)
-    target = np.array([*(1 + np.multiply([0.9, 0.9, 0.5], next_values)), 2])
+    critic_loss = jax.jit(agent.algorithm.critic_loss)
+    loss, metrics = critic_loss(state.learned["critics"], state, batch, KEY)
+    errors = metrics["td_errors"]
+    target = reward / 5 + discount * (target_offset + next_action)
     td_errors = np.array(values)[:, None] - target
     assert loss == pytest.approx((weight * td_errors**2).mean(), rel=1e-5)
     np.testing.assert_allclose(errors, abs(td_errors).mean(0), rtol=1e-5, atol=1e-6)
@@ -70,7 +72,9 @@ def test_the_critic_loss_by_hand(algo, next_values, values):
 def test_the_policy_climbs_the_first_critic_and_is_pulled_out_of_saturation(output, penalty):
     agent = small_agent("td3")
     state = known_state(agent, output)
-    loss = jax.jit(agent.policy_loss)(state.learned["policy"], state, make_batch())
+    loss, _ = jax.jit(agent.algorithm.policy_loss)(
+        state.learned["policy"], state, make_batch(), KEY
+    )
     assert loss == pytest.approx(penalty - (3 + np.tanh(output)), rel=1e-5)
 
 
@@ -88,10 +92,9 @@ def test_the_policy_waits_for_the_critics(algo, moves):
 def test_exploration_noise_differs_from_env_to_env():
     settings = small(algo="td3", noise_min=0.0, noise_max=0.32)
     agent = make_agent(settings, SPEC)
-    params = agent.params(known_state(agent))
     obs = {k: np.zeros((4, *s)) for k, s in SPEC.obs.items()}
     noises = draw_noise(SPEC, np.random.default_rng(0), 5000, 4)
-    act = explorer(settings, agent, params)
+    act = explorer(agent, known_state(agent))
     actions = np.array([act(obs, noise)[0] for noise in noises])
     np.testing.assert_allclose(actions.std((0, 2)), [0.04, 0.12, 0.2, 0.28], rtol=0.03)
     assert abs(actions).max() == 1

@@ -28,7 +28,7 @@ def test_every_preset_entry_can_match_and_is_read(part):
         algos = entry.patterns.get("algo", ALGOS)
         assert set(algos) <= set(ALGOS)
         if "reads" in entry.patterns:
-            algos = [a for a in algos if algorithms.load(a).reads in entry.patterns["reads"]]
+            algos = [a for a in algos if algorithms.described(a).reads in entry.patterns["reads"]]
         assert algos
         assert not set.intersection(*(set(loader.unread(values, algo)) for algo in algos))
 
@@ -56,6 +56,5 @@ def test_a_shorter_run_of_ppo_on_a_gpu_has_shorter_rollouts(steps, rollouts):
 @pytest.mark.parametrize("algo", ALGOS)
 def test_a_flag_goes_over_both_parts_and_changes_no_other_setting(algo):
     flags = {"batch_size": 16_384, "samples_per_insert": 2.0, "discount": 0.5}
-    assert resolve(algo=algo, preset="gpu", **flags) == replace(
-        resolve(algo=algo, preset="gpu"), **flags
-    )
+    given = {"algo": algo, "preset": "gpu", "teacher": "run" if algo == "distill" else None}
+    assert resolve(**given, **flags) == replace(resolve(**given), **flags)

@@ -7,7 +7,7 @@ import pytest
 from headrace.config import algorithms, loader
 from headrace.config.declaration import AlgorithmOptions, Mark, declared_in, option
 from headrace.config.kinds import Count, Real
-from headrace.config.settings import SETTINGS, Settings, marked, merge_options
+from headrace.config.settings import SETTINGS, Settings, is_read_by, marked, merge_options
 
 
 def test_every_default_is_a_value_that_its_kind_allows():
@@ -32,7 +32,7 @@ def test_an_agent_is_given_only_the_options_that_its_algorithm_declares():
 )
 def test_who_reads_a_setting_follows_from_the_algorithms(name, readers):
     algos = ("sac", "td3", "ddpg", "ppo")
-    assert [algo for algo in algos if SETTINGS[name].is_read_by(algo)] == readers
+    assert [algo for algo in algos if is_read_by(name, algo)] == readers
 
 
 def test_marks_give_the_settings_that_carry_any_of_them_in_order():
@@ -59,6 +59,6 @@ def test_an_option_that_may_change_a_shape_is_in_the_inspection_key():
 def test_an_option_cannot_take_the_name_of_another_option_or_setting():
     mine = declared_in(MyOptions)
     with pytest.raises(TypeError, match="'clip_range' is declared twice"):
-        merge_options([declared_in(algorithms.load("ppo").options_class), mine], taken=())
+        merge_options([declared_in(algorithms.built_in("ppo").Options), mine], taken=())
     with pytest.raises(TypeError, match="'heads' is declared twice"):
         merge_options([mine], taken=["heads"])

@@ -38,6 +38,19 @@ def assert_all_succeed(commands, where):
         assert job.returncode == 0 or has_fallen, f"{words}\n{stdout}{stderr}"
 
 
+def test_the_examples_of_the_page_on_extending_work(tmp_path):
+    text = (ROOT / "docs" / "extending.md").read_text()
+    blocks = re.findall(r"```python\n(# (\S+)\n.*?)```", text, re.DOTALL)
+    assert len(blocks) == text.count("```python")
+    for code, name in blocks:
+        (tmp_path / name).write_text(code)
+    commands = [
+        [*words, "--in-process"] if words[1] == "train" else words for words in commands_in(text)
+    ]
+    assert_all_succeed([*commands, ["python", "play.py"]], tmp_path)
+    assert (tmp_path / "residual.onnx").stat().st_size
+
+
 def test_the_commands_and_the_script_of_the_readme_work(tmp_path):
     text = (ROOT / "README.md").read_text()
     script = re.search(r"```python\n(.*?)```", text, re.DOTALL)[1]
@@ -48,7 +61,15 @@ def test_the_commands_and_the_script_of_the_readme_work(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "example", ["arm/arm.py", "barkour_in_mujoco.py", "barkour_randomize.py", "rough/quadruped.py"]
+    "example",
+    [
+        "arm/arm.py",
+        "barkour_in_mujoco.py",
+        "barkour_randomize.py",
+        "crossq.py",
+        "recall.py",
+        "rough/quadruped.py",
+    ],
 )
 def test_the_commands_in_the_docstring_of_an_example_work(tmp_path, example):
     docstring = (EXAMPLES / example).read_text().split('"""')[1]

@@ -6,6 +6,7 @@ import pytest
 
 import headrace
 from tests.paths import EXAMPLES
+from tests.running import PPO, train
 
 
 @pytest.mark.slow
@@ -37,3 +38,22 @@ def test_an_outside_trainer_balances_the_pole(capsys):
     returns = [float(line.split()[-1]) for line in capsys.readouterr().out.splitlines()]
     assert returns[0] < 100
     assert returns[-1] > 900
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("optimised_xla")
+def test_crossq_learns_the_toy_to_its_known_best(tmp_path):
+    result = train(tmp_path, algo=f"{EXAMPLES / 'crossq.py'}:CrossQ", steps=30_000)
+    assert 9.2 <= result.summary["eval_return"] <= 9.5
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("optimised_xla")
+@pytest.mark.parametrize(
+    ("memory", "least", "most"), [(None, 0, 4), ("gru", 8, 10), ("lstm", 8, 10)]
+)
+def test_only_memory_recalls_the_cue(tmp_path, memory, least, most):
+    given = {"env_args": {"delay": 3}, "episode_length": None, "eval_episodes": 64}
+    env = f"{EXAMPLES / 'recall.py'}:Recall"
+    result = train(tmp_path, **PPO | given | {"steps": 100_000}, env=env, memory=memory)
+    assert least < result.summary["eval_return"] < most

@@ -11,7 +11,7 @@ import pytest
 from headrace.config.settings import Settings
 from headrace.core.specs import transition_layout
 from headrace.launch.plan import EnvInfo
-from headrace.launch.prepare import last_env_info
+from headrace.launch.prepare.inspecting import last_env_info
 from headrace.monitor.display import Display
 from headrace.policies.spaces import EnvSpec
 from tests import toys

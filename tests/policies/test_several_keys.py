@@ -15,9 +15,9 @@ from headrace.actors.xla_collector import XlaCollector
 from headrace.cli.main import main
 from headrace.core.errors import BadInput
 from headrace.envs.engines.lane_envs import LaneEnvs
+from headrace.launch.prepare.same_spaces import require_same_spaces
 from headrace.policies.exploring import deterministic
 from headrace.policies.spaces import EnvSpec
-from headrace.tools.same_spaces import require_same_spaces
 from tests import running, saved, toys
 from tests.actors.on_lanes import Calm, built
 

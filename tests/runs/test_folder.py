@@ -40,6 +40,13 @@ def test_every_format_opens_whole_in_a_process_without_jax(version):
     assert read_metrics(path)[-1]["eval_return"] == expected["eval_return"]
 
 
+def test_a_policy_that_is_stored_as_a_program_opens():
+    expected = json.loads((FIXTURES / "format-4-program.json").read_text())
+    policy = headrace.load_policy(FIXTURES / "format-4-program")
+    assert policy.spec.network.program
+    np.testing.assert_allclose(policy(expected["obs"]), expected["final"], atol=1e-6)
+
+
 def test_a_key_missing_from_a_stored_config_takes_its_fixed_default_not_the_preset(run):
     (run / "config.toml").write_text('env = "ant"')
     assert folder.stored_settings(run) == Settings(env="ant")

@@ -8,7 +8,7 @@ import pytest
 from headrace.cli.main import main
 from headrace.config import loader
 from headrace.envs.loading import load_task
-from headrace.launch.prepare.inspection import describe
+from headrace.launch.prepare.inspecting.inspection import describe
 from headrace.system.machine import Machine
 from headrace.tools.check import check, in_words
 from headrace.tools.simulator import prepare

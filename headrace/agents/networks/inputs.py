@@ -36,6 +36,16 @@ class Inputs:
                 f"nothing. Choose from {', '.join(spec.obs)}."
             )
 
+    @property
+    def positions(self) -> list[int]:
+        """Where each input is among all the env's observations, flattened and joined in order."""
+        ranges = {}
+        start = 0
+        for key, shape in self.env_spec.obs.items():
+            ranges[key] = range(start, start + math.prod(shape))
+            start = ranges[key].stop
+        return [position for key in self._sizes for position in ranges[key]]
+
     def flatten(self, obs: Obs) -> jax.Array:
         columns = [obs[key].reshape(len(obs[key]), size) for key, size in self._sizes.items()]
         return jnp.concatenate(columns, axis=1)

@@ -1,80 +1,62 @@
-"""Turns a flax policy network and its parameters into what actors run and checkpoints hold."""
+"""The policy network: a step with a carry, which is empty unless it has memory."""
 
-from typing import Protocol
+import jax
+import jax.numpy as jnp
+from jax import Array
 
-import flax.linen as nn
-import numpy as np
+from headrace.agents.networks.memory import Memory
+from headrace.agents.networks.network import Network, Variables
 
-from headrace.agents.networks.inputs import Inputs
-from headrace.agents.networks.tracing import Variables, trace_network
-from headrace.policies.layers import DENSE, Arrays, encode_activation
-from headrace.policies.policy import OBS_MEAN, OBS_STD, Policy, PolicySpec
-from headrace.policies.spaces import Array
-
-
-class ObsMoments(Protocol):
-    """The statistics that normalise `Inputs.flatten`'s observations."""
-
-    @property
-    def mean(self) -> Array: ...
-
-    @property
-    def is_constant(self) -> Array: ...
-
-    @property
-    def scale(self) -> Array: ...
+_MEMORY = "memory"  # where the cell's weights are among `params`
 
 
 class PolicyNetwork:
-    """The JAX-free form of a flax module that maps normalised observations to outputs.
+    """A head over the first `obs_size` normalised observations and, with memory, its output."""
 
-    `obs_clip` bounds the normalised observations, in standard deviations.
-    """
+    def __init__(self, head: Network, obs_size: int, memory: Memory | None) -> None:
+        self.head = head
+        self.memory = memory
+        self.carry_size = memory.carry_size if memory else 0
+        self._obs_size = obs_size
 
-    def __init__(self, module: nn.Module, inputs: Inputs, obs_clip: float) -> None:
-        env_spec = inputs.env_spec
-        self._obs_size = inputs.policy_size
-        self._action_outputs = env_spec.choices or env_spec.action_size
-        self._traced = trace_network(module, inputs.policy_size)
-        dense_widths = [
-            width
-            for layer, width in zip(self._traced.layers, self._traced.widths, strict=True)
-            if layer.operation == DENSE
-        ]
-        unit_bounds = (-1.0,) * env_spec.action_size, (1.0,) * env_spec.action_size
-        low, high = env_spec.action_bounds or unit_bounds
-        parts = tuple(inputs.policy_shapes.items())
-        has_several = len(parts) > 1
-        self.spec = PolicySpec(
-            obs_key=",".join(inputs.policy_shapes),
-            obs_shape=(inputs.policy_size,) if has_several else parts[0][1],
-            obs_parts=parts if has_several else (),
-            obs_clip=obs_clip,
-            hidden_layers=tuple(dense_widths[:-1]),
-            activation=encode_activation(self._traced.layers),
-            squash="argmax" if env_spec.choices else "tanh",
-            action_low=low,
-            action_high=high,
-            control_period=env_spec.control_period,
-            action_shape=env_spec.action_shape,
-        )
+    def init(self, key: Array) -> Variables:
+        variables = self.head.init(key)
+        if self.memory:
+            variables["params"][_MEMORY] = self.memory.init(jax.random.fold_in(key, 1))
+        return variables
 
-    def arrays(self, variables: Variables, obs_moments: ObsMoments) -> Arrays:
-        """The normaliser and the whole network, as `PolicySpec.outputs` reads them."""
-        normaliser = {
-            OBS_MEAN: obs_moments.mean[: self._obs_size],
-            OBS_STD: obs_moments.scale[: self._obs_size],
-        }
-        return normaliser | self._traced.arrays(variables)
+    def step(self, variables: Variables, obs: Array, carry: Array) -> tuple[Array, Array]:
+        """The outputs and the next carry. Every array is [B, ...]."""
+        seen = obs[:, : self._obs_size]
+        if self.memory:
+            carry = self.memory.advance(self.memory.tied(variables["params"][_MEMORY]), seen, carry)
+        return self.outputs(variables, obs, carry), carry
 
-    def policy(self, variables: Variables, obs_moments: ObsMoments) -> Policy:
-        """The deterministic policy, with its own copy of the weights.
+    def outputs(self, variables: Variables, obs: Array, next_carry: Array) -> Array:
+        """The outputs of a step whose next carry is known."""
+        return self.head.apply(variables, self.with_memory(obs[:, : self._obs_size], next_carry))
 
-        It keeps the first output for each action or choice. Any others serve only exploration.
+    def with_memory(self, obs: Array, next_carry: Array) -> Array:
+        """Appends what the policy remembers to [B, ...] observations."""
+        if self.memory is None:
+            return obs
+        return jnp.concatenate([obs, self.memory.output(next_carry)], axis=1)
+
+    def unroll(self, variables: Variables, obs: Array, stored_carries: Array) -> Array:
+        """The next carry of each of [T, N] steps, as these weights would have made it.
+
+        `stored_carries` are those that an actor's steps began with. The first is where each
+        sequence starts. Zeros mark an episode's first step, where the carry is reset.
         """
-        arrays = self.arrays(variables, obs_moments)
-        for name in self.spec.layers[-1].weights:
-            arrays[name] = arrays[name][..., : self._action_outputs]
-        copies = {name: np.array(array, np.float32, order="C") for name, array in arrays.items()}
-        constant_inputs = np.flatnonzero(obs_moments.is_constant[: self._obs_size])
-        return Policy(self.spec, copies, tuple(constant_inputs.tolist()))
+        memory = self.memory
+        if memory is None:
+            return stored_carries
+        layers = memory.tied(variables["params"][_MEMORY])
+
+        def advance(carry: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:
+            obs_t, goes_on_t = step
+            next_carry = memory.advance(layers, obs_t, jnp.where(goes_on_t, carry, 0))
+            return next_carry, next_carry
+
+        goes_on = stored_carries.any(axis=2, keepdims=True)
+        return jax.lax.scan(advance, stored_carries[0], (obs[..., : self._obs_size], goes_on))[1]

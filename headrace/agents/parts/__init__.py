@@ -3,31 +3,34 @@
 An algorithm's module reaches these names through `agents.deferred.parts`.
 """
 
-from headrace.agents.networks.inputs import Inputs
-from headrace.agents.networks.mlp import Mlp
-from headrace.agents.networks.policy_network import PolicyNetwork
+from headrace.agents.networks.network import Network
+from headrace.agents.networks.networks import Networks
 from headrace.agents.parts.critics import Critics, horizon, reward_scale, td_target
-from headrace.agents.parts.distributions import Categorical, Gaussian, squashed_gaussian
-from headrace.agents.parts.moments import OBS_CLIP, Moments
+from headrace.agents.parts.distributions import (
+    Categorical,
+    Gaussian,
+    normal_log_density,
+    squashed_gaussian,
+)
+from headrace.agents.parts.moments import Moments
 from headrace.agents.parts.optimiser import Optimiser
-from headrace.agents.parts.state import NamedWeights, Params, State
-from headrace.core.specs import Field, observation
+from headrace.agents.parts.state import NamedWeights, State
+from headrace.core.specs import observation
+from headrace.policies.spaces import action_to_choice
 
 __all__ = [
-    "OBS_CLIP",
     "Categorical",
     "Critics",
-    "Field",
     "Gaussian",
-    "Inputs",
-    "Mlp",
     "Moments",
     "NamedWeights",
+    "Network",
+    "Networks",
     "Optimiser",
-    "Params",
-    "PolicyNetwork",
     "State",
+    "action_to_choice",
     "horizon",
+    "normal_log_density",
     "observation",
     "reward_scale",
     "squashed_gaussian",

@@ -11,9 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from headrace.agents.networks.mlp import Mlp
+from headrace.agents.networks.network import Network
 from headrace.agents.parts.moments import Moments
-from headrace.config.training_settings import AgentSettings
 
 MAX_SCALED_REWARD = 3.0  # the support spans the return of this reward at every step
 
@@ -59,24 +58,18 @@ def project(probs: Array, returns: Array, support: np.ndarray) -> Array:
 class Critics:
     """One or two Q networks, whose input is a normalised observation followed by an action."""
 
-    def __init__(self, settings: AgentSettings, n_step: int, input_size: int, count: int) -> None:
-        self._input_size = input_size
+    def __init__(self, network: Network, atoms: int, discount: float, count: int) -> None:
+        """`network` has an output for each atom. `discount` is that of a whole transition."""
         self._count = count
-        self._is_distributional = settings.critic_atoms > 1
-        self._network = Mlp(
-            settings.critic_layers, settings.critic_atoms, "relu", settings.precision
-        )
-        max_return = MAX_SCALED_REWARD * horizon(settings.discount**n_step)
-        self._support = np.linspace(
-            -max_return, max_return, settings.critic_atoms, dtype=np.float32
-        )
+        self._is_distributional = atoms > 1
+        self._network = network
+        max_return = MAX_SCALED_REWARD * horizon(discount)
+        self._support = np.linspace(-max_return, max_return, atoms, dtype=np.float32)
 
     def init(self, key: Array) -> Weights:
-        inputs = jnp.zeros((1, self._input_size))
-        keys = jax.random.split(key, self._count)
-        return tuple(self._network.init(critic_key, inputs) for critic_key in keys)
+        return tuple(map(self._network.init, jax.random.split(key, self._count)))
 
-    def _outputs(self, critics: Weights, obs: Array, action: Array) -> list[Any]:
+    def _outputs(self, critics: Weights, obs: Array, action: Array) -> list[Array]:
         inputs = jnp.concatenate([obs, action], axis=1)
         return [self._network.apply(critic, inputs) for critic in critics]
 

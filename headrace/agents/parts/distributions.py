@@ -7,7 +7,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from headrace.agents.densities import normal_log_density
+
+def normal_log_density(noise: Array, log_std: Array) -> Array:
+    """The log density of a normal distribution at `mean + exp(log_std) * noise`, elementwise."""
+    return -(noise**2 + math.log(2 * math.pi)) / 2 - log_std
 
 
 def _tanh_log_jacobian(x: Array) -> Array:

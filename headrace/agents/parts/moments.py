@@ -5,6 +5,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from headrace.policies.symmetry import Reflection
+
 OBS_CLIP = 10.0  # standard deviations
 _MAX_BATCHES = 100_000  # beyond this old batches fade out, and the float32 count stays accurate
 _ROUNDING = 2e-6  # the spread that float32 sums give a constant, as a share of its magnitude
@@ -42,6 +44,12 @@ class Moments(NamedTuple):
             batches=batches,
         )
         return jax.tree.map(lambda new, old: jnp.where(weight > 0, new, old), merged, self)
+
+    def with_reflection(self, reflection: Reflection) -> "Moments":
+        """The moments of the same batches together with their mirror images."""
+        mean = (self.mean + reflection(self.mean)) / 2
+        variance = self.variance + (self.mean - mean) ** 2
+        return self._replace(mean=mean, variance=(variance + reflection.unsigned(variance)) / 2)
 
     @property
     def std(self) -> jax.Array:

@@ -1,4 +1,4 @@
-"""The arrays that an agent trains and saves, and those that it hands to actors."""
+"""The arrays that an agent trains and saves."""
 
 from typing import Any, NamedTuple
 
@@ -7,16 +7,8 @@ import optax
 
 from headrace.agents.parts.moments import Moments
 
-NamedWeights = dict[
-    str, Any
-]  # pytrees of weights or gradients, under "policy", "critics" and so on
-
-
-class Params(NamedTuple):
-    """What acting needs: the policy network's weights, and the observation normaliser."""
-
-    policy: Any
-    obs_moments: Moments
+# Pytrees of weights or gradients, under "policy", "critics" and so on.
+NamedWeights = dict[str, Any]
 
 
 class State(NamedTuple):
@@ -27,6 +19,7 @@ class State(NamedTuple):
     obs_moments: Moments
     reward_moments: Moments  # of the rewards' absolute values
     optimiser: dict[str, optax.OptState]  # one for each of `learned`
+    extra: Any = None  # a pytree of whatever else the algorithm keeps
 
     def with_targets_updated(self, tau: float) -> "State":
         """Moves each target network towards its online network, by Polyak averaging."""

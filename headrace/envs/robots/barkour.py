@@ -20,8 +20,16 @@ _COMMAND_STEPS = 250  # between changes of the command
 _HILL_TOP = 0.05  # metres; the robot starts this much higher on the height field
 
 # The command curriculum. Its stage is a factor on `_TOP_SPEEDS`.
-_MASTERED_ERROR = 0.3  # m/s of mean velocity error at a factor of 1; standing still gives about 0.5
-_RISE_PER_STEP = 2e-7  # of the factor, for each step of the episodes that were under that error
+_MASTERED = 0.5  # of the most reward for velocity tracking. Standing earns 0.45 at a factor of 1
+_RISE_PER_STEP = 1e-6  # of the factor, for each step of the episodes that earned that
+
+# The mirror, from left to right. The joints turn in mirrored directions, so they keep their signs.
+_MIRRORED_FEET = np.array([1, 0, 3, 2])  # and legs' joints: front right, front left, and the hind
+_MIRRORED_JOINTS = np.arange(12).reshape(4, 3)[_MIRRORED_FEET].ravel()
+_MIRRORED_MOTORS = np.roll(np.arange(12), 6)  # the left legs' come first
+_VECTOR_SIGNS = np.array([1, -1, 1], np.float32)
+_SPIN_SIGNS = -_VECTOR_SIGNS
+_COMMAND_SIGNS = np.array([1, -1, -1], np.float32)
 
 _REWARD_WEIGHTS = {
     "track_velocity": 1.5,
@@ -109,7 +117,7 @@ class BarkourJoystick(Env):
     ) -> dict[str, float]:
         """The rise is by steps played, so that it does not depend on how often this is called."""
         speed = curriculum["speed"]
-        if stats["mean/velocity_error"] < _MASTERED_ERROR * speed:
+        if stats["mean/reward/track_velocity"] > _MASTERED * _REWARD_WEIGHTS["track_velocity"]:
             speed += _RISE_PER_STEP * stats["episodes"] * stats["length"]
         return {"speed": min(speed, self._top_speed)}
 
@@ -182,6 +190,27 @@ class BarkourJoystick(Env):
         uniform = jax.random.uniform(key, (4,), minval=-1)
         ranges = _TOP_SPEEDS * info.get("command_scale", self._top_speed)
         return jnp.where(uniform[3] < -0.8, 0, uniform[:3] * ranges)
+
+    def mirror(
+        self, obs: dict[str, jax.Array], action: jax.Array
+    ) -> tuple[dict[str, jax.Array], jax.Array]:
+        """The same observation and action, with left and right swapped."""
+        vectors = [_VECTOR_SIGNS] * (2 if self._sensors else 1)  # any acceleration, and gravity
+        signs = np.concatenate([_SPIN_SIGNS, *vectors, _COMMAND_SIGNS])
+        angles, speeds, last_action = obs["state"][len(signs) :].reshape(3, 12)
+        state = [
+            obs["state"][: len(signs)] * signs,
+            angles[_MIRRORED_JOINTS],
+            speeds[_MIRRORED_JOINTS],
+            last_action[_MIRRORED_MOTORS],
+        ]
+        velocity, height, air_time = jnp.split(obs["privileged_state"], [3, 4])
+        privileged = [velocity * _VECTOR_SIGNS, height, air_time[_MIRRORED_FEET]]
+        mirrored = {
+            "state": jnp.concatenate(state),
+            "privileged_state": jnp.concatenate(privileged),
+        }
+        return mirrored, action[_MIRRORED_MOTORS]
 
     def _touching(self, data: mjx.Data) -> jax.Array:
         """Whether each foot is on the ground."""

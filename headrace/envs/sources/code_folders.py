@@ -15,7 +15,7 @@ from headrace.envs.sources import packages, table
 from headrace.envs.sources.user_modules import CodeFolder
 
 
-class CodeName(NamedTuple):
+class NamedCode(NamedTuple):
     """A setting whose value is `module:function` or `file.py:function`."""
 
     setting: str
@@ -23,13 +23,13 @@ class CodeName(NamedTuple):
     function: str
 
 
-def code_folders(settings: TaskSettings) -> Iterator[CodeFolder]:
-    """Each folder of code that the located settings name."""
-    for setting in marked(Mark.USER_CODE):
+def code_folders(settings: TaskSettings, marks: Mark = Mark.USER_CODE) -> Iterator[CodeFolder]:
+    """Each folder of code that the located settings with these marks name."""
+    for setting in marked(marks):
         value = getattr(settings, setting)
         if isinstance(value, Pickled):
             yield CodeFolder(value.folder, value.folder, is_named=False)
-    for name in code_names(settings):
+    for name in code_names(settings, marks):
         if name.module_or_file.endswith(".py"):
             file = Path(name.module_or_file)
             if package := packages.top_package(file):
@@ -39,14 +39,14 @@ def code_folders(settings: TaskSettings) -> Iterator[CodeFolder]:
             yield from _module_folders(name.module_or_file)
 
 
-def code_names(settings: TaskSettings) -> Iterator[CodeName]:
-    """The settings that name a user's function by text."""
-    for setting in marked(Mark.USER_CODE):
+def code_names(settings: TaskSettings, marks: Mark) -> Iterator[NamedCode]:
+    """The settings with these marks that name a user's function by text."""
+    for setting in marked(marks):
         value = getattr(settings, setting)
         is_text = value and not isinstance(value, Pickled)
         if is_text and ":" in value and table.backends(value) is None:
             module_or_file, _, function = value.rpartition(":")
-            yield CodeName(setting, module_or_file, function)
+            yield NamedCode(setting, module_or_file, function)
 
 
 def _module_folders(module: str) -> Iterator[CodeFolder]:

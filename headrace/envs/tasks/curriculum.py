@@ -14,9 +14,10 @@ from headrace.core.errors import BadInput
 from headrace.envs import compat
 from headrace.envs.sources import user_code
 from headrace.envs.sources.base import RawEnv
-from headrace.envs.tasks.env_layers import INITIAL, UPDATE, find_method, layers_of, place_of
+from headrace.envs.tasks.env_layers import INITIAL, UPDATE, find_method, layers_of
 from headrace.envs.tasks.env_state import EnvState
 from headrace.policies.curriculum import CurriculumSpec, Stage
+from headrace.system.origins import place_of
 
 Tree = Any  # the user's pytree of numbers
 

@@ -1,6 +1,5 @@
-"""Finds an env's optional methods among its wrappers, and says where they are written."""
+"""Finds an env's optional methods among its wrappers."""
 
-import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -26,15 +25,3 @@ def find_method(env: RawEnv, name: str) -> Callable[..., Any] | None:
         if callable(method := getattr(layer, name, None)):
             return method
     return None
-
-
-def place_of(method: Callable[..., Any]) -> str:
-    """Names a method in a message, with its file and line."""
-    function = inspect.unwrap(method)
-    code = getattr(function, "__code__", None)
-    if code is None:
-        return repr(function)
-    file = code.co_filename
-    if file.startswith("<"):  # pickling hides the file from the code, and not from its globals
-        file = function.__globals__.get("__file__", file)
-    return f"{function.__name__} ({file}, line {code.co_firstlineno})"

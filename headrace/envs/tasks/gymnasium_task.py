@@ -14,9 +14,10 @@ from headrace.core.errors import BadInput
 from headrace.envs import compat, sources
 from headrace.envs.api import DEFAULT_EPISODE_LENGTH, EngineKind
 from headrace.envs.sources import user_code
-from headrace.envs.tasks.env_layers import INITIAL, UPDATE, find_method, place_of
+from headrace.envs.tasks.env_layers import INITIAL, UPDATE, find_method
 from headrace.envs.tasks.gymnasium_spaces import Actions, ObsPart, obs_parts
 from headrace.policies.spaces import EnvSpec
+from headrace.system.origins import place_of
 
 if TYPE_CHECKING:
     from gymnasium import Env

@@ -77,6 +77,13 @@ class Routine:
         """Copies whole slots. In the target they are consecutive, or `stride` words apart."""
         self._copy(self._width, source, target, slots, stride or self._width)
 
+    def join(self, parts: Iterable[tuple[Pointer, int]], target: Pointer) -> None:
+        """Copies runs of slots, each given by its start and its length, one after another."""
+        start = 0
+        for source, slots in parts:
+            self.copy(source, self.slot(target, start), slots)
+            start += slots
+
     def copy_lane(self, source: Pointer, target: Pointer, slots: int) -> None:
         """Copies one lane of each slot. Both pointers point at that lane of the first slot."""
         self._copy(1, source, target, slots, self._width)

@@ -41,6 +41,12 @@ def lines(prepared: PreparedRun, path: Place) -> Iterator[str]:
         yield labelled("from", f"its checkpoint at {position}")
     elif settings.init_from:
         yield labelled("from", f"the networks of {settings.init_from} ({settings.checkpoint})")
+    if prepared.teacher:
+        seen = prepared.teacher.spec.obs_key
+        yield labelled("teacher", f"the policy of {vars(settings)['teacher']}, which sees {seen}")
+    for name in ("policy", "critic"):
+        if network := getattr(settings, f"{name}_network"):
+            yield labelled(name, f"your network, {network}")
     yield labelled("folder", str(path))
     yield labelled("runs", f"{_runtime(prepared)}, until {_limits(settings)}")
     yield labelled("learner", _learner(prepared))

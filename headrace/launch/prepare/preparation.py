@@ -9,12 +9,15 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from headrace.config import loader
-from headrace.config.settings import Settings
+from headrace.config.settings import ALGOS, Settings
+from headrace.core.errors import BadInput
 from headrace.core.messages import Checkpoint
 from headrace.envs import sources
+from headrace.launch import agent_code
 from headrace.launch.plan import EnvInfo, Placement, Plan
-from headrace.launch.prepare import last_env_info, warm_start
-from headrace.launch.prepare.inspector import Inspector
+from headrace.launch.prepare import teacher, warm_start
+from headrace.launch.prepare.inspecting import last_env_info
+from headrace.launch.prepare.inspecting.inspector import Inspector
 from headrace.launch.prepare.request import RunRequest
 from headrace.launch.prepare.resources import learner_devices, sizing
 from headrace.launch.prepare.stored_run import StoredRun
@@ -22,6 +25,7 @@ from headrace.launch.runtime.ray import code_upload, private_ray
 from headrace.launch.runtime.ray.private_runtime import PrivateRuntime
 from headrace.monitor import wandb_log
 from headrace.monitor.display import Display
+from headrace.policies.policy import Policy
 from headrace.runs import folder
 from headrace.system.machine import Machine
 from headrace.system.machine import local as local_machine
@@ -45,6 +49,7 @@ class PreparedRun:
     machine: Machine  # this machine, the run's share of it, or the whole cluster
     stored_run: StoredRun | None  # the run that this one resumes
     initial_state: Checkpoint | None  # from `stored_run` or from `init_from`
+    teacher: Policy | None
     unused_settings: tuple[str, ...]  # given by the user, and not read by the algorithm
     inspector: Inspector  # it may still be building or checking the kernels
     private_runtime: PrivateRuntime  # its Ray may be running already
@@ -80,6 +85,9 @@ def prepare(
         folder.refuse_if_taken(asked.out)
     if asked.wandb:
         wandb_log.require(asked.wandb)
+    overrides, teacher_policy = teacher.load(overrides, stored_run.path if stored_run else None)
+    overrides = agent_code.located(overrides)
+    asked = Settings(**overrides)
 
     # Find the machine and the learner's device, which picks the preset.
     address = asked.address or private_ray.job_address()
@@ -94,14 +102,14 @@ def prepare(
     if stored_run:
         overrides |= _fitted_to_devices(asked, machine, given=request.overrides)
     device = learner_devices.device_kind(Settings(**overrides), machine)
-    draft = _Draft(overrides, device, machine, stored_run, initial_state)
+    draft = _Draft(overrides, device, machine, stored_run, initial_state, teacher_policy)
     provisional = loader.with_preset(overrides, device)
 
     # Begin to load the env, and meanwhile start what does not have to wait for it.
     if provisional.in_process and device == "gpu":
         gpus = learner_devices.choose_gpus(provisional, machine)
         stack.enter_context(environment(for_learner(device, machine.cores, gpus)))
-    inspector = Inspector(provisional, request.inspection, signals, display)
+    inspector = Inspector(provisional, request.inspection, signals, display, draft.for_gymnasium())
     stack.enter_context(closing(inspector))
     if not (provisional.in_process or joins_cluster):
         stack.enter_context(private_ray.imported())
@@ -126,7 +134,8 @@ def prepare(
         machine=machine,
         stored_run=stored_run,
         initial_state=initial_state,
-        unused_settings=_unused_settings(overrides, settings.algo),
+        teacher=teacher_policy,
+        unused_settings=_unused_settings(request.overrides, settings.algo),
         inspector=inspector,
         private_runtime=private_runtime,
         cluster=cluster,
@@ -141,7 +150,7 @@ def _starting_point(
     """The overrides and the learner's first state, after a resume or `init_from`."""
     if stored_run is None:
         return warm_start.load(request.overrides)
-    stored_run.refuse_missing_env()
+    stored_run.refuse_missing_code()
     stored_run.load_checkpoint()
     if stored_run.checkpoint is None:
         return warm_start.load(stored_run.overrides)
@@ -172,6 +181,13 @@ class _Draft:
     machine: Machine
     stored_run: StoredRun | None
     initial_state: Checkpoint | None
+    teacher: Policy | None
+
+    def for_gymnasium(self) -> Settings | None:
+        """The settings if the env turns out to be Gymnasium's. None if they would be refused."""
+        with suppress(BadInput):
+            return loader.with_preset(self.overrides, self.device, is_gymnasium=True)
+        return None
 
     def complete(self, env_info: EnvInfo, compare_with_stored: bool) -> tuple[Settings, Placement]:
         """The final settings and the placement for this env. Refuses an env that does not fit."""
@@ -181,6 +197,8 @@ class _Draft:
         is_resumed = self.stored_run is not None and self.stored_run.checkpoint is not None
         if self.initial_state and not is_resumed:
             warm_start.refuse_other_spaces(self.initial_state, env_info, settings)
+        if self.teacher:
+            teacher.refuse_other_spaces(self.teacher, env_info.spec, settings)
         placement = sizing.place(settings, env_info, self.machine)
         settings = replace(
             settings, episode_length=env_info.episode_length, action_repeat=env_info.action_repeat
@@ -200,7 +218,8 @@ def _start_speculatively(
     # Whatever fails here is tried again, and reported, once the env has loaded.
     with suppress(Exception):
         settings, placement = draft.complete(env_info, compare_with_stored=False)
-        runtime.start_speculatively(planner(settings, env_info, placement), draft.initial_state)
+        plan = replace(planner(settings, env_info, placement), teacher=draft.teacher)
+        runtime.start_speculatively(plan, draft.initial_state)
 
 
 def _watch_cluster(stack: ExitStack) -> "Cluster":
@@ -211,4 +230,6 @@ def _watch_cluster(stack: ExitStack) -> "Cluster":
 
 def _unused_settings(overrides: Mapping[str, Any], algo: str) -> tuple[str, ...]:
     given = {name: value for name, value in overrides.items() if value is not None}
+    if algo not in ALGOS:  # its stored config was completed before it was known what it reads
+        given = {name: value for name, value in given.items() if value != getattr(Settings, name)}
     return tuple(loader.unread(given, algo))

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from headrace.launch.prepare.inspection_cache import Inspection
+from headrace.launch.prepare.inspecting.inspection_cache import Inspection
 
 
 @dataclass(frozen=True)

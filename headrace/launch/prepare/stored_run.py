@@ -6,10 +6,11 @@ from typing import Any
 
 from headrace.config import keywords, loader
 from headrace.config.declaration import Mark
-from headrace.config.settings import Settings, marked
+from headrace.config.settings import ALGOS, Settings, agent_code, marked
 from headrace.core.errors import BadInput, MissingFile
 from headrace.core.messages import Checkpoint, Score
 from headrace.envs import sources
+from headrace.envs.sources import user_code
 from headrace.launch.plan import EnvInfo
 from headrace.launch.prepare.request import RunRequest
 from headrace.launch.prepare.warm_start import network_mismatch, shape_mismatch
@@ -70,11 +71,13 @@ class StoredRun:
                 "The run cannot go on."
             )
 
-    def refuse_missing_env(self) -> None:
-        """Raises if the env cannot be found, and says how to get it back."""
+    def refuse_missing_code(self) -> None:
+        """Raises if the user's code cannot be found, and says how to get it back."""
         names = [name for name in marked(Mark.NAMES_ENV) if name in self.overrides]
         try:
             sources.locate(Settings(**{name: self.overrides[name] for name in names}))
+            for setting, name in agent_code(Settings(**self.overrides)).items():
+                user_code.locate(setting, name)
         except BadInput as error:
             sentences = [str(error)]
             if isinstance(error, MissingFile):
@@ -179,9 +182,14 @@ class StoredRun:
             env = sources.locate(Settings(env=given["env"])).env
             if not (_is_users_env(env) and _is_users_env(stored.env)):  # those may move
                 fixed["env"] = env
+        stored_code = agent_code(stored)
+        for name in marked(Mark.AGENT_CODE):  # so may these
+            moves = name in stored_code and given.get(name) not in ALGOS
+            if name in given and not (moves and _is_same_code(stored_code[name], given[name])):
+                fixed[name] = given[name]
         free = marked(Mark.CHANGEABLE | Mark.START_ONLY)
         for name, value in given.items():
-            if name not in free and value != "auto":
+            if name not in free and (value != "auto" or name in marked(Mark.SHAPES_NETWORKS)):
                 fixed[name] = value
         unused = loader.unread(fixed, stored.algo)
         for name, value in fixed.items():
@@ -235,6 +243,10 @@ def _is_users_env(env: str) -> bool:
 def _function_name(name: str | None) -> str:
     """The last part of `file.py:function` or `<function>`, which stays when the code moves."""
     return (name or "").rpartition(":")[2].strip("<>")
+
+
+def _is_same_code(old: str, new: str) -> bool:
+    return _function_name(old) == _function_name(new)
 
 
 def _estimated_totals(saved: Checkpoint, stored: Settings) -> dict[str, int]:

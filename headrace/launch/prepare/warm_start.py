@@ -8,7 +8,7 @@ import numpy as np
 
 from headrace.config import loader
 from headrace.config.declaration import Mark
-from headrace.config.settings import Settings, marked
+from headrace.config.settings import ALGOS, Settings, is_read_by, marked
 from headrace.core.errors import BadInput
 from headrace.core.messages import NETWORKS, Checkpoint, Part
 from headrace.launch.plan import EnvInfo
@@ -35,8 +35,12 @@ def load(overrides: Mapping[str, Any]) -> tuple[dict[str, Any], Checkpoint | Non
         saved = checkpoints.load(run, overrides.get("checkpoint", Settings.checkpoint), whole=True)
     except BadInput as error:
         raise BadInput(f"init_from: {error}") from None
+    _refuse_other_networks(overrides, stored, run)
     inherited = _inherited_settings(stored)
-    _refuse_other_networks(overrides, inherited, run)
+    if inherited["algo"] == "distill" and "teacher" not in overrides:
+        inherited["algo"] = "ppo"
+    if stored.algo_args and "algo" not in overrides:  # they may shape its networks
+        overrides = {**overrides, "algo_args": stored.algo_args | overrides.get("algo_args", {})}
     networks = dict(saved.networks)
     batches = min(float(networks[_REWARD_BATCHES]), _MOST_REWARD_BATCHES)
     networks[_REWARD_BATCHES] = np.array(batches, np.float32)
@@ -53,15 +57,26 @@ def _inherited_settings(stored: Settings) -> dict[str, Any]:
     }
 
 
-def _refuse_other_networks(
-    overrides: Mapping[str, Any], inherited: Mapping[str, Any], run: Place
-) -> None:
+def _refuse_other_networks(overrides: Mapping[str, Any], stored: Settings, run: Place) -> None:
     for name in marked(Mark.SHAPES_NETWORKS):
-        if name in overrides and name in inherited and overrides[name] != inherited[name]:
+        had = getattr(stored, name)
+        given = overrides.get(name, had)
+        if (
+            given != had
+            and is_read_by(name, stored.algo)
+            and not _may_share_networks(name, given, had)
+        ):
             raise BadInput(
-                f"{name}: {overrides[name]} was given, and the networks of {run} have "
-                f"{inherited[name]}. Leave it out, or drop init_from."
+                f"{name}: {given} was given, and the networks of {run} have "
+                f"{'none' if had is None else had}. Leave it out, or drop init_from."
             )
+
+
+def _may_share_networks(name: str, given: str, had: str | None) -> bool:
+    """Whether two algorithms or networks may fit the same weights. Their shapes then decide."""
+    if name == "algo":
+        return {given, had} == {"ppo", "distill"} or not {given, had} <= set(ALGOS)
+    return name in marked(Mark.AGENT_CODE) and had is not None
 
 
 def refuse_other_spaces(start: Checkpoint, env_info: EnvInfo, settings: Settings) -> None:
@@ -77,7 +92,6 @@ def network_mismatch(saved: Checkpoint, env_info: EnvInfo) -> str | None:
     """Describes an array that the env does not fit, or else inputs that have changed places."""
     if mismatch := shape_mismatch(shapes_of(saved.networks), env_info.network_shapes):
         return mismatch
-    assert env_info.policy_spec is not None
     there = _inputs_in_words(saved.policy.spec)
     here = _inputs_in_words(env_info.policy_spec)
     return None if there == here else f"the policy sees {there} there and {here} here"

@@ -3,14 +3,14 @@
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace.agents import make_agent, make_exploration
+from headrace.agents import Supplied, make_agent
 from headrace.config import loader
 from headrace.config.settings import DataSettings, Settings
 from headrace.core import seeds
@@ -21,7 +21,7 @@ from headrace.core.roles import ACTOR, LEARNER, SHARD, Role, index_of, kind_of, 
 from headrace.core.specs import BlockSpec, RowFormat, RowLayout
 from headrace.data_mode import DataMode, data_mode
 from headrace.envs.engines.engine import Engine
-from headrace.launch import deadlines
+from headrace.launch import agent_code, deadlines
 from headrace.launch.plan import Plan
 from headrace.policies.exploring import Behaviour
 from headrace.policies.spaces import EnvSpec
@@ -70,7 +70,7 @@ class Factories:
     """
 
     data_mode: Callable[[DataSettings], DataMode] = data_mode
-    make_agent: Callable[[Settings, EnvSpec], Agent] = make_agent
+    make_agent: Callable[[Settings, EnvSpec, Supplied], Agent] = make_agent
     make_updates: Callable[..., "Updates"] = _make_updates
     open_collector: Callable[..., "Collector"] = _open_collector
     clock: Clock = time.monotonic
@@ -115,7 +115,7 @@ def _learner(
     settings = plan.settings
     mode = factories.data_mode(settings)
     curriculum = _curriculum(plan)
-    agent = factories.make_agent(settings, plan.env_info.spec)
+    agent = factories.make_agent(settings, plan.env_info.spec, _supplied(plan))
     placement = plan.placement
     layout = plan.env_info.layout
     # In a program that has started JAX by itself, it sees more cards than the run was given.
@@ -147,6 +147,12 @@ def _learner(
     return learner
 
 
+def _supplied(plan: Plan) -> Supplied:
+    with _as_recorded(plan):
+        code, _ = agent_code.load(plan.settings)
+    return replace(code, symmetry=plan.env_info.symmetry, teacher=plan.teacher)
+
+
 def _curriculum(plan: Plan) -> "Curriculum | None":
     """Only for an env with a curriculum does the learner's process make the env."""
     spec = plan.env_info.spec.curriculum
@@ -167,8 +173,8 @@ def _actor(
     settings = plan.settings
     spec = plan.env_info.spec
     mode = factories.data_mode(settings)
-    assert plan.env_info.policy_spec is not None
-    exploration = make_exploration(settings, plan.env_info.policy_spec)
+    exploration = plan.env_info.exploration
+    assert exploration is not None
     collector = _collector(plan, factories, settings.envs_per_actor, exploration, mode.row_format)
     builder = mode.chunk_builder(plan.env_info.layout, settings.discount)
     return Actor(name, settings, collector, builder, spec.metrics, peers, rng, factories.clock)
@@ -212,7 +218,7 @@ def _collector(
 
 
 def _as_recorded(plan: Plan) -> AbstractContextManager[None]:
-    """A role may start long after the run did, so it loads the env as the run recorded it."""
+    """A role may start long after the run did, so it loads the user's code as it was then."""
     from headrace.envs import task_files
 
     origin = plan.env_info.origin

@@ -4,6 +4,7 @@ import statistics
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from headrace.config.settings import Settings
 from headrace.envs.api import Envs, StepResult, ended
@@ -19,6 +20,7 @@ class RandomPlay:
     """Plays random actions in a batch of envs. Each call takes one step in every env."""
 
     obs: Obs  # what the last step led to, before any reset
+    actions: NDArray[np.float32]  # that the last step took
 
     def __init__(self, envs: Envs, count: int, action_size: int) -> None:
         self._envs = envs
@@ -28,7 +30,8 @@ class RandomPlay:
         envs.reset(np.arange(count), self._rng)
 
     def __call__(self) -> StepResult:
-        result = self._envs.step(self._rng.random(self._action_shape, np.float32) * 2 - 1)
+        self.actions = self._rng.random(self._action_shape, np.float32) * 2 - 1
+        result = self._envs.step(self.actions)
         self.obs = self._envs.observe()
         over = np.flatnonzero(ended(result))
         if over.size:

@@ -11,11 +11,11 @@ from headrace.core.errors import BadInput
 from headrace.envs.api import EngineKind
 from headrace.envs.engines.engine import Engine
 from headrace.envs.tasks.gymnasium_task import GymnasiumTask
+from headrace.launch.prepare.same_spaces import require_same_spaces
 from headrace.policies.policy import Policy
 from headrace.runs.origin import Origin
 from headrace.tools.render import opengl, video
 from headrace.tools.render.gymnasium_episode import GymnasiumEpisode
-from headrace.tools.same_spaces import require_same_spaces
 
 if TYPE_CHECKING:
     from headrace.envs.tasks.jax_task import JaxTask

@@ -4,9 +4,11 @@ import jax
 import numpy as np
 import pytest
 
+from headrace.agents.networks.mlp import Mlp
+from headrace.agents.networks.network import Network
 from headrace.agents.parts.critics import MAX_SCALED_REWARD, Critics, project, reward_scale
 from headrace.agents.parts.moments import Moments
-from tests.agents.helpers import KEY, constant, small
+from tests.agents.helpers import KEY, constant
 
 SUPPORT = np.float32([-6, -3, 0, 3, 6])  # for a discount of 0.5: 3 times a horizon of 2
 
@@ -22,7 +24,8 @@ def test_the_projection_equals_the_papers_triangle_formula():
 
 
 def test_the_target_and_the_loss_by_hand():
-    critics = Critics(small(critic_atoms=5, discount=0.5), n_step=1, input_size=2, count=2)
+    network = Network(Mlp((8,), 5, "relu", "float32"), 2, 5, reflections=None)
+    critics = Critics(network, atoms=5, discount=0.5, count=2)
     network = jax.eval_shape(critics.init, KEY)[0]
     x = np.zeros((2, 1), np.float32)
 

@@ -12,7 +12,7 @@ from headrace.agents import make_agent
 from headrace.agents.parts.distributions import Categorical, Gaussian, squashed_gaussian
 from headrace.policies.exploring import draw_noise
 from headrace.policies.spaces import action_to_choice
-from tests.agents.helpers import KEY, SPEC, constant, explorer, initial_state, small
+from tests.agents.helpers import KEY, SPEC, constant, explorer, initial_state, small, with_policy
 
 
 def test_the_squashed_density_follows_the_change_of_variables():
@@ -37,8 +37,8 @@ def test_a_categorical_samples_by_its_probabilities():
     spec = replace(SPEC, action_size=1, choices=3, action_bounds=((0,), (2,)))
     settings = small(algo="ppo")
     agent = make_agent(settings, spec)
-    params = agent.params(initial_state(agent))
-    act = explorer(settings, agent, params._replace(policy=constant(params.policy, logits)))
+    state = initial_state(agent)
+    act = explorer(agent, with_policy(state, constant(state.learned["policy"], logits)))
     noise = draw_noise(spec, np.random.default_rng(0), 10_000)
     for run in (act, jax.jit(act)):
         action, extra_fields = run({"state": np.zeros((10_000, 3), np.float32)}, noise)

@@ -9,7 +9,7 @@ import pytest
 from headrace import BadInput
 from headrace.config import loader
 from headrace.envs import task_files
-from headrace.launch.prepare.task_origin import load_with_origin
+from headrace.launch.prepare.inspecting.task_origin import load_with_origin
 from tests.envs.helpers import reset_envs
 
 ENV = """

@@ -22,7 +22,8 @@ def warnings(device, **given):
 def test_every_preset_is_allowed_and_wastes_nothing(algo, device):
     others = ("mine.py:make", "playground:CheetahRun", "gymnasium:CartPole-v1", "gymnasium:Other")
     for env in (*BUILT_IN, *others):
-        assert warnings(device, env=env, algo=algo) == []
+        teacher = "run" if algo == "distill" else None
+        assert warnings(device, env=env, algo=algo, teacher=teacher) == []
 
 
 @pytest.mark.parametrize(

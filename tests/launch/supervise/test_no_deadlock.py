@@ -34,6 +34,7 @@ from headrace.launch.supervise.kernel_check import KernelCheck
 from headrace.launch.supervise.supervisor import Supervisor
 from headrace.monitor.run_log import RunLog
 from headrace.monitor.summary import Summary
+from headrace.policies.exploring import deterministic
 from headrace.policies.spaces import EnvSpec
 from headrace.runs import checkpoints
 from headrace.runs.lock import Lock
@@ -84,7 +85,7 @@ def fake_factories(clock):
     numbers = itertools.count()
     agent = SimpleNamespace(exploring=dict, networks=dict, policy=lambda _: POLICY)
     return Factories(
-        make_agent=lambda settings, spec: agent,
+        make_agent=lambda settings, spec, supplied: agent,
         make_updates=NoUpdates,
         open_collector=lambda settings, spec, engine, count, *_: Numbering(numbers, count),
         clock=clock,
@@ -184,7 +185,7 @@ class FatalEvaluations(LocalRuntime):
 def simulate(s, placement, seed, faults, out, runtime_type=Hostile, max_failures=100):
     clock = SimulatedClock()
     layout = data_mode(s).layout(SPEC)
-    env_info = EnvInfo(SPEC, layout, 0, 0, 10, 1, {}, False, policy_spec=POLICY.spec)
+    env_info = EnvInfo(SPEC, layout, 0, 0, 10, 1, {}, False, exploration=deterministic(POLICY.spec))
     plan = Plan(s, env_info, placement, Engine(EngineKind.XLA), 0, time.time(), time.time())
     with ExitStack() as stack:
         lock = stack.enter_context(closing(Lock(out)))

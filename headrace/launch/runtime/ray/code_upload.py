@@ -1,13 +1,15 @@
-"""Takes a user's env, with the modules and assets beside it, to nodes that share no disk."""
+"""Takes a user's code, with the modules and assets beside it, to nodes that share no disk."""
 
 import os
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from headrace.config.settings import TaskSettings
+from headrace.config.declaration import Mark
+from headrace.config.pickled import CodeName
+from headrace.config.settings import Settings
 from headrace.core.errors import BadInput
 from headrace.envs.sources.code_folders import code_folders, code_names
 from headrace.system.origins import is_users_file
@@ -18,8 +20,7 @@ SUFFIXES = {
     *(".stl", ".obj", ".mtl", ".msh", ".skn", ".png", ".ktx", ".bin", ".npy", ".npz"),
 }
 _VENV_OR_RUN_FILES = {"pyvenv.cfg", "run.json"}
-
-SettingsT = TypeVar("SettingsT", bound=TaskSettings)
+_CODE = Mark.USER_CODE | Mark.AGENT_CODE
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class CodeBundle:
     import_roots: list[Path]
     cwd: Path
 
-    def unpack(self, settings: SettingsT, scratch: Path) -> SettingsT:
+    def unpack(self, settings: Settings, scratch: Path) -> Settings:
         """Rebuild the driver's paths under `scratch`, and move this process there.
 
         Returns the settings with their paths pointing to the copies.
@@ -45,20 +46,22 @@ class CodeBundle:
         moved(self.cwd).mkdir(parents=True, exist_ok=True)
         os.chdir(moved(self.cwd))
         sys.path[:0] = [str(moved(root)) for root in self.import_roots]
-        changes: dict[str, Any] = {
-            name.setting: f"{moved(Path(name.module_or_file))}:{name.function}"
-            for name in code_names(settings)
-            if name.module_or_file.endswith(".py")
-        }
+        changes: dict[str, Any] = {}
+        for setting, module_or_file, function in code_names(settings, _CODE):
+            if module_or_file.endswith(".py"):
+                changes[setting] = CodeName(f"{moved(Path(module_or_file))}:{function}")
+                changes[setting].description = getattr(
+                    getattr(settings, setting), "description", None
+                )
         return replace(settings, **changes)
 
 
-def pack(settings: TaskSettings, max_bytes: int = MAX_BYTES) -> CodeBundle | None:
-    """Read the user's code and assets. None if the env is built in or installed."""
+def pack(settings: Settings, max_bytes: int = MAX_BYTES) -> CodeBundle | None:
+    """Read the user's code and assets. None if all of it is built in or installed."""
     files: dict[Path, bytes] = {}
     import_roots = []
     total_bytes = 0
-    for folder, import_root, _ in code_folders(settings):
+    for folder, import_root, _ in code_folders(settings, _CODE):
         if not is_users_file(str(folder)):
             continue
         import_roots.append(import_root)

@@ -34,7 +34,7 @@ class PrivateRuntime:
         """Call `start`, and let the learner compile for a plan that may yet change."""
         self.start(plan.placement)
         assert self._unused is not None
-        if plan.env_info.spec.curriculum is None:  # else it needs the env's code as it is now
+        if not plan.learner_runs_users_code:  # else it needs that code as it is now
             self._unused.begin_learner(plan, initial_state)
 
     def take(self, placement: Placement) -> "RayRuntime":

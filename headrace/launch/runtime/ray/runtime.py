@@ -82,7 +82,9 @@ class RayRuntime:
 
         A learner that has begun on another plan is replaced.
         """
-        if not _loads_env(LEARNER, plan):  # so it need not begin again after each edit of the env
+        if not _runs_users_code(
+            LEARNER, plan
+        ):  # so it need not begin again after each edit of the env
             plan = replace(plan, env_info=replace(plan.env_info, origin=None))
             bundle = None
         if plan == self._early_plan or LEARNER not in self._handles:
@@ -106,7 +108,7 @@ class RayRuntime:
         if name == LEARNER and self._early_plan:
             self._early_plan = None  # it has begun already
         else:
-            bundle = self._bundle_ref if _loads_env(name, self._plan) else None
+            bundle = self._bundle_ref if _runs_users_code(name, self._plan) else None
             handle.begin.remote(incarnation, self._plan_ref, bundle, initial_state)
         self.peers.link(name, RayPeer(handle, incarnation, self._on_reply))
         return True
@@ -157,8 +159,7 @@ class RayRuntime:
             self.end(name)
 
 
-def _loads_env(name: str, plan: Plan) -> bool:
-    """Whether a role may run the user's code. The learner does so to update a curriculum."""
+def _runs_users_code(name: str, plan: Plan) -> bool:
     if name == LEARNER:
-        return plan.env_info.spec.curriculum is not None
+        return plan.learner_runs_users_code
     return kind_of(name) in (ACTOR, EVALUATOR)

@@ -101,7 +101,8 @@ def test_every_preset_is_sane_on_both_devices(algo):
     laptop = machine(1, card_gb=6, memory_gb=8)
     of_the_task = SETTINGS.keys() - presets.DEVICE_SETTINGS - {"preset"}
     for env in ENVS:
-        cpu, gpu = (loader.with_preset({"env": env, "algo": algo}, on) for on in ("cpu", "gpu"))
+        given = {"env": env, "algo": algo, "teacher": "run" if algo == "distill" else None}
+        cpu, gpu = (loader.with_preset(given, on) for on in ("cpu", "gpu"))
         assert all(getattr(cpu, name) == getattr(gpu, name) for name in of_the_task), env
         assert gpu.batch_size >= short_runs.SMALLEST_GPU_BATCH, env
         assert sizing.place(replace(cpu, device="cpu"), wide, laptop).device == "cpu"
