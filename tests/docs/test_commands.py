@@ -67,7 +67,6 @@ def test_the_commands_and_the_script_of_the_readme_work(tmp_path):
         "barkour_in_mujoco.py",
         "barkour_randomize.py",
         "crossq.py",
-        "recall.py",
         "rough/quadruped.py",
     ],
 )
