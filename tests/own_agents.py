@@ -47,7 +47,14 @@ class Centring(nn.Module):
 
     @nn.compact
     def __call__(self, x):
-        return nn.Dense(self.outputs)(x - x.mean(0))
+        return nn.Dense(self.outputs, kernel_init=nn.zeros_init())(x - x.mean(0))
+
+
+class Printing(Sorting):
+    @nn.compact
+    def __call__(self, x):
+        jax.debug.print("{}", x)
+        return nn.Dense(self.outputs)(jnp.sort(x, axis=1))
 
 
 class Raising(nn.Module):
@@ -182,6 +189,27 @@ class EditingState(Weighted):
 class Branching(Weighted):
     def update(self, state, batch, key, progress):
         return state, None, {"sign": 1.0 if batch["reward"].mean() > 0 else -1.0}
+
+
+class TypedKey(Weighted):
+    def init(self, key):
+        return super().init(key)._replace(extra=jax.random.key(0))
+
+
+class TakenNameInALoss(ext.Td3):
+    def policy_loss(self, policy, state, batch, key):
+        return 0.0, {"seed": 0.0}
+
+
+class Tighter(ext.Ppo):
+    @dataclass(frozen=True)
+    class Options(ext.Ppo.Options):
+        gae_lambda: float = 0.5
+        weight: float = 0.0
+        width: int = 4
+
+    def policy_loss(self, policy, state, batch, key):
+        return self.policy_outputs(policy, batch["obs"]).mean(), {}
 
 
 class RowLosses(ext.Td3):

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 from headrace.agents.deferred import Array, jax, jnp, parts
 from headrace.config.declaration import AlgorithmOptions
 from headrace.core.agent import Reads
+from headrace.core.errors import BadInput
+from headrace.system.origins import place_of
 
 if TYPE_CHECKING:  # `Settings` is made from the algorithms' modules, so they load before it
     from headrace.config.settings import Settings
@@ -97,6 +99,11 @@ class Algorithm:
     def policy_outputs(self, policy: Any, obs: Array) -> Array:
         """Runs the policy network, with the weights `policy`, on its part of normalised `obs`."""
         network = self._context.networks.policy
+        if network.memory:
+            raise BadInput(
+                f"algo: {place_of(type(self))} calls policy_outputs, which cannot serve a policy "
+                "with memory. Use self.distribution(policy, batch)."
+            )
         outputs, _ = network.step(policy, obs, jnp.zeros((len(obs), 0)))
         return outputs
 

@@ -5,7 +5,7 @@ All else about an algorithm is in its own module.
 
 import os
 import pkgutil
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cache
 from typing import Any
 
@@ -33,11 +33,19 @@ class Description:
     flags: tuple[str, ...]  # those of its options that are settings
     presets: tuple[str, ...]  # its names in presets.toml
     takes_memory: bool
+    defaults: tuple[tuple[str, Any], ...]  # that a subclass gives to flags. They go over presets
 
     @classmethod
     def of(cls, algorithm: Any) -> "Description":
-        flags = tuple(declared_in(algorithm.Options))
-        return cls(Reads(algorithm.reads), flags, algorithm._presets, algorithm._takes_memory)
+        flags = declared_in(algorithm.Options)
+        redeclared = [x for x in fields(algorithm.Options) if x.name in flags and not x.metadata]
+        return cls(
+            reads=Reads(algorithm.reads),
+            flags=tuple(flags),
+            presets=algorithm._presets,
+            takes_memory=algorithm._takes_memory,
+            defaults=tuple((field.name, field.default) for field in redeclared),
+        )
 
 
 @cache
@@ -63,6 +71,12 @@ def described(algo: str) -> Description:
 @cache
 def _built_in_description(algo: str) -> Description:
     return Description.of(built_in(algo))
+
+
+def is_same(old: str, new: str) -> bool:
+    """Whether two names are of one algorithm or network. It keeps its last name when it moves."""
+    old_name, new_name = (name.rpartition(":")[2].strip("<>") for name in (old, new))
+    return old_name == new_name and (old in ALGOS) == (new in ALGOS)
 
 
 def options_class(algo: str) -> type[AlgorithmOptions]:

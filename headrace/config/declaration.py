@@ -99,8 +99,13 @@ class AlgorithmOptions:
 
 
 def declared_in(settings_class: Any) -> dict[str, Setting]:
-    """The settings of a dataclass by name, in order. A user's plain field is not a setting."""
-    fields = [
-        field for field in dataclasses.fields(settings_class) if _METADATA_KEY in field.metadata
-    ]
-    return {field.name: field.metadata[_METADATA_KEY] for field in fields}
+    """The settings of a dataclass by name, in order.
+
+    A user's plain field is not a setting, unless it gives an inherited one another default.
+    """
+    declared = {}
+    for base in filter(dataclasses.is_dataclass, reversed(settings_class.__mro__)):
+        for field in dataclasses.fields(base):
+            if _METADATA_KEY in field.metadata:
+                declared[field.name] = field.metadata[_METADATA_KEY]
+    return declared

@@ -9,7 +9,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from headrace.config import conflicts, keywords, presets, short_runs, toml_file
+from headrace.config import algorithms, conflicts, keywords, presets, short_runs, toml_file
 from headrace.config.declaration import Mark
 from headrace.config.kinds import Kind, Text
 from headrace.config.settings import SETTINGS, Settings, is_read_by, marked
@@ -72,8 +72,11 @@ def gather(given: Mapping[str, Any], file: Any = None) -> dict[str, Any]:
 
 
 def over(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
-    """The `new` overrides, whose keywords go over the old ones unless they are another env's."""
+    """The `new` overrides, whose keywords go over the old ones unless they are other code's."""
     overrides = dict(new)
+    old_algo = old.get("algo", Settings.algo)
+    if "algo_args" in new and algorithms.is_same(old_algo, new.get("algo", old_algo)):
+        overrides["algo_args"] = keywords.merged(old.get("algo_args") or {}, new["algo_args"])
     if "env" in old and "env" in new and is_another_env(old["env"], new["env"]):
         return overrides
     for name in ("env_args", "eval_env_args"):
@@ -127,7 +130,7 @@ def preset(
     """
     if is_gymnasium and not env.startswith("gymnasium:"):
         env = "gymnasium:"  # a user's own Gymnasium env gets the general Gymnasium preset
-    values = clean(presets.lookup(algo, env, device))
+    values = clean(presets.lookup(algo, env, device) | dict(algorithms.described(algo).defaults))
     if device == "gpu":
         values = short_runs.fitted(algo, values, steps or values["steps"])
     return {name: value for name, value in values.items() if is_read_by(name, algo)}

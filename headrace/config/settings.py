@@ -73,6 +73,13 @@ class Settings(
     """Every setting, as flat attributes. A layer asks for the group it reads, and is given this."""
 
     @property
+    def hidden_activation(self) -> str:
+        """`activation`, with what "auto" stands for."""
+        if self.activation == "auto":
+            return "tanh" if self.on_policy else "relu"
+        return self.activation
+
+    @property
     def algorithm_options(self) -> AlgorithmOptions:
         """The settings that are options of `algo`, in the built-in class that has them."""
         options_class = algorithms.options_class(self.algo)

@@ -45,6 +45,7 @@ class Graph(NamedTuple):
         """The size of each input and node."""
         return dict(self.inputs) | {node.name: node.size for node in self.nodes}
 
+    @np.errstate(all="ignore")  # both sides of a `where` are computed
     def __call__(self, arrays: Arrays, inputs: Mapping[str, Array]) -> dict[str, Array]:
         """The outputs by name. It computes in JAX if any input or weight is JAX's."""
         values = {**arrays, **inputs}

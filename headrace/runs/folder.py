@@ -242,6 +242,13 @@ def edited_settings(path: Place, settings: Settings) -> dict[str, Any]:
     return {name: value for name, value in written.items() if repr(value) != repr(now[name])}
 
 
+def written_names(path: Place) -> set[str]:
+    """The settings that the run wrote, as against those that take their defaults."""
+    with using(path / CONFIG):
+        data = _config_copy(path) or store.read(path / CONFIG)
+    return set(loader.clean(*toml_file.parse(data, str(path / CONFIG))))
+
+
 def _config_copy(path: Place) -> bytes | None:
     with using(path / CONFIG_COPY), suppress(FileNotFoundError, records.Damaged):
         return records.read_sealed(path / CONFIG_COPY, _ConfigCopy).text.encode()

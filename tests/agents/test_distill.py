@@ -60,7 +60,7 @@ def test_it_goes_on_learning_without_the_teachers_folder(student, tmp_path):
 @pytest.mark.parametrize("algo", [None, "ppo"])
 def test_init_from_takes_it_on_to_ppo(student, tmp_path, algo):
     given = {"env": Told, "episode_length": 5, "init_from": student[1], "algo": algo, "steps": 500}
-    result = train(tmp_path, **PPO | given)
+    result = train(tmp_path, **PPO | given, activation=algo and "tanh")  # which auto is
     stored = folder.stored_settings(tmp_path)
     assert (stored.algo, stored.memory) == ("ppo", "gru")
     assert next(line["eval_return"] for line in result.metrics if "eval_return" in line) > 4.6

@@ -9,7 +9,10 @@ import numpy as np
 import pytest
 
 import headrace
+from headrace.agents.options import options_for
 from headrace.cli.main import main
+from headrace.config import loader
+from headrace.launch import agent_code
 from headrace.runs import checkpoints, folder
 from tests import gym_toys, own_agents, toys
 from tests.own_agents import named
@@ -35,6 +38,8 @@ def line_of(name, method):
         ("CountingOnSelf", "update", "is impure: it changes self.calls"),
         ("NumpyNoise", "update", "is impure: two calls with the same arguments"),
         ("EditingState", "update", "is impure: it edits the state"),
+        ("TypedKey", "init", "gave extra the type key<fry>, which cannot be saved"),
+        ("TakenNameInALoss", "policy_loss", "gave the metric 'seed'"),
         ("RowLosses", "policy_loss", r"gave a loss of shape \(64,\)"),
         ("Unfinished", "init", "must define explore and update"),
     ],
@@ -65,6 +70,8 @@ def test_a_faulty_algorithm_is_refused_with_its_file_and_line(tmp_path, name, me
         ({"critic_network": named("too_wide")}, r"critic_network: Residual \(.*own_agents.py, li"),
         ({"policy_network": named("no_module")}, r"no_module \(.*line \d+\) gave a function"),
         ({"policy_network": named("Centring")}, "other outputs alone than in a batch"),
+        ({"policy_network": named("Printing")}, "can hold no callback"),
+        ({"algo": named("Tighter"), "memory": "gru"}, r"Use self.distribution\("),
         ({"policy_network": named("Raising")}, r'(?s)policy_network: .*own_agents.py", line \d+'),
     ],
 )
@@ -80,6 +87,38 @@ def test_a_subclass_changes_one_loss_with_its_own_option_and_metric(tmp_path):
     assert "distance" in ParsedPage((tmp_path / "report.html").read_text()).charts
     stored = folder.stored_settings(tmp_path)
     assert (stored.critic_atoms, stored.target_entropy) == (51, -3)  # SAC's preset, and its flag
+
+
+@pytest.mark.parametrize(("flag", "expected"), [(None, 0.5), (0.7, 0.7)])
+def test_a_new_default_goes_over_the_preset_and_under_the_flag(flag, expected):
+    overrides = loader.gather({"env": "ant", "algo": named("Tighter"), "gae_lambda": flag})
+    settings = loader.with_preset(agent_code.located(overrides))
+    assert options_for(own_agents.Tighter.Options, settings).gae_lambda == expected
+
+
+def test_algo_args_go_over_those_of_a_config_file(tmp_path):
+    config = tmp_path / "config.toml"
+    config.write_text('env = "ant"\nalgo = "old.py:Mine"\nalgo_args = "a=1,b=2"')
+    given = {"algo_args": "b=3", "algo": "new.py:Mine"}
+    assert loader.gather(given, config)["algo_args"] == {"a": 1, "b": 3}
+    assert loader.gather(given | {"algo": "new.py:Other"}, config)["algo_args"] == {"b": 3}
+
+
+@pytest.mark.slow
+def test_init_from_keeps_the_options_and_its_command_can_be_repeated_with_resume(tmp_path):
+    given = PPO | {"algo": named("Tighter"), "steps": 500}
+    train(tmp_path / "first", **given, algo_args="width=8")
+    given |= {
+        "init_from": tmp_path / "first",
+        "algo_args": "weight=1.0",
+        "tau": 0.5,
+        "resume": True,
+    }
+    train(tmp_path / "second", **given)
+    assert folder.stored_settings(tmp_path / "second").algo_args == {"width": 8, "weight": 1.0}
+    assert train(tmp_path / "second", **given | {"steps": 1000}).summary["resumes"] == 1
+    with pytest.raises(headrace.BadInput, match=r"algo_args: .* cannot change"):
+        train(tmp_path / "second", **given | {"algo_args": "width=2"})
 
 
 @pytest.fixture(scope="module")

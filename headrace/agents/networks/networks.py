@@ -92,9 +92,7 @@ class Networks:
                 f"{layers_setting}: symmetry swaps the two halves of each layer, and "
                 f"{','.join(map(str, widths))} has an odd width. Give even ones."
             )
-        activation = settings.activation
-        if activation == "auto":
-            activation = "tanh" if settings.on_policy else "relu"
+        activation = settings.hidden_activation
         return Mlp(widths, outputs, activation, settings.precision, settings.layer_norm)
 
 

@@ -18,6 +18,8 @@ from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 from headrace.agents.tracing.builder import Unsupported
 
 _LONGEST_SCAN = 64
+_LARGEST_EXPONENT = 87.0  # whose exponential is a finite float32
+_NEAR_ZERO = 3e-3  # below this, two terms of a series are more accurate than adding to 1
 # Abramowitz and Stegun, "Handbook of Mathematical Functions", 7.1.26: within 1.5e-7 of erfc.
 _ERFC_STRETCH = 0.3275911
 _ERFC_COEFFICIENTS = (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592)
@@ -100,10 +102,10 @@ REWRITES: dict[str, Callable[..., Any]] = {
     "is_finite": lambda x: abs(x) < math.inf,
     "clamp": lambda low, x, high: jnp.minimum(jnp.maximum(x, low), high),
     "rsqrt": lambda x, **_: 1 / jnp.sqrt(x),
-    "logistic": lambda x, **_: 0.5 + 0.5 * jnp.tanh(0.5 * x),
-    "expm1": lambda x, **_: jnp.exp(x) - 1,
+    "logistic": lambda x, **_: 1 / (1 + jnp.exp(jnp.minimum(-x, _LARGEST_EXPONENT))),
+    "expm1": lambda x, **_: jnp.where(abs(x) < _NEAR_ZERO, x * (1 + x / 2), jnp.exp(x) - 1),
     "exp2": lambda x, **_: jnp.exp(x * math.log(2)),
-    "log1p": lambda x, **_: jnp.log(1 + x),
+    "log1p": lambda x, **_: jnp.where(abs(x) < _NEAR_ZERO, x * (1 - x / 2), jnp.log(1 + x)),
     "tan": lambda x, **_: jnp.sin(x) / jnp.cos(x),
     "sinh": lambda x, **_: (jnp.exp(x) - jnp.exp(-x)) / 2,
     "cosh": lambda x, **_: (jnp.exp(x) + jnp.exp(-x)) / 2,

@@ -18,6 +18,7 @@ from jax.interpreters.partial_eval import dce_jaxpr
 from headrace.agents.tracing.builder import GraphBuilder, Row, Unsupported, Value
 from headrace.agents.tracing.rewrites import REWRITES
 from headrace.agents.tracing.rules import RULES, bind
+from headrace.core.errors import BadInput
 from headrace.policies import xla_program
 from headrace.policies.graph import XLA, Arrays, Graph, Node
 from headrace.system.origins import is_users_file
@@ -64,6 +65,11 @@ class Traced:
 
     def _as_program(self, weights: Any, unsupported: str) -> Graph:
         """One node gives all the outputs side by side, and a node for each takes its share."""
+        if self._jaxpr.effects:
+            raise BadInput(
+                f"the policy uses {unsupported}, so it is stored as a program for XLA, which can "
+                "hold no callback, such as jax.debug.print. Take that out."
+            )
         leaves, structure = jax.tree.flatten(weights)
         count = len(self._input_sizes)
 

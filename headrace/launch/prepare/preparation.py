@@ -198,6 +198,7 @@ class _Draft:
         if self.initial_state and not is_resumed:
             warm_start.refuse_other_spaces(self.initial_state, env_info, settings)
         if self.teacher:
+            teacher.refuse_other_device(self.teacher, self.device)
             teacher.refuse_other_spaces(self.teacher, env_info.spec, settings)
         placement = sizing.place(settings, env_info, self.machine)
         settings = replace(

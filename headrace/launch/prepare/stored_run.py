@@ -1,12 +1,12 @@
 """A run that is to be resumed: what it goes on from, and which of its settings may change."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from headrace.config import keywords, loader
+from headrace.config import algorithms, keywords, loader
 from headrace.config.declaration import Mark
-from headrace.config.settings import ALGOS, Settings, agent_code, marked
+from headrace.config.settings import ALGOS, SETTINGS, Settings, agent_code, marked
 from headrace.core.errors import BadInput, MissingFile
 from headrace.core.messages import Checkpoint, Score
 from headrace.envs import sources
@@ -105,10 +105,13 @@ class StoredRun:
         with folder.using(self.path):
             old_origin = origin.latest(self.path, self.warnings.append)
         if mismatch := self._shape_mismatch(old_origin, env_info):
+            other_cause = f"the run's {folder.CONFIG} or {folder.ORIGIN} is damaged"
+            if agent_code(settings):
+                other_cause = f"your algorithm or network has changed: see {folder.SOURCE}"
             raise BadInput(
                 f"env: {settings.env} has other observations or actions than the run in "
                 f"{self.path}: {mismatch}. It cannot go on with them. If the env is the same, "
-                f"then the run's {folder.CONFIG} or {folder.ORIGIN} is damaged."
+                f"then {other_cause}."
             )
         if self._stored:
             for name in marked(Mark.CHANGE_NOTED):
@@ -183,15 +186,14 @@ class StoredRun:
             if not (_is_users_env(env) and _is_users_env(stored.env)):  # those may move
                 fixed["env"] = env
         stored_code = agent_code(stored)
-        for name in marked(Mark.AGENT_CODE):  # so may these
-            moves = name in stored_code and given.get(name) not in ALGOS
-            if name in given and not (moves and _is_same_code(stored_code[name], given[name])):
+        for name in given.keys() & marked(Mark.AGENT_CODE):  # so may these
+            if not (name in stored_code and algorithms.is_same(stored_code[name], given[name])):
                 fixed[name] = given[name]
         free = marked(Mark.CHANGEABLE | Mark.START_ONLY)
-        for name, value in given.items():
+        for name, value in loader.over(vars(stored), given).items():
             if name not in free and (value != "auto" or name in marked(Mark.SHAPES_NETWORKS)):
                 fixed[name] = value
-        unused = loader.unread(fixed, stored.algo)
+        unused = self._unread(fixed, stored)
         for name, value in fixed.items():
             stored_value = getattr(stored, name)
             if name not in unused and value != stored_value:
@@ -199,6 +201,13 @@ class StoredRun:
                     f"{name}: {value} was given, and the run in {self.path} has {stored_value}, "
                     "which cannot change. Leave it out, or start a new run with --init-from."
                 )
+
+    def _unread(self, names: Iterable[str], stored: Settings) -> list[str]:
+        """A user's algorithm has yet to be loaded, but its config has only what it reads."""
+        if stored.algo in ALGOS:
+            return loader.unread(names, stored.algo)
+        written = folder.written_names(self.path)
+        return [name for name in names if SETTINGS[name].only_for and name not in written]
 
     def _with_changes(self, stored: Settings) -> dict[str, Any]:
         """Overrides that give the stored settings, but for what the request changes."""
@@ -243,10 +252,6 @@ def _is_users_env(env: str) -> bool:
 def _function_name(name: str | None) -> str:
     """The last part of `file.py:function` or `<function>`, which stays when the code moves."""
     return (name or "").rpartition(":")[2].strip("<>")
-
-
-def _is_same_code(old: str, new: str) -> bool:
-    return _function_name(old) == _function_name(new)
 
 
 def _estimated_totals(saved: Checkpoint, stored: Settings) -> dict[str, int]:

@@ -35,6 +35,12 @@ def load(
     return {**overrides, "teacher": str(run.absolute())}, policy
 
 
+def refuse_other_device(teacher: Policy, device: str) -> None:
+    """The learner runs the teacher, and a program for XLA is stored for the CPU alone."""
+    if device == "gpu" and (unsupported := teacher.spec.network.unsupported):
+        raise BadInput(f"teacher: it uses {unsupported}, so it runs only with --device cpu.")
+
+
 def refuse_other_spaces(teacher: Policy, spec: EnvSpec, settings: Settings) -> None:
     """Raises unless the teacher can act in the student's env, and its actions mean the same."""
     if mismatch := space_mismatch(teacher.spec, spec, settings.env):

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from headrace.config import loader
+from headrace.config import algorithms, loader
 from headrace.config.declaration import Mark
-from headrace.config.settings import ALGOS, Settings, is_read_by, marked
+from headrace.config.settings import ALGOS, Settings, agent_code, is_read_by, marked
 from headrace.core.errors import BadInput
 from headrace.core.messages import NETWORKS, Checkpoint, Part
 from headrace.launch.plan import EnvInfo
@@ -37,10 +38,13 @@ def load(overrides: Mapping[str, Any]) -> tuple[dict[str, Any], Checkpoint | Non
         raise BadInput(f"init_from: {error}") from None
     _refuse_other_networks(overrides, stored, run)
     inherited = _inherited_settings(stored)
-    if inherited["algo"] == "distill" and "teacher" not in overrides:
+    if vars(stored)["teacher"] and "teacher" not in overrides:  # a student goes on with PPO
         inherited["algo"] = "ppo"
-    if stored.algo_args and "algo" not in overrides:  # they may shape its networks
-        overrides = {**overrides, "algo_args": stored.algo_args | overrides.get("algo_args", {})}
+    if stored.algo_args and algorithms.is_same(
+        stored.algo, overrides.get("algo", inherited["algo"])
+    ):
+        inherited["algo_args"] = stored.algo_args  # they may shape its networks
+        overrides = loader.over(inherited, overrides)
     networks = dict(saved.networks)
     batches = min(float(networks[_REWARD_BATCHES]), _MOST_REWARD_BATCHES)
     networks[_REWARD_BATCHES] = np.array(batches, np.float32)
@@ -61,6 +65,8 @@ def _refuse_other_networks(overrides: Mapping[str, Any], stored: Settings, run: 
     for name in marked(Mark.SHAPES_NETWORKS):
         had = getattr(stored, name)
         given = overrides.get(name, had)
+        if name == "activation" and stored.algo in ALGOS:
+            had, given = (replace(stored, activation=x).hidden_activation for x in (had, given))
         if (
             given != had
             and is_read_by(name, stored.algo)
@@ -81,11 +87,13 @@ def _may_share_networks(name: str, given: str, had: str | None) -> bool:
 
 def refuse_other_spaces(start: Checkpoint, env_info: EnvInfo, settings: Settings) -> None:
     """Raises unless the networks from `init_from` fit this run's env."""
-    if mismatch := network_mismatch(start, env_info):
-        raise BadInput(
-            f"init_from: {settings.env} has other observations or actions than the env of "
-            f"{settings.init_from}: {mismatch}."
-        )
+    mismatch = network_mismatch(start, env_info)
+    if mismatch is None:
+        return
+    cause = f"{settings.env} has other observations or actions than the env of {settings.init_from}"
+    if agent_code(settings):
+        cause = f"your algorithm or network has other weights than that run's, or else {cause}"
+    raise BadInput(f"init_from: {cause}: {mismatch}.")
 
 
 def network_mismatch(saved: Checkpoint, env_info: EnvInfo) -> str | None:

@@ -41,6 +41,14 @@ def activations(module, x):
     return jnp.concatenate([*parts, nn.softmax(x), jnp.ceil(x / 3), (x > 0) & (x < 1)], axis=1)
 
 
+def tiny_values(module, x):
+    gates = nn.sigmoid(x - 20)
+    near_zero = jnp.log1p(x * 1e-7) * 1e7, jnp.expm1(x * 1e-7) * 1e7
+    return jnp.concatenate(
+        [gates / gates.sum(1, keepdims=True), jnp.log(gates) + 20, *near_zero], 1
+    )
+
+
 def convolution(module, x):
     x = nn.relu(nn.Conv(4, (3,), strides=2)(x.reshape(-1, 9, 2)))
     pooled = nn.max_pool(x, (2,), strides=(2,)), nn.avg_pool(x, (2,), padding="SAME")
@@ -104,7 +112,16 @@ def derive(body):
     return SimpleNamespace(policy=agent.policy(params), flax_actions=flax_actions)
 
 
-GRAPHS = [residual, activations, convolution, attention, history, moving, normalised_weights]
+GRAPHS = [
+    residual,
+    activations,
+    tiny_values,
+    convolution,
+    attention,
+    history,
+    moving,
+    normalised_weights,
+]
 
 
 @pytest.fixture(scope="module", params=[*GRAPHS, sorting], ids=lambda body: body.__name__)

@@ -26,16 +26,23 @@ _PROGRESS = jax.ShapeDtypeStruct((), np.float32)
 class _Method(NamedTuple):
     """One method of an algorithm."""
 
-    written: Callable[..., Any]  # as the user wrote it, for its file and line
+    place: str  # its own if the user wrote it, and otherwise their class's
     called: Callable[..., Any]  # as the learner calls it
 
+    @classmethod
+    def of(cls, agent: AlgorithmAgent, name: str) -> "_Method":
+        written = getattr(agent.algorithm, name)
+        is_built_in = written.__module__.startswith("headrace.")
+        return cls(
+            place_of(type(agent.algorithm) if is_built_in else written), getattr(agent, name)
+        )
+
     def refusal(self, problem: str) -> BadInput:
-        return BadInput(f"algo: {place_of(self.written)} {problem}")
+        return BadInput(f"algo: {self.place} {problem}")
 
 
 def check_algorithm(agent: AlgorithmAgent, settings: Settings) -> None:
     """Raises `BadInput` if a method gives a wrong shape, or is not a pure function."""
-    algorithm = agent.algorithm
     with jax.enable_x64(False):
         state = _checked_init(agent)
         mode = data_mode(settings)
@@ -49,7 +56,7 @@ def check_algorithm(agent: AlgorithmAgent, settings: Settings) -> None:
             batch = {name: _with_rows(x, 2, settings.batch_size) for name, x in columns.items()}
         if settings.prioritised:
             batch["weight"] = batch["reward"]
-        update = _Method(algorithm.update, agent.update)
+        update = _Method.of(agent, "update")
         result = _trace_pure(agent, update, state, batch, _KEY, _PROGRESS)
     _check_update(update, state, result, settings)
 
@@ -59,18 +66,21 @@ def _with_rows(column: Any, leading_axes: int, rows: int) -> jax.ShapeDtypeStruc
 
 
 def _checked_init(agent: AlgorithmAgent) -> State:
-    init = _Method(agent.algorithm.init, agent.init)
+    init = _Method.of(agent, "init")
     state = jax.eval_shape(agent.init, _KEY)
     if not (isinstance(state, State) and "policy" in state.learned):
         raise init.refusal('must return self.new_state({"policy": self.new_policy(key), ...}).')
     for name, array in named_arrays(state).items():
-        if not np.issubdtype(array.dtype, np.number) and array.dtype != bool:
-            raise init.refusal(f"gave {name} the type {array.dtype}, which cannot be saved.")
+        if not (isinstance(array.dtype, np.dtype) and array.dtype.kind in "biuf"):
+            raise init.refusal(
+                f"gave {name} the type {array.dtype}, which cannot be saved. Give float32, "
+                "integers or booleans."
+            )
     return state
 
 
 def _checked_prepare(agent: AlgorithmAgent, state: State, trajectories: Any, steps: int) -> Any:
-    prepare = _Method(agent.algorithm.prepare, agent.prepare)
+    prepare = _Method.of(agent, "prepare")
     result = _trace_pure(agent, prepare, state, trajectories)
     if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
         raise prepare.refusal("must return (state, columns), where columns is a dict.")

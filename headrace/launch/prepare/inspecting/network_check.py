@@ -12,6 +12,7 @@ from headrace.policies.mlp_graph import OBS, OUTPUTS
 from headrace.system.origins import place_of
 
 _ROWS = 5
+_MOVE = 0.02  # about what a few updates do to a weight
 _TOLERANCE = 1e-3  # as a share of the outputs: above rounding, and far below another function
 _BFLOAT16_TOLERANCE = 5e-2
 
@@ -36,20 +37,26 @@ def check_acting(agent: AlgorithmAgent, network: Network) -> None:
     rng = np.random.default_rng(0)
     obs = rng.normal(size=(_ROWS, network.input_size)).astype(np.float32)
 
+    def moved(weights: jax.Array) -> jax.Array:
+        """A layer that starts at zero would hide all that comes before it."""
+        return weights + rng.normal(0, _MOVE, weights.shape).astype(weights.dtype)
+
     def run(key: jax.Array) -> tuple[jax.Array, dict[str, jax.Array]]:
         state = agent.init(key)
+        policy = state.learned["policy"]
+        policy = policy | {"params": jax.tree.map(moved, policy["params"])}
+        state = state._replace(learned=state.learned | {"policy": policy})
         return network.apply(state.learned["policy"], jnp.asarray(obs)), agent.params(state).network
 
     with jax.enable_x64(False):
         jitted = jax.jit(run, compiler_options={"xla_backend_optimization_level": 0})
         traced = jitted.trace(np.zeros(2, np.uint32))
         expected, arrays = jax.device_get(traced.lower().compile()(np.zeros(2, np.uint32)))
-    with np.errstate(all="ignore"):
-        outputs = agent.policy_spec.network(arrays, {OBS: obs})[OUTPUTS]
+    outputs = agent.policy_spec.network(arrays, {OBS: obs})[OUTPUTS]
     expected = expected[:, : outputs.shape[1]]
     place = place_of(type(network.module))
     if not np.isfinite(expected).all():
-        raise BadInput(f"policy_network: {place} gives NaN or infinity with its initial weights.")
+        raise BadInput(f"policy_network: {place} gives NaN or infinity near its initial weights.")
     tolerance = _BFLOAT16_TOLERANCE if "bf16" in str(traced.jaxpr) else _TOLERANCE
     if not abs(outputs - expected).max() <= tolerance * abs(expected).max() + 1e-6:
         raise BadInput(
