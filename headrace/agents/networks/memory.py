@@ -6,7 +6,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
-from headrace.agents.networks.tying import Layers, tied_cell
+from headrace.agents.networks.tying import Layers, before_tying, tied_cell
 from headrace.policies.symmetry import Reflection
 
 
@@ -30,7 +30,7 @@ class Memory:
         layers = dict(self._cell.init(key, state, jnp.zeros((1, self._obs_size)))["params"])
         keep_gate = "hf" if self._is_lstm else "iz"
         layers[keep_gate] = {**layers[keep_gate], "bias": jnp.ones(self.width)}
-        return layers
+        return before_tying(layers) if self._reflection else layers
 
     def tied(self, layers: Layers) -> Layers:
         """The weights that `advance` takes."""

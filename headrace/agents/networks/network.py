@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from headrace.agents.networks.mlp import Mlp
-from headrace.agents.networks.tying import tied_mlp
+from headrace.agents.networks.tying import before_tying, tied_mlp
 from headrace.policies.symmetry import Reflection
 
 Variables = dict[str, Any]  # a flax module's, as its `init` returns them
@@ -34,7 +34,10 @@ class Network:
         self._reflections = reflections
 
     def init(self, key: Array) -> Variables:
-        return {"params": {}, **self.module.init(key, jnp.zeros((1, self.input_size)))}
+        variables = {"params": {}, **self.module.init(key, jnp.zeros((1, self.input_size)))}
+        if self._reflections and isinstance(self.module, Mlp):
+            return {"params": before_tying(variables["params"])}
+        return variables
 
     def apply(self, variables: Variables, x: Array) -> Array:
         """Only the collection `params` learns. Any other stays as `init` made it."""

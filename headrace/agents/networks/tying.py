@@ -4,6 +4,7 @@ The mirror image of a hidden layer is that layer with its two halves swapped. Th
 for a batch, on the weights, and an actor runs a plain network.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -34,6 +35,14 @@ def _tied_layer(layer: dict[str, Array], inputs: Reflect, outputs: Reflect) -> d
             image = inputs(image.T).T
         tied[name] = (weights + image) / 2
     return tied
+
+
+def before_tying(layers: Layers) -> Layers:
+    """Widens random initial kernels, since averaging them in pairs halves their variance."""
+    return {
+        name: layer | {"kernel": math.sqrt(2) * layer["kernel"]} if "kernel" in layer else layer
+        for name, layer in layers.items()
+    }
 
 
 def tied_mlp(layers: Layers, inputs: Reflection, outputs: Reflection) -> Layers:
