@@ -15,6 +15,7 @@ from headrace.core.errors import BadInput
 
 if TYPE_CHECKING:  # `Settings` is made from the algorithms' modules, so they load before it
     from headrace.agents.agent import AlgorithmAgent
+    from headrace.agents.networks.mlp import MlpRunner
     from headrace.config.settings import Settings
     from headrace.policies.policy import Policy
     from headrace.policies.spaces import EnvSpec
@@ -30,6 +31,7 @@ class Supplied:
     critic_network: Callable[[int], Any] | None = None
     symmetry: Symmetry | None = None
     teacher: Policy | None = None
+    mlp_runner: MlpRunner | None = None  # for training only
 
 
 _NOTHING = Supplied()
@@ -47,14 +49,21 @@ def make_agent(settings: Settings, spec: EnvSpec, supplied: Supplied = _NOTHING)
             f"algo: {settings.algo} cannot train the action space Discrete({spec.choices}). "
             "Use --algo ppo."
         )
-    networks = Networks(
-        settings,
-        spec,
-        algorithm_class.outputs_per_action,
-        supplied.policy_network,
-        supplied.critic_network,
-        supplied.symmetry,
-    )
     options = options_for(algorithm_class.Options, settings)
-    context = Context(options, settings, networks, supplied.teacher)
-    return AlgorithmAgent(algorithm_class(context), networks)
+
+    def build(runner: MlpRunner | None) -> tuple[Algorithm, Networks]:
+        networks = Networks(
+            settings,
+            spec,
+            algorithm_class.outputs_per_action,
+            supplied.policy_network,
+            supplied.critic_network,
+            supplied.symmetry,
+            runner,
+        )
+        return algorithm_class(Context(options, settings, networks, supplied.teacher)), networks
+
+    agent = AlgorithmAgent(*build(runner=None))
+    if supplied.mlp_runner:
+        agent.fast_algorithm, _ = build(supplied.mlp_runner)
+    return agent

@@ -1,8 +1,10 @@
 """Makes an algorithm into the agent that a learner runs, and derives how its policy acts."""
 
 import math
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -25,6 +27,7 @@ from headrace.policies.spaces import action_to_choice, choice_to_action
 from headrace.system.origins import place_of
 
 Named = dict[str, Array]
+Result = TypeVar("Result")
 
 
 class Params(NamedTuple):
@@ -40,6 +43,7 @@ class AlgorithmAgent:
 
     def __init__(self, algorithm: Algorithm, networks: Networks) -> None:
         self.algorithm = algorithm
+        self.fast_algorithm: Algorithm | None = None  # the same, on networks with an `MlpRunner`
         self.reads = Reads(algorithm.reads)
         self.network_set = networks
         self.env_spec = networks.inputs.env_spec
@@ -50,14 +54,25 @@ class AlgorithmAgent:
         return self.algorithm.init(key)
 
     def prepare(self, state: State, trajectories: Batch) -> tuple[State, Batch]:
-        return self.algorithm.prepare(state, self._with_choices(trajectories))
+        trajectories = self._with_choices(trajectories)
+        return self._fast(lambda algorithm: algorithm.prepare(state, trajectories))
 
     def update(
         self, state: State, batch: Batch, key: Array, progress: Array
     ) -> tuple[State, Array | None, Metrics]:
         if self.reads == Reads.TRANSITIONS:
             batch = self._with_choices(batch)
-        return self.algorithm.update(state, batch, key, progress)
+        return self._fast(lambda algorithm: algorithm.update(state, batch, key, progress))
+
+    def _fast(self, step: Callable[[Algorithm], Result]) -> Result:
+        """Traces a step on the fast networks, unless it differentiates as they cannot.
+
+        They have no forward mode and no second derivative. Any other error comes again below.
+        """
+        if self.fast_algorithm:
+            with suppress(TypeError, ValueError, NotImplementedError):
+                return step(self.fast_algorithm)
+        return step(self.algorithm)
 
     def _with_choices(self, rows: Batch) -> Batch:
         """A row holds a discrete action as a number in [-1, 1], and an algorithm gets its index."""

@@ -63,7 +63,7 @@ class Sac(ActorCritic):
     def sample(self, policy: Any, obs: Array, key: Array) -> tuple[Array, Array]:
         """A reparameterised action for normalised observations, and its log probability."""
         mean, log_std = _mean_and_log_std(self.policy_outputs(policy, obs))
-        return parts.squashed_gaussian(mean, log_std, jax.random.normal(key, mean.shape))
+        return parts.squashed_gaussian(mean, log_std, parts.standard_normal(key, mean.shape))
 
     def q_value(self, critics: Any, obs: Array, action: Array) -> Array:
         """The lowest of the critics' Q values, [B]."""

@@ -93,7 +93,7 @@ class Td3(ActorCritic):
         obs, next_obs, reward = self.normalise(state, batch)
         next_action = jnp.tanh(self.policy_outputs(state.targets["policy"], next_obs))
         if self._target_noise:
-            noise = jax.random.normal(key, next_action.shape)
+            noise = parts.standard_normal(key, next_action.shape)
             next_action += self._target_noise * noise.clip(-_TARGET_NOISE_CLIP, _TARGET_NOISE_CLIP)
         target_q = self._critics.target(
             state.targets["critics"], next_obs, next_action.clip(-1, 1), reward, batch["discount"]

@@ -123,6 +123,7 @@ def preset(
     device: str = "cpu",
     is_gymnasium: bool = False,
     steps: int | None = None,
+    symmetry: bool = False,
 ) -> dict[str, Any]:
     """The tuned values that this algorithm reads, for an env and a device.
 
@@ -130,7 +131,8 @@ def preset(
     """
     if is_gymnasium and not env.startswith("gymnasium:"):
         env = "gymnasium:"  # a user's own Gymnasium env gets the general Gymnasium preset
-    values = clean(presets.lookup(algo, env, device) | dict(algorithms.described(algo).defaults))
+    tuned = presets.lookup(algo, env, device, symmetry)
+    values = clean(tuned | dict(algorithms.described(algo).defaults))
     if device == "gpu":
         values = short_runs.fitted(algo, values, steps or values["steps"])
     return {name: value for name, value in values.items() if is_read_by(name, algo)}
@@ -144,7 +146,9 @@ def with_preset(
     if preset_name == "auto":
         preset_name = device
     algo = overrides.get("algo", Settings.algo)
-    tuned = preset(algo, overrides["env"], preset_name, is_gymnasium, overrides.get("steps"))
+    steps = overrides.get("steps")
+    symmetry = overrides.get("symmetry", False)
+    tuned = preset(algo, overrides["env"], preset_name, is_gymnasium, steps, symmetry)
     if "steps" in overrides or "seconds" in overrides:
         tuned |= {"steps": None, "seconds": None}
     settings = Settings(**{**tuned, **overrides, "preset": preset_name})

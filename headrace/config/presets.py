@@ -30,7 +30,7 @@ PARTS = ("task", "device")
 class Entry:
     """One table of presets.toml: some values, and the runs that they are for."""
 
-    patterns: dict[str, list[str]]  # lower-case globs for "algo", "reads", "env" or "device"
+    patterns: dict[str, list[str]]  # lower-case globs for "algo", "reads", "env" and so on
     values: dict[str, Any]
 
     def matches(self, run: dict[str, tuple[str, ...]]) -> bool:
@@ -61,7 +61,7 @@ def canonical_name(name: str) -> str:
     return name.strip().lower().replace("-", "_")
 
 
-def lookup(algo: str, env: str, device: str) -> dict[str, Any]:
+def lookup(algo: str, env: str, device: str, symmetry: bool = False) -> dict[str, Any]:
     """The values of every entry that matches. A later entry wins."""
     description = algorithms.described(algo)
     run = {
@@ -69,6 +69,7 @@ def lookup(algo: str, env: str, device: str) -> dict[str, Any]:
         "reads": (description.reads.value,),
         "env": (env.lower() if ":" in env else canonical_name(env),),
         "device": (device,),
+        "symmetry": ("on" if symmetry else "off",),
     }
     values: dict[str, Any] = {}
     for part in PARTS:

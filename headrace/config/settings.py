@@ -80,6 +80,12 @@ class Settings(
         return self.activation
 
     @property
+    def is_fusable(self) -> bool:
+        """Whether `headrace.fused` has passes for the built-in networks, as they are set."""
+        is_plain = self.precision == "float32" and not self.layer_norm
+        return is_plain and self.hidden_activation in ("relu", "tanh", "elu")
+
+    @property
     def algorithm_options(self) -> AlgorithmOptions:
         """The settings that are options of `algo`, in the built-in class that has them."""
         options_class = algorithms.options_class(self.algo)

@@ -47,7 +47,7 @@ class Placement:
     actors: int  # at the start
     shards: int
     device: str  # the learner's: "cpu" or "gpu"
-    learner_threads: int
+    learner_threads: int  # the cores that are set aside for it
     object_store_bytes: int  # Ray's
     auto_actor_cap: int = 0  # that `--actors auto` may start; 0 if their number was given
     auto_actor_cap_reason: str = ""  # in words
@@ -57,6 +57,8 @@ class Placement:
     role_bytes: Mapping[str, int] = field(default_factory=dict)  # memory, by kind of role
     gpus: Gpus = NO_GPUS  # the learner's; on a cluster, Ray picks as many others
     mirror_rows: int = 0  # of replay, on the learner's devices; 0 if it samples the shards
+    xla_threads: int = 1  # the learner's
+    fused_threads: int = 1  # that share its fused passes, on any core that is idle
 
     @property
     def gpu_count(self) -> int:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from headrace.agents.networks.mlp import Mlp
+from headrace.agents.networks.mlp import Mlp, MlpRunner
 from headrace.agents.networks.tying import before_tying, tied_mlp
 from headrace.policies.symmetry import Reflection
 
@@ -27,11 +27,13 @@ class Network:
         input_size: int,
         outputs: int,
         reflections: tuple[Reflection, Reflection] | None,
+        runner: MlpRunner | None = None,
     ) -> None:
         self.module = module
         self.input_size = input_size
         self.outputs = outputs
         self._reflections = reflections
+        self._runner = runner
 
     def init(self, key: Array) -> Variables:
         variables = {"params": {}, **self.module.init(key, jnp.zeros((1, self.input_size)))}
@@ -50,5 +52,7 @@ class Network:
         return (self._run(variables, x) + outputs(self._run(variables, inputs(x)))) / 2
 
     def _run(self, variables: Variables, x: Array) -> Array:
+        if self._runner and isinstance(self.module, Mlp):
+            return self.module.run_by(self._runner, variables["params"], x)
         outputs: Any = self.module.apply(variables, x)
         return outputs.astype(jnp.float32)

@@ -8,7 +8,7 @@ import flax.linen as nn
 
 from headrace.agents.networks.inputs import Inputs
 from headrace.agents.networks.memory import Memory
-from headrace.agents.networks.mlp import Mlp
+from headrace.agents.networks.mlp import Mlp, MlpRunner
 from headrace.agents.networks.network import Network
 from headrace.agents.networks.policy_network import PolicyNetwork
 from headrace.agents.networks.tying import swapped_halves
@@ -39,12 +39,14 @@ class Networks:
         policy_factory: Factory | None = None,
         critic_factory: Factory | None = None,
         symmetry: Symmetry | None = None,
+        runner: MlpRunner | None = None,
     ) -> None:
         self.inputs = Inputs(settings, spec)
         self.reflections = _reflections(self.inputs, symmetry) if symmetry else None
         self.critics: list[Network] = []  # those that the algorithm has asked for
         self._settings = settings
         self._critic_factory = critic_factory
+        self._runner = runner
         self.policy = self._policy(outputs_per_action, policy_factory)
 
     def critic(self, outputs: int, takes_action: bool) -> Network:
@@ -60,7 +62,7 @@ class Networks:
             if takes_action:
                 inputs = inputs.followed_by(self.reflections.action)
             reflections = inputs, Reflection.permuting(range(outputs))
-        self.critics.append(Network(module, size, outputs, reflections))
+        self.critics.append(Network(module, size, outputs, reflections, self._runner))
         return self.critics[-1]
 
     def _policy(self, outputs_per_action: int, factory: Factory | None) -> PolicyNetwork:
@@ -79,7 +81,8 @@ class Networks:
             spreads = [action.unsigned] * (outputs_per_action - 1)
             of_outputs = reduce(Reflection.followed_by, spreads, action)
             reflections = _with_memory(obs_reflection, memory), of_outputs
-        head = Network(module, obs_size + (memory.width if memory else 0), outputs, reflections)
+        size = obs_size + (memory.width if memory else 0)
+        head = Network(module, size, outputs, reflections, self._runner)
         return PolicyNetwork(head, obs_size, memory)
 
     def _module(self, layers_setting: str, outputs: int, factory: Factory | None) -> nn.Module:

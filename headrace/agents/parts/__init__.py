@@ -11,6 +11,7 @@ from headrace.agents.parts.distributions import (
     Gaussian,
     normal_log_density,
     squashed_gaussian,
+    standard_normal,
 )
 from headrace.agents.parts.moments import Moments
 from headrace.agents.parts.optimiser import Optimiser
@@ -34,5 +35,6 @@ __all__ = [
     "observation",
     "reward_scale",
     "squashed_gaussian",
+    "standard_normal",
     "td_target",
 ]

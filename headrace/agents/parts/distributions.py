@@ -8,6 +8,12 @@ import jax.numpy as jnp
 from jax import Array
 
 
+def standard_normal(key: Array, shape: tuple[int, ...]) -> Array:
+    """The numbers of `jax.random.normal`, drawn flat: XLA does not vectorise a short last axis."""
+    flat = jax.random.normal(key, (math.prod(shape),))
+    return jax.lax.optimization_barrier(flat).reshape(shape)
+
+
 def normal_log_density(noise: Array, log_std: Array) -> Array:
     """The log density of a normal distribution at `mean + exp(log_std) * noise`, elementwise."""
     return -(noise**2 + math.log(2 * math.pi)) / 2 - log_std
@@ -15,7 +21,7 @@ def normal_log_density(noise: Array, log_std: Array) -> Array:
 
 def _tanh_log_jacobian(x: Array) -> Array:
     """log(1 - tanh(x)^2), in a numerically stable form."""
-    return 2 * (math.log(2) - x - jax.nn.softplus(-2 * x))
+    return 2 * (math.log(2) - abs(x) - jnp.log(1 + jnp.exp(-2 * abs(x))))
 
 
 def squashed_gaussian(mean: Array, log_std: Array, noise: Array) -> tuple[Array, Array]:
@@ -44,7 +50,7 @@ class Gaussian(NamedTuple):
         """
         pre_tanh_entropy = 0.5 - normal_log_density(jnp.zeros(()), self.log_std)
         std = jnp.exp(self.log_std)
-        pre_tanh_action = self.mean + std * jax.random.normal(key, self.mean.shape)
+        pre_tanh_action = self.mean + std * standard_normal(key, self.mean.shape)
         return (pre_tanh_entropy + _tanh_log_jacobian(pre_tanh_action)).sum(-1)
 
 

@@ -23,6 +23,7 @@ from headrace.data_mode import DataMode, data_mode
 from headrace.envs.engines.engine import Engine
 from headrace.launch import agent_code, deadlines
 from headrace.launch.plan import Plan
+from headrace.launch.runtime import fusion
 from headrace.policies.exploring import Behaviour
 from headrace.policies.spaces import EnvSpec
 from headrace.system.stopwatch import Clock
@@ -150,7 +151,8 @@ def _learner(
 def _supplied(plan: Plan) -> Supplied:
     with _as_recorded(plan):
         code, _ = agent_code.load(plan.settings)
-    return replace(code, symmetry=plan.env_info.symmetry, teacher=plan.teacher)
+    runner = fusion.mlp_runner(plan.settings, plan.placement.device, plan.placement.fused_threads)
+    return replace(code, symmetry=plan.env_info.symmetry, teacher=plan.teacher, mlp_runner=runner)
 
 
 def _curriculum(plan: Plan) -> "Curriculum | None":

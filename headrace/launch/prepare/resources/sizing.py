@@ -14,16 +14,30 @@ from headrace.system.machine import Machine
 _ROW_BYTES_PER_SHARD = 8 * 10**9
 _ACTORS_PER_SHARD = 16
 _MOST_SHARDS = 256
+_MOST_LEARNER_THREADS = 4  # a batch of the networks that suit a CPU is too small for more
 # Reasons for a limit on actors. In a message, the limit follows.
 _CORES = "the cores allow"
 _MEMORY = "memory holds"
 
 
 def learner_cores(machine: Machine, device: str) -> int:
-    """The learner's threads. XLA gains little from more than four on networks that suit a CPU."""
+    """The cores that are set aside for the learner."""
     if device != "cpu":
         return 1
-    return max(1, min(4, machine.cores // 2))
+    return max(1, min(_MOST_LEARNER_THREADS, machine.cores // 2))
+
+
+def fused_threads(machine: Machine) -> int:
+    """The threads that share the learner's fused passes. They may outnumber its own cores."""
+    return min(_MOST_LEARNER_THREADS, machine.cores)
+
+
+def xla_threads(settings: Settings, machine: Machine, device: str) -> int:
+    """What fused passes leave to XLA is too small to split, and its threads slow theirs down."""
+    has_other_networks = settings.policy_network or settings.critic_network or settings.memory
+    if settings.is_fusable and not has_other_networks:
+        return 1
+    return learner_cores(machine, device)
 
 
 def refuse_too_many_actors(settings: PlacementSettings, machine: Machine) -> None:
@@ -55,6 +69,8 @@ def place(settings: Settings, env_info: EnvInfo, machine: Machine) -> Placement:
         role_bytes=memory.bytes_by_role(),
         gpus=gpus,
         mirror_rows=learner_devices.mirror_rows(memory, gpus),
+        xla_threads=xla_threads(settings, machine, device),
+        fused_threads=1 if settings.in_process else fused_threads(machine),
     )
     if settings.actors != "auto" or settings.in_process:
         return placement

@@ -68,7 +68,7 @@ class RayRuntime:
         placement = self._placement
         if name == LEARNER:
             gpus = NO_GPUS if self._cluster else placement.gpus  # a cluster's Ray picks the cards
-            variables = processes.for_learner(placement.device, placement.learner_threads, gpus)
+            variables = processes.for_learner(placement.device, placement.xla_threads, gpus)
         else:
             variables = processes.cpu_only(threads=1)
         if checkout := menagerie.named_checkout():

@@ -27,6 +27,7 @@ from headrace.launch.runtime.ray import internals
 from headrace.launch.runtime.ray.code_upload import CodeBundle
 from headrace.launch.runtime.ray.peer import RayPeer, RayPeers
 from headrace.launch.runtime.xla_cache import xla_cache
+from headrace.system import malloc
 from headrace.system.gc import gc_paused
 from headrace.system.loop import Loop
 from headrace.system.stopwatch import Clock, WakingClock
@@ -183,6 +184,8 @@ def _prepare_process(name: str, variables: dict[str, str], import_path: list[str
         variables.pop(menagerie.VARIABLE, None)
     os.environ.update(variables | xla_cache())
     compat.hide_warp()
+    if name == LEARNER:
+        malloc.keep_freed_memory()
     sys.path += [entry for entry in import_path if entry not in sys.path]
     with gc_paused():
         if name == LEARNER:  # it loads JAX and flax while the kernels are still being compiled
