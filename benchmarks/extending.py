@@ -148,12 +148,11 @@ def distillation() -> None:
     teacher = "--algo=ppo --symmetry --steps=3M --policy-obs=state,privileged_state"
     compare(BARKOUR, {"teacher": teacher}, Return=mean_return, Error=velocity_error)
     student = f"--algo=distill --steps=2M --teacher={RUNS}/teacher-{{seed}}"
-    students = {"student": student, "student with a gru": f"{student} --memory=gru"}
-    compare(BARKOUR, students, Return=mean_return, Error=velocity_error)
+    compare(BARKOUR, {"student": student}, Return=mean_return, Error=velocity_error)
 
 
 def curriculum() -> None:
-    hardest = "--algo=ppo --symmetry --seconds=200 --env-args=top_speed=2.5"
+    hardest = "--algo=ppo --symmetry --seconds=150 --env-args=top_speed=2.5"
     staged = f"{hardest},start_speed=0.5 --eval-env-args=start_speed=2.5"
     flags = {"hardest stage": hardest, "curriculum": staged}
     compare(BARKOUR, flags, Return=mean_return, Error=velocity_error, Falls=falls)
