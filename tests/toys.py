@@ -54,6 +54,13 @@ class Counting(Toy):
         return state.replace(obs=obs, reward=1.0, done=jnp.float32(obs[0] == self.last))
 
 
+class Penalised(Counting):
+    """Its reward of 1 is 3 for tracking, less 2 for energy."""
+
+    def reset(self, key):
+        return super().reset(key).replace(metrics={"reward/tracking": 3.0, "reward/energy": -2.0})
+
+
 class OwnInfo(Toy):
     """Keeps a counter and its own `steps` in `info`, changes them in place, and observes them."""
 

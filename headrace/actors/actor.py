@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from headrace.actors.builders import ChunkBuilder
 from headrace.actors.collectors import Chunk, Collector
 from headrace.actors.episode_tracker import EpisodeTracker
+from headrace.actors.reward_ramp import RewardRamp
 from headrace.config.settings import DataSettings
 from headrace.core.errors import RunFailed
 from headrace.core.messages import BadStep, ChunkReport, Lease, Weights
@@ -17,6 +18,7 @@ from headrace.core.roles import LEARNER, ActorRole
 from headrace.core.status import Activity, ActorStatus
 from headrace.envs.api import StepResult, bad_field_name, ended
 from headrace.policies.curriculum import Stage
+from headrace.policies.penalty_ramp import RewardTerms, penalty_scale
 from headrace.replay_server.writer import Writer
 from headrace.system.stopwatch import Clock, Stopwatch
 
@@ -48,6 +50,8 @@ class Actor(ActorRole):
         self._collector = collector
         self._builder = builder
         self._metric_names = metric_names
+        self._ramp_steps = settings.penalty_ramp
+        self._ramp = RewardRamp(RewardTerms.among(metric_names, settings.task_rewards))
         self._peers = peers
         self._writer = Writer(peers, clock)
         self._leases: deque[Lease] = deque(maxlen=_QUEUED_LEASES)
@@ -99,6 +103,8 @@ class Actor(ActorRole):
         chunk = self._collector.collect(weights.params, self._chunk_steps, self._report_completed)
         self._fail_if_env_is_broken(chunk)
         report = self._summarise(chunk.result, lease, weights.version)
+        scale = penalty_scale(weights.env_steps, self._ramp_steps)
+        chunk = chunk._replace(result=self._ramp.scaled(chunk.result, scale))
         rows = self._builder.build_rows(chunk, weights.version)
         self._stopwatch.switch(Activity.WAITING_FOR_REPLAY)
         self._writer.send(report, rows)

@@ -1,7 +1,7 @@
 """The evaluator role: scores the deterministic policy, as it would be saved, while a run trains."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,7 @@ from headrace.core.roles import EVALUATOR, EvaluatorRole
 from headrace.core.status import EvaluatorStatus
 from headrace.envs.api import StepResult, ended
 from headrace.policies.exploring import Behaviour, deterministic
-from headrace.policies.policy import Policy, PolicySpec
+from headrace.policies.policy import OBS_MEAN, OBS_STD, Policy, PolicySpec
 
 _CHUNK_STEPS = 50  # env steps in one `step` of the role
 
@@ -32,6 +32,11 @@ class _Job:
     playing: NDArray[np.bool_]  # the envs whose episode has not ended
     has_started: bool = False
 
+    @classmethod
+    def new(cls, ticket: int, policy: Policy, count: int) -> "_Job":
+        evaluation = Evaluation(np.zeros(count), np.zeros(count, np.int64), np.zeros(count, bool))
+        return cls(ticket, policy, evaluation, playing=np.ones(count, bool))
+
     def add(self, results: StepResult) -> NDArray[np.bool_]:
         """Counts [T, N] steps, up to the end of each env's episode. Returns which it counted."""
         counted = []
@@ -43,6 +48,25 @@ class _Job:
             self.evaluation.bad[:] |= self.playing & bad
             self.playing &= ~episode_ended
         return np.array(counted)
+
+
+def doing_nothing(policy: Policy) -> Policy:
+    """A policy whose every action is the middle of its range, as an MLP with no weights gives.
+
+    It keeps the form of a plain MLP, so that the collector of one can play it.
+    """
+    spec = policy.spec
+    zeros = {name: np.zeros_like(array) for name, array in policy.arrays.items()}
+    if spec.graph is not None:
+        spec = replace(spec, graph=None, hidden_layers=(), activation="relu")
+        _, kernel, bias = map(str, spec.network.nodes[0].operands)
+        shape = len(zeros[OBS_MEAN]), len(spec.action_low)
+        zeros = {
+            OBS_MEAN: zeros[OBS_MEAN],
+            kernel: np.zeros(shape, np.float32),
+            bias: np.zeros(shape[1], np.float32),
+        }
+    return Policy(spec, zeros | {OBS_STD: np.ones_like(zeros[OBS_MEAN])})
 
 
 class Evaluator(EvaluatorRole):
@@ -59,7 +83,11 @@ class Evaluator(EvaluatorRole):
         settings: RunSettings,
         open_collector: Callable[[Behaviour], Collector],
         observer: Observer = lambda chunk, counted: None,
+        with_baseline: bool = False,
     ) -> None:
+        """`with_baseline` has it score doing nothing too, once, before its first policy."""
+        self._wants_baseline = with_baseline
+        self._baseline: _Job | None = None
         self._seed = settings.seed
         self._episodes = settings.eval_episodes
         self._open_collector = open_collector
@@ -73,14 +101,32 @@ class Evaluator(EvaluatorRole):
         """Drops what is being played, and scores this. `status` gives the score with its ticket."""
         if self._job is not None and self._job.ticket == ticket:
             return  # it is being played, or has been scored
-        count = self._episodes
-        evaluation = Evaluation(np.zeros(count), np.zeros(count, np.int64), np.zeros(count, bool))
-        self._job = _Job(ticket, policy, evaluation, playing=np.ones(count, bool))
+        self._job = _Job.new(ticket, policy, self._episodes)
 
     def step(self) -> bool:
         job = self._job
         if job is None or job.ticket == self._status.ticket:
             return False
+        if self._wants_baseline:
+            self._play_baseline(job.policy)
+        elif self._play(job):
+            self._status = replace(self._status, ticket=job.ticket, evaluation=job.evaluation)
+        self.work_count += 1
+        return True
+
+    def _play_baseline(self, policy: Policy) -> None:
+        if policy.spec.choices:  # no choice stands for doing nothing
+            self._wants_baseline = False
+            return
+        if self._baseline is None:
+            self._baseline = _Job.new(-1, doing_nothing(policy), self._episodes)
+        if self._play(self._baseline):
+            score = self._baseline.evaluation.score
+            self._status = replace(self._status, baseline_return=score.eval_return)
+            self._wants_baseline = False
+
+    def _play(self, job: _Job) -> bool:
+        """Plays one chunk, and says whether the job is done."""
         collector = self._collector_for(job.policy.spec)
         if not job.has_started:
             collector.restart(seeds.stream(self._seed, 0, EVALUATOR))
@@ -88,10 +134,7 @@ class Evaluator(EvaluatorRole):
         chunk = collector.collect(job.policy.arrays, _CHUNK_STEPS)
         counted = job.add(chunk.result)
         self._observer(chunk, counted)
-        if not job.playing.any():
-            self._status = EvaluatorStatus(ticket=job.ticket, evaluation=job.evaluation)
-        self.work_count += 1
-        return True
+        return not job.playing.any()
 
     def _collector_for(self, policy_spec: PolicySpec) -> Collector:
         if policy_spec not in self._collectors:

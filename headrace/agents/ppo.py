@@ -195,6 +195,8 @@ class Ppo(ActorCritic):
             "kl": (valid * (jnp.expm1(behaviour_log_ratio) - behaviour_log_ratio)).mean(),
             "clipped_share": (valid * (ratio != clipped_ratio)).mean(),
         }
+        if isinstance(distribution, parts.Gaussian):
+            metrics["action_std"] = jnp.exp(distribution.log_std).mean()
         return -surrogate.mean() - self.options.entropy_cost * entropy, metrics
 
     def critic_loss(

@@ -35,6 +35,8 @@ def clean(
             hint = suggestion(name, SETTINGS) or " `headrace train --help` lists them."
             if isinstance(value, dict):
                 hint = " Settings go at the top level, under no [table]."
+            if name == "sweep":
+                hint = " A file with that table is for `headrace sweep`."
             raise BadInput(f"{origin(key)}{key!r} is not a setting.{hint}")
         if name in values:
             raise BadInput(f"{origin(key)}{name} is given twice.")
@@ -45,12 +47,17 @@ def clean(
 
 def read(path: Path) -> dict[str, Any]:
     """The checked values in a TOML file."""
+    return clean(*read_table(path))
+
+
+def read_table(path: Path) -> tuple[dict[str, Any], Callable[[str], str]]:
+    """A TOML file as it is written, and a function that says where a key is in it."""
     try:
         with path.open("rb") as file:
             data = file.read(toml_file.MAX_BYTES + 1)
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}.") from None
-    return clean(*toml_file.parse(data, str(path)))
+    return toml_file.parse(data, str(path))
 
 
 def gather(given: Mapping[str, Any], file: Any = None) -> dict[str, Any]:
@@ -123,7 +130,7 @@ def preset(
     device: str = "cpu",
     is_gymnasium: bool = False,
     steps: int | None = None,
-    symmetry: bool = False,
+    symmetry: bool | None = None,
 ) -> dict[str, Any]:
     """The tuned values that this algorithm reads, for an env and a device.
 
@@ -138,6 +145,24 @@ def preset(
     return {name: value for name, value in values.items() if is_read_by(name, algo)}
 
 
+def with_algorithm(overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """The overrides with an `algo`: the env's preset's, unless they are meant for the default."""
+    if "algo" in overrides:
+        return dict(overrides)
+    default = algorithms.DEFAULT_ALGO
+    algo = presets.algorithm_for(overrides["env"])
+    is_for_default = "samples_per_insert" in overrides or any(
+        is_read_by(name, default) for name in unread(overrides, algo)
+    )
+    return {**overrides, "algo": default if is_for_default else algo}
+
+
+def _may_defeat_symmetry(overrides: Mapping[str, Any]) -> bool:
+    """Whether the user's networks cannot be tied, so that a preset must not ask for it."""
+    widths = (*overrides.get("policy_layers", ()), *overrides.get("critic_layers", ()))
+    return any(width % 2 for width in widths)
+
+
 def with_preset(
     overrides: Mapping[str, Any], device: str = "cpu", is_gymnasium: bool = False
 ) -> Settings:
@@ -145,9 +170,14 @@ def with_preset(
     preset_name = overrides.get("preset", "auto")
     if preset_name == "auto":
         preset_name = device
-    algo = overrides.get("algo", Settings.algo)
+    overrides = with_algorithm(overrides)
+    if "symmetry" not in overrides and _may_defeat_symmetry(overrides):
+        overrides["symmetry"] = False
+    if "init_from" in overrides:  # those networks are past the start, which the ramp is for
+        overrides.setdefault("penalty_ramp", 0)
+    algo = overrides["algo"]
     steps = overrides.get("steps")
-    symmetry = overrides.get("symmetry", False)
+    symmetry = overrides.get("symmetry")
     tuned = preset(algo, overrides["env"], preset_name, is_gymnasium, steps, symmetry)
     if "steps" in overrides or "seconds" in overrides:
         tuned |= {"steps": None, "seconds": None}

@@ -61,19 +61,32 @@ def canonical_name(name: str) -> str:
     return name.strip().lower().replace("-", "_")
 
 
-def lookup(algo: str, env: str, device: str, symmetry: bool = False) -> dict[str, Any]:
-    """The values of every entry that matches. A later entry wins."""
+def _as_matched(env: str) -> tuple[str]:
+    return (env.strip().lower() if ":" in env else canonical_name(env),)
+
+
+def algorithm_for(env: str) -> str:
+    """The algorithm that learns this env best, where another than the default is named."""
+    named = [entry for entry in entries("algo") if entry.matches({"env": _as_matched(env)})]
+    return named[-1].values["algo"] if named else algorithms.DEFAULT_ALGO
+
+
+def lookup(algo: str, env: str, device: str, symmetry: bool | None = None) -> dict[str, Any]:
+    """The values of every entry that matches. A later entry wins.
+
+    `symmetry` is None if it is left to the preset.
+    """
     description = algorithms.described(algo)
     run = {
         "algo": description.presets,
         "reads": (description.reads.value,),
-        "env": (env.lower() if ":" in env else canonical_name(env),),
+        "env": _as_matched(env),
         "device": (device,),
-        "symmetry": ("on" if symmetry else "off",),
     }
     values: dict[str, Any] = {}
     for part in PARTS:
         for entry in entries(part):
-            if entry.matches(run):
+            is_symmetric = values.get("symmetry") if symmetry is None else symmetry
+            if entry.matches(run | {"symmetry": ("on" if is_symmetric else "off",)}):
                 values |= entry.values
     return values

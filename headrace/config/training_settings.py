@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from headrace.config import algorithms
 from headrace.config.declaration import Group, Mark, setting
-from headrace.config.kinds import Choice, Count, Function, Keywords, Real, Switch, Widths
+from headrace.config.kinds import Choice, Count, Function, Keys, Keywords, Real, Switch, Widths
 from headrace.core.agent import Reads
 
 _NETWORK_SHAPE = Mark.SHAPES_NETWORKS | Mark.INSPECTED
@@ -89,11 +89,24 @@ class DataSettings:
         "most rollouts trained on between collecting a row and using it; 0 is synchronous",
         only_with=Reads.TRAJECTORIES,
     )
+    penalty_ramp: int = setting(
+        Group.DATA,
+        0,
+        Count(0, 10**13),
+        "steps over which the reward's terms, but for task_rewards, rise from nothing to their "
+        "full weight in training; the env logs each term as the metric reward/NAME",
+    )
+    task_rewards: str = setting(
+        Group.DATA,
+        "track*",
+        Keys("NAME,NAME"),
+        "the reward's terms that penalty_ramp leaves at full weight; * stands for any text",
+    )
     algo: str = setting(
         Group.AGENT,
         algorithms.DEFAULT_ALGO,
         algorithms.AlgorithmName(),
-        "learning algorithm",
+        "learning algorithm; a robot's preset may name another",
         _AGENT_CODE,
     )
     memory: str | None = setting(

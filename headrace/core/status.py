@@ -73,6 +73,7 @@ class EvaluatorStatus(RoleStatus):
 
     ticket: int | None  # of the last policy that was scored
     evaluation: Evaluation | None
+    baseline_return: float | None = None  # of doing nothing, from the same starts
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -28,6 +28,7 @@ from headrace.learner.mirror_prefetch import MirrorPrefetcher
 from headrace.learner.prefetch import BlockSource, Prefetcher
 from headrace.learner.trainer import Trainer
 from headrace.learner.updates import Updates, carry_arrays
+from headrace.policies.penalty_ramp import penalty_scale
 from headrace.replay_server.reader import Reader
 from headrace.system.stopwatch import Clock
 
@@ -65,6 +66,7 @@ class Learner(LearnerRole):
         self._ledger = ledger
         self._reader = reader
         self._curriculum = curriculum
+        self._ramp_steps = settings.penalty_ramp
         self._step_limit = settings.steps
         self._time_limit = settings.seconds
         self._started = started
@@ -160,10 +162,13 @@ class Learner(LearnerRole):
         self._coordinator.restore(self.updates.current(), checkpoint.totals or {}, saved_stage)
 
     def _curriculum_numbers(self) -> dict[str, float]:
-        stage = self._coordinator.published.stage
-        if self._curriculum is None or stage is None:
-            return {}
-        return self._curriculum.spec.numbers(stage)
+        published = self._coordinator.published
+        numbers = {}
+        if self._ramp_steps:
+            numbers["penalty_scale"] = penalty_scale(published.env_steps, self._ramp_steps)
+        if self._curriculum and published.stage is not None:
+            numbers |= self._curriculum.spec.numbers(published.stage)
+        return numbers
 
     def status(self) -> LearnerStatus:
         trainer = self._trainer

@@ -3,7 +3,7 @@
 import html
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 from headrace.core.events import NOT_FINITE_PREFIX, RUN_METRIC_PREFIXES
 from headrace.report.curves import Axis, Values, curve
@@ -25,6 +25,7 @@ _LEARNING = {
     "policy_loss": "Policy loss",
     "value": "Value",
     "entropy": "Entropy, for each action",
+    "action_std": "Spread of the actions, before the tanh",
     "temperature": "Temperature",
     "temperature_loss": "Temperature loss",
     "kl": "KL from the collecting policy",
@@ -61,6 +62,7 @@ class Figure(TypedDict):
     axis: str  # the title of the x axis
     scale: Scale
     restarts: list[RestartMark]
+    axis_type: NotRequired[str]  # plotly's, for an x axis that need not start at zero
 
 
 class Chart(NamedTuple):
@@ -73,9 +75,24 @@ def colour(group: Group) -> str:
 
 
 def returns(groups: Sequence[Group]) -> list[Chart]:
-    against_steps = _charts(groups, {"eval_return": "Against steps"}, Axis.STEPS)
-    against_time = _charts(groups, {"eval_return": "Against time"}, Axis.TIME)
-    return against_steps + against_time
+    """The return against steps and against time, with that of doing nothing as a dotted line."""
+    drawn = []
+    for axis, title in ((Axis.STEPS, "Against steps"), (Axis.TIME, "Against time")):
+        for chart in _charts(groups, {"eval_return": title}, axis):
+            chart.figure["traces"] += [t for group in groups for t in _baseline(group, axis)]
+            drawn.append(chart)
+    return drawn
+
+
+def _baseline(group: Group, axis: Axis) -> Iterator[Trace]:
+    if points := curve(group.runs, "eval_baseline_return", axis):
+        yield {
+            "x": _rounded(points.x, digits=9),
+            "y": _rounded(points.mean),
+            "name": f"{html.escape(group.name, quote=False)}, doing nothing",
+            "mode": "lines",
+            "line": {"color": colour(group), "width": 1.2, "dash": "dot"},
+        }
 
 
 def learning(groups: Sequence[Group]) -> list[Chart]:

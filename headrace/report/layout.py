@@ -19,13 +19,21 @@ _HEAD = Markup(
 def page(folders: Sequence[Folder]) -> str:
     """The report on some run folders and `--seeds` folders, as HTML. Raises `BadInput`."""
     groups = read_groups(folders)
-    title = tag("title", f"{', '.join(group.name for group in groups)} - Headrace")
-    head = tag("head", _HEAD, title, tag("style", _asset("headrace.report", "page.css")))
-    body = tag(
-        "body",
+    return document(
+        ", ".join(group.name for group in groups),
         tag("h1", "Headrace report"),
         *map(sections.verdict_box, groups),
         *_sections(groups),
+    )
+
+
+def document(name: str, *content: Markup) -> str:
+    """A whole page, with the style and the scripts that its charts need."""
+    title = tag("title", f"{name} - Headrace")
+    head = tag("head", _HEAD, title, tag("style", _asset("headrace.report", "page.css")))
+    body = tag(
+        "body",
+        *content,
         tag("script", _asset("plotly", "package_data", "plotly.min.js")),
         tag("script", _asset("headrace.report", "page.js")),
     )

@@ -102,6 +102,17 @@ class Run:
         return logged if is_number(logged) else None
 
     @property
+    def baseline_return(self) -> float | None:
+        """The return of doing nothing. None for discrete actions, and from an older release."""
+        last = self.kept_evaluations[-1] if self.kept_evaluations else {}
+        logged = last.get("eval_baseline_return")
+        return logged if is_number(logged) else None
+
+    def logged(self, key: str) -> list[float]:
+        """A periodic metric's values, in order."""
+        return [line[key] for line in self.periodic if is_number(line.get(key))]
+
+    @property
     def bad_episodes(self) -> int:
         """How many episodes of all the evaluations gave NaN or huge numbers."""
         logged = (line.get("eval_bad_episodes") for line in self.kept_evaluations)

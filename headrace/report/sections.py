@@ -62,6 +62,8 @@ def chart_grid(drawn: Sequence[charts.Chart], css_class: str = "grid") -> Iterat
 def returns(groups: Sequence[Group]) -> Iterator[Markup]:
     drawn = charts.returns(groups)
     yield from chart_grid(drawn, "grid wide")
+    if any(run.baseline_return is not None for group in groups for run in group.runs):
+        yield tag("p", "A dotted line is the return of doing nothing, from the same starts.")
     if drawn and any(len(group.runs) > 1 for group in groups):
         yield tag(
             "p", "A line is the mean of the seeds that got that far, and its band spans them."

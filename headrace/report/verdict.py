@@ -13,6 +13,11 @@ from headrace.report.reading import RESUMED, Run, is_number
 
 _NOTABLE_SHARE = 0.1  # of the range that the return has covered; a smaller change is no trend
 _MIN_EVALUATIONS = 6  # for a trend
+_STANDING_MARGIN = 0.1  # a robot that has learned to stand well beats doing nothing by up to this
+# Of the entropy of one action after the tanh. A uniform action has the most, 0.69.
+_COLLAPSED_ENTROPY = -2.0  # a spread of 0.03
+_RUNAWAY_STD = 1.5  # before the tanh, where most actions are then near their limits
+_RUNAWAY_GROWTH = 2.0
 
 
 class Trend(Enum):
@@ -46,7 +51,8 @@ _PROBLEM_SENTENCES = {
 def verdict(runs: Sequence[Run]) -> list[str]:
     """The sentences for one run, or for the seeds of a group. Backticks mark flags and commands."""
     result = _result_of_run(runs[0]) if len(runs) == 1 else _result_of_seeds(runs)
-    return [*result, *_learning(runs), *speed.advice(runs), *_problems(runs)]
+    learning = [*_against_doing_nothing(runs), *_learning(runs), *_exploration(runs)]
+    return [*result, *learning, *speed.advice(runs), *_problems(runs)]
 
 
 def _ending(run: Run) -> str:
@@ -126,16 +132,74 @@ def _learning(runs: Sequence[Run]) -> Iterator[str]:
     for trend, template in _TREND_SENTENCES.items():
         if not counts[trend]:
             continue
-        if len(runs) > 1:
-            detail = f" in {counts[trend]} of {len(runs)} seeds"
-        elif trend is Trend.FELL:
+        detail = _in_seeds(counts[trend], runs)
+        if len(runs) == 1 and trend is Trend.FELL:
             detail = f" of {number(runs[0].best_return or 0)}"
-        else:
-            detail = ""
         sentence = template.format(detail=detail)
         if trend is Trend.PLATEAU and runs[0].settings.learning_rate_schedule != "constant":
             sentence += " The learning rate decays as a run goes on, so a longer one may do better."
         yield sentence
+
+
+def _has_not_beaten_baseline(run: Run) -> bool:
+    baseline = run.baseline_return
+    if baseline is None or run.last_return is None:
+        return False
+    margin = max(_STANDING_MARGIN * abs(baseline), _evaluation_noise(run))
+    return run.last_return <= baseline + margin
+
+
+def _against_doing_nothing(runs: Sequence[Run]) -> Iterator[str]:
+    baselines = [run.baseline_return for run in runs if run.baseline_return is not None]
+    if not baselines:
+        return
+    baseline = number(fmean(baselines))
+    count = sum(map(_has_not_beaten_baseline, runs))
+    if not count:
+        yield f"Doing nothing scores {baseline}."
+        return
+    yield (
+        f"The policy has not clearly beaten doing nothing{_in_seeds(count, runs)}, which scores "
+        f"{baseline}. See what it does with `headrace render`. If a robot only stands, let its "
+        "penalties rise slowly, with `--penalty-ramp`."
+    )
+
+
+def _in_seeds(count: int, runs: Sequence[Run]) -> str:
+    return f" in {count} of {len(runs)} seeds" if len(runs) > 1 else ""
+
+
+def _has_collapsed(run: Run) -> bool:
+    """SAC holds its entropy at a target, so only a miss of that counts."""
+    entropies = run.logged("entropy")
+    is_continuous = run.logged("action_std") or run.logged("temperature")
+    floor = _COLLAPSED_ENTROPY
+    if run.logged("temperature"):
+        floor = min(floor, vars(run.settings)["target_entropy"] - 1)
+    return bool(is_continuous and entropies and entropies[-1] < floor) and not _has_run_away(run)
+
+
+def _has_run_away(run: Run) -> bool:
+    spreads = run.logged("action_std")
+    if not spreads:
+        return False
+    return (
+        spreads[-1] > min(_RUNAWAY_STD, _RUNAWAY_GROWTH * spreads[0]) and spreads[-1] > spreads[0]
+    )
+
+
+def _exploration(runs: Sequence[Run]) -> Iterator[str]:
+    flag = "`--entropy-cost`" if runs[0].logged("action_std") else "`--target-entropy`"
+    if count := sum(map(_has_collapsed, runs)):
+        yield (
+            f"The spread of the actions has collapsed{_in_seeds(count, runs)}, so the policy no "
+            f"longer explores. If it has more to learn, raise {flag}."
+        )
+    if count := sum(map(_has_run_away, runs)):
+        yield (
+            f"The spread of the actions has run away{_in_seeds(count, runs)}, so noise drowns the "
+            f"policy. Lower {flag}."
+        )
 
 
 def _problems(runs: Sequence[Run]) -> Iterator[str]:

@@ -58,6 +58,20 @@ def test_the_evaluator_scores_the_known_best_policy(task, engine):
         assert status.evaluation.lengths.tolist() == [10] * 32
 
 
+@pytest.mark.parametrize("is_plain", [True, False])
+def test_doing_nothing_is_scored_beside_the_first_policy(task, lanes, is_plain):
+    policy = homing_policy(100)
+    if not is_plain:
+        policy = replace(policy, spec=replace(policy.spec, graph=policy.spec.network))
+    collector = partial(open_collector, SETTINGS, task.spec, lanes, 32)
+    evaluator = Evaluator(SETTINGS, collector, with_baseline=True)
+    evaluator.submit(0, policy)
+    while evaluator.step():
+        pass
+    status = evaluator.status()
+    assert (status.baseline_return, status.evaluation.score.eval_return) == (0, 9.5)
+
+
 def evaluation_in(toy):
     """The evaluation of a still policy in a toy that observes two numbers."""
     settings = replace(SETTINGS, env=toys.named(toy))

@@ -24,7 +24,7 @@ def test_presets_go_by_env_algorithm_and_device_and_are_stored_whole(tmp_path):
 def test_every_preset_entry_can_match_and_is_read(part):
     for entry in presets.entries(part):
         values = loader.clean(entry.values)
-        assert set(entry.patterns) <= {"algo", "reads", "env", "device"}
+        assert set(entry.patterns) <= {"algo", "reads", "env", "device", "symmetry"}
         algos = entry.patterns.get("algo", ALGOS)
         assert set(algos) <= set(ALGOS)
         if "reads" in entry.patterns:

@@ -3,7 +3,7 @@
 import pytest
 
 from headrace.report import page
-from tests.report.helpers import ParsedPage, evaluations, line, verdict_text, write_run
+from tests.report.helpers import ParsedPage, evaluation, evaluations, line, verdict_text, write_run
 
 
 @pytest.mark.parametrize(
@@ -42,3 +42,30 @@ def test_an_earlier_return_does_not_stand_in_for_an_evaluation_that_was_all_bad(
     text = verdict_text(write_run(tmp_path, lines))
     assert "Its last evaluation gave no return." in text
     assert "NaN or a huge value, and were left out: 8." in text
+
+
+def against_17(value):
+    return [*evaluations(17), evaluation(1000, value) | {"eval_baseline_return": 17.3}]
+
+
+def test_a_robot_that_only_stands_better_has_not_beaten_doing_nothing(tmp_path):
+    standing = write_run(tmp_path / "standing", against_17(18.3))
+    walking = write_run(tmp_path / "walking", against_17(24))
+    assert "has not clearly beaten doing nothing, which scores 17.3" in verdict_text(standing)
+    assert "Doing nothing scores 17.3." in verdict_text(walking)
+    baseline = ParsedPage(page([walking])).charts["Against steps"]["traces"][-1]
+    assert (baseline["name"], baseline["y"]) == ("walking, doing nothing", [17.3])
+
+
+@pytest.mark.parametrize(
+    ("last", "words"),
+    [
+        ({"action_std": 0.02, "entropy": -2.5}, ["collapsed"]),
+        ({"action_std": 0.2, "entropy": -0.3}, []),
+        ({"action_std": 9.0, "entropy": -9.0}, ["run away"]),  # the tanh saturates
+    ],
+)
+def test_the_verdict_says_when_the_spread_has_collapsed_or_run_away(tmp_path, last, words):
+    lines = [line(100, action_std=0.4, entropy=0.3), line(200, **last)]
+    text = verdict_text(write_run(tmp_path, lines, algo="ppo"))
+    assert [word for word in ("collapsed", "run away") if word in text] == words

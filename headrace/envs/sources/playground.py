@@ -61,7 +61,12 @@ def _registered_name(name: str) -> str:
 def _load(name: str, env_args: dict[str, Any]) -> RawEnv:
     from mujoco_playground import registry
 
+    from headrace.envs.robots import stock_mirrors
+
     overrides = flattened(env_args)
     if overrides.get("impl") in ("jax", "warp"):  # both run on JAX, and Aero has no such key
         del overrides["impl"]
-    return registry.load(_registered_name(name), config_overrides=overrides)
+    name = _registered_name(name)
+    env = registry.load(name, config_overrides=overrides)
+    stock_mirrors.add_mirror(env, name)
+    return env

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
+from headrace.config import loader
 from headrace.config.formatting import short
 from headrace.config.settings import Settings
 from headrace.core.errors import BadInput
@@ -24,7 +25,7 @@ def first_line(overrides: Mapping[str, Any]) -> str:
         asked = sources.locate(asked)
     parts = [f"{asked.env} ({asked.backend} backend)" if asked.backend else asked.env]
     if "algo" in overrides or "init_from" not in overrides:  # else the other run decides it
-        parts.append(overrides.get("algo", Settings.algo))
+        parts.append(loader.with_algorithm(overrides)["algo"])
     if "seeds" in overrides:
         parts.append(f"{len(overrides['seeds'])} seeds")
     else:
@@ -47,6 +48,8 @@ def lines(prepared: PreparedRun, path: Place) -> Iterator[str]:
     for name in ("policy", "critic"):
         if network := getattr(settings, f"{name}_network"):
             yield labelled(name, f"your network, {network}")
+    if prepared.recipe:
+        yield labelled("preset", f"adds, in training only: {'; '.join(prepared.recipe)}")
     yield labelled("folder", str(path))
     yield labelled("runs", f"{_runtime(prepared)}, until {_limits(settings)}")
     yield labelled("learner", _learner(prepared))

@@ -15,7 +15,7 @@ from headrace.core.messages import Checkpoint
 from headrace.envs import sources
 from headrace.launch import agent_code
 from headrace.launch.plan import EnvInfo, Placement, Plan
-from headrace.launch.prepare import teacher, warm_start
+from headrace.launch.prepare import recipe, teacher, warm_start
 from headrace.launch.prepare.inspecting import last_env_info
 from headrace.launch.prepare.inspecting.inspector import Inspector
 from headrace.launch.prepare.request import RunRequest
@@ -51,6 +51,7 @@ class PreparedRun:
     initial_state: Checkpoint | None  # from `stored_run` or from `init_from`
     teacher: Policy | None
     unused_settings: tuple[str, ...]  # given by the user, and not read by the algorithm
+    recipe: tuple[str, ...]  # what the preset adds to the task, in words
     inspector: Inspector  # it may still be building or checking the kernels
     private_runtime: PrivateRuntime  # its Ray may be running already
     cluster: "Cluster | None"  # None on a private Ray or in one process
@@ -79,6 +80,7 @@ def prepare(
     """
     # Refuse what can be refused at once.
     overrides, initial_state = _starting_point(request, stored_run)
+    overrides = loader.with_algorithm(overrides)
     asked = sources.locate(Settings(**overrides))
     overrides |= {"env": asked.env, "backend": asked.backend, "randomize": asked.randomize}
     if asked.out and not stored_run:
@@ -136,6 +138,7 @@ def prepare(
         initial_state=initial_state,
         teacher=teacher_policy,
         unused_settings=_unused_settings(request.overrides, settings.algo),
+        recipe=tuple(recipe.in_words(settings, overrides, env_info.spec)),
         inspector=inspector,
         private_runtime=private_runtime,
         cluster=cluster,
@@ -197,6 +200,7 @@ class _Draft:
         is_resumed = self.stored_run is not None and self.stored_run.checkpoint is not None
         if self.initial_state and not is_resumed:
             warm_start.refuse_other_spaces(self.initial_state, env_info, settings)
+        recipe.refuse_unfit_ramp(settings, env_info.spec)
         if self.teacher:
             teacher.refuse_other_device(self.teacher, self.device)
             teacher.refuse_other_spaces(self.teacher, env_info.spec, settings)

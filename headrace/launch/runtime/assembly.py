@@ -192,7 +192,8 @@ def _shard(index: int, plan: Plan, rng: np.random.Generator, factories: Factorie
 def _evaluator(plan: Plan, factories: Factories) -> Role:
     from headrace.actors.evaluator import Evaluator
 
-    return Evaluator(plan.settings, partial(_evaluation_collector, plan, factories))
+    open_collector = partial(_evaluation_collector, plan, factories)
+    return Evaluator(plan.settings, open_collector, with_baseline=True)
 
 
 def _evaluation_collector(plan: Plan, factories: Factories, behaviour: Behaviour) -> "Collector":

@@ -190,7 +190,7 @@ class Checkpointing:
         yield _taken(checkpoint, score, is_last=self.has_reached_target)
         if self.latest and self.is_latest_scored:  # the same weights, maybe at more env steps
             yield _taken(self.latest, score)
-        yield _evaluation_metrics(scoring, evaluator.evaluation, now)
+        yield _evaluation_metrics(scoring, evaluator.evaluation, evaluator.baseline_return, now)
 
     def _reaches_target(self, score: Score) -> bool:
         target = self._settings.target_return
@@ -202,7 +202,9 @@ def _taken(checkpoint: Checkpoint, score: Score, is_last: bool = False) -> Check
     return CheckpointTaken(checkpoint, score.eval_return, is_last, score.bad_episodes)
 
 
-def _evaluation_metrics(scoring: _Scoring, evaluation: Evaluation, now: Moment) -> Metrics:
+def _evaluation_metrics(
+    scoring: _Scoring, evaluation: Evaluation, baseline_return: float | None, now: Moment
+) -> Metrics:
     env_steps = scoring.checkpoint.env_steps
     return Metrics(
         {
@@ -214,5 +216,6 @@ def _evaluation_metrics(scoring: _Scoring, evaluation: Evaluation, now: Moment) 
             "eval_return_std": evaluation.return_std,
             "eval_episode_length": evaluation.mean_length,
             "eval_bad_episodes": evaluation.score.bad_episodes,
+            "eval_baseline_return": baseline_return,
         }
     )

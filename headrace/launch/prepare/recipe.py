@@ -1,0 +1,39 @@
+"""What a preset adds to a stock task: says it in words, and checks a ramp against the env."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from headrace.config.formatting import short
+from headrace.config.settings import Settings
+from headrace.core.errors import BadInput
+from headrace.policies.penalty_ramp import TERM_PREFIX, RewardTerms
+from headrace.policies.spaces import EnvSpec
+
+
+def refuse_unfit_ramp(settings: Settings, spec: EnvSpec) -> None:
+    if not settings.penalty_ramp:
+        return
+    terms = RewardTerms.among(spec.metrics, settings.task_rewards)
+    if not (terms.task or terms.ramped):
+        raise BadInput(
+            f"penalty_ramp: {settings.env} logs no term of its reward. Put each in its metrics, "
+            f"with its weight, as {TERM_PREFIX}NAME."
+        )
+    if not terms.task:
+        raise BadInput(
+            f"task_rewards: {settings.task_rewards} names no term of the reward, so the ramp would "
+            f"begin with none. Choose from {_names(spec, terms.ramped)}."
+        )
+
+
+def in_words(settings: Settings, overrides: Mapping[str, Any], spec: EnvSpec) -> Iterator[str]:
+    """Each part of the recipe that the user did not ask for."""
+    if settings.penalty_ramp and "penalty_ramp" not in overrides:
+        kept = _names(spec, RewardTerms.among(spec.metrics, settings.task_rewards).task)
+        yield f"a ramp over {short(settings.penalty_ramp)} steps of every reward term but {kept}"
+    if settings.symmetry and "symmetry" not in overrides:
+        yield "left-right symmetry"
+
+
+def _names(spec: EnvSpec, indices: tuple[int, ...]) -> str:
+    return ", ".join(spec.metrics[index].removeprefix(TERM_PREFIX) for index in indices)
