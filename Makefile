@@ -60,7 +60,7 @@ constraints: .venv/.base
 	touch $@
 
 .venv/.dev: .venv/.base
-	$(INSTALL) --editable '.[dev,cluster,gymnasium,playground,robots,s3,video,wandb]'
+	$(INSTALL) --editable '.[dev,cluster,gymnasium,playground,robots,s3,sweep,video,wandb]'
 	touch $@
 
 .venv/.gpu: pyproject.toml constraints.txt $(WHEEL_FILES)

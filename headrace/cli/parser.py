@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Sequence
 
-from headrace.cli import bench, checks, evaluate, outputs, train
+from headrace.cli import bench, checks, evaluate, outputs, sweep, train
 from headrace.cli.flags import Parser
 from headrace.core.errors import BadInput, suggestion
 
@@ -11,7 +11,7 @@ from headrace.core.errors import BadInput, suggestion
 def build_parser() -> argparse.ArgumentParser:
     root = Parser(prog="headrace", description="Fast reinforcement learning on Brax.")
     commands = root.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (train, evaluate, outputs, checks, bench):
+    for module in (train, sweep, evaluate, outputs, checks, bench):
         module.add_commands(commands)
     return root
 

@@ -10,6 +10,7 @@ import time
 from contextlib import suppress
 
 from headrace.core.errors import BadInput, RunFailed
+from headrace.core.events import MetricsLine
 from headrace.launch import run
 from headrace.launch.prepare.request import RunRequest
 from headrace.system.child import Child, ChildEnded, Parent
@@ -23,15 +24,19 @@ _LAST_WORDS_SECONDS = 5.0  # after the child's exit, since a process that it lef
 class ChildRun:
     """Trains `request` on its share of the machine, and logs each line of its output after `label`.
 
+    With no label, its output is left to its train.log.
+
     One thread calls the methods. A thread of the class's own reads the child's output.
     """
 
-    def __init__(self, request: RunRequest, machine: Machine, label: str) -> None:
+    def __init__(self, request: RunRequest, machine: Machine, label: str | None) -> None:
+        threads = {"PJRT_NPROC": str(machine.cores)}  # XLA's, if the run is in one process
+        self._error: str | None = None
         self._child = Child(
             serve,
             request,
             machine,
-            variables={"PYTHONIOENCODING": "utf-8"},
+            variables={"PYTHONIOENCODING": "utf-8", **threads},
             stdout=subprocess.PIPE,
         )
         self.machine = machine
@@ -53,24 +58,39 @@ class ChildRun:
         self._child.hang_up()
         if status == 0:
             return None
-        error = None
-        with suppress(ChildEnded):
-            error = self._child.receive(_LAST_WORDS_SECONDS)
-        return error or f"its process ended with {status}"
+        self.evaluations(_LAST_WORDS_SECONDS)
+        return self._error or f"its process ended with {status}"
 
-    def _relay_output(self, label: str) -> None:
+    def evaluations(self, timeout: float = 0) -> list[MetricsLine]:
+        """The lines of metrics of the evaluations since the last call."""
+        lines = []
+        with suppress(ChildEnded):
+            while message := self._child.receive(timeout):
+                if isinstance(message, str):
+                    self._error = message
+                else:
+                    lines.append(message)
+        return lines
+
+    def _relay_output(self, label: str | None) -> None:
         assert self._child.stdout is not None
         with self._child.stdout as pipe:
             for line in pipe:
-                logger.info(label + line.decode(errors="replace").rstrip())
+                if label is not None:
+                    logger.info(label + line.decode(errors="replace").rstrip())
 
 
 def serve(parent: Parent, request: RunRequest, machine: Machine) -> None:
-    """The child's side. Its only message is the error of a run that fails."""
+    """The child's side. It sends each evaluation's line, and the error of a run that fails."""
     started = time.time()
     parent.when_gone(lambda: os.kill(os.getpid(), signal.SIGTERM))
+
+    def send_evaluation(line: MetricsLine) -> None:
+        if "eval_env_steps" in line:
+            parent.send(line)
+
     try:
-        run.train(request, started, machine)
+        run.train(request, started, machine, send_evaluation)
     except (BadInput, RunFailed) as error:
         parent.send(str(error).strip())
         sys.exit(1)

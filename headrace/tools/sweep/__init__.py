@@ -1,0 +1,1 @@
+"""Internal: `headrace sweep`, which tunes settings with Optuna. See docs/tuning.md."""
