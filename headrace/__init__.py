@@ -1,7 +1,7 @@
 """Fast reinforcement learning on Brax.
 
-The names in `__all__` and `headrace.ext` are the whole public API, and the rest is internal.
-Importing this package starts neither JAX nor Ray.
+The names in `__all__`, `headrace.ext` and `headrace.walking` are the whole public API, and the rest
+is internal. Importing this package starts neither JAX nor Ray.
 """
 
 from __future__ import annotations

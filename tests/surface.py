@@ -4,7 +4,7 @@ import argparse
 import inspect
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
@@ -76,6 +76,19 @@ def extension_api() -> Iterator[str]:
                 yield f"{name}.{member}({', '.join(inspect.signature(value).parameters)})"
             else:
                 yield f"{name}.{member}"
+
+
+def walking_api() -> Iterator[str]:
+    """What a walking task's subclass and its keywords may use."""
+    from headrace import walking
+    from headrace.envs.walking.model.options import Options
+    from headrace.envs.walking.rewards import WEIGHTS
+
+    yield from walking.__all__
+    yield from (f"Step.{field}" for field in walking.Step._fields)
+    yield from (f"Walk takes {field.name}" for field in fields(Options))
+    yield from (f"Walk.weights has {name}" for name in WEIGHTS)
+    yield f"Walk.reward_terms({', '.join(inspect.signature(walking.Walk.reward_terms).parameters)})"
 
 
 def _parameters(name: str, function: Any) -> Iterator[str]:

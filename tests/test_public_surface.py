@@ -85,6 +85,10 @@ def test_the_python_api_is_kept():
     assert_as_released("python", surface.python_api())
 
 
+def test_what_a_walking_task_may_use_is_kept():
+    assert_as_released("walking", surface.walking_api())
+
+
 def test_what_an_algorithm_may_use_is_kept():
     assert_as_released("ext", surface.extension_api())
 

@@ -129,6 +129,7 @@ class AlgorithmAgent:
             action_high=high,
             control_period=env_spec.control_period,
             action_shape=env_spec.action_shape,
+            robot=env_spec.robot,
         )
 
     @cached_property

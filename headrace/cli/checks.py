@@ -6,7 +6,7 @@ from argparse import Namespace
 from contextlib import redirect_stdout
 from dataclasses import asdict
 
-from headrace.cli import shared
+from headrace.cli import output_file, shared
 from headrace.cli.flags import add_command, add_setting
 from headrace.config import loader
 from headrace.config.declaration import Group
@@ -23,6 +23,8 @@ def add_commands(commands: shared.Commands) -> None:
     names = [name for name in SETTINGS if SETTINGS[name].group in (Group.TASK, Group.EXTENDING)]
     for name in (*names, "algo", "engine", "replay_capacity"):
         add_setting(parser, name)
+    about = "first draw a walking task's standing pose, with its feet marked"
+    parser.add_argument("--draw", metavar="FILE.png", help=about)
     shared.add_json_flag(parser)
 
     add_command(commands, "envs", envs, "list the built-in envs", "")
@@ -37,9 +39,14 @@ def check(options: Namespace) -> None:
     overrides = loader.gather(shared.given_settings(options), options.config)
     asked = sources.locate(Settings(**overrides))
     overrides["env"] = asked.env  # the name that its preset goes by
+    picture = output_file.writable_path("draw", options.draw, ".png") if options.draw else None
     # The machine is measured first, since loading the env takes memory and hides the GPU.
     machine = local_machine(asked.wants_gpu)
     with shared.loading_env(options):
+        if picture:
+            from headrace.tools.render.stance import draw_stance
+
+            print(output_file.write("draw", picture, draw_stance(asked)))
         from headrace.launch import agent_code
         from headrace.tools import check
 

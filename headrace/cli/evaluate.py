@@ -21,6 +21,7 @@ def add_commands(commands: shared.Commands) -> None:
     )
     shared.add_playback_settings(parser, "seed", "env", "backend", "env_args", "randomize")
     add_setting(parser, "engine")
+    shared.add_sim_flag(parser)
     parser.add_argument("--record", metavar="FILE.npz", help="write every step of every episode")
     shared.add_json_flag(parser)
 
@@ -42,7 +43,9 @@ def evaluate(options: Namespace) -> None:
     with shared.loading_env(options):
         from headrace.tools.evaluate import evaluate
 
-        result, recording = evaluate(settings, checkpoint, trained_on, record is not None)
+        result, recording = evaluate(
+            settings, checkpoint, trained_on, record is not None, bool(options.sim)
+        )
     if record and recording:
         print(output_file.write("record", record, recording), file=sys.stderr)
     if options.json:
@@ -60,6 +63,11 @@ def evaluate(options: Namespace) -> None:
         f"over {result.episodes - result.eval_bad_episodes} episodes of "
         f"{result.eval_episode_length:,.0f} steps"
     )
+    if checkpoint.policy.spec.robot and "mean/velocity_error" in result.stats:
+        print(
+            f"It was within {result.stats['mean/velocity_error']:.3f} m/s of its commands, and "
+            f"fell in {result.stats['terminated']:.1%} of the episodes."
+        )
     if result.curriculum:
         print(
             f"The curriculum was at {stage_in_words(result.curriculum)}, the env's "

@@ -27,6 +27,7 @@ def add_commands(commands: shared.Commands) -> None:
     add_setting(parser, "steps", "stop after this many policy decisions [a whole episode]")
     parser.add_argument("--width", default="480", metavar="N", help="video width in pixels [480]")
     shared.add_playback_settings(parser, "seed", "env", "env_args", "randomize")
+    shared.add_sim_flag(parser)
 
     about = "export a saved policy to ONNX"
     parser = add_command(commands, "export", export, about, "DIR --out FILE.onnx [options]")
@@ -60,7 +61,13 @@ def render(options: Namespace) -> None:
         from headrace.tools.render import recording
 
         data, remark = recording.render(
-            settings, checkpoint.policy, out.suffix.lower(), steps, width, trained_on
+            settings,
+            checkpoint.policy,
+            out.suffix.lower(),
+            steps,
+            width,
+            trained_on,
+            bool(options.sim),
         )
     _write(out, data, remark)
 

@@ -57,6 +57,11 @@ def add_policy_flags(parser: ArgumentParser) -> None:
     )
 
 
+def add_sim_flag(parser: ArgumentParser) -> None:
+    about = "play a walking task in C MuJoCo, on the model as its file has it"
+    parser.add_argument("--sim", choices=["mujoco"], metavar="mujoco", help=about)
+
+
 def add_playback_settings(parser: ArgumentParser, *names: str) -> None:
     for name in names:
         add_setting(parser, name, _PLAYBACK_HELP[name])

@@ -45,6 +45,7 @@ class PolicySpec:
     # concatenated in this order to `obs_shape`, and `obs_key` joins their keys with commas.
     obs_parts: tuple[tuple[str, tuple[int, ...]], ...] = ()
     graph: Graph | None = None  # the network, if it is not a plain MLP
+    robot: str | None = None  # as in `EnvSpec`
 
     @property
     def obs_shapes(self) -> dict[str, tuple[int, ...]]:

@@ -25,6 +25,7 @@ class EnvSpec:
     action_shape: tuple[int, ...] | None = None  # if the env does not take a vector
     curriculum: CurriculumSpec | None = None
     kept_arrays: tuple[int, ...] = ()  # the indices of the episode's arrays that `keep_info` names
+    robot: str | None = None  # of a walking task: JSON of what it takes to drive the robot
 
 
 def choice_to_action(choice: Array, choices: int) -> Array:

@@ -1,5 +1,6 @@
 """`headrace check`: whether an env will train, and how fast it steps."""
 
+import textwrap
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, cast
@@ -14,6 +15,7 @@ from headrace.core.errors import BadInput
 from headrace.envs import sources
 from headrace.envs.api import StepResult, Task, bad_field_name, ended
 from headrace.envs.loading import open_envs
+from headrace.envs.tasks import walk
 from headrace.envs.tasks.gymnasium_length import length_warnings
 from headrace.envs.tasks.gymnasium_task import GymnasiumTask
 from headrace.envs.tasks.jax_task import JaxTask
@@ -31,6 +33,7 @@ from headrace.tools import mirror_check
 from headrace.tools.bench.env import RandomPlay
 from headrace.tools.simulator import prepare, show_phase
 
+_WIDTH = 100
 _ENVS = 64
 _STEPS_PER_ENV = 200
 _TOTAL_STEPS = _ENVS * _STEPS_PER_ENV
@@ -66,6 +69,7 @@ class CheckResult:
     steps_per_second: float
     warnings: list[str]
     problems: list[str]  # unlike a warning, a problem stops the env from training
+    robot: dict[str, str] | None  # of a walking task: what was found in its file, by label
 
 
 @dataclass
@@ -94,6 +98,7 @@ def check(
     machine = machine or local_machine(wants_gpu=False)
     task, engine = prepare(settings, warn=False)
     spec = task.spec
+    walker = walk.inside(getattr(task, "env", None))
     if overrides and isinstance(task, GymnasiumTask):  # which has a preset of its own
         settings = sources.locate(loader.with_preset(overrides, is_gymnasium=True))
     env_info = inspection.describe(task, settings, agent_code.load(settings)[0])
@@ -138,6 +143,7 @@ def check(
         steps_per_second=play.steps_per_second(timing_seconds),
         warnings=[*env_info.warnings, *warnings],
         problems=problems,
+        robot=walk.findings(walker) if walker else None,
     )
 
 
@@ -246,8 +252,16 @@ def in_words(result: CheckResult) -> Iterator[str]:
     ]
     if result.curriculum:
         rows.append(("stage", f"the curriculum starts at {stage_in_words(result.curriculum)}"))
-    rows += [("warning", warning) for warning in result.warnings]
     for label, text in rows:
         yield f"{label:<10}{text}"
+    if result.robot:
+        yield "\nFrom the robot's file. The --env-args in brackets go over each finding."
+        for label, text in result.robot.items():
+            yield textwrap.fill(
+                f"{label:<12}{text}", _WIDTH, subsequent_indent=" " * 12, break_long_words=False
+            )
+        yield ""
+    for warning in result.warnings:
+        yield f"{'warning':<10}{warning}"
     if result.ok:
         yield "It will train."

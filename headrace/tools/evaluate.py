@@ -18,7 +18,7 @@ from headrace.launch.prepare.same_spaces import require_same_spaces
 from headrace.policies.curriculum import initial_numbers
 from headrace.runs.origin import Origin
 from headrace.tools.episode_recorder import EpisodeRecorder
-from headrace.tools.simulator import prepare
+from headrace.tools.simulator import MUJOCO, prepare, prepare_in_mujoco
 
 
 @dataclass(frozen=True)
@@ -62,12 +62,14 @@ def evaluate(
     checkpoint: Checkpoint,
     trained_on: Origin | None = None,
     record: bool = False,
+    in_mujoco: bool = False,
 ) -> tuple[EvalResult, bytes | None]:
     """Plays the checkpoint's policy as a run's evaluator does, in this process.
 
     With `record`, it also returns an .npz file of every step.
     """
-    task, engine = prepare(settings, trained_on=trained_on)
+    load = prepare_in_mujoco if in_mujoco else prepare
+    task, engine = load(settings, trained_on=trained_on)
     require_same_spaces(checkpoint.policy.spec, task.spec, settings.env)
     log = _EpisodeLog(task, settings.eval_episodes, record)
     open_collector = partial(collector_for, task, engine, settings.eval_episodes)
@@ -80,8 +82,8 @@ def evaluate(
     episodes = zip(evaluation.returns.tolist(), evaluation.bad, strict=True)
     result = EvalResult(
         env=settings.env,
-        backend=task.spec.backend,
-        engine=engine.name,
+        backend=None if in_mujoco else task.spec.backend,
+        engine=MUJOCO if in_mujoco else engine.name,
         env_steps=checkpoint.env_steps,
         episodes=settings.eval_episodes,
         eval_bad_episodes=evaluation.score.bad_episodes,

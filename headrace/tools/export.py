@@ -118,6 +118,7 @@ def to_onnx(checkpoint: Checkpoint, settings: Settings) -> bytes:
         "env_args": settings.env_args or {},
         "env_steps": checkpoint.env_steps,
     }
+    metadata |= json.loads(spec.robot or "{}")
     as_json = {name: json.dumps(value, default=str) for name, value in metadata.items()}
     helper.set_model_props(model, as_json)
     checker.check_model(model, full_check=True)

@@ -2,15 +2,20 @@
 
 import sys
 from dataclasses import replace
+from typing import cast
 
 from headrace.config import keywords
 from headrace.config.settings import Settings
+from headrace.core.errors import BadInput
 from headrace.envs.api import EngineKind, Task
 from headrace.envs.engines import selection
 from headrace.envs.engines.engine import Engine
 from headrace.envs.loading import load_task
+from headrace.envs.tasks import walk
 from headrace.launch.prepare.inspecting.task_origin import load_with_origin
 from headrace.runs.origin import Origin, differences
+
+MUJOCO = "mujoco"  # in place of an engine's name
 
 
 def show_phase(phase: str) -> None:
@@ -38,6 +43,22 @@ def prepare(
     if warn and fell_back:
         print(f"The engine is {engine}.", file=sys.stderr)
     return task, engine
+
+
+def prepare_in_mujoco(settings: Settings, trained_on: Origin | None) -> tuple[Task, Engine]:
+    """Like `prepare`, for a walking task whose physics is C MuJoCo's, on the user's own model."""
+    task = _load_and_compare(settings, trained_on) if trained_on else load_task(settings)
+    walker = walk.inside(getattr(task, "env", None))
+    if walker is None:
+        raise BadInput(
+            f"sim: C MuJoCo plays only a walking task, such as walk:robot.xml, and {settings.env} "
+            "steps its own physics. Drop --sim."
+        )
+    from headrace.envs.tasks.jax_task import JaxTask
+
+    walk.move_to_mujoco(walker)
+    in_mujoco = JaxTask(cast(JaxTask, task).env, task.episode_length, task.action_repeat)
+    return in_mujoco, Engine(EngineKind.XLA)
 
 
 def _load_and_compare(settings: Settings, trained_on: Origin) -> Task:

@@ -51,6 +51,13 @@ def test_the_examples_of_the_page_on_extending_work(tmp_path):
     assert (tmp_path / "residual.onnx").stat().st_size
 
 
+def test_the_examples_of_the_page_on_walking_work(tmp_path):
+    text = (ROOT / "docs" / "walking.md").read_text()
+    (tmp_path / "tiptoe.py").write_text(re.search(r"```python\n(.*?)```", text, re.DOTALL)[1])
+    assert_all_succeed(commands_in(text), tmp_path)
+    assert (tmp_path / "pup.onnx").stat().st_size
+
+
 def test_the_commands_and_the_script_of_the_readme_work(tmp_path):
     text = (ROOT / "README.md").read_text()
     script = re.search(r"```python\n(.*?)```", text, re.DOTALL)[1]

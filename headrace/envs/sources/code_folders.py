@@ -13,6 +13,7 @@ from headrace.config.pickled import Pickled
 from headrace.config.settings import TaskSettings, marked
 from headrace.envs.sources import packages, table
 from headrace.envs.sources.user_modules import CodeFolder
+from headrace.envs.sources.walk import WALK
 
 
 class NamedCode(NamedTuple):
@@ -21,6 +22,7 @@ class NamedCode(NamedTuple):
     setting: str
     module_or_file: str
     function: str
+    prefix: str = ""  # of the source that it is given to, such as "walk:"
 
 
 def code_folders(settings: TaskSettings, marks: Mark = Mark.USER_CODE) -> Iterator[CodeFolder]:
@@ -44,9 +46,12 @@ def code_names(settings: TaskSettings, marks: Mark) -> Iterator[NamedCode]:
     for setting in marked(marks):
         value = getattr(settings, setting)
         is_text = value and not isinstance(value, Pickled)
-        if is_text and ":" in value and table.backends(value) is None:
-            module_or_file, _, function = value.rpartition(":")
-            yield NamedCode(setting, module_or_file, function)
+        if not is_text or WALK.model_file(value):
+            continue
+        prefix = f"{WALK.prefix}:" if WALK.claims(value) else ""
+        if ":" in value and (prefix or table.backends(value) is None):
+            module_or_file, _, function = value.removeprefix(prefix).rpartition(":")
+            yield NamedCode(setting, module_or_file, function, prefix)
 
 
 def _module_folders(module: str) -> Iterator[CodeFolder]:

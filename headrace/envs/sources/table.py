@@ -14,12 +14,14 @@ from headrace.envs.sources.built_in import BuiltInSource
 from headrace.envs.sources.gymnasium_registry import GymnasiumSource
 from headrace.envs.sources.playground import PlaygroundSource
 from headrace.envs.sources.user_env import UserSource
+from headrace.envs.sources.walk import WALK
 
 # A name belongs to the first source that claims it. `headrace envs` lists them in this order.
 SOURCES: tuple[Source, ...] = (
     BuiltInSource(),
     PlaygroundSource(),
     GymnasiumSource(),
+    WALK,
     UserSource(),  # it claims every name, so it stays last
 )
 

@@ -6,6 +6,7 @@ keep `info` across episodes. Here a step never resets: it says what happened, an
 
 import copy
 import hashlib
+import json
 from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
@@ -25,7 +26,14 @@ from headrace.envs.api import (
     ended,
 )
 from headrace.envs.sources.base import RawEnv
-from headrace.envs.tasks import contract, env_state, kept_info, side_effects, training_wrappers
+from headrace.envs.tasks import (
+    contract,
+    env_state,
+    kept_info,
+    side_effects,
+    training_wrappers,
+    walk,
+)
 from headrace.envs.tasks.curriculum import EnvCurriculum
 from headrace.envs.tasks.env_state import EnvState
 from headrace.envs.tasks.randomization import Fields, Randomizer, idle_fields
@@ -188,6 +196,7 @@ class JaxTask:
             control_period=None if dt is None else round(float(dt) * self.action_repeat, 7),
             metrics=env_state.metric_names(self.whole.state),
             curriculum=self.curriculum.spec,
+            robot=json.dumps(walk.deployment(walker)) if (walker := walk.inside(env)) else None,
         )
 
     def _reset(self, key: jax.Array, stage: jax.Array | None = None) -> Episode:

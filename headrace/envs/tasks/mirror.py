@@ -131,9 +131,14 @@ class Mirror:
         return self.names[differing[0]] if len(differing) else None
 
 
-def symmetry_of(task: Task, env: str) -> Symmetry:
-    """What `--symmetry` uses. Raises `BadInput` if the env has no `mirror` that it can use."""
+def symmetry_of(task: Task, env: str) -> Symmetry | None:
+    """What `--symmetry` uses. Raises `BadInput` if the env has no `mirror` that it can use.
+
+    None for a walking task whose robot is lopsided, since its preset asks before that is known.
+    """
     mirror = Mirror.of(task)
+    if mirror is None and task.spec.robot:
+        return None
     if mirror is None:
         raise BadInput(
             f"symmetry: {env} has no method mirror(obs, action), which gives both with left and "

@@ -47,6 +47,7 @@ def render(
     steps: int | None,
     width: int,
     trained_on: Origin | None = None,
+    in_mujoco: bool = False,
 ) -> Recording:
     """Plays the policy in the settings' env. `suffix` is ".mp4", ".gif" or ".html"."""
     encode = _ENCODERS.get(suffix)
@@ -56,9 +57,10 @@ def render(
         opengl.require()
     elif encode is not None:
         opengl.choose()  # an env with no backend may be Gymnasium's, and draw without OpenGL
-    from headrace.tools.simulator import prepare  # JAX takes seconds, so refusals come first
+    from headrace.tools import simulator  # JAX takes seconds, so refusals come first
 
-    task, engine = prepare(settings, trained_on=trained_on)
+    load = simulator.prepare_in_mujoco if in_mujoco else simulator.prepare
+    task, engine = load(settings, trained_on=trained_on)
     require_same_spaces(policy.spec, task.spec, settings.env)
     rng = seeds.stream(settings.seed, 0, "render")
     request = _Request(policy, rng, steps or task.episode_length, width, encode)

@@ -23,6 +23,7 @@ from headrace.envs.engines import selection
 from headrace.envs.engines.engine import Engine
 from headrace.envs.loading import load_task
 from headrace.envs.sources import user_code
+from headrace.envs.sources.walk import WALK
 from headrace.envs.tasks.mirror import symmetry_of
 from headrace.launch import agent_code
 from headrace.launch.plan import EnvInfo
@@ -103,7 +104,12 @@ def describe(task: Task, settings: Settings, code: Supplied | None = None) -> En
         episode_names=task.episode_names,
         exploration=agent.exploration,
         symmetry=symmetry,
-        warnings=(*task.warnings, *_unseen_key_warnings(inputs), *_network_warnings(agent)),
+        warnings=(
+            *task.warnings,
+            *_unseen_key_warnings(inputs),
+            *_network_warnings(agent),
+            *_recipe_warnings(settings, task.spec),
+        ),
     )
 
 
@@ -136,6 +142,13 @@ def _network_warnings(agent: AlgorithmAgent) -> list[str]:
     if reason := why_not_on_lanes(agent.exploration.graph):
         return [f"the policy does not act on lanes, so it is slower: {reason}"]
     return []
+
+
+def _recipe_warnings(settings: Settings, spec: EnvSpec) -> list[str]:
+    """A preset goes by the env's name, and so cannot tell a subclass of `Walk` from any class."""
+    if not spec.robot or WALK.claims(settings.env):
+        return []
+    return ["this walking task has no preset. To get one, name it as walk:file.py:Class"]
 
 
 def _unseen_key_warnings(inputs: Inputs) -> list[str]:

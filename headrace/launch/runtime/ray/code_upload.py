@@ -12,6 +12,7 @@ from headrace.config.pickled import CodeName
 from headrace.config.settings import Settings
 from headrace.core.errors import BadInput
 from headrace.envs.sources.code_folders import code_folders, code_names
+from headrace.envs.sources.walk import WALK
 from headrace.system.origins import is_users_file
 
 MAX_BYTES = 500 * 10**6
@@ -47,12 +48,15 @@ class CodeBundle:
         os.chdir(moved(self.cwd))
         sys.path[:0] = [str(moved(root)) for root in self.import_roots]
         changes: dict[str, Any] = {}
-        for setting, module_or_file, function in code_names(settings, _CODE):
+        for setting, module_or_file, function, prefix in code_names(settings, _CODE):
             if module_or_file.endswith(".py"):
-                changes[setting] = CodeName(f"{moved(Path(module_or_file))}:{function}")
+                changes[setting] = CodeName(f"{prefix}{moved(Path(module_or_file))}:{function}")
                 changes[setting].description = getattr(
                     getattr(settings, setting), "description", None
                 )
+        model = WALK.model_file(settings.env)
+        if model in self.files:
+            changes["env"] = f"{WALK.prefix}:{moved(model)}"
         return replace(settings, **changes)
 
 
@@ -75,7 +79,22 @@ def pack(settings: Settings, max_bytes: int = MAX_BYTES) -> CodeBundle | None:
                     "send to the cluster. Give the env a folder of its own."
                 )
             files[path] = path.read_bytes()
-    return CodeBundle(files, import_roots, Path.cwd()) if import_roots else None
+    if model := WALK.model_file(settings.env):
+        files |= _read_model(model, max_bytes - total_bytes)
+    return CodeBundle(files, import_roots, Path.cwd()) if import_roots or files else None
+
+
+def _read_model(model: Path, max_bytes: int) -> dict[Path, bytes]:
+    """A robot's file, and only what it names, wherever that lies."""
+    from headrace.envs.walking.model.files import files_of
+
+    paths = files_of(model)
+    if sum(path.stat().st_size for path in paths) > max_bytes:
+        raise BadInput(
+            f"env: {model} and its meshes are over the {MAX_BYTES // 10**6} MB that are sent to "
+            "a cluster. Give it coarser meshes."
+        )
+    return {path: path.read_bytes() for path in paths}
 
 
 def _files_to_send(root: Path) -> Iterator[Path]:
