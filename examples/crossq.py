@@ -3,7 +3,7 @@
 It is from Bhatt et al., "CrossQ: Batch Normalization in Deep Reinforcement Learning for Greater
 Sample Efficiency and Simplicity", which renormalises the batches and delays the policy as well.
 
-    headrace train --env ant --algo examples/crossq.py:CrossQ --algo-args momentum=0.99
+headrace train --env ant --algo examples/crossq.py:CrossQ --algo-args momentum=0.99
 """
 
 from dataclasses import dataclass

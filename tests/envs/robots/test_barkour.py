@@ -79,9 +79,9 @@ def test_its_commands_span_the_ranges_of_the_curriculums_stage():
         np.testing.assert_allclose(fastest, speed * np.array([1, 0.5, 0.8]), rtol=0.05)
 
 
-def test_its_curriculum_rises_to_top_speed_only_while_the_error_is_small():
+def test_its_curriculum_rises_to_top_speed_only_while_it_tracks_its_commands():
     env = BarkourJoystick(start_speed=0.5, top_speed=2)
     stats = {"episodes": 10**5, "length": 1000}
     start = env.initial_curriculum()
-    assert env.update_curriculum(start, stats | {"mean/velocity_error": 0.4}) == {"speed": 0.5}
-    assert env.update_curriculum(start, stats | {"mean/velocity_error": 0.01}) == {"speed": 2}
+    assert env.update_curriculum(start, stats | {"mean/reward/track_velocity": 0.7}) == {"speed": 0.5}
+    assert env.update_curriculum(start, stats | {"mean/reward/track_velocity": 1.4}) == {"speed": 2}

@@ -202,7 +202,8 @@ def test_the_roles_pause_with_the_driver_and_a_closed_terminal_saves_the_run(tmp
     reader.start()
     options = {"stdout": its_end, "env": {"TERM": "xterm", "PYTHONUNBUFFERED": None}}
     rarely = {"eval_every": "1G", "checkpoint_seconds": 3600}
-    with training(tmp_path, options=options, **OFTEN | rarely) as job:
+    hearing = ["env", "--default-signal=HUP"]  # even if the tests run under nohup
+    with training(tmp_path, hearing, options, **OFTEN | rarely) as job:
         os.close(its_end)
         wait_for(lambda: updates(tmp_path))
         roles = [job.role(name) for name in ("learner", "actor-0", "shard-0")]
