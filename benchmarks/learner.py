@@ -1,6 +1,6 @@
 """The CPU learner: fed through Ray beside a resident block, and its matrix work beside the peak.
 
-python benchmarks/learner.py [fed] [matmul]
+python benchmarks/learner.py [fed] [matmul] [pace]
 """
 
 import math
@@ -13,14 +13,15 @@ from jax.extend.core import Jaxpr, subjaxprs
 from jax.interpreters.partial_eval import dce_jaxpr
 
 from common.arguments import run_parts
+from common.pace import machine_pace, peak_flops
 from common.processes import one_core, one_jax_thread
 from common.tables import print_header, print_row, spread
 from headrace.agents import make_agent
 from headrace.config.settings import Settings
+from headrace.fused.mlp import FusedMlp
 from headrace.tools.bench import synthetic_rows
 from headrace.tools.bench.learner import Trial, local_shard, preset
 from headrace.tools.bench.replay import shards_on_ray
-from headrace.tools.bench.timing import calls_per_second
 
 TURNS = 5
 
@@ -30,7 +31,7 @@ def fed() -> None:
     settings = preset("cpu")
     with (
         shards_on_ray(settings) as shards,
-        closing(Trial(settings, shards.peers, shards.stats)) as trial,
+        closing(Trial(settings, shards.peers, shards.stats, FusedMlp(threads=1))) as trial,
     ):
         seconds = np.array([(trial.fed(2), trial.resident(2)) for _ in range(TURNS)])
     fed_rates, resident_rates = settings.block_samples / seconds.T
@@ -61,39 +62,37 @@ def flops_per_update(settings: Settings) -> int:
     return matrix_flops(live)
 
 
-def peak_flops(size: int = 768) -> float:
-    """The rate of a large matrix product, in the faster of OpenBLAS and XLA."""
-    square = np.ones((size, size), np.float32)
-    product = jax.jit(jax.numpy.matmul)
-    resident = jax.block_until_ready(product(square, square))
-    in_openblas = calls_per_second(lambda: square @ square, 0.3)
-    in_xla = calls_per_second(lambda: product(resident, resident).block_until_ready(), 0.3)
-    return 2 * size**3 * max(in_openblas, in_xla)
-
-
 def matmul() -> None:
     """Prints the share of one core's peak that the updates reach, by the networks' width."""
-    print_header("Width", "Samples/s", "GFLOP/s", "Peak", "Share")
-    peers, shard_stats = local_shard(10**5)
+    print_header("Width", "Samples/s", "Over XLA's", "GFLOP/s", "Peak", "Share")
     for width in (64, 128, 256):
         layers = (width, width)
         settings = replace(
             preset("cpu"), policy_layers=layers, critic_layers=layers, updates_per_call=8
         )
-        with closing(Trial(settings, peers, shard_stats)) as trial, one_core():
-            turns = [(trial.resident(1), peak_flops()) for _ in range(TURNS)]
-        block_seconds, peaks = np.array(turns).T
+        with (
+            closing(Trial(settings, *local_shard(10**5), FusedMlp(threads=1))) as fused,
+            closing(Trial(settings, *local_shard(10**5))) as plain,
+            one_core(),
+        ):
+            turns = [(fused.resident(1), plain.resident(1), peak_flops()) for _ in range(TURNS)]
+        block_seconds, plain_seconds, peaks = np.array(turns).T
         update_rates = settings.updates_per_call / block_seconds
         flops = update_rates * flops_per_update(settings)
         print_row(
             width,
             spread(update_rates * settings.batch_size, ",.0f"),
+            spread(plain_seconds / block_seconds, ".2f"),
             spread(flops / 1e9, ".0f"),
             spread(peaks / 1e9, ".0f"),
             spread(flops / peaks, ".0%"),
         )
 
 
+def pace() -> None:
+    print(f"pace: {machine_pace():.2f}")
+
+
 if __name__ == "__main__":
     one_jax_thread()
-    run_parts(fed, matmul)
+    run_parts(fed, matmul, pace)

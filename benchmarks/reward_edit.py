@@ -16,7 +16,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from common.runs import CHECKOUT, read_summary, train_command
+from common.runs import CHECKOUT, read_summary, train_command, unpack
 from common.tables import print_header, print_row, spread
 from headrace.envs.robots import menagerie
 
@@ -52,14 +52,6 @@ def spot_models() -> str:
         if (folder / "boston_dynamics_spot").is_dir():
             return str(folder)
     sys.exit(f"Spot's model is not installed. {menagerie.INSTALL}")
-
-
-def unpack(commit: str, folder: Path) -> Path:
-    """Writes the package as it was at a commit into a new folder."""
-    archive = subprocess.check_output(["git", "archive", commit, "headrace"], cwd=CHECKOUT)
-    folder.mkdir()
-    subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
-    return folder
 
 
 def train(code: Path, cache: Path, env_file: Path) -> StartUp:

@@ -28,6 +28,14 @@ def read_summary(out: Path) -> dict[str, Any]:
     return json.loads((out / "summary.json").read_text())
 
 
+def unpack(commit: str, folder: Path) -> Path:
+    """Writes the package as it was at a commit into a new folder."""
+    archive = subprocess.check_output(["git", "archive", commit, "headrace"], cwd=CHECKOUT)
+    folder.mkdir()
+    subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
+    return folder
+
+
 class LiveRun:
     """A run that is being watched while it trains. Making one waits for its first update."""
 

@@ -8,6 +8,7 @@ from dataclasses import asdict
 from headrace.cli import shared
 from headrace.cli.flags import add_command, add_setting
 from headrace.config import loader
+from headrace.config.settings import Settings
 from headrace.envs import sources
 from headrace.launch.runtime.xla_cache import xla_cache
 from headrace.system.processes import for_learner
@@ -59,11 +60,14 @@ def bench_replay(options: Namespace) -> None:
 
 def bench_learner(options: Namespace) -> None:
     from headrace.launch.prepare.resources import sizing
+    from headrace.launch.runtime import fusion
     from headrace.system import machine
 
     local = machine.local(wants_gpu=True)
     device = "gpu" if local.has_gpu else "cpu"
-    os.environ.update(for_learner(device, sizing.learner_cores(local, device)) | xla_cache())
-    from headrace.tools.bench.learner import show  # only now, since JAX reads those variables
+    threads = sizing.xla_threads(Settings(), local, device)
+    os.environ.update(for_learner(device, threads) | xla_cache())
+    from headrace.tools.bench import learner  # only now, since JAX reads those variables
 
-    show(options.json)
+    runner = fusion.mlp_runner(learner.preset(device), device, sizing.fused_threads(local))
+    learner.show(options.json, runner=runner)

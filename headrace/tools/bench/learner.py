@@ -13,7 +13,8 @@ from dataclasses import asdict, dataclass, replace
 import jax
 import numpy as np
 
-from headrace.agents import make_agent
+from headrace.agents import Supplied, make_agent
+from headrace.agents.networks.mlp import MlpRunner
 from headrace.config import loader
 from headrace.config.settings import Settings
 from headrace.core import seeds
@@ -61,11 +62,13 @@ def local_shard(capacity: int) -> tuple[Peers, dict[str, ShardStats]]:
     return peers, synthetic_rows.fill(peers, capacity)
 
 
-def synthetic_learner(settings: Settings, peers: Peers, shards: int = 1) -> Learner:
+def synthetic_learner(
+    settings: Settings, peers: Peers, shards: int = 1, runner: MlpRunner | None = None
+) -> Learner:
     """A real learner for synthetic rows, with no shard or actor added yet."""
     mode = data_mode(settings)
     rng = seeds.stream(settings.seed, 0, LEARNER)
-    agent = make_agent(settings, synthetic_rows.SPEC)
+    agent = make_agent(settings, synthetic_rows.SPEC, Supplied(mlp_runner=runner))
     devices = jax.local_devices()
     updates = Updates(agent, synthetic_rows.LAYOUT, mode.block_spec, devices, seeds.keys(rng))
     ledger, reader = mode.ledger_and_reader(0, settings.steps, peers, shards, rng)
@@ -80,9 +83,13 @@ class Trial:
     """Times a real learner on filled shards. Each measurement runs for about `seconds`."""
 
     def __init__(
-        self, settings: Settings, peers: Peers, shard_stats: dict[str, ShardStats]
+        self,
+        settings: Settings,
+        peers: Peers,
+        shard_stats: dict[str, ShardStats],
+        runner: MlpRunner | None = None,
     ) -> None:
-        self.learner = synthetic_learner(settings, peers, len(shard_stats))
+        self.learner = synthetic_learner(settings, peers, len(shard_stats), runner)
         for shard, stats in shard_stats.items():
             self.learner.add_shard(shard, stats)
         self._settings = settings
@@ -170,7 +177,10 @@ class Trial:
 
 
 def sweep(
-    settings: Settings, batches: tuple[int, ...] = BATCHES, seconds: float = 1.0
+    settings: Settings,
+    batches: tuple[int, ...] = BATCHES,
+    seconds: float = 1.0,
+    runner: MlpRunner | None = None,
 ) -> Iterator[LearnerFigures]:
     """Measure the batch size of `settings`, and then the others in blocks of the same size."""
     peers, shard_stats = local_shard(settings.replay_capacity)
@@ -178,14 +188,19 @@ def sweep(
         updates_per_call = max(1, settings.block_rows // size)
         resized = replace(settings, batch_size=size, updates_per_call=updates_per_call)
         repeats = _REPEATS if size == settings.batch_size else 1
-        with closing(Trial(resized, peers, shard_stats)) as trial:
+        with closing(Trial(resized, peers, shard_stats, runner)) as trial:
             yield trial.figures(repeats, seconds)
 
 
-def show(as_json: bool, batches: tuple[int, ...] = BATCHES, seconds: float = 1.0) -> None:
+def show(
+    as_json: bool,
+    batches: tuple[int, ...] = BATCHES,
+    seconds: float = 1.0,
+    runner: MlpRunner | None = None,
+) -> None:
     """Run the sweep on JAX's default device, and print it as a table or as one JSON object."""
     device = "cpu" if jax.default_backend() == "cpu" else "gpu"
-    measured = sweep(preset(device), batches, seconds)
+    measured = sweep(preset(device), batches, seconds, runner)
     if as_json:
         rows = [asdict(figures) for figures in measured]
         by_size = sorted(rows, key=lambda row: row["batch_size"])

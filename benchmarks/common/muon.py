@@ -1,0 +1,28 @@
+"""PPO whose hidden layers take Muon's steps in place of Adam's. It uses an internal attribute."""
+
+from typing import Any
+
+import jax
+import optax
+
+from headrace.ext import Ppo
+
+_HIDDEN = ("Dense_0", "Dense_1")
+
+
+def _labels(weights: Any) -> Any:
+    def label(path: Any, leaf: jax.Array) -> str:
+        is_hidden = any(name in jax.tree_util.keystr(path) for name in _HIDDEN)
+        return "muon" if is_hidden and leaf.ndim == 2 else "adam"
+
+    return jax.tree.map_with_path(label, weights)
+
+
+class MuonPpo(Ppo):
+    def setup(self) -> None:
+        super().setup()
+        rate = self.settings.learning_rate
+        # An orthogonal update of a layer 128 wide has an RMS of 0.09, and Adam's is about 0.2.
+        muon = optax.chain(optax.contrib.scale_by_muon(beta=0.9), optax.scale(-3 * rate))
+        by_layer = optax.partition({"muon": muon, "adam": optax.adam(rate)}, _labels)
+        self._optimiser._adam = optax.chain(optax.clip_by_global_norm(1.0), by_layer)
