@@ -4,6 +4,7 @@ What the user gave is a dict of checked values, called the overrides. `gather` m
 `with_preset` completes it once the learner's device is known.
 """
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -104,7 +105,7 @@ def is_another_env(old: str, new: str) -> bool:
     """An env keeps its last name when its file moves. A program's function may stand for any."""
     if old.startswith("<") or new.startswith("<"):
         return False
-    old_name, new_name = (presets.canonical_name(env.rpartition(":")[2]) for env in (old, new))
+    old_name, new_name = (presets.canonical_name(re.split("[:/]", env)[-1]) for env in (old, new))
     return old_name != new_name
 
 

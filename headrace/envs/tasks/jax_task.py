@@ -95,6 +95,8 @@ class JaxTask:
         warnings += contract.unlogged_metrics(self.whole.state)
         if self._randomizer:
             warnings += idle_fields(reset, self.reset)
+        if walker := walk.inside(self.env):
+            warnings += walk.warnings(walker)
         self.warnings = tuple(warnings)
 
     @property

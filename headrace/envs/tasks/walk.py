@@ -29,6 +29,12 @@ def findings(walker: "Walk") -> dict[str, str]:
     return findings.findings(walker._robot)
 
 
+def warnings(walker: "Walk") -> list[str]:
+    from headrace.envs.walking.model import findings
+
+    return findings.warnings(walker._robot)
+
+
 def deployment(walker: "Walk") -> dict[str, Any]:
     from headrace.envs.walking import deployment
 

@@ -1,5 +1,6 @@
 """The first lines of a run: what it will do, and warnings about its settings."""
 
+import json
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
@@ -48,6 +49,13 @@ def lines(prepared: PreparedRun, path: Place) -> Iterator[str]:
     for name in ("policy", "critic"):
         if network := getattr(settings, f"{name}_network"):
             yield labelled(name, f"your network, {network}")
+    if description := prepared.env_info.spec.robot:
+        robot = json.loads(description)
+        yield labelled(
+            "robot",
+            f"{len(robot['joints'])} joints on {robot['trunk']}, at up to "
+            f"{robot['command_limits'][0]:g} m/s; `headrace check` prints all that was found",
+        )
     if prepared.recipe:
         yield labelled("preset", f"adds, in training only: {'; '.join(prepared.recipe)}")
     yield labelled("folder", str(path))

@@ -138,7 +138,7 @@ def prepare(
         initial_state=initial_state,
         teacher=teacher_policy,
         unused_settings=_unused_settings(request.overrides, settings.algo),
-        recipe=tuple(recipe.in_words(settings, overrides, env_info.spec)),
+        recipe=tuple(recipe.in_words(settings, overrides, env_info)),
         inspector=inspector,
         private_runtime=private_runtime,
         cluster=cluster,

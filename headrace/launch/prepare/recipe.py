@@ -6,6 +6,7 @@ from typing import Any
 from headrace.config.formatting import short
 from headrace.config.settings import Settings
 from headrace.core.errors import BadInput
+from headrace.launch.plan import EnvInfo
 from headrace.policies.penalty_ramp import TERM_PREFIX, RewardTerms
 from headrace.policies.spaces import EnvSpec
 
@@ -26,12 +27,13 @@ def refuse_unfit_ramp(settings: Settings, spec: EnvSpec) -> None:
         )
 
 
-def in_words(settings: Settings, overrides: Mapping[str, Any], spec: EnvSpec) -> Iterator[str]:
+def in_words(settings: Settings, overrides: Mapping[str, Any], env_info: EnvInfo) -> Iterator[str]:
     """Each part of the recipe that the user did not ask for."""
+    spec = env_info.spec
     if settings.penalty_ramp and "penalty_ramp" not in overrides:
         kept = _names(spec, RewardTerms.among(spec.metrics, settings.task_rewards).task)
         yield f"a ramp over {short(settings.penalty_ramp)} steps of every reward term but {kept}"
-    if settings.symmetry and "symmetry" not in overrides:
+    if env_info.symmetry and "symmetry" not in overrides:
         yield "left-right symmetry"
 
 

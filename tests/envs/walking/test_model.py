@@ -9,7 +9,7 @@ import pytest
 from headrace import BadInput
 from headrace.envs.robots.menagerie import wheel_folders
 from headrace.envs.walking.model.files import files_of
-from headrace.envs.walking.model.findings import findings
+from headrace.envs.walking.model.findings import findings, warnings
 from tests.envs.walking.robots import HEXAPOD, PUP, SHINS, biped_urdf, derive, edited, feet
 
 KEYFRAME = "<keyframe>{}</keyframe></mujoco>"
@@ -125,10 +125,16 @@ def test_the_skeleton_has_the_robots_mass_and_puts_its_feet_in_the_same_places(t
     np.testing.assert_allclose(bottoms, 0, atol=1e-4)
 
 
-def test_servos_that_are_too_soft_get_new_gains_and_check_says_so(tmp_path):
+def test_a_urdf_with_another_tools_undeclared_tags_is_read_as_mujoco_reads_it(tmp_path):
+    path = biped_urdf(tmp_path)
+    path.write_text(path.read_text().replace("</robot>", "<drake:note/></robot>"))
+    assert len(feet(derive(path))) == 2
+
+
+def test_servos_that_are_too_soft_get_new_gains_and_a_warning(tmp_path):
     robot = derive(edited(tmp_path, ('kp="5"', 'kp="0.05"')))
     assert robot.standing.is_steady
-    assert "stiffness of 0.05 is replaced on 12" in findings(robot)["motors"]
+    assert re.match("12 servos .* in place of the file's 0.05", warnings(robot)[0])
 
 
 def test_keywords_go_over_the_guesses():

@@ -125,6 +125,12 @@ def test_a_name_that_cannot_work_is_refused_before_anything_loads(env, message):
         located(env)
 
 
+def test_a_model_that_has_moved_keeps_the_runs_keywords():
+    stored = {"env": "walk:/old/robot.xml", "env_args": {"top_speed": 1}}
+    changes = loader.over(stored, {"env": "walk:new/robot.xml", "env_args": {"noise": 0}})
+    assert changes["env_args"] == {"top_speed": 1, "noise": 0}
+
+
 def test_a_node_that_shares_no_disk_gets_the_model(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)
     path = edited(tmp_path)

@@ -41,6 +41,19 @@ def findings(robot: Robot) -> dict[str, str]:
     }
 
 
+def warnings(robot: Robot) -> list[str]:
+    """What a run must say too, since the real robot has to follow it."""
+    own = robot.own_motors
+    is_changed = own.is_servo & (robot.standing.motors.stiffness != own.stiffness)
+    if not is_changed.any():
+        return []
+    return [
+        f"{is_changed.sum()} servos have a stiffness of "
+        f"{_span(robot.standing.motors.stiffness[is_changed])}, in place of the file's "
+        f"{_span(own.stiffness[is_changed])}. Set the exported gains on the robot."
+    ]
+
+
 def _span(values: Array) -> str:
     low, high = values.min(), values.max()
     low, high = (float(f"{each:.3g}") for each in (low, high))
@@ -63,7 +76,6 @@ def _joints(robot: Robot) -> str:
 
 def _motors(robot: Robot) -> str:
     motors = robot.motors
-    own = robot.own_motors.taking(robot.driven)
     kinds = {"position servos" if is_servo else "torque motors" for is_servo in motors.is_servo}
     strength = "no limit"
     if np.isfinite(motors.max_torque).any():
@@ -72,12 +84,6 @@ def _motors(robot: Robot) -> str:
         f"{' and '.join(sorted(kinds))} of {strength}, with stiffness {_span(motors.stiffness)} "
         f"and damping {_span(motors.damping)}"
     )
-    is_changed = motors.is_servo & (motors.stiffness != own.stiffness)
-    if is_changed.any():
-        text += (
-            f". The file's stiffness of {_span(own.stiffness[is_changed])} is replaced on "
-            f"{is_changed.sum()} of them, so set the exported gains on the robot"
-        )
     return f"{text} [max_torque, stiffness, damping]"
 
 

@@ -1,10 +1,10 @@
 """Reads a robot's file, and adds in memory only what it lacks: a floor, a free joint, motors."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from xml.etree import ElementTree
 
 import mujoco
 import numpy as np
@@ -67,7 +67,7 @@ def read_scene(path: Path, options: Options) -> Scene:
     additions: list[str] = []
     with _refusals_of_mujoco(path):
         spec = mujoco.MjSpec.from_file(str(path))
-        is_urdf = ElementTree.parse(path).getroot().tag == "robot"
+        is_urdf = bool(re.search(rb"<robot[\s>]", path.read_bytes()))
         _free_the_trunk(spec, options.trunk, is_urdf, additions.append)
         if not spec.actuators:
             _add_motors(spec, options, is_urdf, additions.append)
@@ -87,7 +87,7 @@ def _refusals_of_mujoco(path: Path) -> Iterator[None]:
         yield
     except Unfit:
         raise
-    except (ValueError, ElementTree.ParseError) as error:
+    except (ValueError, OSError) as error:
         cause = " ".join(str(error).removeprefix("Error: ").split())
         raise Unfit(f"MuJoCo cannot read {path}: {cause}") from None
 
