@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 from headrace.actors.builders import ChunkBuilder
 from headrace.actors.collectors import Chunk, Collector
 from headrace.actors.episode_tracker import EpisodeTracker
+from headrace.actors.reward_bonus import RewardBonus
 from headrace.actors.reward_ramp import RewardRamp
+from headrace.config.kinds import MetricWeights
 from headrace.config.settings import DataSettings
 from headrace.core.errors import RunFailed
 from headrace.core.messages import BadStep, ChunkReport, Lease, Weights
@@ -52,6 +54,7 @@ class Actor(ActorRole):
         self._metric_names = metric_names
         self._ramp_steps = settings.penalty_ramp
         self._ramp = RewardRamp(RewardTerms.among(metric_names, settings.task_rewards))
+        self._bonus = RewardBonus(metric_names, MetricWeights.as_dict(settings.reward_bonus))
         self._peers = peers
         self._writer = Writer(peers, clock)
         self._leases: deque[Lease] = deque(maxlen=_QUEUED_LEASES)
@@ -104,7 +107,7 @@ class Actor(ActorRole):
         self._fail_if_env_is_broken(chunk)
         report = self._summarise(chunk.result, lease, weights.version)
         scale = penalty_scale(weights.env_steps, self._ramp_steps)
-        chunk = chunk._replace(result=self._ramp.scaled(chunk.result, scale))
+        chunk = chunk._replace(result=self._bonus.added(self._ramp.scaled(chunk.result, scale)))
         rows = self._builder.build_rows(chunk, weights.version)
         self._stopwatch.switch(Activity.WAITING_FOR_REPLAY)
         self._writer.send(report, rows)

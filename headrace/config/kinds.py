@@ -160,6 +160,27 @@ class Keywords:
         return keywords.parse(value)
 
 
+class MetricWeights:
+    """A number for each of some names, or none. It is kept as text, which `as_dict` reads."""
+
+    placeholder = "NAME=W,NAME=W"
+    NONE = "none"
+
+    def parse(self, value: Any) -> str:
+        weights = self.as_dict(value)
+        return ",".join(f"{name}={weight!r}" for name, weight in weights.items()) or self.NONE
+
+    @classmethod
+    def as_dict(cls, value: Any) -> dict[str, float]:
+        if isinstance(value, str) and value.strip().lower() == cls.NONE:
+            return {}
+        try:
+            given = keywords.flattened(keywords.parse(value))
+            return {name: float(Real().parse(weight)) for name, weight in given.items()}
+        except ValueError:
+            raise ValueError("Give a number for each name, as in height=2.5, or none.") from None
+
+
 class Label(Text):
     """A word or a whole number, kept as text."""
 

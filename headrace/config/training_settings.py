@@ -5,7 +5,17 @@ from typing import Any, Literal
 
 from headrace.config import algorithms
 from headrace.config.declaration import Group, Mark, setting
-from headrace.config.kinds import Choice, Count, Function, Keys, Keywords, Real, Switch, Widths
+from headrace.config.kinds import (
+    Choice,
+    Count,
+    Function,
+    Keys,
+    Keywords,
+    MetricWeights,
+    Real,
+    Switch,
+    Widths,
+)
 from headrace.core.agent import Reads
 
 _NETWORK_SHAPE = Mark.SHAPES_NETWORKS | Mark.INSPECTED
@@ -101,6 +111,12 @@ class DataSettings:
         "track*",
         Keys("NAME,NAME"),
         "the reward's terms that penalty_ramp leaves at full weight; * stands for any text",
+    )
+    reward_bonus: str = setting(
+        Group.DATA,
+        MetricWeights.NONE,
+        MetricWeights(),
+        "metrics of the env that are added to the reward in training, each times its weight",
     )
     algo: str = setting(
         Group.AGENT,

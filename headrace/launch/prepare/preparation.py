@@ -200,7 +200,7 @@ class _Draft:
         is_resumed = self.stored_run is not None and self.stored_run.checkpoint is not None
         if self.initial_state and not is_resumed:
             warm_start.refuse_other_spaces(self.initial_state, env_info, settings)
-        recipe.refuse_unfit_ramp(settings, env_info.spec)
+        recipe.refuse_unfit(settings, env_info.spec)
         if self.teacher:
             teacher.refuse_other_device(self.teacher, self.device)
             teacher.refuse_other_spaces(self.teacher, env_info.spec, settings)

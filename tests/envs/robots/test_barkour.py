@@ -83,5 +83,7 @@ def test_its_curriculum_rises_to_top_speed_only_while_it_tracks_its_commands():
     env = BarkourJoystick(start_speed=0.5, top_speed=2)
     stats = {"episodes": 10**5, "length": 1000}
     start = env.initial_curriculum()
-    assert env.update_curriculum(start, stats | {"mean/reward/track_velocity": 0.7}) == {"speed": 0.5}
+    assert env.update_curriculum(start, stats | {"mean/reward/track_velocity": 0.7}) == {
+        "speed": 0.5
+    }
     assert env.update_curriculum(start, stats | {"mean/reward/track_velocity": 1.4}) == {"speed": 2}
