@@ -31,7 +31,7 @@ def fed() -> None:
     settings = preset("cpu")
     with (
         shards_on_ray(settings) as shards,
-        closing(Trial(settings, shards.peers, shards.stats, FusedMlp(threads=1))) as trial,
+        closing(Trial(settings, shards.peers, shards.stats, FusedMlp(thread_count=1))) as trial,
     ):
         seconds = np.array([(trial.fed(2), trial.resident(2)) for _ in range(TURNS)])
     fed_rates, resident_rates = settings.block_samples / seconds.T
@@ -71,7 +71,7 @@ def matmul() -> None:
             preset("cpu"), policy_layers=layers, critic_layers=layers, updates_per_call=8
         )
         with (
-            closing(Trial(settings, *local_shard(10**5), FusedMlp(threads=1))) as fused,
+            closing(Trial(settings, *local_shard(10**5), FusedMlp(thread_count=1))) as fused,
             closing(Trial(settings, *local_shard(10**5))) as plain,
             one_core(),
         ):

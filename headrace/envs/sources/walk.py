@@ -34,7 +34,7 @@ class WalkSource(PrefixedSource):
             return f"{self.prefix}:{path}"
         if ":" not in name:
             raise BadInput(
-                f"env: after walk:, give a model that ends in {' or '.join(MODEL_SUFFIXES)}, or a "
+                "env: after walk:, give a model that ends in .xml or .urdf, or a "
                 f"subclass of Walk as file.py:Class, not {name!r}."
             )
         return f"{self.prefix}:{user_code.locate('env', name)}"

@@ -64,6 +64,8 @@ class Scene:
 def read_scene(path: Path, options: Options) -> Scene:
     if not path.is_file():
         raise BadInput(f"env: there is no file {path}.")
+    if path.suffix not in (".xml", ".urdf"):
+        raise Unfit(f"MuJoCo knows a model by its suffix. Rename {path} to end in .xml or .urdf.")
     additions: list[str] = []
     with _refusals_of_mujoco(path):
         spec = mujoco.MjSpec.from_file(str(path))
