@@ -42,18 +42,19 @@ class Product(NamedTuple):
     def calls(self) -> Iterator[str]:
         """The LLVM instructions that compute it, a panel of columns at a time."""
         width = machine.native_target().width
-        most_vectors = 4 if width == 16 else 2  # AVX-512 has 32 registers, and AVX2 has 16
+        # AVX-512 has 32 registers, and AVX2 has 16.
+        most_vectors, accumulators = (4, 16) if width == 16 else (2, 12)
         column = 0
         while column < self.columns:
             vectors = most_vectors
             while column + vectors * width > self.columns:
                 vectors //= 2
-            tile_rows = min(8, 4 * most_vectors // vectors)
+            tile_rows = min(8, accumulators // vectors)
             tiles, spare_rows = divmod(self.rows, tile_rows)
             if tiles:
                 yield self._call(0, column, tile_rows, vectors, tiles)
             if spare_rows:
-                yield self._call(tiles * tile_rows, column, 1, vectors, spare_rows)
+                yield self._call(tiles * tile_rows, column, spare_rows, vectors, 1)
             column += vectors * width
 
     def _call(self, row: int, column: int, tile_rows: int, vectors: int, tiles: int) -> str:
