@@ -11,6 +11,7 @@ COMMON = Path(__file__).with_name("common")
 RESIDUAL = f"{COMMON / 'networks.py'}:Residual"
 VARIANTS = {
     "the preset": "",
+    "a lag of 1": "--max-lag=1",
     "ELU": "--activation=elu",
     "LayerNorm": "--layer-norm",
     "a residual block": f"--policy-network={RESIDUAL} --critic-network={RESIDUAL}",

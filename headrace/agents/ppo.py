@@ -142,7 +142,7 @@ class Ppo(ActorCritic):
         state, rows = super().prepare(state, trajectories)
         valid = rows["valid"]
         state = self.update_moments(state, rows)
-        obs, next_obs, reward = self.normalise(state, rows)
+        obs, _, reward = self.normalise(state, rows)
         # This brings the values into the range of a new network's outputs.
         reward /= math.sqrt(parts.horizon(self.settings.discount))
 
@@ -150,11 +150,9 @@ class Ppo(ActorCritic):
         carry = trajectories.get("carry", jnp.zeros((*shape, 0)))
         next_carry = self._network.unroll(policy, obs.reshape(*shape, -1), carry)
         next_carry = jax.lax.collapse(next_carry, 0, 2)
-        # At a time limit this is the carry that the episode would have gone on with.
-        _, carry_after_next = self._network.step(policy, next_obs, next_carry)
 
         value = self._value(state.learned["critic"], obs, next_carry)
-        next_value = self._value(state.learned["critic"], next_obs, carry_after_next)
+        next_value = self._next_value(state, trajectories, value, next_carry)
         td_errors = valid * (parts.td_target(reward, rows["discount"], next_value) - value)
         decay = self.options.gae_lambda * rows["discount"] * (1 - rows["truncated"])
         advantage = gae(td_errors.reshape(shape), decay.reshape(shape)).ravel()
@@ -176,6 +174,33 @@ class Ppo(ActorCritic):
             "advantage": lag_weight * centred / jnp.sqrt((centred**2).sum() / count + 1e-12),
             "target": value + advantage,
         }
+
+    def _next_value(
+        self, state: parts.State, trajectories: Batch, value: Array, next_carry: Array
+    ) -> Array:
+        """The value of each step's next observation, which as a rule is the next step's own.
+
+        The critic runs only where it is not: at a time limit, before a bad step, and at the end of
+        the rollout. Each turn of the loop does one such step of every env.
+        """
+        steps, envs = trajectories["reward"].shape
+        carries = next_carry.reshape(steps, envs, next_carry.shape[1])
+
+        def evaluate_one(loop: tuple[Array, Array]) -> tuple[Array, Array]:
+            is_due, values = loop
+            at = is_due.argmax(0), jnp.arange(envs)
+            rows = {name: column[at] for name, column in trajectories.items()}
+            next_obs = self.normalise(state, rows).next_obs
+            # At a time limit this is the carry that the episode would have gone on with.
+            _, carry = self._network.step(state.learned["policy"], next_obs, carries[at])
+            found = self._value(state.learned["critic"], next_obs, carry)
+            return is_due.at[at].set(False), values.at[at].set(found)
+
+        is_next_bad = jnp.roll(trajectories["valid"], -1, axis=0) == 0
+        is_due = ((trajectories["truncated"] > 0) | is_next_bad).at[-1].set(True)
+        values = jnp.roll(value.reshape(steps, envs), -1, axis=0)
+        _, values = jax.lax.while_loop(lambda loop: loop[0].any(), evaluate_one, (is_due, values))
+        return values.ravel()
 
     def policy_loss(
         self, policy: Any, state: parts.State, batch: Batch, key: Array

@@ -13,6 +13,12 @@ from headrace.lanes import machine
 from headrace.lanes.kernel import Kernel
 from headrace.lanes.program import Program
 
+# Exact to a rounding of 1, and not of a tiny output, which saves a polynomial.
+_ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "relu": jax.nn.relu,
+    "tanh": lambda x: 1 - 2 / (jnp.exp(2 * x) + 1),
+    "elu": lambda x: jnp.where(x > 0, x, jnp.exp(x) - 1),
+}
 # Each derivative in terms of the activation's output, which is all that a forward pass keeps.
 _SLOPES: dict[str, Callable[[Array], Array]] = {
     "relu": lambda y: jnp.where(y > 0, 1.0, 0.0),
@@ -37,7 +43,7 @@ class Elementwise(NamedTuple):
 
 @cache
 def activation(name: str) -> Elementwise:
-    return _compiled(getattr(jax.nn, name))
+    return _compiled(_ACTIVATIONS[name])
 
 
 @cache

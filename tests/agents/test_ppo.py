@@ -53,6 +53,30 @@ def test_advantages_bootstrap_on_a_time_limit_and_stop_at_every_end():
     assert state.reward_moments.mean == pytest.approx(3)
 
 
+def test_each_step_bootstraps_from_its_own_next_observation():
+    """Env 0 goes on, env 1 has two time limits, and env 2 has a bad step."""
+    agent = small_agent("ppo", discount=0.75, gae_lambda=0)
+    layout = data_mode(small(algo="ppo")).layout(SPEC, agent.extra_fields)
+    packed = np.zeros((5, 3, layout.width), np.float32)
+    steps = layout.unpack(packed)
+    steps["discount"][...], steps["valid"][...] = 0.75, 1
+    steps["truncated"][[0, 2], 1] = 1
+    rng = np.random.default_rng(0)
+    for key, shape in SPEC.obs.items():
+        seen = rng.normal(size=(6, 3, *shape))
+        steps[f"obs/{key}"][...], steps[f"next_obs/{key}"][...] = seen[:-1], seen[1:]
+        steps[f"next_obs/{key}"][[0, 2], 1] = rng.normal(size=(2, *shape))
+    packed[3, 2] = 0
+    state, prepared = jax.jit(agent.prepare)(initial_state(agent), steps)
+
+    rows = layout.unpack(packed.reshape(15, -1))
+    next_obs = agent.algorithm.normalise(state, rows).next_obs
+    next_value = agent.algorithm.value(state.learned["critic"], prepared | {"obs": next_obs})
+    good = rows["valid"] > 0
+    np.testing.assert_allclose(prepared["target"][good], 0.75 * next_value[good], atol=1e-6)
+    assert np.ptp(next_value) > 1e-3
+
+
 def test_an_empty_array_in_the_observation_does_not_stop_a_rollout():
     spec = replace(SPEC, obs={"contacts": (0,), "goal": (3,)})
     settings = small(algo="ppo")

@@ -23,8 +23,9 @@ def swapped_halves(width: int) -> Reflection:
 
 
 def _swap(x: Array) -> Array:
-    """As `swapped_halves`, in a form whose gradient needs no scatter."""
-    return jnp.roll(x, x.shape[-1] // 2, axis=-1)
+    """As `swapped_halves`, in a form whose gradient needs no scatter or pad."""
+    halves = x.reshape(*x.shape[:-1], 2, -1)
+    return jnp.flip(halves, -2).reshape(x.shape)
 
 
 def _tied_layer(layer: dict[str, Array], inputs: Reflect, outputs: Reflect) -> dict[str, Array]:
