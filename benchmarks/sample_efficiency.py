@@ -12,7 +12,7 @@ RESIDUAL = f"{COMMON / 'networks.py'}:Residual"
 VARIANTS = {
     "the preset": "",
     "a lag of 1": "--max-lag=1",
-    "ELU": "--activation=elu",
+    "tanh in place of ELU": "--activation=tanh",
     "LayerNorm": "--layer-norm",
     "a residual block": f"--policy-network={RESIDUAL} --critic-network={RESIDUAL}",
     "Muon": f"--algo={COMMON / 'muon.py'}:MuonPpo",

@@ -18,11 +18,16 @@ def _labels(weights: Any) -> Any:
     return jax.tree.map_with_path(label, weights)
 
 
+def _axes(kernels: Any) -> Any:
+    return jax.tree.map(lambda _: optax.contrib.MuonDimensionNumbers(), kernels)
+
+
 class MuonPpo(Ppo):
     def setup(self) -> None:
         super().setup()
         rate = self.settings.learning_rate
+        orthogonal = optax.contrib.scale_by_muon(beta=0.9, weight_dimension_numbers=_axes)
         # An orthogonal update of a layer 128 wide has an RMS of 0.09, and Adam's is about 0.2.
-        muon = optax.chain(optax.contrib.scale_by_muon(beta=0.9), optax.scale(-3 * rate))
+        muon = optax.chain(orthogonal, optax.scale(-3 * rate))
         by_layer = optax.partition({"muon": muon, "adam": optax.adam(rate)}, _labels)
         self._optimiser._adam = optax.chain(optax.clip_by_global_norm(1.0), by_layer)
