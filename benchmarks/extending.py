@@ -14,6 +14,7 @@ from common.runs import CHECKOUT, HEADRACE
 from common.side_by_side import RUNS, Run, compare, falls, from_summary, mean_return, velocity_error
 
 BARKOUR = "barkour_joystick"
+TANH = "--activation=tanh"  # on Barkour, whose preset has the ELU
 RECALL = f"{CHECKOUT / 'examples' / 'recall.py'}:Recall"
 NETWORKS = Path(__file__).with_name("common") / "networks.py"
 
@@ -43,7 +44,7 @@ def memory() -> None:
 
 
 def symmetry() -> None:
-    flags = {"preset": "--algo=ppo", "symmetry": "--algo=ppo --symmetry --steps=6M"}
+    flags = {"preset": TANH, "symmetry": f"{TANH} --symmetry --steps=6M"}
     compare(
         BARKOUR,
         flags,
@@ -54,14 +55,14 @@ def symmetry() -> None:
 
 
 def distillation() -> None:
-    teacher = "--algo=ppo --symmetry --steps=3M --policy-obs=state,privileged_state"
+    teacher = f"{TANH} --symmetry --steps=3M --policy-obs=state,privileged_state"
     compare(BARKOUR, {"teacher": teacher}, Return=mean_return, Error=velocity_error)
-    student = f"--algo=distill --steps=2M --teacher={RUNS}/teacher-{{seed}}"
+    student = f"--algo=distill {TANH} --steps=2M --teacher={RUNS}/teacher-{{seed}}"
     compare(BARKOUR, {"student": student}, Return=mean_return, Error=velocity_error)
 
 
 def curriculum() -> None:
-    hardest = "--algo=ppo --symmetry --seconds=150 --env-args=top_speed=2.5"
+    hardest = f"{TANH} --symmetry --seconds=150 --env-args=top_speed=2.5"
     staged = f"{hardest},start_speed=0.5 --eval-env-args=start_speed=2.5"
     flags = {"hardest stage": hardest, "curriculum": staged}
     compare(BARKOUR, flags, Return=mean_return, Error=velocity_error, Falls=falls)
@@ -69,7 +70,7 @@ def curriculum() -> None:
 
 def speed() -> None:
     """Each pair has the same steps, so that its runs begin and end together."""
-    ppo = "--algo=ppo --steps=1M"
+    ppo = f"{TANH} --steps=1M"
     flags = {"untied": ppo, "tied": f"{ppo} --symmetry"}
     compare(BARKOUR, flags, Samples=from_summary("samples_per_second"))
     ppo = "--algo=ppo --steps=2M --samples-per-insert=1"  # so that acting takes much of the time
