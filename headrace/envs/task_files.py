@@ -20,7 +20,6 @@ from headrace.envs.opened_files import MODEL_SUFFIXES
 from headrace.envs.sources import user_modules
 from headrace.envs.sources.code_folders import code_folders
 from headrace.envs.sources.user_modules import CodeFolder, name_within
-from headrace.envs.sources.walk import WALK
 from headrace.system.origins import AGENT_PREFIX, is_users_file
 
 logger = logging.getLogger(__name__)
@@ -68,7 +67,7 @@ def recording(settings: TaskSettings) -> Iterator[TaskFiles]:
     files = TaskFiles()
     folders = _users_folders(settings)
     named_files = set(_files_named_in(settings.env_args))
-    if model := WALK.model_file(settings.env):
+    if model := sources.model_file(settings.env):
         named_files.add(model.expanduser().resolve())
     if not (folders or named_files):
         yield files

@@ -5,6 +5,7 @@ import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from headrace.config.pickled import Pickled
@@ -64,6 +65,14 @@ class Source(ABC):
     @abstractmethod
     def factory(self, settings: TaskSettings) -> Callable[[], RawEnv]:
         """A function that makes a new env, with `env_args`. The settings have been located."""
+
+    def code_name(self, env: str) -> str | None:
+        """The end of the name, if that is a user's `module:function` or `file.py:function`."""
+        return None
+
+    def model_file(self, env: str) -> Path | None:
+        """The end of the name, if that is a user's model."""
+        return None
 
     def randomizer(self, env: str) -> Callable[..., Any] | None:
         """The domain randomisation function that Playground registers for the env, if any."""

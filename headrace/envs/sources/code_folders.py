@@ -13,7 +13,6 @@ from headrace.config.pickled import Pickled
 from headrace.config.settings import TaskSettings, marked
 from headrace.envs.sources import packages, table
 from headrace.envs.sources.user_modules import CodeFolder
-from headrace.envs.sources.walk import WALK
 
 
 class NamedCode(NamedTuple):
@@ -46,12 +45,9 @@ def code_names(settings: TaskSettings, marks: Mark) -> Iterator[NamedCode]:
     for setting in marked(marks):
         value = getattr(settings, setting)
         is_text = value and not isinstance(value, Pickled)
-        if not is_text or WALK.model_file(value):
-            continue
-        prefix = f"{WALK.prefix}:" if WALK.claims(value) else ""
-        if ":" in value and (prefix or table.backends(value) is None):
-            module_or_file, _, function = value.removeprefix(prefix).rpartition(":")
-            yield NamedCode(setting, module_or_file, function, prefix)
+        if is_text and (name := table.source_of(value).code_name(value)):
+            module_or_file, _, function = name.rpartition(":")
+            yield NamedCode(setting, module_or_file, function, value.removesuffix(name))
 
 
 def _module_folders(module: str) -> Iterator[CodeFolder]:

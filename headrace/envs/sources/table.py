@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, TypeVar
 
 from headrace.config.settings import TaskSettings
@@ -14,14 +15,14 @@ from headrace.envs.sources.built_in import BuiltInSource
 from headrace.envs.sources.gymnasium_registry import GymnasiumSource
 from headrace.envs.sources.playground import PlaygroundSource
 from headrace.envs.sources.user_env import UserSource
-from headrace.envs.sources.walk import WALK
+from headrace.envs.sources.walk import WalkSource
 
 # A name belongs to the first source that claims it. `headrace envs` lists them in this order.
 SOURCES: tuple[Source, ...] = (
     BuiltInSource(),
     PlaygroundSource(),
     GymnasiumSource(),
-    WALK,
+    WalkSource(),
     UserSource(),  # it claims every name, so it stays last
 )
 
@@ -39,6 +40,11 @@ def source_of(env: str) -> Source:
 def backends(env: str) -> tuple[str, ...] | None:
     """The backends that an env runs on, the default first. None for a user's env."""
     return source_of(env).backends(env)
+
+
+def model_file(env: str) -> Path | None:
+    """The user's model that the name ends in, if it does."""
+    return source_of(env).model_file(env)
 
 
 def require(extra: str, setting: str) -> None:

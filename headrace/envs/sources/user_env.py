@@ -21,6 +21,9 @@ class UserSource(Source):
     def locate(self, env: str) -> str:
         return user_code.locate("env", env)
 
+    def code_name(self, env: str) -> str | None:
+        return env if ":" in env else None
+
     def backends(self, env: str) -> None:
         return None
 

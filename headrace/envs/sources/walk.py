@@ -21,9 +21,11 @@ class WalkSource(PrefixedSource):
         return super().claims(env) and not self.without_prefix(env).isidentifier()
 
     def model_file(self, env: str) -> Path | None:
-        """None unless the name is of this source, and of a model."""
         path = Path(self.without_prefix(env))
-        return path if self.claims(env) and path.suffix.lower() in MODEL_SUFFIXES else None
+        return path if path.suffix.lower() in MODEL_SUFFIXES else None
+
+    def code_name(self, env: str) -> str | None:
+        return None if self.model_file(env) else self.without_prefix(env)
 
     def locate(self, env: str) -> str:
         name = self.without_prefix(env)
@@ -54,6 +56,3 @@ class WalkSource(PrefixedSource):
 
     def listing(self) -> Iterator[str]:
         yield "  walk:robot.xml or walk:robot.urdf"
-
-
-WALK = WalkSource()

@@ -11,8 +11,8 @@ from headrace.config.declaration import Mark
 from headrace.config.pickled import CodeName
 from headrace.config.settings import Settings
 from headrace.core.errors import BadInput
+from headrace.envs import sources
 from headrace.envs.sources.code_folders import code_folders, code_names
-from headrace.envs.sources.walk import WALK
 from headrace.system.origins import is_users_file
 
 MAX_BYTES = 500 * 10**6
@@ -54,9 +54,9 @@ class CodeBundle:
                 changes[setting].description = getattr(
                     getattr(settings, setting), "description", None
                 )
-        model = WALK.model_file(settings.env)
+        model = sources.model_file(settings.env)
         if model in self.files:
-            changes["env"] = f"{WALK.prefix}:{moved(model)}"
+            changes["env"] = settings.env.removesuffix(str(model)) + str(moved(model))
         return replace(settings, **changes)
 
 
@@ -79,7 +79,7 @@ def pack(settings: Settings, max_bytes: int = MAX_BYTES) -> CodeBundle | None:
                     "send to the cluster. Give the env a folder of its own."
                 )
             files[path] = path.read_bytes()
-    if model := WALK.model_file(settings.env):
+    if model := sources.model_file(settings.env):
         files |= _read_model(model, max_bytes - total_bytes)
     return CodeBundle(files, import_roots, Path.cwd()) if import_roots or files else None
 
