@@ -46,7 +46,10 @@ def prepare(
 
 
 def prepare_in_mujoco(settings: Settings, trained_on: Origin | None) -> tuple[Task, Engine]:
-    """Like `prepare`, for a walking task whose physics is C MuJoCo's, on the user's own model."""
+    """Like `prepare`, for a walking task whose physics is C MuJoCo's, on the user's own model.
+
+    The task is first loaded as it trained, since only that can be compared with `trained_on`.
+    """
     task = _load_and_compare(settings, trained_on) if trained_on else load_task(settings)
     walker = walk.inside(getattr(task, "env", None))
     if walker is None:

@@ -11,6 +11,8 @@ from brax import math
 from brax.envs.base import Env, State
 from mujoco import mjx
 
+from headrace.envs.robots.bilateral import COMMAND, SPIN, VECTOR
+
 _MODEL = "test_data/barkour_v0/assets/barkour_v0_mjx.xml"
 _TIMESTEP = 0.004
 _SUBSTEPS = 5
@@ -27,9 +29,6 @@ _RISE_PER_STEP = 1e-6  # of the factor, for each step of the episodes that earne
 _MIRRORED_FEET = np.array([1, 0, 3, 2])  # and legs' joints: front right, front left, and the hind
 _MIRRORED_JOINTS = np.arange(12).reshape(4, 3)[_MIRRORED_FEET].ravel()
 _MIRRORED_MOTORS = np.roll(np.arange(12), 6)  # the left legs' come first
-_VECTOR_SIGNS = np.array([1, -1, 1], np.float32)
-_SPIN_SIGNS = -_VECTOR_SIGNS
-_COMMAND_SIGNS = np.array([1, -1, -1], np.float32)
 
 _REWARD_WEIGHTS = {
     "track_velocity": 1.5,
@@ -195,8 +194,8 @@ class BarkourJoystick(Env):
         self, obs: dict[str, jax.Array], action: jax.Array
     ) -> tuple[dict[str, jax.Array], jax.Array]:
         """The same observation and action, with left and right swapped."""
-        vectors = [_VECTOR_SIGNS] * (2 if self._sensors else 1)  # any acceleration, and gravity
-        signs = np.concatenate([_SPIN_SIGNS, *vectors, _COMMAND_SIGNS])
+        vectors = [VECTOR.signs] * (2 if self._sensors else 1)  # any acceleration, and gravity
+        signs = np.concatenate([SPIN.signs, *vectors, COMMAND.signs], dtype=np.float32)
         angles, speeds, last_action = obs["state"][len(signs) :].reshape(3, 12)
         state = [
             obs["state"][: len(signs)] * signs,
@@ -205,7 +204,7 @@ class BarkourJoystick(Env):
             last_action[_MIRRORED_MOTORS],
         ]
         velocity, height, air_time = jnp.split(obs["privileged_state"], [3, 4])
-        privileged = [velocity * _VECTOR_SIGNS, height, air_time[_MIRRORED_FEET]]
+        privileged = [VECTOR(velocity), height, air_time[_MIRRORED_FEET]]
         mirrored = {
             "state": jnp.concatenate(state),
             "privileged_state": jnp.concatenate(privileged),

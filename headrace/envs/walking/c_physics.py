@@ -19,7 +19,7 @@ class CPhysics:
         self._model = model
         self._data = mujoco.MjData(model)
         self._steps = round(robot.control_period / model.opt.timestep)
-        self._pose = robot.stance.qpos[model.jnt_qposadr[robot.standing.motors.joints]]
+        self._pose = robot.angles(robot.standing.motors)
         self._is_trunk = model.body_weldid[model.geom_bodyid] == robot.scene.trunk
         self._is_world = model.body_weldid[model.geom_bodyid] == 0
 

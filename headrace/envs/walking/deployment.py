@@ -32,7 +32,7 @@ def deployment(robot: Robot) -> dict[str, Any]:
 def _joints(robot: Robot, motors: Motors) -> dict[str, Any]:
     return {
         "joints": robot.scene.joint_names(motors.joints.tolist()),
-        "default_pose": _plain(robot.stance.qpos[robot.scene.model.jnt_qposadr[motors.joints]]),
+        "default_pose": _plain(robot.angles(motors)),
         "stiffness": _plain(motors.stiffness),
         "damping": _plain(motors.damping),
         "max_torque": _plain(motors.max_torque),

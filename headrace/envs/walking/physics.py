@@ -70,7 +70,7 @@ class SkeletonPhysics:
         links, payload, centre, friction, stiffness, damping, delay = jnp.split(
             draws, np.cumsum(sizes[:-1])
         )
-        most_payload = min(_PAYLOAD * robot.mass, 0.3 * masses[self._trunk])
+        most_payload = min(_PAYLOAD * robot.scene.mass, 0.3 * masses[self._trunk])
         body_mass = masses * (1 + _LINK_MASS * links)
         return Variation(
             body_mass=body_mass.at[self._trunk].add(most_payload * payload[0]),

@@ -55,11 +55,11 @@ class Rewards:
         self._robot = robot
         self._length = robot.leg_length
         self._speed = float(np.sqrt(robot.gravity * robot.leg_length))
-        self._torque = robot.mass * robot.gravity * robot.leg_length / len(robot.soles)
+        self._torque = robot.scene.weight * robot.leg_length / len(robot.soles)
         self._strength = np.minimum(robot.motors.max_torque, self._torque)
         scene = robot.scene
         joints = robot.motors.joints
-        pose = robot.stance.qpos[scene.model.jnt_qposadr[joints]]
+        pose = robot.angles(robot.motors)
         low, high = joint_bounds(scene, joints.tolist())
         self._low = np.minimum(low + 0.05 * (high - low) - pose, 0)
         self._high = np.maximum(high - 0.05 * (high - low) - pose, 0)
@@ -95,7 +95,6 @@ class Rewards:
     def terms(self, step: Step) -> dict[str, jax.Array]:
         robot = self._robot
         top_speed, _, top_turn = robot.top_speeds
-        turning_error = abs(step.command[2] - step.angular_velocity[2])
         lift_errors = step.foot_heights.clip(0) / robot.lift - step.swing
         is_touching = step.foot_heights < 0.1 * robot.lift
         apart = (self._gaps(step.foot_positions) * self._directions).sum(1) / self._distances
@@ -103,7 +102,7 @@ class Rewards:
         swings = step.joint_positions / robot.action_scale
         return {
             "track_velocity": jnp.exp(-velocity_error(step) / (0.4 * top_speed)),
-            "track_turning": jnp.exp(-turning_error / (0.6 * top_turn)),
+            "track_turning": jnp.exp(-turning_error(step) / (0.6 * top_turn)),
             "gait": jnp.exp(-jnp.square(lift_errors).mean() / 0.15),
             "gait_drive": self._gait_drive(step),
             "alive": jnp.float32(1),
@@ -136,3 +135,8 @@ def _lift_jacobian(robot: Robot, data: mujoco.MjData) -> np.ndarray:
 def velocity_error(step: Step) -> jax.Array:
     """In m/s, in the plane."""
     return jnp.linalg.norm(step.command[:2] - step.velocity[:2])
+
+
+def turning_error(step: Step) -> jax.Array:
+    """In rad/s."""
+    return abs(step.command[2] - step.angular_velocity[2])

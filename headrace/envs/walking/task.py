@@ -19,7 +19,7 @@ from headrace.envs.walking.model.options import Options, Unfit
 from headrace.envs.walking.model.robot import derive_robot
 from headrace.envs.walking.observations import Observer
 from headrace.envs.walking.physics import Physics, SkeletonPhysics
-from headrace.envs.walking.rewards import WEIGHTS, Rewards, Step, velocity_error
+from headrace.envs.walking.rewards import WEIGHTS, Rewards, Step, turning_error, velocity_error
 from headrace.envs.walking.terrain import Terrain
 
 _COMMAND_SECONDS = 5.0
@@ -53,7 +53,7 @@ class Walk(Env):
         self._dofs = robot.scene.model.jnt_dofadr[self._motors.joints]
         self._root = robot.skeleton.places[:7]
         self._root_dofs = robot.skeleton.dofs[:6]
-        self._pose = robot.stance.qpos[self._places]
+        self._pose = robot.angles(self._motors)
         self.dt = robot.control_period
         self.mirror = self._observer.mirror if robot.mirror else None
 
@@ -151,7 +151,7 @@ class Walk(Env):
         return jnp.where(abs(draws[3]) < _SHARE_STANDING, 0, draws[:3] * self._robot.top_speeds)
 
     def _targets(self, action: jax.Array) -> jax.Array:
-        targets = self._pose + self._robot.action_scale * action
+        targets = action * self._robot.action_scale + self._pose
         return targets.clip(
             self._motors.target_low.clip(-1e9), self._motors.target_high.clip(max=1e9)
         )
@@ -212,7 +212,7 @@ class Walk(Env):
     def _metrics(self, step: Step, rewards: dict[str, jax.Array]) -> dict[str, jax.Array]:
         return {
             "velocity_error": velocity_error(step),
-            "turning_error": abs(step.command[2] - step.angular_velocity[2]),
+            "turning_error": turning_error(step),
             **{f"reward/{name}": reward for name, reward in rewards.items()},
         }
 

@@ -101,7 +101,7 @@ def read_space(path: Path) -> Space:
             raise BadInput(f"{origin(name)}a sweep cannot use {name}. Leave it out.")
     ranges = {}
     for key, written in table.items():
-        name = _setting_name(key, written, origin)
+        name = _setting_name(key, origin)
         for path_in_setting, form in _forms(name, written):
             if path_in_setting in fixed:
                 raise BadInput(f"{origin(key)}{name} is both fixed and under [{TABLE}]. Drop one.")
@@ -109,7 +109,7 @@ def read_space(path: Path) -> Space:
     return Space(fixed, ranges, table)
 
 
-def _setting_name(key: str, written: Any, origin: Origin) -> str:
+def _setting_name(key: str, origin: Origin) -> str:
     setting, dot, path = key.partition(".")
     loader.clean({setting: None}, lambda _: origin(key))  # which refuses an unknown name
     setting = setting.lower().replace("-", "_")

@@ -119,7 +119,7 @@ def test_the_skeleton_has_the_robots_mass_and_puts_its_feet_in_the_same_places(t
     mujoco.mj_forward(skeleton.model, data)
     whole = robot.scene.posed(robot.stance.qpos)
     assert skeleton.model.nv == robot.scene.model.nv - 1
-    assert skeleton.model.body_mass.sum() == pytest.approx(robot.mass)
+    assert skeleton.model.body_mass.sum() == pytest.approx(robot.scene.mass)
     np.testing.assert_allclose(data.subtree_com[1], whole.subtree_com[1], atol=1e-6)
     bottoms = data.geom_xpos[skeleton.spheres, 2] - skeleton.model.geom_size[skeleton.spheres, 0]
     np.testing.assert_allclose(bottoms, 0, atol=1e-4)
@@ -193,8 +193,8 @@ def test_a_model_that_cannot_walk_is_refused_with_its_cause(tmp_path, change, me
     ("keywords", "message"),
     [
         ({"stifness": 1}, "Did you mean 'stiffness'"),
-        ({"stiffness": 0}, "stiffness is a number above 0"),
-        ({"top_speed": "fast"}, "top_speed is a number"),
+        ({"stiffness": 0}, "stiffness=0 is not allowed. Give a number above 0"),
+        ({"top_speed": "fast"}, "top_speed=.fast. is not allowed. Give a number"),
         ({"top_speed": {"x": 1}}, "no table"),
         ({"feet": ["front_left_shn"]}, "nearest names are front_left_shin"),
         ({"feet": ["front_left_shin"]}, "two or more"),

@@ -14,12 +14,12 @@ def findings(robot: Robot) -> dict[str, str]:
     feet = ", ".join(scene.body_name(leg.foot) for leg in robot.stance.legs)
     ahead, sideways, turning = robot.top_speeds
     names = scene.joint_names(robot.motors.joints.tolist())
-    angles = robot.stance.qpos[scene.model.jnt_qposadr[robot.motors.joints]]
+    angles = robot.angles(robot.motors)
     pose = ", ".join(f"{name} {angle:z.2f}" for name, angle in zip(names, angles, strict=True))
     return {
         "trunk": (
             f"{scene.body_name(scene.trunk)}, with its {robot.forward} axis ahead; "
-            f"{robot.mass:.3g} kg in all [trunk, forward]"
+            f"{scene.mass:.3g} kg in all [trunk, forward]"
         ),
         "feet": f"{feet}, on legs of {robot.leg_length:g} m [feet]",
         "pose": f"{robot.stance.source}: {pose} [pose]",

@@ -116,23 +116,18 @@ def with_gains(scene: Scene, own: Motors, qpos: Array, needed: Array, options: O
     passive = passive_damping(model, own)[dofs]
     inertia = _free_inertia(scene, qpos)[dofs] + step * passive
     names = scene.joint_names(own.joints.tolist())
-
-    def overridden(keyword: str, guesses: Array) -> Array:
-        given = by_joint(keyword, getattr(options, keyword), names)
-        return np.where(np.isnan(given), guesses, given)
-
-    max_torque = overridden("max_torque", own.max_torque)
+    max_torque = by_joint("max_torque", options, names, own.max_torque)
     is_implicit = own.is_servo & (int(model.opt.integrator) in _IMPLICIT)
     highest = np.where(is_implicit, np.inf, 0.5 * inertia / step**2)
     needed = np.minimum.reduce([needed, highest, max_torque / _LEAST_TRAVEL])
     is_kept = own.stiffness >= _SOFTEST_SERVO * needed
-    stiffness = overridden("stiffness", np.where(is_kept, own.stiffness, _rounded(needed)))
+    stiffness = np.where(is_kept, own.stiffness, _rounded(needed))
+    stiffness = by_joint("stiffness", options, names, stiffness)
     damping = np.maximum(_DAMPING_SECONDS * stiffness - passive, 0)
     damping = np.minimum(damping, np.where(is_implicit, np.inf, 0.8 * inertia / step))
     damping = np.where(stiffness == own.stiffness, own.damping, _rounded(damping).clip(own.damping))
-    return replace(
-        own, stiffness=stiffness, damping=overridden("damping", damping), max_torque=max_torque
-    )
+    damping = by_joint("damping", options, names, damping)
+    return replace(own, stiffness=stiffness, damping=damping, max_torque=max_torque)
 
 
 def _free_inertia(scene: Scene, qpos: Array) -> Array:

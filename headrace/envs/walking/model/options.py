@@ -1,6 +1,5 @@
 """The keywords of a walking task. Each goes over a guess, and None leaves the guess."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from difflib import get_close_matches
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from headrace.config.keywords import flattened
+from headrace.config.kinds import Choice, Kind, Real, Switch, Text
 from headrace.core.errors import BadInput, suggestion
 
 PerJoint = float | dict[str, float]  # one for all, or by the glob patterns of joints' names
@@ -62,73 +62,62 @@ class Options:
                 raise Unfit(f"a walking task has no keyword {name!r}.{hint}")
             if value is None:
                 continue
+            if name == "weights" and not key:
+                raise Unfit("weights is a table. Give a term's as weights.NAME=0.5.")
             if not key:
-                values[name] = _checked(name, value)
+                values[name] = _checked(name, value, _KINDS[name])
             elif name not in _TABLES:
                 raise Unfit(f"{name} takes one value, and no table.")
             else:
                 table = values.get(name, {})
                 table = table if isinstance(table, dict) else {"*": table}
-                values[name] = table | {key: _number(path, value, _TABLES[name])}
+                values[name] = table | {key: _checked(path, value, _TABLES[name])}
         return cls(**values)
 
 
-_POSITIVE = math.ulp(0)
-# The least value of each.
-_NUMBERS = {
+class _Names:
+    """A list of names, or one text with commas or spaces between them."""
+
+    placeholder = "NAME,NAME"
+
+    def parse(self, value: Any) -> list[str]:
+        names = value.replace(",", " ").split() if isinstance(value, str) else value
+        if not (isinstance(names, list | tuple) and names):
+            raise ValueError("Give a list of names.")
+        return [str(each) for each in names]
+
+
+_POSITIVE = Real(0, above_low=True)
+_PER_JOINT: dict[str, Kind] = {
     "stiffness": _POSITIVE,
-    "damping": 0.0,
+    "damping": Real(0),
     "max_torque": _POSITIVE,
     "action_scale": _POSITIVE,
-    "control_period": _POSITIVE,
+}
+_TABLES = _PER_JOINT | {"pose": Real(), "weights": Real()}  # the kind of each one's values
+_KINDS: dict[str, Kind] = _PER_JOINT | {
+    "trunk": Text("NAME"),
+    "feet": _Names(),
+    "forward": Choice(AXES),
+    "pose": Text("KEYFRAME"),
+    "joints": _Names(),
+    "control_period": Real(0, 0.1, above_low=True),
     "gait_period": _POSITIVE,
     "top_speed": _POSITIVE,
     "top_turn": _POSITIVE,
-    "randomize": 0.0,
-    "noise": 0.0,
-    "pushes": 0.0,
+    "mirror": Switch(),
+    "terrain": Choice(TERRAINS),
+    "randomize": Real(0, 2),
+    "noise": Real(0),
+    "pushes": Real(0),
 }
-_TABLES = {
-    "stiffness": _POSITIVE,
-    "damping": 0.0,
-    "max_torque": _POSITIVE,
-    "action_scale": _POSITIVE,
-    "pose": -math.inf,
-    "weights": -math.inf,
-}
-_MOST = {"control_period": 0.1, "randomize": 2.0}
-_CHOICES = {"forward": AXES, "terrain": TERRAINS}
 
 
-def _checked(name: str, value: Any) -> Any:
-    if name in _NUMBERS:
-        return _number(name, value, _NUMBERS[name])
-    if name in _CHOICES:
-        if value not in _CHOICES[name]:
-            raise Unfit(f"{name} is one of {', '.join(_CHOICES[name])}, not {value!r}.")
-    elif name in ("feet", "joints"):
-        names = value.replace(",", " ").split() if isinstance(value, str) else value
-        if not (isinstance(names, list | tuple) and names):
-            raise Unfit(f"{name} is a list of names, not {value!r}.")
-        return [str(each) for each in names]
-    elif name == "mirror":
-        if not isinstance(value, bool):
-            raise Unfit(f"mirror is true or false, not {value!r}.")
-    elif name == "weights":
-        raise Unfit("weights is a table. Give a term's as weights.NAME=0.5.")
-    elif not isinstance(value, str):
-        raise Unfit(f"{name} is a name, not {value!r}.")
-    return value
-
-
-def _number(name: str, value: Any, least: float) -> float:
-    most = _MOST.get(name, math.inf)
-    if isinstance(value, int | float) and math.isfinite(value) and least <= value <= most:
-        return float(value)
-    bounds = {_POSITIVE: " above 0", 0.0: ", 0 or more"}.get(least, "")
-    if math.isfinite(most):
-        bounds += f" and at most {most:g}"
-    raise Unfit(f"{name} is a number{bounds}, not {value!r}.")
+def _checked(name: str, value: Any, kind: Kind) -> Any:
+    try:
+        return kind.parse(value)
+    except ValueError as error:
+        raise Unfit(f"{name}={value!r} is not allowed. {error}") from None
 
 
 def matching(keyword: str, pattern: str, names: list[str], kind: str) -> list[int]:
@@ -142,9 +131,12 @@ def matching(keyword: str, pattern: str, names: list[str], kind: str) -> list[in
     return found
 
 
-def by_joint(keyword: str, given: PerJoint | None, joints: list[str]) -> NDArray[np.float64]:
-    """A value for each joint, or NaN where none was given. A later pattern wins."""
-    values = np.full(len(joints), np.nan)
+def by_joint(
+    keyword: str, options: Options, joints: list[str], guesses: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """Each joint's guess, unless the keyword gives it a value. A later pattern wins."""
+    given = getattr(options, keyword)
+    values = guesses.astype(np.float64)
     if isinstance(given, dict):
         for pattern, value in given.items():
             values[matching(keyword, pattern, joints, "joint with a motor")] = value

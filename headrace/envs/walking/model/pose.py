@@ -59,8 +59,9 @@ def find_stance(scene: Scene, hulls: dict[int, Hull], options: Options) -> Stanc
             legs = legs_in(qpos)
         except Unfit:
             continue
-        is_named = _STANDING_NAME.search(names[key])
-        if _stands_in(scene, legs, qpos) and (is_named or len(legs) >= len(legs_in(rest))):
+        if not _stands_in(scene, legs, qpos, deepest_reach(scene, legs, qpos).min()):
+            continue
+        if _STANDING_NAME.search(names[key]) or len(legs) >= len(legs_in(rest)):
             return Stance(legs, qpos, f"the keyframe {names[key] or key}")
     legs = legs_in(rest)
     solver = _Solver(scene, legs, rest)
@@ -93,10 +94,9 @@ def _with_angles(scene: Scene, angles: dict[str, float]) -> Array:
     return qpos
 
 
-def _stands_in(scene: Scene, legs: list[Leg], qpos: Array) -> bool:
+def _stands_in(scene: Scene, legs: list[Leg], qpos: Array, reach: float) -> bool:
     """Whether the feet are level, and well below the hips."""
     data = scene.posed(qpos)
-    reach = deepest_reach(scene, legs, qpos).min()
     is_level = np.ptp([leg.bottom(data)[2] for leg in legs]) < _LEVEL * reach
     return bool(is_level and min(leg.depth(data) for leg in legs) > _USUAL_CROUCH[0] * reach)
 
@@ -132,7 +132,7 @@ class _Solver:
     def is_bent_already(self) -> bool:
         angles = self._rest[self._places]
         has_travel = ((self._low <= angles) & (angles <= self._high)).all()
-        if not (has_travel and _stands_in(self._scene, self._legs, self._rest)):
+        if not (has_travel and _stands_in(self._scene, self._legs, self._rest, self._reach)):
             return False
         if self._is_flat_footed:
             return self._has_bent_knees()

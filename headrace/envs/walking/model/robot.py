@@ -70,9 +70,9 @@ class Robot:
         """Those that the policy moves."""
         return self.standing.motors.taking(self.driven)
 
-    @property
-    def mass(self) -> float:
-        return float(self.scene.model.body_subtreemass[self.scene.trunk])
+    def angles(self, motors: Motors) -> Array:
+        """Where the pose has these motors' joints."""
+        return self.stance.qpos[self.scene.model.jnt_qposadr[motors.joints]]
 
     @property
     def height(self) -> float:
@@ -254,12 +254,10 @@ def _action_scale(
     scene: Scene, motors: Motors, leg_length: float, legs: int, options: Options
 ) -> Array:
     """A stride's swing, and what a joint gives way by under its share of the weight."""
-    model = scene.model
-    weight = model.body_subtreemass[scene.trunk] * np.linalg.norm(model.opt.gravity)
-    is_slide = model.jnt_type[motors.joints] == mujoco.mjtJoint.mjJNT_SLIDE
-    load = np.minimum(weight / legs * np.where(is_slide, 1, leg_length / 2), motors.max_torque)
+    is_slide = scene.model.jnt_type[motors.joints] == mujoco.mjtJoint.mjJNT_SLIDE
+    load = scene.weight / legs * np.where(is_slide, 1, leg_length / 2)
+    load = np.minimum(load, motors.max_torque)
     swing = _SWING * np.where(is_slide, leg_length, 1)
     guesses = (swing + np.minimum(load / motors.stiffness, swing)).round(2)
     names = scene.joint_names(motors.joints.tolist())
-    given = by_joint("action_scale", options.action_scale, names)
-    return np.where(np.isnan(given), guesses, given)
+    return by_joint("action_scale", options, names, guesses)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import mujoco
@@ -33,6 +34,15 @@ class Scene:
         return int(self.model.jnt_qposadr[self.model.body_jntadr[self.trunk]])
 
     @property
+    def mass(self) -> float:
+        """The robot's."""
+        return float(self.model.body_subtreemass[self.trunk])
+
+    @property
+    def weight(self) -> float:
+        return self.mass * float(np.linalg.norm(self.model.opt.gravity))
+
+    @cached_property
     def floor_height(self) -> float:
         return float(self.posed(self.model.qpos0).geom_xpos[self.floor, 2])
 

@@ -30,9 +30,8 @@ def stand(
 ) -> Standing:
     """Finds the softest gains that hold the pose, and leaves them in the scene's model."""
     model = scene.model
-    weight = model.body_subtreemass[scene.trunk] * np.linalg.norm(model.opt.gravity)
     is_slide = model.jnt_type[own.joints] == mujoco.mjtJoint.mjJNT_SLIDE
-    needed = _STIFFNESS * weight * np.where(is_slide, 4 / leg_length, leg_length)
+    needed = _STIFFNESS * scene.weight * np.where(is_slide, 4 / leg_length, leg_length)
     tried = [with_gains(scene, own, qpos, each * needed, options) for each in _STIFFENINGS]
     for motors in tried:
         configure(model, own, motors)
@@ -85,7 +84,7 @@ def _refuse_weak_motors(scene: Scene, motors: Motors, legs: list[Leg], qpos: Arr
     data = scene.posed(qpos)
     mujoco.mj_forward(model, data)
     torques = data.qfrc_bias.copy()
-    share = model.body_subtreemass[scene.trunk] * np.linalg.norm(model.opt.gravity) / len(legs)
+    share = scene.weight / len(legs)
     jacobian = np.zeros((3, model.nv))
     for leg in legs:
         point = leg.bottom(data) if len(leg.joints) < 5 else data.xanchor[leg.joints[-1]]
