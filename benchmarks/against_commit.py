@@ -4,10 +4,10 @@ python benchmarks/against_commit.py COMMIT
 """
 
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
+import tomllib
 from pathlib import Path
 
 from common.runs import CHECKOUT, train_command, unpack
@@ -19,19 +19,21 @@ PPO = "--algo=ppo --policy-layers=128,128 --critic-layers=128,128"
 CASES = {
     "Barkour, PPO": ("barkour_joystick", f"{PPO} --steps=1500k"),
     "Barkour, PPO with a lag of 1": ("barkour_joystick", f"{PPO} --steps=1500k --max-lag=1"),
-    "Ant, SAC": ("ant", "--steps=400k"),
+    "Ant, SAC": ("ant", "--steps=500k"),
 }
 
 
 def samples_per_second(code: Path, env: str, flags: str) -> float:
-    """The median over a run of the Headrace in `code`, without its first line of progress."""
+    """Over a run of the Headrace in `code`, without its first and last lines of progress."""
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder, "run")
         command = train_command(env, out, "--device=cpu", *flags.split())
         variables = os.environ | {"PYTHONPATH": str(code)}
         subprocess.run(command, cwd=folder, env=variables, stdout=subprocess.DEVNULL, check=True)
-        rates = [line.get("samples_per_second") for line in read_metrics(out)]
-    return statistics.median([rate for rate in rates if rate][1:])
+        lines = [line for line in read_metrics(out) if line.get("samples_per_second")]
+        batch_size = tomllib.loads((out / "config.toml").read_text())["batch_size"]
+    updates = lines[-2]["gradient_steps"] - lines[1]["gradient_steps"]
+    return batch_size * updates / (lines[-2]["wall_seconds"] - lines[1]["wall_seconds"])
 
 
 def main(commit: str) -> None:

@@ -103,9 +103,12 @@ def _actor_limits(settings: Settings, machine: Machine, device: str) -> dict[str
     if settings.in_process:
         return {_CORES: 1}  # so that events come in the same order on every machine
     ray_cores = machine.cores // 8
+    # A CPU learner that waits for its actors has no use for its cores, so they may have those too.
+    lends_cores = device == "cpu" and settings.ratio is not None and not machine.is_cluster
+    kept_cores = 0 if lends_cores else learner_cores(machine, device)
     of_data = data_mode(settings).actor_limit
     limits = {
-        _CORES: machine.cores - learner_cores(machine, device) - ray_cores,
+        _CORES: machine.cores - kept_cores - ray_cores,
         "max_actors allows": settings.max_actors,
         of_data.reason: of_data.most,
     }
