@@ -51,11 +51,18 @@ def test_a_gpu_is_taken_when_there_is_one_and_frees_cores_for_actors():
 
 def test_under_a_ratio_one_actor_starts_and_the_limit_on_more_is_named():
     assert place(16).actors == 1
-    assert place(16).auto_actor_cap_reason == "the cores allow 10"
+    assert place(16).auto_actor_cap_reason == "the cores allow 14"
     assert place(64).auto_actor_cap_reason == "replay_capacity allows 20"
     assert place(64, max_actors=7).auto_actor_cap == 7
     cluster = Machine(2, 24 * GB, is_cluster=True)
     assert sizing.place(Settings(), ANT, cluster).auto_actor_cap == 20
+
+
+def test_actors_may_have_the_cores_of_a_cpu_learner_that_waits_for_them():
+    assert place().auto_actor_cap == 2
+    assert place(algo="ppo", max_lag=0).actors == 2
+    assert place(samples_per_insert="off").auto_actor_cap == 1
+    assert place(gpu=True).auto_actor_cap == 1
 
 
 def test_ppo_gets_no_more_actors_than_its_lag_cap_keeps_busy():
