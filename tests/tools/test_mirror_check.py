@@ -48,7 +48,7 @@ def test_barkours_mirror_passes_and_a_wrong_sign_or_leg_in_it_is_found(monkeypat
     envs = open_envs(task, engine, 64)
     assert findings(task, envs, 64, 200) == ([], [])
     mistakes = {
-        "_SPIN_SIGNS": barkour._VECTOR_SIGNS,
+        "SPIN": barkour.VECTOR,
         "_MIRRORED_MOTORS": barkour._MIRRORED_JOINTS,
     }
     for name, wrong in mistakes.items():
