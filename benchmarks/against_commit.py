@@ -7,11 +7,11 @@ import os
 import subprocess
 import sys
 import tempfile
-import tomllib
 from pathlib import Path
 
 from common.runs import CHECKOUT, train_command, unpack
 from common.tables import print_header, print_row, spread
+from headrace.runs.folder import stored_settings
 from headrace.runs.logs import read_metrics
 
 TURNS = 3
@@ -31,7 +31,7 @@ def samples_per_second(code: Path, env: str, flags: str) -> float:
         variables = os.environ | {"PYTHONPATH": str(code)}
         subprocess.run(command, cwd=folder, env=variables, stdout=subprocess.DEVNULL, check=True)
         lines = [line for line in read_metrics(out) if line.get("samples_per_second")]
-        batch_size = tomllib.loads((out / "config.toml").read_text())["batch_size"]
+        batch_size = stored_settings(out).batch_size
     updates = lines[-2]["gradient_steps"] - lines[1]["gradient_steps"]
     return batch_size * updates / (lines[-2]["wall_seconds"] - lines[1]["wall_seconds"])
 

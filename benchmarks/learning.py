@@ -7,8 +7,8 @@ import sys
 
 from common.arguments import is_selected
 from common.preset_runs import Case, Result, draw_curves, measure, training_seconds
+from common.runs import read_summary
 from common.tables import print_header, print_row, spread
-from headrace.runs.logs import read_metrics
 
 CASES = [
     Case("ant", "ppo"),
@@ -28,8 +28,9 @@ CURVE_ONLY = [Case(env, "sac", seeds=(1,)) for env in OTHER_CLASSICS.split()]
 
 def drop_from_peak(result: Result) -> float:
     """How far the run's last evaluation is below its best, as a share of that."""
-    returns = [line["eval_return"] for line in read_metrics(result.folder) if "eval_return" in line]
-    return (max(returns) - returns[-1]) / abs(max(returns))
+    summary = read_summary(result.folder)
+    best = summary["best_eval_return"]
+    return (best - summary["eval_return"]) / abs(best)
 
 
 def main(words: list[str]) -> None:
