@@ -47,7 +47,8 @@ def main(words: list[str]) -> None:
             spread([result.score.mean_return for result in results], ",.0f"),
             spread([drop_from_peak(result) for result in results], ".0%"),
         )
-    draw_curves(CASES + CURVE_ONLY, "curves.png")
+    if not words:
+        draw_curves(CASES + CURVE_ONLY, "curves.png")
 
 
 if __name__ == "__main__":
