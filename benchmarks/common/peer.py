@@ -13,8 +13,6 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
-from uv import find_uv_bin
-
 from common.runs import CHECKOUT
 
 SCRIPTS = CHECKOUT / "benchmarks" / "peers"
@@ -50,7 +48,7 @@ def install(name: str) -> Path:
 
 
 def _uv(*arguments: str | Path) -> None:
-    subprocess.run([find_uv_bin(), *arguments], check=True)
+    subprocess.run([sys.executable, "-m", "uv", *arguments], check=True)
 
 
 class Connection:
