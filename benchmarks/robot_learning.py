@@ -61,7 +61,8 @@ def main(words: list[str]) -> None:
     print_header("Task", "Steps", "Minutes", "Doing nothing", "Return", "Ended early", "Also")
     for case, results in measured.items():
         print_case(case, results)
-    draw_curves(CASES, "robots.png")
+    if not words:
+        draw_curves(CASES, "robots.png")
 
 
 if __name__ == "__main__":
