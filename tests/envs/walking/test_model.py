@@ -193,8 +193,8 @@ def test_a_model_that_cannot_walk_is_refused_with_its_cause(tmp_path, change, me
     ("keywords", "message"),
     [
         ({"stifness": 1}, "Did you mean 'stiffness'"),
-        ({"stiffness": 0}, "stiffness=0 is not allowed. Give a number above 0"),
-        ({"top_speed": "fast"}, "top_speed=.fast. is not allowed. Give a number"),
+        ({"stiffness": 0}, "stiffness: 0 is not allowed. Give a number above 0"),
+        ({"top_speed": "fast"}, "top_speed: 'fast' is not allowed. Give a number"),
         ({"top_speed": {"x": 1}}, "no table"),
         ({"feet": ["front_left_shn"]}, "nearest names are front_left_shin"),
         ({"feet": ["front_left_shin"]}, "two or more"),

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from headrace.config import loader
 from headrace.config.keywords import flattened
 from headrace.config.kinds import Choice, Kind, Real, Switch, Text
 from headrace.core.errors import BadInput, suggestion
@@ -17,13 +18,14 @@ PerJoint = float | dict[str, float]  # one for all, or by the glob patterns of j
 
 AXES = ("x", "y", "z", "-x", "-y", "-z")
 TERRAINS = ("flat", "rough")
+_ORIGIN = "env: "  # how each message starts
 
 
 class Unfit(BadInput):
     """A model or a keyword that no walking task can be made from."""
 
     def __str__(self) -> str:
-        return f"env: {super().__str__()}"
+        return _ORIGIN + super().__str__()
 
 
 @dataclass(frozen=True)
@@ -65,13 +67,13 @@ class Options:
             if name == "weights" and not key:
                 raise Unfit("weights is a table. Give a term's as weights.NAME=0.5.")
             if not key:
-                values[name] = _checked(name, value, _KINDS[name])
+                values[name] = loader.parse(name, value, _KINDS[name], _ORIGIN)
             elif name not in _TABLES:
                 raise Unfit(f"{name} takes one value, and no table.")
             else:
                 table = values.get(name, {})
                 table = table if isinstance(table, dict) else {"*": table}
-                values[name] = table | {key: _checked(path, value, _TABLES[name])}
+                values[name] = table | {key: loader.parse(path, value, _TABLES[name], _ORIGIN)}
         return cls(**values)
 
 
@@ -111,13 +113,6 @@ _KINDS: dict[str, Kind] = _PER_JOINT | {
     "noise": Real(0),
     "pushes": Real(0),
 }
-
-
-def _checked(name: str, value: Any, kind: Kind) -> Any:
-    try:
-        return kind.parse(value)
-    except ValueError as error:
-        raise Unfit(f"{name}={value!r} is not allowed. {error}") from None
 
 
 def matching(keyword: str, pattern: str, names: list[str], kind: str) -> list[int]:
