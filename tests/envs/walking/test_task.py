@@ -9,7 +9,9 @@ import pytest
 from headrace import BadInput
 from headrace.config import loader
 from headrace.envs import sources
+from headrace.envs.loading import load_task
 from headrace.envs.tasks import walk
+from headrace.launch.prepare.inspecting import inspection
 from headrace.launch.runtime.ray import code_upload
 from headrace.walking import Walk
 from tests.envs.walking.robots import HEXAPOD, PUP, biped_urdf, edited
@@ -138,3 +140,11 @@ def test_a_node_that_shares_no_disk_gets_the_model(tmp_path, tmp_path_factory, m
     bundle = code_upload.pack(settings)
     path.unlink()
     assert sources.load(bundle.unpack(settings, tmp_path_factory.mktemp("node"))).action_size == 12
+
+
+@pytest.mark.parametrize(("prefix", "is_warned"), [("walk:", False), ("", True)])
+def test_a_subclass_named_without_the_prefix_is_told_that_it_has_no_preset(prefix, is_warned):
+    given = {"env": f"{prefix}{__file__}:Crouching", "env_args": {"model": str(PUP)}}
+    settings = sources.locate(loader.resolve(given))
+    warnings = inspection.describe(load_task(settings), settings).warnings
+    assert any("has no preset" in warning for warning in warnings) == is_warned

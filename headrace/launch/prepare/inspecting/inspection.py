@@ -22,7 +22,7 @@ from headrace.envs.api import EngineKind, Task
 from headrace.envs.engines import selection
 from headrace.envs.engines.engine import Engine
 from headrace.envs.loading import load_task
-from headrace.envs.sources import user_code
+from headrace.envs.sources import source_of, user_code
 from headrace.envs.sources.walk import WalkSource
 from headrace.envs.tasks.mirror import symmetry_of
 from headrace.launch import agent_code
@@ -146,7 +146,7 @@ def _network_warnings(agent: AlgorithmAgent) -> list[str]:
 
 def _recipe_warnings(settings: Settings, spec: EnvSpec) -> list[str]:
     """A preset goes by the env's name, and so cannot tell a subclass of `Walk` from any class."""
-    if not spec.robot or WalkSource().claims(settings.env):
+    if not spec.robot or isinstance(source_of(settings.env), WalkSource):
         return []
     return ["this walking task has no preset. To get one, name it as walk:file.py:Class"]
 
