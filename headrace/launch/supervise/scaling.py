@@ -73,4 +73,6 @@ class Scaler:
         )
         if useful > self._placement.auto_actor_cap:
             explanation += f", and {self._placement.auto_actor_cap_reason}"
+        elif useful > self.actors:
+            explanation += ", but it hardly waits for those that it has"
         return Decision(is_starved, explanation)

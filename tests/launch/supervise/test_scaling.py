@@ -47,6 +47,12 @@ def test_it_stops_at_the_limit_and_names_it():
     assert model.scaler.actors == 3
 
 
+def test_it_says_why_it_starts_fewer_than_the_learner_can_use():
+    explanation = Model().run(101_000).explanation
+    assert explanation.startswith("1 wanted")
+    assert explanation.endswith("it can use 2, but it hardly waits for those that it has")
+
+
 def test_actors_are_ended_only_after_a_minute_with_under_half_of_them_needed():
     model = Model()
     model.run(16_000)
