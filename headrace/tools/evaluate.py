@@ -1,6 +1,7 @@
 """`headrace eval`: scores a saved policy."""
 
 import math
+import time
 from dataclasses import dataclass
 from functools import partial
 
@@ -18,7 +19,9 @@ from headrace.launch.prepare.same_spaces import require_same_spaces
 from headrace.policies.curriculum import initial_numbers
 from headrace.runs.origin import Origin
 from headrace.tools.episode_recorder import EpisodeRecorder
-from headrace.tools.simulator import MUJOCO, prepare, prepare_in_mujoco
+from headrace.tools.simulator import MUJOCO, prepare, prepare_in_mujoco, show_phase
+
+_PROGRESS_SECONDS = 10.0
 
 
 @dataclass(frozen=True)
@@ -45,10 +48,12 @@ class _EpisodeLog:
     def __init__(self, task: Task, episodes: int, record: bool) -> None:
         self._tracker = EpisodeTracker(episodes, task.spec.metrics)
         self._sums = EpisodeSums()
+        self.steps = 0  # of each episode that is still playing
         self.recorder = EpisodeRecorder(task) if record else None
 
     def add(self, chunk: Chunk, counted: NDArray[np.bool_]) -> None:
         self._sums = self._sums.plus(self._tracker.add(chunk.result, counted))
+        self.steps += len(counted)
         if self.recorder:
             self.recorder.add(chunk, counted)
 
@@ -75,8 +80,7 @@ def evaluate(
     open_collector = partial(collector_for, task, engine, settings.eval_episodes)
     evaluator = Evaluator(settings, open_collector, log.add)
     evaluator.submit(0, checkpoint.policy)
-    while evaluator.step():
-        pass
+    _play_out(evaluator, log, math.ceil(task.episode_length / task.action_repeat))
     evaluation = evaluator.status().evaluation
     assert evaluation is not None
     episodes = zip(evaluation.returns.tolist(), evaluation.bad, strict=True)
@@ -95,3 +99,12 @@ def evaluate(
         curriculum=initial_numbers(task.spec.curriculum),
     )
     return result, log.recorder.archive() if log.recorder else None
+
+
+def _play_out(evaluator: Evaluator, log: _EpisodeLog, most_steps: int) -> None:
+    """Steps the evaluator until it is done. If that is slow, says now and then how far it is."""
+    shown_at = time.monotonic()
+    while evaluator.step():
+        if time.monotonic() - shown_at >= _PROGRESS_SECONDS and log.steps < most_steps:
+            show_phase(f"playing step {log.steps:,} of {most_steps:,}")
+            shown_at = time.monotonic()

@@ -46,6 +46,16 @@ def test_env_args_go_over_the_runs_eval_env_args_and_the_stage_is_printed(evalua
     assert "The curriculum was at level=2" in stdout
 
 
+def test_a_slow_evaluation_says_how_far_it_is_and_leaves_stdout_to_the_result(
+    evaluate, monkeypatch
+):
+    monkeypatch.setattr("headrace.tools.evaluate._PROGRESS_SECONDS", 0)
+    _, stdout, stderr = evaluate("--json", episode_length=120, **LADDER)
+    assert json.loads(stdout)["eval_episode_length"] == 120
+    progress = [line for line in stderr.splitlines() if line.startswith("Playing")]
+    assert progress == ["Playing step 50 of 120...", "Playing step 100 of 120..."]
+
+
 def test_a_stat_that_is_not_finite_is_null(evaluate):
     _, stdout, _ = evaluate("--json", env=toys.named("AlwaysNan"))
     assert json.loads(stdout)["stats"] == {"return": None, "length": None, "terminated": None}
