@@ -121,8 +121,8 @@ class ShardRole(Role, Protocol):
 class QueueShardRole(ShardRole, Protocol):
     """Holds whole chunks of trajectories, and gives each out once."""
 
-    def take(self, leases: list[Lease], /) -> NDArray[np.float32]:
-        """Remove these chunks, and return them joined along the env axis."""
+    def take(self, leases: list[Lease], /) -> list[NDArray[np.float32]]:
+        """Remove these chunks, and return them."""
 
 
 class RingShardRole(ShardRole, Protocol):

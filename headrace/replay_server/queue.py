@@ -36,8 +36,8 @@ class QueueShard(QueueShardRole):
                 self._chunks[lease] = rows.copy()  # a view would pin its message in Ray's store
             self.work_count += 1
 
-    def take(self, leases: list[Lease]) -> NDArray[np.float32]:
-        """Remove these chunks, and return them joined along the env axis.
+    def take(self, leases: list[Lease]) -> list[NDArray[np.float32]]:
+        """Remove these chunks, and return them. The reader joins them, so that costs one copy.
 
         Any older chunks are dropped, since the ledger has counted them as lost.
         """
@@ -45,7 +45,7 @@ class QueueShard(QueueShardRole):
             taken = [self._chunks[lease] for lease in leases]
             newest = max(leases)
             self._chunks = {lease: rows for lease, rows in self._chunks.items() if lease > newest}
-            return np.concatenate(taken, axis=1)
+            return taken
 
     def step(self) -> bool:
         return False

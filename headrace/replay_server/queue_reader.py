@@ -37,7 +37,8 @@ class QueueReader(Reader[Draw]):
         return Draw(self._peers, ShardClient.take, leases_by_shard)
 
     def assemble(self, draw: Draw) -> list[FetchedBlock]:
-        rows = np.concatenate([reply.result() for reply in draw.replies.values()], axis=1)
+        chunks = [chunk for reply in draw.replies.values() for chunk in reply.result()]
+        rows = np.concatenate(chunks, axis=1)
         return [FetchedBlock(DeviceBatch(rows, order=self._shuffled_batches()), None)]
 
     def _shuffled_batches(self) -> NDArray[np.int32]:

@@ -29,7 +29,7 @@ def test_a_chunk_comes_out_once_and_takes_older_ones_with_it():
     for n in (1, 0, 2, 1):
         shard.insert(Lease(0, n), chunk(n))
     assert len(shard) == 18
-    np.testing.assert_array_equal(shard.take([Lease(0, 1)]), chunk(1))
+    np.testing.assert_array_equal(shard.take([Lease(0, 1)]), [chunk(1)])
     shard.insert(Lease(0, 1), chunk(1))  # a late retry
     assert len(shard) == 6
     with pytest.raises(KeyError):
