@@ -47,11 +47,11 @@ def race_headrace(env: str, target: float, clock: str, *flags: str) -> dict[str,
             out = Path(cache, state)
             command = train_command(env, out, *flags, f"--target-return={target}")
             subprocess.run(command, env=variables, stdout=subprocess.DEVNULL, check=True)
-            results[state] = _read_result(out, target, clock)
+            results[state] = read_result(out, target, clock)
     return results
 
 
-def _read_result(out: Path, target: float, clock: str) -> RaceResult:
+def read_result(out: Path, target: float, clock: str) -> RaceResult:
     evaluations = [line for line in read_metrics(out) if "eval_return" in line]
     on_target = [line for line in evaluations if line["eval_return"] >= target]
     line = on_target[0] if on_target else evaluations[-1]
