@@ -25,6 +25,11 @@ def commands_in(text):
     return [shlex.split(line, comments=True) for line in lines]
 
 
+def without_ray(commands):
+    """The same commands, training in one process. The README's are the ones that start Ray."""
+    return [[*words, "--in-process"] if words[1] == "train" else words for words in commands]
+
+
 def assert_all_succeed(commands, where):
     """Runs the commands in turn in the folder `where`, with small budgets."""
     (where / "examples").symlink_to(EXAMPLES)
@@ -44,18 +49,17 @@ def test_the_examples_of_the_page_on_extending_work(tmp_path):
     assert len(blocks) == text.count("```python")
     for code, name in blocks:
         (tmp_path / name).write_text(code)
-    commands = [
-        [*words, "--in-process"] if words[1] == "train" else words for words in commands_in(text)
-    ]
-    assert_all_succeed([*commands, ["python", "play.py"]], tmp_path)
+    assert_all_succeed([*without_ray(commands_in(text)), ["python", "play.py"]], tmp_path)
     assert (tmp_path / "residual.onnx").stat().st_size
 
 
 def test_the_examples_of_the_page_on_walking_work(tmp_path):
     text = (ROOT / "docs" / "walking.md").read_text()
     (tmp_path / "tiptoe.py").write_text(re.search(r"```python\n(.*?)```", text, re.DOTALL)[1])
-    assert_all_succeed(commands_in(text), tmp_path)
-    assert (tmp_path / "pup.onnx").stat().st_size
+    in_readme = commands_in((ROOT / "README.md").read_text())
+    others = [words for words in commands_in(text) if words not in in_readme]
+    assert_all_succeed(without_ray(others), tmp_path)
+    assert (tmp_path / "pose.png").stat().st_size
 
 
 def test_the_commands_and_the_script_of_the_readme_work(tmp_path):
@@ -63,7 +67,8 @@ def test_the_commands_and_the_script_of_the_readme_work(tmp_path):
     script = re.search(r"```python\n(.*?)```", text, re.DOTALL)[1]
     (tmp_path / "script.py").write_text(script.replace('steps="2M"', "steps=1, episode_length=20"))
     assert_all_succeed([*commands_in(text), ["python", "script.py"]], tmp_path)
-    for made in ("ant.gif", "ant.onnx", "runs/ant/report.html", "runs/first/report.html"):
+    reports = "runs/ant/report.html", "runs/first/report.html"
+    for made in ("pup.onnx", "ant.gif", "ant.onnx", *reports):
         assert (tmp_path / made).stat().st_size
 
 
@@ -81,4 +86,4 @@ def test_the_commands_in_the_docstring_of_an_example_work(tmp_path, example):
     docstring = (EXAMPLES / example).read_text().split('"""')[1]
     found = commands_in(docstring)
     assert found
-    assert_all_succeed(found, tmp_path)
+    assert_all_succeed(without_ray(found), tmp_path)
