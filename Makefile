@@ -1,4 +1,6 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+VERSIONED := python$(VERSION)
+PYTHON ?= $(if $(shell command -v $(VERSIONED)),$(VERSIONED),python3)
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --python $(BIN)/python --compile-bytecode --constraint constraints.txt
 # tests/conftest.py groups the tests for the workers, and orders them.
@@ -47,14 +49,16 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# One set of pins serves Python 3.11 and 3.12.
 constraints: .venv/.base
-	$(BIN)/uv pip compile pyproject.toml --all-extras --python-version 3.11 --quiet \
+	$(BIN)/uv pip compile pyproject.toml --all-extras --quiet \
 		--no-header --no-annotate --output-file constraints.txt $(ARGS)
 
-.venv/.base: pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.version_info[:2] in ((3, 11), (3, 12)) or sys.exit("Headrace needs Python 3.11 or 3.12. Name one: make PYTHON=python3.12")'
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+# This replaces a .venv of another Python.
+$(BIN)/$(VERSIONED):
+	@$(PYTHON) -c 'import sys; sys.version.startswith("$(VERSION).") or sys.exit("Headrace needs Python $(VERSION). Name one: make PYTHON=/path/to/$(VERSIONED)")'
+	$(PYTHON) -m venv --clear .venv
+
+.venv/.base: pyproject.toml constraints.txt | $(BIN)/$(VERSIONED)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
 	$(INSTALL) --editable .
 	touch $@
@@ -63,8 +67,7 @@ constraints: .venv/.base
 	$(INSTALL) --editable '.[dev,cluster,gymnasium,playground,robots,s3,sweep,video,wandb]'
 	touch $@
 
-.venv/.gpu: pyproject.toml constraints.txt $(WHEEL_FILES)
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+.venv/.gpu: pyproject.toml constraints.txt $(WHEEL_FILES) | $(BIN)/$(VERSIONED)
 	$(BIN)/python -m pip install --quiet $(OFFLINE) --constraint constraints.txt uv
 	$(INSTALL) $(OFFLINE) --editable $(GPU_PACKAGES)
 	touch $@

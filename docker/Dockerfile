@@ -1,6 +1,6 @@
 # From the checkout: docker build -f docker/Dockerfile --target cpu -t headrace .
-# BASE is any Debian or Ubuntu image whose python3 is 3.11 or 3.12 and can make a venv.
-ARG BASE=python:3.12.12-slim-bookworm
+# BASE is any Debian or Ubuntu image whose python3 is 3.14 and can make a venv.
+ARG BASE=python:3.14.8-slim-trixie
 
 # Apart from the source, so that a change of code installs no library again.
 FROM ${BASE} AS libraries

@@ -2,11 +2,10 @@
 
 from pathlib import Path
 
-# Compiles quickly, for code that runs only a few times. XLA's newer emitters are switched off,
-# because their unoptimised code can be very slow.
+# Compiles quickly, for code that runs only a few times.
 QUICK_XLA = {
     "JAX_DISABLE_MOST_OPTIMIZATIONS": "1",
-    "XLA_FLAGS": "--xla_cpu_use_fusion_emitters=false",
+    "XLA_FLAGS": "--xla_cpu_opt_preset=FAST_COMPILE",
 }
 
 
@@ -23,4 +22,4 @@ def shared_cache(folder: Path) -> dict[str, str]:
 
 def first_run(folder: Path) -> dict[str, str | None]:
     """A job's variables for a user's first run: an empty cache in `folder`, and JAX's defaults."""
-    return dict.fromkeys(shared_cache(folder)) | {"HEADRACE_CACHE_DIR": str(folder)}
+    return dict.fromkeys(QUICK_XLA | shared_cache(folder)) | {"HEADRACE_CACHE_DIR": str(folder)}

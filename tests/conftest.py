@@ -9,7 +9,6 @@ import jax
 import pytest
 from hypothesis import HealthCheck, settings
 
-from headrace.system.processes import environment
 from tests.compiling import QUICK_XLA, shared_cache
 
 settings.register_profile(
@@ -42,14 +41,13 @@ FIRST = (
 
 
 def pytest_configure() -> None:
-    """Most of what this process compiles runs a few times, so XLA leaves it unoptimised.
+    """Most of what this process and its children compile runs a few times, so XLA hurries.
 
-    The lane check compiles its reference the same way. Child processes keep XLA's defaults.
+    The lane check compiles its reference the same way.
     """
-    jax.config.update("jax_disable_most_optimizations", True)
     flags = f"{QUICK_XLA['XLA_FLAGS']} {os.environ.get('XLA_FLAGS', '')}"
-    with environment({"XLA_FLAGS": flags}):
-        jax.devices("cpu")  # XLA reads its flags once, as it starts
+    os.environ.update(QUICK_XLA, XLA_FLAGS=flags)
+    jax.config.update("jax_disable_most_optimizations", True)
 
 
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
@@ -84,8 +82,9 @@ def _shared_cache(tmp_path_factory: pytest.TempPathFactory) -> None:
 
 
 @pytest.fixture
-def optimised_xla() -> Iterator[None]:
+def optimised_xla(monkeypatch: pytest.MonkeyPatch) -> Iterator[None]:
     """For a test that spends longer running XLA's code than compiling it."""
+    monkeypatch.delenv("JAX_DISABLE_MOST_OPTIMIZATIONS")
     jax.config.update("jax_disable_most_optimizations", False)
     yield
     jax.config.update("jax_disable_most_optimizations", True)

@@ -4,11 +4,9 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from subprocess import Popen
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import psutil
-
-T = TypeVar("T")
 
 _POLL_SECONDS = 0.1
 _SAMPLE_SECONDS = 1.0
@@ -67,7 +65,7 @@ class Watchdog:
         assert self._worked < self._cpu_limit, f"not done after {self._worked:.0f} s of CPU time"
 
 
-def wait_for(condition: Callable[[], T], seconds: float = 120) -> T:
+def wait_for[T](condition: Callable[[], T], seconds: float = 120) -> T:
     """The first true result of `condition`. The test's processes may stall for `seconds` in all."""
     watchdog = Watchdog(read_usage(), seconds)
     while not (result := condition()):

@@ -20,15 +20,16 @@ ENVIRONMENTS = CHECKOUT / "runs" / "peers"
 
 _BRAX = "brax==0.14.2 mujoco==3.17.0 mujoco-mjx==3.17.0"
 PACKAGES = {
-    "brax": f"{_BRAX} jax==0.10.2",
-    "brax-gpu": f"{_BRAX} jax[cuda12]==0.10.2",
-    "sbx": "sbx-rl==0.28.0 jax==0.10.2 gymnasium==1.4.0 torch==2.13.0",
-    "sb3": "stable-baselines3==2.9.2 torch==2.13.0",
+    "brax": f"{_BRAX} jax==0.12.2",
+    "brax-gpu": f"{_BRAX} jax[cuda12]==0.12.2",
+    "sbx": "sbx-rl==0.28.0 jax==0.11.2 gymnasium==1.4.0 torch==2.16.0",
+    "sb3": "stable-baselines3==2.9.2 torch==2.16.0",
     "cpprb": "cpprb==11.0.0",
-    "envpool": "envpool==1.2.5",
-    "flashbax": "flashbax==0.1.3 jax==0.10.2",
-    "reverb": "dm-reverb[tensorflow]==0.14.0",  # its last release needs Python 3.11
+    "envpool": "envpool==1.2.7",
+    "flashbax": "flashbax==0.1.3 jax==0.12.2",
+    "reverb": "dm-reverb[tensorflow]==0.14.0",
 }
+_OLDER_PYTHONS = {"reverb": "3.11"}  # the newest that its last release is built for
 
 Message = dict[str, Any]  # a JSON object
 
@@ -40,7 +41,7 @@ def install(name: str) -> Path:
     record = folder / "installed"
     if record.exists() and record.read_text() == PACKAGES[name]:
         return interpreter
-    _uv("venv", "-q", "--clear", "--python", sys.executable, folder)
+    _uv("venv", "-q", "--clear", "--python", _OLDER_PYTHONS.get(name, sys.executable), folder)
     packages = PACKAGES[name].split()
     _uv("pip", "install", "-q", "--compile-bytecode", "--python", interpreter, *packages)
     record.write_text(PACKAGES[name])

@@ -6,16 +6,13 @@ import sys
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing.synchronize import Lock
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import psutil
 from threadpoolctl import threadpool_limits
 
 from headrace.system.machine import cores
 from headrace.system.processes import cpu_only
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _MOST_WORKERS = 4
 _timing_lock: Lock | None = None  # held by the worker of `on_each_core` that is being timed
@@ -36,7 +33,7 @@ def one_jax_thread() -> None:
     jax.config.update("jax_platforms", "cpu")
 
 
-def on_each_core(
+def on_each_core[Item, Result](
     work: Callable[[Item], Result],
     items: Sequence[Item],
     tasks_per_process: int = 8,

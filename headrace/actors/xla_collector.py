@@ -77,7 +77,7 @@ class XlaCollector:
             time.sleep(_POLL_SECONDS)
         chunk = jax.device_get(output.chunk)
         if self.first_bad_step is None and chunk.result.bad.any():
-            step, env = np.argwhere(chunk.result.bad)[0]
+            step, env = np.argwhere(chunk.result.bad)[0].tolist()
             episode = [np.array(x)[step, ...] for x in output.bad_episode]
             self.first_bad_step = bad_step(chunk, (step, env), episode)
         return chunk

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -27,7 +27,6 @@ from headrace.policies.spaces import action_to_choice, choice_to_action
 from headrace.system.origins import place_of
 
 Named = dict[str, Array]
-Result = TypeVar("Result")
 
 
 class Params(NamedTuple):
@@ -64,7 +63,7 @@ class AlgorithmAgent:
             batch = self._with_choices(batch)
         return self._fast(lambda algorithm: algorithm.update(state, batch, key, progress))
 
-    def _fast(self, step: Callable[[Algorithm], Result]) -> Result:
+    def _fast[Result](self, step: Callable[[Algorithm], Result]) -> Result:
         """Traces a step on the fast networks, unless it differentiates as they cannot.
 
         They have no forward mode and no second derivative. Any other error comes again below.

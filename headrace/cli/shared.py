@@ -11,7 +11,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from headrace.cli.flags import add_setting
 from headrace.config import loader
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from headrace.runs.origin import Origin
     from headrace.runs.store import Place
 
-Commands: TypeAlias = "argparse._SubParsersAction[Any]"  # what `add_subparsers` returns
+type Commands = argparse._SubParsersAction[Any]  # what `add_subparsers` returns
 
 _STDOUT = 1
 _STDERR = 2

@@ -5,7 +5,6 @@ Flags, TOML keys, keywords and docs/settings.md all come from `SETTINGS`.
 
 from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
-from typing import TypeVar
 
 from headrace.config import algorithms
 from headrace.config.algorithms import ALGOS
@@ -36,7 +35,6 @@ __all__ = [
     "marked",
 ]
 
-_Class = TypeVar("_Class", bound=type)
 
 _OPTIONS = {algo: declared_in(algorithms.built_in(algo).Options) for algo in ALGOS}
 
@@ -57,7 +55,7 @@ def merge_options(
     return merged
 
 
-def _with_algorithm_options(cls: _Class) -> _Class:
+def _with_algorithm_options[Class: type](cls: Class) -> Class:
     """Adds a field for each option of each algorithm, before `dataclass` reads the class."""
     for name, option in merge_options(_OPTIONS.values(), taken=dir(cls)).items():
         cls.__annotations__[name] = type(option.default)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
+from typing import Any, Concatenate, Protocol
 
 from headrace.core.roles import (
     ActorRole,
@@ -15,9 +15,6 @@ from headrace.core.roles import (
     ShardRole,
 )
 from headrace.core.status import RoleStatus
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 
 class Peer(Protocol):
@@ -39,7 +36,7 @@ class Client:
         return self.peer.send(Role.status.__name__)
 
 
-def _remote(
+def _remote[**P, T](
     method: Callable[Concatenate[Any, P], T],
 ) -> Callable[Concatenate[Client, P], Future[T]]:
     """Make a client's method that takes the arguments of the role's, and returns a future."""

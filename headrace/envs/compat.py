@@ -183,6 +183,7 @@ def _silence_notices() -> Iterator[None]:
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Brax System|JAXopt|.*'settotalmass' is deprecated")
+            warnings.filterwarnings("ignore", "np.append converted", module=r"mujoco\.mjx")
             yield
     finally:
         mujoco.set_mju_user_warning(previous)

@@ -4,7 +4,7 @@ Run folders store these digests, so the text that is hashed must never change.
 """
 
 import hashlib
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -16,10 +16,8 @@ from headrace.lanes.tunables import Tunables
 # The flags that act after tracing. The others have already shaped the jaxpr.
 _FLAGS = ("jax_enable_x64", "jax_threefry_partitionable", "jax_random_seed_offset")
 
-T = TypeVar("T")
 
-
-class Views(NamedTuple, Generic[T]):
+class Views[T](NamedTuple):
     """Two descriptions of one jaxpr, or of a part of one."""
 
     exact: T  # covers all that decides what it computes

@@ -21,19 +21,12 @@ Arrays = list[NDArray[Any]]
 
 
 def compile_quickly(lowered: Lowered) -> Compiled:
-    """Compiles with little optimisation, for code that runs only a few times.
-
-    It avoids XLA's newer fusion emitters, whose unoptimised code can be a hundred times slower.
-    """
-    old_emitters: dict[str, Any] = {
+    """Compiles with little optimisation, for code that runs only a few times."""
+    options: dict[str, Any] = {
         "xla_backend_optimization_level": 0,
-        "xla_cpu_use_fusion_emitters": False,
+        "xla_cpu_opt_preset": "CPU_OPT_PRESET_FAST_COMPILE",
     }
-    new_emitters: dict[str, Any] = {"xla_backend_optimization_level": 1}
-    try:
-        return lowered.compile(old_emitters)
-    except jax.errors.JaxRuntimeError:  # this XLA has only the newer emitters
-        return lowered.compile(new_emitters)
+    return lowered.compile(options)
 
 
 class Reference:
@@ -52,7 +45,7 @@ class Reference:
                 results = _run_with_jittered_draws(jaxpr, arguments, jitter)
             return list(map(unwrap_keys, results))
 
-        cpu = jax.sharding.SingleDeviceSharding(jax.devices("cpu")[0])
+        cpu = jax.sharding.make_single_device_sharding(jax.devices("cpu")[0])
         leaves = [Leaf((_JITTER_SIZE,), "float32"), *inputs]
         shapes = [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=cpu) for leaf in leaves]
         self._compiled = compile_quickly(jax.jit(one_row).lower(*shapes))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +14,6 @@ from headrace.system.stopwatch import WakingClock
 
 RETRY_SECONDS = 0.5  # after a failed draw: time for the supervisor to remove a dead shard
 _TIMEOUT_SECONDS = 120.0
-
-Argument = TypeVar("Argument")
 
 
 class FetchedBlock(NamedTuple):
@@ -31,7 +29,7 @@ class Draw:
     It is used whole or not at all: without one shard's reply, the rest would be a biased sample.
     """
 
-    def __init__(
+    def __init__[Argument](
         self,
         peers: Peers,
         method: Callable[[ShardClient, Argument], Future[Any]],
@@ -60,10 +58,7 @@ class Draw:
         return is_replaced or self._age.now() > _TIMEOUT_SECONDS
 
 
-DrawT = TypeVar("DrawT", bound=Draw)
-
-
-class Reader(Protocol[DrawT]):
+class Reader[DrawT: Draw](Protocol):
     """Requests rows from the shards, and assembles the replies into blocks.
 
     Only the prefetch thread calls `request` and `assemble`. Any thread may call the rest.

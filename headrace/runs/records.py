@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import is_dataclass
 from types import NoneType, UnionType
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, get_args, get_origin, get_type_hints
 
 from headrace.runs import store
 from headrace.runs.store import Place
@@ -27,8 +27,6 @@ _JSON_TYPES: dict[object, type | UnionType] = {
     dict: dict,
     NoneType: NoneType,
 }
-
-T = TypeVar("T")
 
 
 class Damaged(ValueError):
@@ -56,7 +54,7 @@ def parse(kind: Any, value: Any) -> Any:
     return value
 
 
-def _parse_fields(kind: type[T], stored: dict[str, Any]) -> T:
+def _parse_fields[T](kind: type[T], stored: dict[str, Any]) -> T:
     hints = get_type_hints(kind)
     try:
         return kind(**{name: parse(hints[name], value) for name, value in stored.items()})
@@ -81,7 +79,9 @@ def write_sealed(path: Place, record: dict[str, Any]) -> None:
     store.write(path, json.dumps(sealed(record), indent=2).encode() + b"\n")
 
 
-def read_sealed(path: Place, kind: type[T], check: Callable[[T], None] = lambda record: None) -> T:
+def read_sealed[T](
+    path: Place, kind: type[T], check: Callable[[T], None] = lambda record: None
+) -> T:
     """Raises `Damaged`, or `OSError`. `check` is for a file from before seals, and may raise."""
     try:
         stored = parse(dict, json.loads(store.read(path)))
@@ -106,7 +106,7 @@ def write_index(folder: Place, record: dict[str, Any]) -> bool:
     return False
 
 
-def read_index(folder: Place, kind: type[T], check: Callable[[T], None]) -> list[T]:
+def read_index[T](folder: Place, kind: type[T], check: Callable[[T], None]) -> list[T]:
     """Those of a folder's manifest and its copy that are sound, in that order.
 
     Raises `OSError` if none is and the store failed, since a sound one may well be there.

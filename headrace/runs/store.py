@@ -14,7 +14,7 @@ from contextlib import closing, contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial, wraps
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any, cast
 
 from headrace.core.errors import BadInput
 from headrace.system.background import BackgroundThread
@@ -32,8 +32,6 @@ _POLL_SECONDS = 0.1
 _INSTALL_ADVICE = {"s3": "In Headrace's checkout, run pip install '.[s3]'."}
 
 
-_Arguments = ParamSpec("_Arguments")
-_Result = TypeVar("_Result")
 _WaitCheck = Callable[[float], None]  # is given the seconds waited so far, and may raise
 
 _wait_check: ContextVar[_WaitCheck | None] = ContextVar("wait_check", default=None)
@@ -59,11 +57,13 @@ def bounded_waits(seconds: float, check: _WaitCheck = lambda waited: None) -> It
         _wait_check.reset(token)
 
 
-def bounded(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+def bounded[**Arguments, Result](
+    function: Callable[Arguments, Result],
+) -> Callable[Arguments, Result]:
     """Makes a function that uses a store keep to `bounded_waits`."""
 
     @wraps(function)
-    def call(*args: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
+    def call(*args: Arguments.args, **keywords: Arguments.kwargs) -> Result:
         check_wait = _wait_check.get()
         if check_wait is None:
             return function(*args, **keywords)

@@ -5,9 +5,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
-
-T = TypeVar("T")
+from typing import Any, NamedTuple
 
 
 class _Call(NamedTuple):
@@ -25,7 +23,7 @@ class BackgroundThread:
         self._calls: queue.SimpleQueue[_Call | None] = queue.SimpleQueue()
         threading.Thread(target=self._run, name=name, daemon=True).start()
 
-    def submit(self, function: Callable[..., T], *args: object) -> Future[T]:
+    def submit[T](self, function: Callable[..., T], *args: object) -> Future[T]:
         result: Future[T] = Future()
         self._calls.put(_Call(partial(function, *args), result))
         return result

@@ -5,15 +5,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from time import monotonic
-from typing import Generic, TypeVar
 
 Clock = Callable[[], float]  # gives seconds, as `time.monotonic` does
-ActivityT = TypeVar("ActivityT")
 
 _LONGEST_GAP_SECONDS = 3.0
 
 
-class Stopwatch(Generic[ActivityT]):
+class Stopwatch[ActivityT]:
     """Books every moment to one activity. A lock lets any thread switch it or read it."""
 
     def __init__(self, activity: ActivityT, clock: Clock = monotonic) -> None:

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shutil
-import subprocess
 import sys
 import tomllib
 from pathlib import Path
@@ -34,17 +33,6 @@ def run(command, **options):
         return job.finish()[0]
 
 
-def interpreter(version):
-    """A Python from PATH, or else from pyenv, whose shims answer only for the version in use."""
-    places = [shutil.which(f"python{version}")]
-    if shutil.which("pyenv"):
-        places += Path(run(["pyenv", "root"]).strip()).glob(f"versions/*/bin/python{version}")
-    for place in filter(None, places):
-        if subprocess.run([place, "-c", "import venv"], capture_output=True).returncode == 0:
-            return place
-    pytest.skip(f"needs Python {version}")
-
-
 @pytest.fixture(scope="module")
 def checkout(tmp_path_factory):
     """A repository of the working tree, so that what is not yet committed is tested too."""
@@ -67,20 +55,27 @@ def wheel(checkout, tmp_path_factory):
     return next(folder.glob("*.whl"))
 
 
-@pytest.mark.parametrize("version", ["3.11", "3.12"])
-def test_it_trains_from_a_wheel_and_from_a_git_url_without_the_pins(
-    version, wheel, checkout, tmp_path
+def installed_files(venv):
+    """The contents of Headrace's files, by their paths."""
+    [package] = venv.glob("lib/*/site-packages/headrace")
+    return {path: path.read_bytes() for path in package.rglob("*") if path.is_file()}
+
+
+def test_a_wheel_and_a_git_url_install_the_same_files_which_train_without_the_pins(
+    wheel, checkout, tmp_path
 ):
     venv = tmp_path / "venv"
-    run([*UV, "venv", f"--python={interpreter(version)}", venv], cwd=tmp_path)
+    run([*UV, "venv", f"--python={sys.executable}", venv], cwd=tmp_path)
+    install = [*UV, "pip", "install", f"--python={venv}", "--reinstall-package=headrace"]
+    run([*install, wheel], cwd=tmp_path)
+    from_wheel = installed_files(venv)
+    run([*install, f"git+{checkout.as_uri()}"], cwd=tmp_path)
+    assert installed_files(venv) == from_wheel
     env = {"PYTHONDONTWRITEBYTECODE": ""}  # else each process compiles JAX's source again
-    for name, source in {"wheel": wheel, "git": f"git+{checkout.as_uri()}"}.items():
-        install = [*UV, "pip", "install", f"--python={venv}", "--reinstall-package=headrace"]
-        run([*install, source], cwd=tmp_path)
-        run([venv / "bin/headrace", *TRAIN, f"--out={name}"], cwd=tmp_path, env=env)
-        result = summary(tmp_path / name)
-        assert (result["status"], result["engine"]) == ("done", "lanes")
-        assert result["gradient_steps"] > 0
+    run([venv / "bin/headrace", *TRAIN, "--out=run"], cwd=tmp_path, env=env)
+    result = summary(tmp_path / "run")
+    assert (result["status"], result["engine"]) == ("done", "lanes")
+    assert result["gradient_steps"] > 0
     shutil.rmtree(venv)
 
 
@@ -97,7 +92,7 @@ def lowest_versions():
 
 def test_it_trains_exports_and_logs_with_every_library_at_its_lower_bound(wheel, tmp_path):
     venv = tmp_path / "venv"
-    run([*UV, "venv", f"--python={interpreter('3.11')}", venv], cwd=tmp_path)
+    run([*UV, "venv", f"--python={sys.executable}", venv], cwd=tmp_path)
     run([*UV, "pip", "install", f"--python={venv}", wheel, *lowest_versions()], cwd=tmp_path)
     env = OFFLINE_WANDB | {"PYTHONDONTWRITEBYTECODE": "", "HOME": str(tmp_path)}
     headrace = venv / "bin/headrace"

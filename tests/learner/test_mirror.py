@@ -17,7 +17,6 @@ from headrace.data_mode import data_mode
 from headrace.learner.devices import DeviceMesh
 from headrace.learner.mirror import Mirror
 from headrace.learner.mirror_prefetch import MirrorPrefetcher
-from tests.compiling import QUICK_XLA
 
 WIDTH = 65  # Ant's
 SIZES = {
@@ -232,7 +231,7 @@ def check_on_four_devices():
 @pytest.mark.slow
 def test_its_rows_are_split_among_several_devices():
     script = "from tests.learner import test_mirror as t; t.check_on_four_devices()"
-    virtual = QUICK_XLA | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "4"}
+    virtual = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "4"}
     subprocess.run([sys.executable, "-c", script], env=os.environ | virtual, check=True)
 
 

@@ -15,7 +15,6 @@ from headrace.core.messages import DeviceBatch
 from headrace.data_mode import data_mode
 from headrace.learner.updates import Updates
 from headrace.policies.spaces import EnvSpec
-from tests.compiling import QUICK_XLA
 
 SPEC = EnvSpec({"state": (3,)}, True, 2, None, None)
 SMALL = {  # a block is [5, 12] rows, as transitions or as trajectories
@@ -159,7 +158,7 @@ def compare_with_one_device(algo):
 @pytest.mark.slow
 def test_several_devices_learn_what_one_does(algo):
     script = f"from tests.learner import test_updates as t; t.compare_with_one_device({algo!r})"
-    virtual = QUICK_XLA | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "5"}
+    virtual = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "5"}
     subprocess.run([sys.executable, "-c", script], env=os.environ | virtual, check=True)
 
 

@@ -75,12 +75,12 @@ def _scan(
     jaxpr: ClosedJaxpr,
     length: int,
     reverse: bool,
-    num_consts: int,
-    num_carry: int,
+    ft_in: Any,
     **_: Any,
 ) -> list[Array]:
     if length > _LONGEST_SCAN:
         raise Unsupported(f"a scan of over {_LONGEST_SCAN} steps")
+    num_consts, num_carry = map(len, ft_in.unpack()[:2])
     consts = operands[:num_consts]
     carry = operands[num_consts : num_consts + num_carry]
     sequences = operands[num_consts + num_carry :]

@@ -1,7 +1,7 @@
 """A batch of envs stepped by `jit(vmap)`, and the pieces that the XLA collector shares with it."""
 
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,10 +14,8 @@ from headrace.envs.tasks.jax_task import Episode, JaxTask
 from headrace.policies.curriculum import Stage
 from headrace.policies.spaces import Obs
 
-Tree = TypeVar("Tree")
 
-
-def on_cpu(tree: Tree) -> Tree:
+def on_cpu[Tree](tree: Tree) -> Tree:
     """Commits arrays to the CPU, so that envs step there even if a learner shares the process."""
     return jax.device_put(tree, jax.devices("cpu")[0])
 

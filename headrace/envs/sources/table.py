@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from headrace.config.settings import TaskSettings
 from headrace.core.errors import BadInput
@@ -30,8 +30,6 @@ SOURCES: tuple[Source, ...] = (
 _REGISTERED = "playground"
 _NONE = "none"
 
-SomeSettings = TypeVar("SomeSettings", bound=TaskSettings)
-
 
 def source_of(env: str) -> Source:
     return next(source for source in SOURCES if source.claims(env))
@@ -53,7 +51,7 @@ def require(extra: str, setting: str) -> None:
     extras[extra].require(setting)
 
 
-def locate(settings: SomeSettings) -> SomeSettings:
+def locate[SomeSettings: TaskSettings](settings: SomeSettings) -> SomeSettings:
     """The settings with `env` and `randomize` as a run stores them, and with the env's backend.
 
     It refuses a name or a backend that cannot work, and imports no env library.

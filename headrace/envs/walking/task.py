@@ -86,7 +86,7 @@ class Walk(Env):
         rng, start_key, variation_key, command_key, phase_key, noise_key = jax.random.split(rng, 6)
         physics = self._start(start_key)
         amount = 0.0 if self._c_physics else self._options.randomize
-        info = {
+        info: dict[str, Any] = {
             "rng": rng,
             "variation": self._skeleton.vary(variation_key, amount),
             "command": self._command(command_key),

@@ -65,11 +65,7 @@ def _set_updates(loop: Loop, carries: list[Nodes], updated: list[Nodes]) -> None
 
 
 def _scan(ctx: Context, *operands: Value) -> list[Nodes]:
-    if "ft_in" in ctx.params:  # newer JAX gives the operands' groups in place of their counts
-        const_count, carry_count, _ = map(len, ctx.params["ft_in"].unpack())
-    else:
-        const_count = ctx.params["num_consts"]
-        carry_count = ctx.params["num_carry"]
+    const_count, carry_count, _ = map(len, ctx.params["ft_in"].unpack())
     xs_start = const_count + carry_count
     consts = operands[:const_count]
     initial = list(map(as_nodes, operands[const_count:xs_start]))

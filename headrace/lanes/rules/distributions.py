@@ -17,20 +17,19 @@ from headrace.lanes.rules.context import Context, Rule
 from headrace.lanes.rules.tracing import traced
 
 
-def _private(module: str, *names: str) -> Callable[..., Array]:
-    """Finds a private function of JAX's, by any name that a release has given it.
+def _private(module: str, name: str) -> Callable[..., Array]:
+    """Finds a private function of JAX's.
 
     It is looked up on use, so that if JAX moves it, only its own primitive is lost.
     """
-    for name in names:
-        with suppress(ImportError, AttributeError):
-            return getattr(importlib.import_module(f"jax._src.{module}"), name)
+    with suppress(ImportError, AttributeError):
+        return getattr(importlib.import_module(f"jax._src.{module}"), name)
     raise UnsupportedOperation(f"this primitive on JAX {jax.__version__}")
 
 
 def _gamma(ctx: Context, keys: Array, shapes: Array) -> Array:
     """Beta, Dirichlet, chi-squared and t draws are made from these."""
-    sample = _private("random.core", "_gamma_impl_local", "_gamma_impl")
+    sample = _private("random.core", "_gamma_impl_local")
     return sample(keys, shapes, log_space=ctx.params["log_space"])
 
 

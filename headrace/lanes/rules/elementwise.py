@@ -154,7 +154,6 @@ RULES: dict[str, Rule] = {
     **{name: plain(getattr(special, name)) for name in _SPECIAL},
     **{name: plain(getattr(exponential, name)) for name in _EXPONENTIAL},
     **{name: plain(getattr(trigonometric, name)) for name in _TRIGONOMETRIC},
-    # Primitives that JAX 0.10 does not have.
     "fma": plain(lambda a, b, c: a.op("fma", b, c)),
     "fmuladd": plain(lambda a, b, c: a * b + c),
     "polynomial": plain(_polynomial),

@@ -45,7 +45,7 @@ rsync_exclude: ["**/__pycache__"]
 
 # The Python that every node gets, then any of Headrace's extras: gymnasium,robots
 setup_commands:
-  - bash ~/headrace-src/headrace/launch/clusters/install.sh 3.12.12 s3
+  - bash ~/headrace-src/headrace/launch/clusters/install.sh 3.14.8 s3
 head_setup_commands:  # the autoscaler's client
   - >-
     ~/.headrace-uv/bin/uv pip install --python ~/headrace-venv -c ~/headrace-src/constraints.txt

@@ -24,7 +24,7 @@ rsync_exclude: ["**/__pycache__"]
 
 # The Python that every node gets, then any of Headrace's extras: gymnasium,robots
 setup_commands:
-  - bash ~/headrace-src/headrace/launch/clusters/install.sh 3.12.12
+  - bash ~/headrace-src/headrace/launch/clusters/install.sh 3.14.8
 
 # A stopped job gets 60 s to save. Ray posts one usage report even when told not to, so that goes
 # to a closed port on loopback. Its newer autoscaler never starts a worker on listed machines.

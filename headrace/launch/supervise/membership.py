@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import Future
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from headrace.core.errors import RunFailed
 from headrace.core.messages import Checkpoint
@@ -18,8 +18,6 @@ from headrace.launch.supervise.replay_snapshots import ReplaySnapshots, Restored
 from headrace.system.stopwatch import Clock
 
 MAX_FAILURES = 4  # of one role in a row, with no progress between them; then the run ends
-
-_Status = TypeVar("_Status", bound=RoleStatus)
 
 
 class Arrival(NamedTuple):
@@ -77,7 +75,7 @@ class Membership:
         """The wanted roles that have not been launched."""
         return [name for name in self.wanted if self.peers.get(name) is None]
 
-    def _status(self, name: str, status_type: type[_Status]) -> _Status | None:
+    def _status[S: RoleStatus](self, name: str, status_type: type[S]) -> S | None:
         """None unless the role has joined."""
         if name not in self._joined:
             return None

@@ -4,7 +4,6 @@ import time
 from collections import deque
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, wait
-from typing import TypeVar
 
 from headrace.core.clients import ShardClient, succeeded
 from headrace.core.events import (
@@ -32,8 +31,6 @@ Restored = Mapping[str, ShardStats | None]  # the shards that took their rows. A
 _PIECE_BYTES = 8 * 10**6
 _COMMIT_SECONDS = 2.0  # so that a long save that is cut short keeps what it has done
 _SPARE_CHECKPOINTS = 3  # replay leaves room on the disk for this many
-
-_Reply = TypeVar("_Reply")
 
 
 class _ShardGone(Exception):
@@ -133,7 +130,7 @@ class ReplaySnapshots:
         self._is_closed = True
         self._background.close()
 
-    def _await(self, name: str, shard: ShardClient, reply: Future[_Reply]) -> _Reply:
+    def _await[Reply](self, name: str, shard: ShardClient, reply: Future[Reply]) -> Reply:
         """Wait for a reply, for as long as this incarnation of the shard is in the run."""
         while not (reply.done() or self._is_closed) and self._peers.get(name) is shard.peer:
             wait([reply], 0.1)

@@ -168,7 +168,6 @@ def test_the_side_of_a_search_is_part_of_the_cache_key():
     assert left == left_again != right
 
 
-@pytest.mark.skipif(not hasattr(lax, "sinpi"), reason="this JAX does not have them")
 def test_functions_of_newer_jax():
     def fn(x):
         names = "sinpi cospi tanpi asinpi acospi atanpi log2 log2p1 exp2m1"

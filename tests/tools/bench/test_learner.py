@@ -1,7 +1,6 @@
 """`bench learner`. These tests need only what a bare GPU machine has, and pytest."""
 
 import json
-import os
 import subprocess
 import sys
 from contextlib import closing
@@ -11,7 +10,6 @@ import jax
 import pytest
 
 from headrace.tools.bench import learner
-from tests.compiling import QUICK_XLA
 from tests.paths import ROOT
 
 OUR_OTHER_DEPENDENCIES = """brax cloudpickle filelock fsspec llvmlite mujoco platformdirs psutil ray
@@ -32,8 +30,7 @@ print(json.dumps([asdict(row) for row in bench.sweep(settings, (16, 128), second
 def python(*arguments):
     """What Python prints when it is run with these arguments in the repository."""
     command = [sys.executable, *arguments]
-    env = os.environ | QUICK_XLA
-    process = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, env=env)
+    process = subprocess.run(command, capture_output=True, text=True, cwd=ROOT)
     assert process.returncode == 0, process.stderr
     return process.stdout
 

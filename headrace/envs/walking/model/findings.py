@@ -55,8 +55,7 @@ def warnings(robot: Robot) -> list[str]:
 
 
 def _span(values: Array) -> str:
-    low, high = values.min(), values.max()
-    low, high = (float(f"{each:.3g}") for each in (low, high))
+    low, high = (float(f"{each:.3g}") for each in (values.min(), values.max()))
     return f"{low:g}" if low == high else f"{low:g} to {high:g}"
 
 

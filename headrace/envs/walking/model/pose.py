@@ -136,7 +136,8 @@ class _Solver:
             return False
         if self._is_flat_footed:
             return self._has_bent_knees()
-        return self._legs[0].depth(self._scene.posed(self._rest)) < _USUAL_CROUCH[1] * self._reach
+        depth = self._legs[0].depth(self._scene.posed(self._rest))
+        return bool(depth < _USUAL_CROUCH[1] * self._reach)
 
     def _has_bent_knees(self) -> bool:
         """A straight leg must turn its joints without bound to raise a level foot."""
