@@ -5,7 +5,7 @@ from pathlib import Path
 # Compiles quickly, for code that runs only a few times.
 QUICK_XLA = {
     "JAX_DISABLE_MOST_OPTIMIZATIONS": "1",
-    "XLA_FLAGS": "--xla_cpu_opt_preset=FAST_COMPILE",
+    "XLA_FLAGS": "--xla_cpu_opt_preset=FAST_COMPILE --xla_cpu_parallel_codegen_split_count=1",
 }
 
 

@@ -17,6 +17,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.compiling import QUICK_XLA
 from tests.paths import ROOT
 from tests.waiting import exit_status
 
@@ -88,6 +89,7 @@ class Machine(Namespaces):
         self._tmp = folder / "tmp"
         self.home = self._tmp / "home"
         self.variables = {
+            **{name: os.environ[name] for name in QUICK_XLA if name in os.environ},
             "PATH": f"{HOME}/bin:{Path(sys.executable).parent}:{_SYSTEM_PATH}",
             "LANG": "C.UTF-8",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",

@@ -52,6 +52,12 @@ class Cluster(NamedTuple):
             "submit", f"--submission-id={name}", "--working-dir=robot", *options, "--", *train
         )
 
+    def has_workers(self):
+        """Whether Ray has set all of them up. It gives up on one that is too slow to start."""
+        log = self.head.read("../ray/session/logs/monitor.out")
+        assert "update-failed" not in log, log[-4000:]
+        return log.count("up-to-date") >= len(self.workers)
+
     def doctor(self):
         exit_status(self.head.start("headrace doctor --address auto --json 2>/dev/null", "doctor"))
         return json.loads(self.head.read("doctor"))
@@ -91,6 +97,6 @@ def ray_up(folder):
         # Ray's own link is absolute, and so leads nowhere from outside the machine.
         head.run("cd /tmp/ray && ln -s $(basename $(readlink session_latest)) session")
         launcher.start(f"cd {shlex.quote(str(ROOT))}; ray dashboard ~/cluster.yaml", "tunnel.log")
-        wait_for(lambda: all("raylet" in worker.run("ps -e") for worker in workers))
+        wait_for(cluster.has_workers)
         wait_for(lambda: cluster.doctor()["ok"] and ":8265" in launcher.run("ss -ltn"))
         yield cluster
