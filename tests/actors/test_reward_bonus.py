@@ -19,6 +19,7 @@ def test_a_bad_step_and_a_value_that_is_not_finite_add_nothing():
     assert RewardBonus(("speed", "lift"), {"lift": 3}).added(steps).reward.tolist() == [[7, 1, 1]]
 
 
+@pytest.mark.slow
 def test_replay_gets_the_bonus_and_evaluations_the_envs_own_reward(tmp_path):
     result = train(tmp_path, env=ENV, reward_bonus={"reward/tracking": 0.5})
     assert set(saved_rows(tmp_path)[:, 5]) == {2.5}

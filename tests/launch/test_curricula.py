@@ -81,6 +81,7 @@ def test_init_from_starts_the_curriculum_afresh(run, tmp_path):
     assert saved_rows(tmp_path)[0, LEVEL] == 0
 
 
+@pytest.mark.slow
 def test_the_update_is_told_of_each_episode_once_with_its_true_means(tmp_path):
     train(tmp_path, **PPO | {"steps": 2048}, env=named("Auditing"), engine="xla")
     stage = {name: value.item() for name, value in saved_stage(tmp_path).items()}

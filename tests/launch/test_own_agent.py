@@ -81,6 +81,7 @@ def test_bad_input_is_refused_before_anything_is_written(tmp_path, settings, mes
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.slow
 def test_a_subclass_changes_one_loss_with_its_own_option_and_metric(tmp_path):
     result = train(tmp_path, algo=own_agents.Pulled, algo_args={"towards": 0.5}, steps=5000)
     np.testing.assert_allclose(result.policy(HOMING_OBS), 0.5, atol=0.1)

@@ -94,6 +94,7 @@ def resume_up_to_first_save(run):
     return start
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*is damaged")
 @pytest.mark.parametrize("age", ["old", "current"])
 def test_any_damaged_file_is_done_without_or_named_and_no_checkpoint_goes(age, current, tmp_path):

@@ -90,6 +90,7 @@ def test_the_rough_ground_of_training_is_that_of_c_mujoco():
     np.testing.assert_allclose(heights, points[:, 2] - depths, atol=2e-4)
 
 
+@pytest.mark.slow
 def test_a_subclass_adds_a_term_and_keywords_go_over_its_weights():
     env = Crouching(PUP, weights={"alive": 3})
     walk.move_to_mujoco(env)
