@@ -1,6 +1,6 @@
 VERSION := $(shell cat .python-version)
 VERSIONED := python$(VERSION)
-PYTHON ?= $(if $(shell command -v $(VERSIONED)),$(VERSIONED),python3)
+VENV_PYTHON := $(or $(PYTHON),$(if $(shell command -v $(VERSIONED)),$(VERSIONED),python3))
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --python $(BIN)/python --compile-bytecode --constraint constraints.txt
 # tests/conftest.py groups the tests for the workers, and orders them.
@@ -32,7 +32,7 @@ ifneq ($(WHEEL_FILES),)
 gpu: .venv/.gpu
 gpu: RUN := $(BIN)/python
 else
-gpu: RUN := $(firstword $(wildcard $(BIN)/python) $(PYTHON))
+gpu: RUN := $(firstword $(wildcard $(BIN)/python) $(PYTHON) python3)
 endif
 gpu:
 	PYTHONPATH="$(CURDIR)$${PYTHONPATH:+:$$PYTHONPATH}" \
@@ -55,8 +55,8 @@ constraints: .venv/.base
 
 # This replaces a .venv of another Python.
 $(BIN)/$(VERSIONED):
-	@$(PYTHON) -c 'import sys; sys.version.startswith("$(VERSION).") or sys.exit("Headrace needs Python $(VERSION). Name one: make PYTHON=/path/to/$(VERSIONED)")'
-	$(PYTHON) -m venv --clear .venv
+	@$(VENV_PYTHON) -c 'import sys; sys.version.startswith("$(VERSION).") or sys.exit("Headrace needs Python $(VERSION). Name one: make PYTHON=/path/to/$(VERSIONED)")'
+	$(VENV_PYTHON) -m venv --clear .venv
 
 .venv/.base: pyproject.toml constraints.txt | $(BIN)/$(VERSIONED)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
