@@ -57,7 +57,7 @@ def flops_per_update(settings: Settings) -> int:
     key = np.zeros(2, np.uint32)
     state = jax.eval_shape(agent.init, key)
     batch = synthetic_rows.LAYOUT.unpack(synthetic_rows.rows(settings.batch_size))
-    jaxpr = jax.make_jaxpr(agent.update)(state, batch, key, 0.0).jaxpr
+    jaxpr = jax.make_jaxpr(agent.update)(state, batch, key, 0.0)
     live, _ = dce_jaxpr(jaxpr, [True] * len(jaxpr.outvars))
     return matrix_flops(live)
 

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from jax.extend.core import Literal
 
-from headrace.lanes.jaxprs import AnyJaxpr, Var, consts_by_var, is_jaxpr, open_jaxpr, unwrap_keys
+from headrace.lanes.jaxprs import Jaxpr, Var, consts_by_var, is_jaxpr, unwrap_keys
 from headrace.lanes.tunables import Tunables
 
 # The flags that act after tracing. The others have already shaped the jaxpr.
@@ -24,7 +24,7 @@ class Views[T](NamedTuple):
     code: T  # leaves out the values of the tunable numbers
 
 
-def hash_jaxpr(jaxpr: AnyJaxpr, tunables: Tunables) -> Views[str]:
+def hash_jaxpr(jaxpr: Jaxpr, tunables: Tunables) -> Views[str]:
     """Computes both hashes in one walk of the jaxpr."""
     return _Hasher(tunables).jaxpr(jaxpr)
 
@@ -74,14 +74,13 @@ class _Hasher:
         self._tunables = tunables
         self._hashes: dict[int, Views[str]] = {}  # by a jaxpr's id
 
-    def jaxpr(self, closed: AnyJaxpr) -> Views[str]:
-        if id(closed) not in self._hashes:
-            self._hashes[id(closed)] = self._hash_jaxpr(closed)
-        return self._hashes[id(closed)]
+    def jaxpr(self, jaxpr: Jaxpr) -> Views[str]:
+        if id(jaxpr) not in self._hashes:
+            self._hashes[id(jaxpr)] = self._hash_jaxpr(jaxpr)
+        return self._hashes[id(jaxpr)]
 
-    def _hash_jaxpr(self, closed: AnyJaxpr) -> Views[str]:
-        jaxpr = open_jaxpr(closed)
-        consts = {var: _describe_leaf(value) for var, value in consts_by_var(closed).items()}
+    def _hash_jaxpr(self, jaxpr: Jaxpr) -> Views[str]:
+        consts = {var: _describe_leaf(value) for var, value in consts_by_var(jaxpr).items()}
         results = [var for eqn in jaxpr.eqns for var in eqn.outvars]
         types: dict[Var, object] = {
             var: str(var.aval) for var in (*consts, *jaxpr.invars, *results)

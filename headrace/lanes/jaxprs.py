@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import jax
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Primitive
+from jax.extend.core import Primitive
 
 
 class Aval(Protocol):
@@ -41,33 +41,27 @@ class Eqn(Protocol):
 
 
 class Jaxpr(Protocol):
-    """A jaxpr without the values of its constants."""
+    """A function's equations and variables, and the values of its constants."""
 
+    consts: Sequence[Any]
     constvars: Sequence[Var]
     invars: Sequence[Var]
     outvars: Sequence[Var]
+    in_avals: Sequence[Aval]
+    out_avals: Sequence[Aval]
     eqns: Sequence[Eqn]
     debug_info: Any
 
     def replace(self, **changes: object) -> Any: ...
 
 
-AnyJaxpr = ClosedJaxpr | Jaxpr  # an equation's parameters hold both kinds
-
-
 def is_jaxpr(value: object) -> bool:
     return hasattr(value, "eqns")
 
 
-def open_jaxpr(jaxpr: AnyJaxpr) -> Jaxpr:
-    """The variables and equations of a jaxpr, whether or not it is closed."""
-    opened: Any = getattr(jaxpr, "jaxpr", jaxpr)
-    return opened
-
-
-def consts_by_var(jaxpr: AnyJaxpr) -> dict[Var, Any]:
+def consts_by_var(jaxpr: Jaxpr) -> dict[Var, Any]:
     """The value of each constant variable, in order."""
-    return dict(zip(open_jaxpr(jaxpr).constvars, getattr(jaxpr, "consts", ()), strict=True))
+    return dict(zip(jaxpr.constvars, jaxpr.consts, strict=True))
 
 
 def evaluate(eqn: Eqn, operands: Sequence[Any]) -> list[Any]:

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import jax
-from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+from jax.extend.core import jaxpr_as_fun
 from jax.interpreters.partial_eval import dce_jaxpr
 
 from headrace.lanes import machine
@@ -37,6 +37,7 @@ class Program:
     function's other constants are then tunable. With None, every constant is folded.
     """
 
+    jaxpr: Any  # JAX's own class, which the passes read as a `jaxprs.Jaxpr`
     _last_schedule: Schedule | None = None  # kept by `compile`, for `noisy_kernel` to reuse
 
     def __init__(
@@ -72,9 +73,8 @@ class Program:
 
         Returns the smaller program, and which of the inputs it still has.
         """
-        jaxpr, used = dce_jaxpr(self.jaxpr.jaxpr, outputs, instantiate=inputs)
         smaller = self._copy()
-        smaller.jaxpr = ClosedJaxpr(jaxpr, self.jaxpr.consts)
+        smaller.jaxpr, used = dce_jaxpr(self.jaxpr, outputs, instantiate=inputs)
         is_kept = iter(outputs)
         smaller.result = jax.tree.map(lambda leaf: leaf if next(is_kept) else None, self.result)
         return smaller, list(used)

@@ -6,13 +6,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Literal, jaxpr_as_fun
+from jax.extend.core import Literal, jaxpr_as_fun
 from jax.stages import Compiled, Lowered
 from numpy.typing import ArrayLike, NDArray
 
 from headrace.lanes import jaxprs
 from headrace.lanes.frames import Leaf
-from headrace.lanes.jaxprs import Aval, Var, is_key, unwrap_keys, wrap_keys
+from headrace.lanes.jaxprs import Aval, Jaxpr, Var, is_key, unwrap_keys, wrap_keys
 
 BATCH = 67  # rows compared at a time, which leaves a part-filled vector at every width
 _JITTER_SIZE = 64  # factors for each row's random draws; a larger draw reuses them
@@ -36,7 +36,7 @@ class Reference:
     pool on a machine with few cores.
     """
 
-    def __init__(self, jaxpr: ClosedJaxpr, inputs: Sequence[Leaf]) -> None:
+    def __init__(self, jaxpr: Jaxpr, inputs: Sequence[Leaf]) -> None:
         def one_row(jitter: jax.Array, *arrays: jax.Array) -> list[jax.Array]:
             arguments = list(map(wrap_keys, jaxpr.in_avals, arrays))
             if any(map(_is_float, jaxpr.in_avals)):
@@ -88,11 +88,10 @@ def _is_random(aval: Aval) -> bool:
 
 
 def _run_with_jittered_draws(
-    closed: ClosedJaxpr, arguments: list[jax.Array], jitter: jax.Array
+    jaxpr: Jaxpr, arguments: list[jax.Array], jitter: jax.Array
 ) -> list[jax.Array]:
     """Interprets the jaxpr, and scales by `jitter` each float that is made from random bits."""
-    jaxpr = jaxprs.open_jaxpr(closed)
-    values = jaxprs.consts_by_var(closed)
+    values = jaxprs.consts_by_var(jaxpr)
     values.update(zip(jaxpr.invars, arguments, strict=True))
 
     def read(var: Var) -> Any:

@@ -9,11 +9,11 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Literal
+from jax.extend.core import Literal
 from numpy.typing import ArrayLike
 
 from headrace.lanes.frames import Words
-from headrace.lanes.jaxprs import AnyJaxpr, Eqn, Var, consts_by_var, is_jaxpr, open_jaxpr
+from headrace.lanes.jaxprs import Eqn, Jaxpr, Var, consts_by_var, is_jaxpr
 from headrace.lanes.rules import elementwise
 
 # For each element of a constant, its index among the tunable numbers, or None for a folded zero.
@@ -32,9 +32,7 @@ class Tunables:
     is folded.
     """
 
-    def __init__(
-        self, jaxpr: ClosedJaxpr, folded: tuple[str, ...] | None, min_table_size: int
-    ) -> None:
+    def __init__(self, jaxpr: Jaxpr, folded: tuple[str, ...] | None, min_table_size: int) -> None:
         self._jaxpr = jaxpr
         self._folded_paths = folded or ()
         self._min_table_size = min_table_size
@@ -59,7 +57,7 @@ class Tunables:
         """The indices of the numbers that are 0 and multiply something."""
         return [n for use in self._zero_factors for n in self._indices[use] if n is not None]
 
-    def with_unit_factors(self) -> ClosedJaxpr:
+    def with_unit_factors(self) -> Jaxpr:
         """A copy of the jaxpr with 1 in place of each of the `zero_factors`."""
         return self._replace_zero_factors(self._jaxpr)
 
@@ -70,24 +68,21 @@ class Tunables:
             return tuple(map(self._replace_zero_factors, value))
         if id(value) not in analysed:
             return value
-        jaxpr = open_jaxpr(value)
         eqns = []
-        for eqn in jaxpr.eqns:
+        for eqn in value.eqns:
             invars = [
                 Literal(np.float32(1), var.aval) if (id(eqn), n) in self._zero_factors else var
                 for n, var in enumerate(eqn.invars)
             ]
             params = {name: self._replace_zero_factors(x) for name, x in eqn.params.items()}
             eqns.append(eqn.replace(invars=invars, params=params))
-        rewritten = jaxpr.replace(eqns=eqns)
-        return rewritten if jaxpr is value else ClosedJaxpr(rewritten, value.consts)
+        return value.replace(eqns=eqns)
 
-    def _analyse(self, closed: AnyJaxpr) -> list[bool]:
+    def _analyse(self, jaxpr: Jaxpr) -> list[bool]:
         """Records a jaxpr's tunable uses, in a backward pass. Returns which inputs must fold."""
-        if id(closed) in self._folded_inputs:
-            return self._folded_inputs[id(closed)]
-        jaxpr = open_jaxpr(closed)
-        consts = consts_by_var(closed)
+        if id(jaxpr) in self._folded_inputs:
+            return self._folded_inputs[id(jaxpr)]
+        consts = consts_by_var(jaxpr)
         static = set(consts)  # the variables that depend on constants alone
         for eqn in jaxpr.eqns:
             if all(isinstance(var, Literal) or var in static for var in eqn.invars):
@@ -107,8 +102,8 @@ class Tunables:
                     must_fold.add(var)
                 elif var in consts:
                     self._record(eqn, position, consts[var])
-        self._folded_inputs[id(closed)] = [var in must_fold for var in jaxpr.invars]
-        return self._folded_inputs[id(closed)]
+        self._folded_inputs[id(jaxpr)] = [var in must_fold for var in jaxpr.invars]
+        return self._folded_inputs[id(jaxpr)]
 
     def _operands_to_fold(self, eqn: Eqn, is_static: bool, result_must_fold: bool) -> list[bool]:
         count = len(eqn.invars)
@@ -171,17 +166,17 @@ def _is_arithmetic(eqn: Eqn) -> bool:
     return eqn.primitive.name in elementwise.RULES or eqn.primitive.name == "jit"
 
 
-def _user_bodies(eqn: Eqn) -> list[AnyJaxpr]:
+def _user_bodies(eqn: Eqn) -> list[Jaxpr]:
     """The bodies of a call, branch or loop, unless it is one of JAX's own jitted functions."""
     name = eqn.primitive.name
     if name not in ("jit", "scan", "while", "cond", "closed_call"):
         return []
-    bodies: list[AnyJaxpr] = []
+    bodies: list[Jaxpr] = []
     for value in eqn.params.values():
         items = value if isinstance(value, tuple) else (value,)
         bodies += filter(is_jaxpr, items)
     if name == "jit":
-        source = open_jaxpr(bodies[0]).debug_info.func_filename or ""
+        source = bodies[0].debug_info.func_filename or ""
         if source.startswith(_JAX_FOLDER):
             return []
     return bodies

@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+from jax.extend.core import Jaxpr, jaxpr_as_fun
 
 from headrace.agents.tracing.builder import Unsupported
 
@@ -72,7 +72,7 @@ def _pool(
 
 def _scan(
     *operands: Array,
-    jaxpr: ClosedJaxpr,
+    jaxpr: Jaxpr,
     length: int,
     reverse: bool,
     ft_in: Any,

@@ -115,15 +115,14 @@ def _numbered_weights(weights: Any) -> Arrays:
 
 def _trace(function: Callable[..., Any], *examples: Any) -> tuple[Any, Any]:
     """The function's jaxpr without its dead code, and the shapes of its results."""
-    closed, results = jax.make_jaxpr(lambda *args: function(*args), return_shape=True)(*examples)
-    live, _ = dce_jaxpr(closed.jaxpr, [True] * len(closed.out_avals), instantiate=True)
-    return closed.replace(jaxpr=live), results
+    jaxpr, results = jax.make_jaxpr(lambda *args: function(*args), return_shape=True)(*examples)
+    live, _ = dce_jaxpr(jaxpr, [True] * len(jaxpr.outvars), instantiate=True)
+    return live, results
 
 
-def _interpret(builder: GraphBuilder, closed: Any, arguments: Sequence[Value]) -> list[Value]:
-    jaxpr = getattr(closed, "jaxpr", closed)
+def _interpret(builder: GraphBuilder, jaxpr: Any, arguments: Sequence[Value]) -> list[Value]:
     values = dict(zip(jaxpr.invars, arguments, strict=True))
-    values.update(zip(jaxpr.constvars, map(_constant, getattr(closed, "consts", ())), strict=True))
+    values.update(zip(jaxpr.constvars, map(_constant, jaxpr.consts), strict=True))
 
     def read(var: Any) -> Value:
         aval = var.aval

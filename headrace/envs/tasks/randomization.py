@@ -83,10 +83,10 @@ def idle_fields(whole_reset: Program, live_reset: Program) -> Iterator[str]:
     live_paths = {path for path, _ in jax.tree.leaves_with_path(live_reset.result)}
     # A field that no step reads may still shape the start, as `qpos0` does.
     variables_read = {id(var) for eqn in live_reset.jaxpr.eqns for var in eqn.invars}
-    variables_read |= {id(var) for var in live_reset.jaxpr.jaxpr.outvars}
+    variables_read |= {id(var) for var in live_reset.jaxpr.outvars}
     for name in fields:
         path = (GetAttrKey("model"), DictKey(name))
-        variable = whole_reset.jaxpr.jaxpr.outvars[paths.index(path)]
+        variable = whole_reset.jaxpr.outvars[paths.index(path)]
         no_inputs = [False] * len(whole_reset.inputs)
         _, (uses_key, *_) = whole_reset.keeping(no_inputs, [other == path for other in paths])
         if not uses_key:

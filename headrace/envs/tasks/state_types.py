@@ -14,7 +14,7 @@ from jax.extend.core import jaxprs_in_params
 from jax.extend.core.primitives import convert_element_type_p
 
 from headrace.envs.tasks.env_state import EnvState, strongly_typed
-from headrace.lanes.jaxprs import AnyJaxpr, open_jaxpr
+from headrace.lanes.jaxprs import Jaxpr
 
 
 class _Type(NamedTuple):
@@ -61,7 +61,7 @@ class StateTypes:
                 fitted.append(new.reshape(old.shape) if new.shape != old.shape else new)
         return jax.tree.unflatten(structure, fitted)
 
-    def revise(self, step: AnyJaxpr) -> bool:
+    def revise(self, step: Jaxpr) -> bool:
         """Adopts the types that this trace of the step calls for. True if it must be made again.
 
         Most envs have weak types that turn strong in the first step. That alone is worth a second
@@ -116,10 +116,10 @@ def _with_weakness(array: jax.Array, kind: _Type) -> jax.Array:
     return convert_element_type_p.bind(array, new_dtype=kind.dtype, weak_type=True, sharding=None)
 
 
-def _narrows(jaxpr: AnyJaxpr, dtype: np.dtype[Any]) -> bool:
+def _narrows(jaxpr: Jaxpr, dtype: np.dtype[Any]) -> bool:
     """Whether a weak value of this dtype takes another precision anywhere in the jaxpr."""
     family = jnp.floating if jnp.issubdtype(dtype, jnp.floating) else jnp.integer
-    for eqn in open_jaxpr(jaxpr).eqns:
+    for eqn in jaxpr.eqns:
         if eqn.primitive is convert_element_type_p:
             old: Any = eqn.invars[0].aval
             new = eqn.outvars[0].aval.dtype

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from jax.extend.core import Literal
 from numpy.typing import ArrayLike
 
-from headrace.lanes.jaxprs import AnyJaxpr, Aval, Eqn, Var, consts_by_var, open_jaxpr
+from headrace.lanes.jaxprs import Aval, Eqn, Jaxpr, Var, consts_by_var
 from headrace.lanes.tunables import NumberIndices, Tunables
 
 # Each primitive that only calls a jaxpr, and the parameter that holds it.
@@ -50,23 +50,22 @@ class FlatJaxpr:
         return len(self.avals) - 1
 
 
-def inline(closed: AnyJaxpr, tunables: Tunables) -> FlatJaxpr:
+def inline(jaxpr: Jaxpr, tunables: Tunables) -> FlatJaxpr:
     flat = FlatJaxpr()
-    flat.inputs = [flat.add_value(var) for var in open_jaxpr(closed).invars]
-    flat.outputs = _append(flat, closed, flat.inputs, (), tunables)
+    flat.inputs = [flat.add_value(var) for var in jaxpr.invars]
+    flat.outputs = _append(flat, jaxpr, flat.inputs, (), tunables)
     return flat
 
 
 def _append(
     flat: FlatJaxpr,
-    closed: AnyJaxpr,
+    jaxpr: Jaxpr,
     operands: Sequence[int],
     callers: tuple[Eqn, ...],
     tunables: Tunables,
 ) -> list[int]:
     """Appends a jaxpr's equations to `flat`, and returns the values of its results."""
-    jaxpr = open_jaxpr(closed)
-    consts = consts_by_var(closed)
+    consts = consts_by_var(jaxpr)
     values = dict(zip(jaxpr.invars, operands, strict=True))
 
     def add_constant(var: Var, constant: Constant) -> int:

@@ -7,7 +7,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.core import ClosedJaxpr
 from numpy.typing import NDArray
 
 from headrace.core.errors import UnsupportedOperation
@@ -15,7 +14,7 @@ from headrace.lanes import jaxprs
 from headrace.lanes.ir.arithmetic import NARROW, DType, kind_of, wrap
 from headrace.lanes.ir.graph import Graph, TooLarge
 from headrace.lanes.ir.scalar import Scalar
-from headrace.lanes.jaxprs import AnyJaxpr, Aval, Eqn, is_key, stored_shape
+from headrace.lanes.jaxprs import Aval, Eqn, Jaxpr, is_key, stored_shape
 from headrace.lanes.lowering import diagnostics
 from headrace.lanes.lowering.inlining import Constant, Equation, FlatJaxpr, inline
 from headrace.lanes.lowering.rolling import Axis, LoopFinder, RolledLoop
@@ -41,13 +40,11 @@ class _Refused(Exception):
     """Carries an error that is already worded past the enclosing equations' handlers."""
 
 
-def lower(
-    jaxpr: ClosedJaxpr, tunables: Tunables, thresholds: Thresholds
-) -> tuple[Graph, list[int]]:
+def lower(jaxpr: Jaxpr, tunables: Tunables, thresholds: Thresholds) -> tuple[Graph, list[int]]:
     """Returns a jaxpr's graph, and the node of each element of its results, in order."""
     graph = Graph(thresholds)
     inputs = []
-    for var in jaxprs.open_jaxpr(jaxpr).invars:
+    for var in jaxpr.invars:
         shape = stored_shape(var.aval)
         kind = kind_of(var.aval.dtype)
         nodes = [graph.input(kind) for _ in range(math.prod(shape))]
@@ -68,13 +65,13 @@ class _ProgramLowering:
         self._tunables = tunables
         self._cholesky = CholeskyHistory()
         # By a jaxpr's id. Holding the jaxpr keeps its id from being reused.
-        self._inlined: dict[int, tuple[AnyJaxpr, FlatJaxpr]] = {}
+        self._inlined: dict[int, tuple[Jaxpr, FlatJaxpr]] = {}
         # For error messages:
         self._call_stack: list[Eqn] = []
         self._costs: list[tuple[diagnostics.CallStack, float]] = []
         self._total_cost = 0.0
 
-    def lower_jaxpr(self, jaxpr: AnyJaxpr, operands: Sequence[Value]) -> list[Nodes]:
+    def lower_jaxpr(self, jaxpr: Jaxpr, operands: Sequence[Value]) -> list[Nodes]:
         if id(jaxpr) not in self._inlined:
             self._inlined[id(jaxpr)] = jaxpr, inline(jaxpr, self._tunables)
         _, flat = self._inlined[id(jaxpr)]

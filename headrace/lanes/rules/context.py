@@ -12,7 +12,7 @@ from headrace.lanes.ir.arithmetic import DType, kind_of
 from headrace.lanes.ir.graph import Graph
 from headrace.lanes.ir.memory import as_words
 from headrace.lanes.ir.scalar import Scalar
-from headrace.lanes.jaxprs import AnyJaxpr, Aval, Eqn, is_key, unwrap_keys
+from headrace.lanes.jaxprs import Aval, Eqn, is_key, unwrap_keys
 
 Nodes = NDArray[np.int64]  # an array's elements as node numbers; a PRNG key adds a last axis of 2
 Scalars = NDArray[Any]  # an object array of `Scalar`s
@@ -78,7 +78,7 @@ class Context:
 
     graph: Graph
     eqn: Eqn
-    lower_jaxpr: Callable[[AnyJaxpr, Sequence[Value]], list[Nodes]]  # for a nested jaxpr
+    lower_jaxpr: Callable[[Any, Sequence[Value]], list[Nodes]]  # for a nested jaxpr
     cholesky: CholeskyHistory
 
     @property

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+from jax.extend.core import Jaxpr, jaxpr_as_fun
 from jax.typing import ArrayLike
 
 from headrace.lanes.rules.context import Context, Rule
@@ -86,7 +86,7 @@ def _pool_extreme(largest: bool, ctx: Context, x: Array) -> Array:
     return _pooling_windows(ctx, x, high).min(0)
 
 
-def _fold(combine: ClosedJaxpr, initial: Sequence[Array], arrays: list[Array]) -> list[Array]:
+def _fold(combine: Jaxpr, initial: Sequence[Array], arrays: list[Array]) -> list[Array]:
     """Reduces the first axis of `arrays` together, by a jaxpr from totals and items to totals."""
     shape = arrays[0].shape[1:]
     step: Callable[..., list[Array]] = jaxpr_as_fun(combine)
@@ -101,7 +101,7 @@ def _pool(ctx: Context, *operands: Array) -> list[Array]:
     arrays = operands[:count]
     initial = operands[count:]
     windows = [_pooling_windows(ctx, x, value) for x, value in zip(arrays, initial, strict=True)]
-    return _fold(ClosedJaxpr(ctx.params["jaxpr"], ctx.params["consts"]), initial, windows)
+    return _fold(ctx.params["jaxpr"].with_consts(ctx.params["consts"]), initial, windows)
 
 
 def _reduce(ctx: Context, *operands: Array) -> list[Array]:

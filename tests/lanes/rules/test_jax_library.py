@@ -168,7 +168,7 @@ def test_the_side_of_a_search_is_part_of_the_cache_key():
     assert left == left_again != right
 
 
-def test_functions_of_newer_jax():
+def test_half_turns_base_two_and_fused_arithmetic():
     def fn(x):
         names = "sinpi cospi tanpi asinpi acospi atanpi log2 log2p1 exp2m1"
         return (
