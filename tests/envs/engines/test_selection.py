@@ -13,30 +13,41 @@ from headrace.lanes import machine
 from tests import gym_toys, toys
 from tests.envs.helpers import checked_engine, load
 
-# Each classic env once, and one of every other kind. benchmarks/all_envs.py checks them all.
-SLOW = {
-    "positional": "ant halfcheetah hopper humanoid inverted_double_pendulum reacher",
-    "spring": "ant humanoidstandup pusher walker2d",
-    "generalized": "hopper swimmer",
-    # Of the robots, one on rough ground and one that grasps. benchmarks/robots.py checks them all.
-    "mjx": "ant barkour_joystick playground:CheetahRun playground:Go1JoystickRoughTerrain "
-    "playground:PandaPickCube",
-}
-COVERED = [
-    ("inverted_pendulum", "spring"),
-    *(
+
+def slow_cases(**envs_by_backend):
+    return [
         pytest.param(env, backend, marks=pytest.mark.slow)
-        for backend, envs in SLOW.items()
+        for backend, envs in envs_by_backend.items()
         for env in envs.split()
-    ),
-]
+    ]
 
 
-@pytest.mark.parametrize(("env", "backend"), COVERED)
+# XLA's reference takes most of the time, so these are one of each kind: every backend, a fluid, a
+# reset that settles, rough ground and a grasp. benchmarks/all_envs.py and robots.py check them all.
+CHECKED = slow_cases(
+    positional="ant",
+    spring="pusher",
+    generalized="swimmer",
+    mjx="barkour_joystick playground:CheetahRun playground:Go1JoystickRoughTerrain "
+    "playground:PandaPickCube",
+)
+OTHER_CLASSICS = slow_cases(
+    positional="halfcheetah hopper humanoid inverted_double_pendulum reacher",
+    spring="humanoidstandup walker2d",
+)
+
+
+@pytest.mark.parametrize(("env", "backend"), [("inverted_pendulum", "spring"), *CHECKED])
 def test_envs_compile_and_agree_with_xla(env, backend):
     task = load(env, backend=backend)
     engine = checked_engine(task)
     assert (engine.name, engine.trusted, engine.reason) == ("lanes", True, "")
+
+
+@pytest.mark.parametrize(("env", "backend"), OTHER_CLASSICS)
+def test_the_other_classic_envs_compile(env, backend):
+    engine = selection.choose(load(env, backend=backend), "auto")
+    assert (engine.name, engine.reason) == ("lanes", "")
 
 
 def test_every_kind_of_engine_has_a_row_in_the_table_and_keeps_its_stored_name():
