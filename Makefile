@@ -15,7 +15,7 @@ GPU_PACKAGES := '.[$(CUDA),robots]' pytest
 OFFLINE := --no-index --find-links $(WHEELS)
 WHEEL_FILES := $(wildcard $(WHEELS)/*.whl)
 
-.PHONY: train test test-slow gpu wheels lint constraints
+.PHONY: train test test-slow test-exhaustive gpu wheels lint constraints
 
 train: .venv/.base
 	$(BIN)/headrace train --env ant $(ARGS)
@@ -25,7 +25,10 @@ test: .venv/.dev
 
 # Many of these mostly wait for other processes.
 test-slow: .venv/.dev
-	$(PYTEST) -n 3 -m slow $(ARGS)
+	$(PYTEST) -n 3 -m "slow and not exhaustive" $(ARGS)
+
+test-exhaustive: .venv/.dev
+	$(PYTEST) -n 2 -m exhaustive $(ARGS)
 
 # With wheels, it installs from them alone. With none it installs nothing, and uses what is there.
 ifneq ($(WHEEL_FILES),)

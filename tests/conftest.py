@@ -32,11 +32,13 @@ ONE_AT_A_TIME = (
 FIRST = (
     *ONE_AT_A_TIME,
     "docs/test_commands.py",
+    "launch/runtime/ray/test_on_ray.py",
+    "deployment/test_image.py",
+    "benchmarks/test_gpu_stages.py",
+    "examples/test_walk_in_mujoco.py",
     "envs/engines/test_selection.py",
     "envs/engines/test_wrong_kernels.py",
-    "deployment/test_image.py",
     "deployment/test_installs.py",
-    "launch/runtime/ray/test_on_ray.py",
 )
 
 

@@ -1,4 +1,4 @@
-"""How `make gpu` handles failures and reads results. `.ci/run` runs the stages themselves."""
+"""`make gpu`: its stages on a CPU, and how it handles failures and reads results."""
 
 import importlib
 import json
@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 from tests.paths import ROOT
+from tests.running import started
 
 BENCHMARKS = ROOT / "benchmarks"
 NOT_ON_A_BARE_MACHINE = """brax cloudpickle filelock fsspec llvmlite mujoco platformdirs psutil ray
@@ -44,6 +45,13 @@ def python(*arguments):
     variables = os.environ | {"JAX_PLATFORMS": "cpu"}
     command = [sys.executable, *arguments]
     return subprocess.run(command, cwd=ROOT, env=variables, capture_output=True, text=True)
+
+
+@pytest.mark.slow
+def test_every_stage_runs_on_a_cpu_and_leaves_its_files(tmp_path):
+    with started(["make", "gpu", "DEVICE=cpu", f"OUT={tmp_path}"], cwd=ROOT) as job:
+        assert "6 of 6 stages passed" in job.finish()[0]
+    assert len(list(tmp_path.glob("*.json"))) == len(list(tmp_path.glob("*.md"))) == 6
 
 
 def test_a_failed_stage_says_why_and_the_next_one_runs(gpu, tmp_path):

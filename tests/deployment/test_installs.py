@@ -90,6 +90,7 @@ def lowest_versions():
         yield f"{need.name}=={lowest}"
 
 
+@pytest.mark.exhaustive
 def test_it_trains_exports_and_logs_with_every_library_at_its_lower_bound(wheel, tmp_path):
     venv = tmp_path / "venv"
     run([*UV, "venv", f"--python={sys.executable}", venv], cwd=tmp_path)
@@ -107,6 +108,7 @@ def test_it_trains_exports_and_logs_with_every_library_at_its_lower_bound(wheel,
     shutil.rmtree(venv)
 
 
+@pytest.mark.exhaustive
 def test_the_clusters_script_gives_a_node_the_pinned_versions_and_can_run_again(checkout, tmp_path):
     ours = json.loads(run([sys.executable, "-m", "headrace", "doctor", "--json"]))["versions"]
     # This Python comes first on PATH, so uv has none to download.

@@ -1,4 +1,4 @@
-"""The README's and the examples' own commands, with small budgets."""
+"""The commands of the README, the manual and the examples, with small budgets."""
 
 import re
 import shlex
@@ -6,14 +6,14 @@ import sys
 
 import pytest
 
+from headrace.cli.parser import parse
 from tests.paths import EXAMPLES, ROOT
 from tests.running import HEADRACE, started
-
-pytestmark = pytest.mark.slow
 
 BUDGETS = {  # a later flag beats an earlier one
     "train": ["--steps=4k", "--episode-length=20"],
     "resume": ["--steps=20k"],
+    "eval": ["--episodes=1"],
     "render": ["--steps=3"],
 }
 
@@ -43,6 +43,17 @@ def assert_all_succeed(commands, where):
         assert job.returncode == 0 or has_fallen, f"{words}\n{stdout}{stderr}"
 
 
+def test_every_command_in_the_manual_parses():
+    pages = [page.read_text() for page in (ROOT / "docs").glob("*.md")]
+    blocks = re.findall(r"```sh\n(.*?)```", "".join(pages), re.DOTALL)
+    commands = [words for program, *words in commands_in("".join(blocks)) if program == "headrace"]
+    assert len(commands) > 30
+    for words in commands:
+        assert callable(parse(words).command), words
+
+
+@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_examples_of_the_page_on_extending_work(tmp_path):
     text = (ROOT / "docs" / "extending.md").read_text()
     blocks = re.findall(r"```python\n(# (\S+)\n.*?)```", text, re.DOTALL)
@@ -53,6 +64,8 @@ def test_the_examples_of_the_page_on_extending_work(tmp_path):
     assert (tmp_path / "residual.onnx").stat().st_size
 
 
+@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_examples_of_the_page_on_walking_work(tmp_path):
     text = (ROOT / "docs" / "walking.md").read_text()
     (tmp_path / "tiptoe.py").write_text(re.search(r"```python\n(.*?)```", text, re.DOTALL)[1])
@@ -62,6 +75,7 @@ def test_the_examples_of_the_page_on_walking_work(tmp_path):
     assert (tmp_path / "pose.png").stat().st_size
 
 
+@pytest.mark.slow
 def test_the_commands_and_the_script_of_the_readme_work(tmp_path):
     text = (ROOT / "README.md").read_text()
     script = re.search(r"```python\n(.*?)```", text, re.DOTALL)[1]
@@ -72,6 +86,7 @@ def test_the_commands_and_the_script_of_the_readme_work(tmp_path):
         assert (tmp_path / made).stat().st_size
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "example",
     [

@@ -22,6 +22,7 @@ def test_a_step_that_only_lanes_call_bad_fails_the_check():
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_humanoid_whose_solver_stops_early_passes_the_check():
     load_raw("fast")  # imports Brax without its notices
     from brax import envs

@@ -14,40 +14,38 @@ from tests import gym_toys, toys
 from tests.envs.helpers import checked_engine, load
 
 
-def slow_cases(**envs_by_backend):
+def cases(marks, **envs_by_backend):
     return [
-        pytest.param(env, backend, marks=pytest.mark.slow)
+        pytest.param(env, backend, marks=marks)
         for backend, envs in envs_by_backend.items()
         for env in envs.split()
     ]
 
 
-# XLA's reference takes most of the time, so these are one of each kind: every backend, a fluid, a
-# reset that settles, rough ground and a grasp. benchmarks/all_envs.py and robots.py check them all.
-CHECKED = slow_cases(
-    positional="ant",
-    spring="pusher",
-    generalized="swimmer",
-    mjx="barkour_joystick playground:CheetahRun playground:Go1JoystickRoughTerrain "
-    "playground:PandaPickCube",
-)
-OTHER_CLASSICS = slow_cases(
-    positional="halfcheetah hopper humanoid inverted_double_pendulum reacher",
-    spring="humanoidstandup walker2d",
-)
+# benchmarks/all_envs.py checks each classic env on every backend, and robots.py every robot.
+COVERED = [
+    ("inverted_pendulum", "spring"),
+    *cases(
+        [pytest.mark.slow],
+        positional="ant",
+        generalized="swimmer",
+        mjx="barkour_joystick playground:Go1JoystickRoughTerrain",
+    ),
+    *cases(
+        [pytest.mark.slow, pytest.mark.exhaustive],
+        positional="halfcheetah hopper humanoid inverted_double_pendulum reacher",
+        spring="ant humanoidstandup pusher walker2d",
+        generalized="hopper",
+        mjx="ant playground:CheetahRun playground:PandaPickCube",
+    ),
+]
 
 
-@pytest.mark.parametrize(("env", "backend"), [("inverted_pendulum", "spring"), *CHECKED])
+@pytest.mark.parametrize(("env", "backend"), COVERED)
 def test_envs_compile_and_agree_with_xla(env, backend):
     task = load(env, backend=backend)
     engine = checked_engine(task)
     assert (engine.name, engine.trusted, engine.reason) == ("lanes", True, "")
-
-
-@pytest.mark.parametrize(("env", "backend"), OTHER_CLASSICS)
-def test_the_other_classic_envs_compile(env, backend):
-    engine = selection.choose(load(env, backend=backend), "auto")
-    assert (engine.name, engine.reason) == ("lanes", "")
 
 
 def test_every_kind_of_engine_has_a_row_in_the_table_and_keeps_its_stored_name():

@@ -17,8 +17,10 @@ from tests.envs.helpers import (
 
 pytestmark = pytest.mark.slow
 
+GO1 = pytest.param("playground:Go1JoystickFlatTerrain", marks=pytest.mark.exhaustive)
 
-@pytest.fixture(scope="module", params=["ant", "playground:Go1JoystickFlatTerrain"])
+
+@pytest.fixture(scope="module", params=["ant", GO1])
 def robot(request):
     task = load(request.param)
     return task, kernels_of(task)

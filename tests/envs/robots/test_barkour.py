@@ -50,6 +50,7 @@ def test_its_gyro_and_accelerometer_ride_on_the_chassis():
     assert abs(data.sensor("accelerometer").data[2]) < 5, "in free fall it does not read 9.81"
 
 
+@pytest.mark.exhaustive
 def test_its_height_field_runs_on_lanes():
     task = load("barkour_joystick", env_args={"terrain": "hfield"})
     engine = checked_engine(task)

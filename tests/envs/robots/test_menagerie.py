@@ -47,6 +47,7 @@ def commit_all(folder):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_every_robot_task_loads_on_jax():
     loaded = {name: load_raw(f"playground:{name}").mjx_model for name in robot_tasks()}
     assert len(loaded) == 29

@@ -49,7 +49,10 @@ def in_mujoco(path, **keywords):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("path", "terrain"), [(PUP, "flat"), (HEXAPOD, "rough")])
+@pytest.mark.parametrize(
+    ("path", "terrain"),
+    [(PUP, "flat"), pytest.param(HEXAPOD, "rough", marks=pytest.mark.exhaustive)],
+)
 def test_the_skeleton_moves_as_the_whole_model_does_in_c_mujoco(path, terrain):
     envs = [Walk(path, **PLAIN, terrain=terrain), in_mujoco(path, terrain=terrain)]
     start = jax.jit(envs[0].reset)(KEY)

@@ -91,6 +91,7 @@ def test_every_role_is_replaced_when_killed_or_frozen_and_no_row_is_stored_twice
     assert_no_step_is_doubled(tmp_path)
 
 
+@pytest.mark.exhaustive
 def test_a_mirror_is_filled_again_after_its_shard_and_its_learner_are_killed(tmp_path):
     mirrored = {"device_replay": "on", "shards": 2, "priority_exponent": 0.5}
     with training(tmp_path, **OFTEN, **mirrored) as job:
@@ -142,7 +143,7 @@ def test_after_sigkill_and_after_ctrl_c_it_goes_on_with_its_replay(tmp_path):
 
 def obeying(out, once, **settings):
     env = {"env": f"{gym_toys.__file__}:Obeying", "env_args": f"hang='{out}/hang',once={once}"}
-    return training(out, **OFTEN | env | settings)
+    return training(out, **OFTEN | env | settings, actors=1, samples_per_insert=4)
 
 
 def test_an_actor_that_hangs_in_its_env_is_replaced(tmp_path):
