@@ -48,7 +48,6 @@ class Jaxpr(Protocol):
     invars: Sequence[Var]
     outvars: Sequence[Var]
     in_avals: Sequence[Aval]
-    out_avals: Sequence[Aval]
     eqns: Sequence[Eqn]
     debug_info: Any
 
