@@ -67,6 +67,7 @@ def test_init_from_takes_it_on_to_ppo(student, tmp_path, algo):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_student_learns_discrete_choices(tmp_path):
     given = {"env": gym_toys.Naming, "discount": 0.1}
     train(tmp_path / "teacher", **PPO | given | {"steps": 15_000})

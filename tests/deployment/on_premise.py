@@ -27,7 +27,7 @@ class Waiting(gymnasium.Env):
         return np.zeros(1, np.float32), {}
 
     def step(self, action):
-        time.sleep(0.002)
+        time.sleep(0.004)
         return action, float((pathlib.Path.home() / "finish").exists()), False, False, {}
 """
 

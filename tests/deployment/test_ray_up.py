@@ -130,7 +130,7 @@ def test_a_stopped_job_saves_and_the_same_job_goes_on_from_there(cluster, stoppe
 def test_training_outlasts_a_worker_that_is_cut_off_and_one_that_is_killed(cluster):
     out = cluster.head.home / "runs/waiting"
     returning, killed = cluster.workers
-    given = {"env": "waiting.py:Waiting", "steps": "1G", "target_return": 10, "eval_every": 1000}
+    given = {"env": "waiting.py:Waiting", "steps": "1G", "target_return": 10, "eval_every": 4000}
     given["samples_per_insert"] = 4  # so that the learner can use both workers
     cluster.submit("third", "--no-wait", **given, out="~/runs/waiting")
 

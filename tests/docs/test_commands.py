@@ -90,9 +90,9 @@ def test_the_commands_and_the_script_of_the_readme_work(tmp_path):
 @pytest.mark.parametrize(
     "example",
     [
-        "arm/arm.py",
-        "barkour_in_mujoco.py",
-        "barkour_randomize.py",
+        pytest.param("arm/arm.py", marks=pytest.mark.exhaustive),
+        pytest.param("barkour_in_mujoco.py", marks=pytest.mark.exhaustive),
+        pytest.param("barkour_randomize.py", marks=pytest.mark.exhaustive),
         "crossq.py",
         "rough/quadruped.py",
     ],

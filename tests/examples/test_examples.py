@@ -50,7 +50,8 @@ def test_crossq_learns_the_toy_to_its_known_best(tmp_path):
 @pytest.mark.slow
 @pytest.mark.usefixtures("optimised_xla")
 @pytest.mark.parametrize(
-    ("memory", "least", "most"), [(None, 0, 4), ("gru", 8, 10), ("lstm", 8, 10)]
+    ("memory", "least", "most"),
+    [(None, 0, 4), ("gru", 8, 10), pytest.param("lstm", 8, 10, marks=pytest.mark.exhaustive)],
 )
 def test_only_memory_recalls_the_cue(tmp_path, memory, least, most):
     given = {"env_args": {"delay": 3}, "episode_length": None, "eval_episodes": 64}

@@ -83,6 +83,7 @@ def test_a_signal_as_one_seed_ends_stops_the_next(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_waiting_seed_starts_when_one_ends_and_a_childs_error_is_shown(tmp_path):
     given = flags(**TOY, steps=1000, seeds="1,2,3", out=tmp_path)
     with started([sys.executable, "-c", ON_FOUR_CORES, "train", *given]) as job:

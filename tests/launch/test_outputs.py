@@ -55,6 +55,7 @@ def test_rollouts_reach_the_folder_and_a_resume_goes_on_in_the_same_wandb_run(
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_inside_a_programs_own_ray_it_trains_twice_and_leaves_that_ray_as_it_was(tmp_path):
     script = f"""
 import time, ray, headrace

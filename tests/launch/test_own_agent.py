@@ -187,6 +187,7 @@ def test_a_network_that_cannot_be_exported_is_named_by_check_and_trains_on_xla(t
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_new_learner_on_ray_runs_the_code_that_the_run_began_with(tmp_path):
     file = shutil.copy(own_agents.__file__, tmp_path / "mine.py")
     out = tmp_path / "run"

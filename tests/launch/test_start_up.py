@@ -109,7 +109,7 @@ def test_a_new_env_gets_a_first_line_while_it_loads_and_is_refused_with_no_ray(e
     [
         ("toys.Homing()  # edited", True),
         ("type('Slower', (toys.Homing,), {'dt': 0.2})()", False),
-        ("toys.Asymmetric()", False),
+        pytest.param("toys.Asymmetric()", False, marks=pytest.mark.exhaustive),
     ],
     ids=["the same env info", "the same sizes", "other shapes"],
 )

@@ -114,6 +114,7 @@ def test_what_cannot_be_tied_is_refused(tmp_path, settings, message):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_gymnasium_env_learns_a_policy_that_is_symmetric_about_its_middle_action(tmp_path):
     result = train(tmp_path, **PPO | {"env": mirror_toys.Slider, "steps": 10_000}, symmetry=True)
     np.testing.assert_allclose(result.policy([[-1], [0], [1]]).ravel(), [3, 2, 1], atol=0.3)

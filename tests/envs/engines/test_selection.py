@@ -29,14 +29,14 @@ COVERED = [
         [pytest.mark.slow],
         positional="ant",
         generalized="swimmer",
-        mjx="barkour_joystick playground:Go1JoystickRoughTerrain",
+        mjx="barkour_joystick playground:Go1JoystickFlatTerrain",
     ),
     *cases(
         [pytest.mark.slow, pytest.mark.exhaustive],
         positional="halfcheetah hopper humanoid inverted_double_pendulum reacher",
         spring="ant humanoidstandup pusher walker2d",
         generalized="hopper",
-        mjx="ant playground:CheetahRun playground:PandaPickCube",
+        mjx="ant playground:CheetahRun playground:PandaPickCube playground:Go1JoystickRoughTerrain",
     ),
 ]
 

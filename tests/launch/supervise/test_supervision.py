@@ -146,6 +146,7 @@ def obeying(out, once, **settings):
     return training(out, **OFTEN | env | settings, actors=1, samples_per_insert=4)
 
 
+@pytest.mark.exhaustive
 def test_an_actor_that_hangs_in_its_env_is_replaced(tmp_path):
     with obeying(tmp_path, once="true") as job:
         wait_for(lambda: has_trained(tmp_path))
@@ -156,6 +157,7 @@ def test_an_actor_that_hangs_in_its_env_is_replaced(tmp_path):
     assert "actor-0 was lost: it has hung" in log(tmp_path)
 
 
+@pytest.mark.exhaustive
 def test_when_nothing_moves_the_run_ends_with_the_stage_and_a_checkpoint(tmp_path):
     with obeying(tmp_path, once="false", stuck_seconds=20, silent_seconds=600) as job:
         wait_for(lambda: has_trained(tmp_path))
@@ -176,6 +178,7 @@ def test_a_run_whose_ray_is_killed_ends_with_a_message_and_a_checkpoint(tmp_path
     assert checkpoints.load(tmp_path, whole=True).gradient_steps > 0
 
 
+@pytest.mark.exhaustive
 def test_a_run_whose_raylet_is_stopped_saves_the_learner_and_ends(tmp_path):
     with training(tmp_path, steps="1G", eval_every="1G", checkpoint_seconds=3600) as job:
         wait_for(lambda: updates(tmp_path))

@@ -42,6 +42,7 @@ def test_a_killed_sweep_goes_on_and_ends_with_its_best_config_confirmed(tmp_path
     assert (out / "report.html").exists()
 
 
+@pytest.mark.exhaustive
 def test_trials_run_side_by_side_on_a_cluster(tmp_path):
     words = command(tmp_path, 1000, "--trials=2", "--confirm-seeds=0", "--parallel=2")
     script = f"""

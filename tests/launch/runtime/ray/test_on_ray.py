@@ -101,6 +101,7 @@ def test_eval_repeats_the_runs_own_score(finished):
     assert result["eval_return"] == pytest.approx(summary(finished.out)["best_eval_return"], 1e-5)
 
 
+@pytest.mark.exhaustive
 def test_ppo_learns_from_lagging_actors_over_several_shards(tmp_path):
     with training(tmp_path, **PPO, actors=2, shards=2) as job:
         assert "ppo does not use n_step" in job.finish()[0]
@@ -159,7 +160,7 @@ def loopback_only():
 def test_it_listens_on_loopback_and_contacts_nothing(tmp_path):
     """From Python, twice, in a program that imported Ray first: the hardest case for the guards."""
     script = f"""
-import os, sys, ray, headrace
+import os, subprocess, sys, ray, headrace
 os.environ["RAY_RUNTIME_ENV_HOOK"] = "no.such.hook"
 before = dict(os.environ)
 for n in range(2):
@@ -167,9 +168,10 @@ for n in range(2):
     assert result.summary["status"] == "done" and result.policy([100.0]).shape == (1,)
 assert not ray.is_initialized() and "jax" not in sys.modules
 assert not [name for name in os.environ if name.startswith("RAY_AUTH") and name not in before]
+subprocess.run("nstat --json --ignore --noupdate --zeros '*OutNoRoutes' > unrouted", shell=True)
 """
     trace = tmp_path / "trace"
-    strace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=bind,connect,sendto,sendmsg,sendmmsg"]
+    strace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=bind,connect"]
     command = [*loopback_only(), *strace, "-s", "0", "-o", trace, sys.executable, "-c", script]
     with started(command, cwd=tmp_path) as job:
         job.finish()
@@ -179,6 +181,8 @@ assert not [name for name in os.environ if name.startswith("RAY_AUTH") and name 
     assert {"bind", "connect"} <= {call for call, _ in calls}
     addresses = {(call, ipaddress.ip_address(text.removeprefix("::ffff:"))) for call, text in calls}
     assert not {pair for pair in addresses if not pair[1].is_loopback}
+    # A datagram needs no `connect`, but the kernel counts those that it has no route for.
+    assert set(json.loads((tmp_path / "unrouted").read_text())["kernel"].values()) == {0}
 
 
 def test_a_kernel_that_fails_its_check_costs_nothing_but_time(tmp_path):
@@ -194,6 +198,7 @@ def test_a_kernel_that_fails_its_check_costs_nothing_but_time(tmp_path):
     assert max(returns) <= 9.5  # the wrong kernel pays 1,000 a step
 
 
+@pytest.mark.exhaustive
 def test_a_users_file_and_what_lies_beside_it_reach_a_joined_cluster(tmp_path):
     home = tmp_path / "my robot"
     out = tmp_path / "run"
@@ -225,6 +230,7 @@ with private_ray.private(Placement(1, 1, "cpu", 1, 10**8)):
     assert (summary(out)["eval_return"], summary(out)["actors"]) == (3, 2)
 
 
+@pytest.mark.exhaustive
 def test_a_scripts_factory_reaches_the_actors_and_its_crash_shows_its_own_traceback(tmp_path):
     script = f"""
 import headrace
