@@ -4,7 +4,7 @@ python benchmarks/robot_learning.py [WORD ...]      only the rows that contain o
 
 A row that names its minutes runs for those in place of its preset's steps. They are the minutes of
 a core with a peak of 180 GFLOP/s, and are scaled to this machine. All the rows take about five
-hours on such a core. Scoring a run of Panda takes a quarter of an hour, as XLA is slow on it.
+hours on such a core.
 """
 
 import sys
