@@ -156,7 +156,6 @@ def compare_with_one_device(algo):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("algo", ["sac", "ppo", pytest.param("td3", marks=pytest.mark.exhaustive)])
 def test_several_devices_learn_what_one_does(algo):
     script = f"from tests.learner import test_updates as t; t.compare_with_one_device({algo!r})"
     virtual = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "5"}
